@@ -1,0 +1,102 @@
+// Package kernels defines the operations that every back end provides. The back
+// ends are in the cpu and cuda packages.
+//
+// Three rules hold for every operation.
+//
+// Types: a tensor described as "float" has the device's type, [Info.Float].
+// Biases, bias tables, scales, scores and the gradients of parameters are F32
+// on every device.
+//
+// Live rows: shapes are capacities. Where an operation has a Live field, that
+// tensor holds one I32, read on the device when the operation runs, and only so
+// many leading rows count; without it all rows do. Dead rows of an input may
+// hold anything, NaN included. Dead rows of an output may be overwritten with anything.
+//
+// Strides: the elements between Cols and Stride never affect a result and are
+// never written, so a tensor may be a view of some columns of another. Any
+// stride and offset work; multiples of [Align] elements avoid a copy.
+//
+// Outputs must not overlap inputs unless a field says that they may.
+package kernels
+
+import "time"
+
+// Device runs operations in the order in which they are called. An operation
+// checks its arguments at once, and may return before it has run: Read and Wait
+// wait for it. Any goroutine may call a Device, but only one at a time.
+type Device interface {
+	Info() Info
+
+	// Alloc returns zeroed memory, or an [*OutOfMemoryError].
+	Alloc(bytes int) (Buffer, error)
+	// Allocated is the number of bytes held now, working memory included.
+	Allocated() int
+	// Write copies src to a byte offset of dst. src may be reused on return.
+	Write(dst Buffer, offset int, src []byte) error
+	// Read fills dst from a byte offset of src.
+	Read(dst []byte, src Buffer, offset int) error
+	Wait() error
+
+	// Record stores the operations that launches calls, without running them.
+	// On a GPU the result is a CUDA graph. launches must not call Write, Read,
+	// Wait, Record or Time.
+	Record(launches func() error) (Program, error)
+	// Time runs launches and returns how long the device took over them, with
+	// cold caches on a GPU.
+	Time(launches func() error) (time.Duration, error)
+
+	// ScheduleLen is the most elements that AppendSchedule appends for a batch
+	// within these capacities.
+	ScheduleLen(rows, sequences int) int
+	// AppendSchedule appends this device's plan for attention over a batch in
+	// which sequence i has rows offsets[i] to offsets[i+1]. It refuses offsets
+	// that do not start at 0, that fall, or that pass rows.
+	AppendSchedule(dst, offsets []int32, rows int) ([]int32, error)
+
+	Copy(Copy) error
+	Add(Add) error
+	MatMul(MatMul) error
+	Quantize(Quantize) error
+	MatMulFP8(MatMulFP8) error
+	SiLUBackward(SiLUBackward) error
+	ColumnSum(ColumnSum) error
+	Norm(Norm) error
+	NormBackward(NormBackward) error
+	Embed(Embed) error
+	EmbedBackward(EmbedBackward) error
+	HSTU(HSTU) error
+	HSTUBackward(HSTUBackward) error
+	SampleNegatives(SampleNegatives) error
+	SampledSoftmax(SampledSoftmax) error
+	SampledSoftmaxBackward(SampledSoftmaxBackward) error
+	AdamW(AdamW) error
+	TopK(TopK) error
+	Rank(Rank) error
+
+	// Close frees every Buffer and Program of the device.
+	Close() error
+}
+
+// Info describes a device.
+type Info struct {
+	ID     string // "cpu" or "cuda:N"
+	Name   string
+	Float  DType // of activations and working weights: F32 or BF16
+	FP8    bool  // whether FP8 products run on hardware made for them
+	Memory int   // bytes; 0 where it is the host's
+}
+
+// Buffer is memory on one device.
+type Buffer interface {
+	Size() int
+	// Free releases the memory once the operations already called have run.
+	// Calling it again does nothing.
+	Free()
+}
+
+// Program is a recorded list of operations. It reads its tensors afresh on each
+// run, and must not run after one of their buffers is freed.
+type Program interface {
+	Run() error
+	Free()
+}

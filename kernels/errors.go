@@ -1,0 +1,21 @@
+package kernels
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrInvalid marks arguments that were refused before anything ran.
+var ErrInvalid = errors.New("invalid input")
+
+// OutOfMemoryError reports an allocation that the device could not satisfy.
+type OutOfMemoryError struct {
+	Device       string
+	Needed, Free int // bytes
+}
+
+func (e *OutOfMemoryError) Error() string {
+	const mebibyte = 1 << 20
+	return fmt.Sprintf("out of memory on %s: %.1f MiB needed, %.1f MiB free",
+		e.Device, float64(e.Needed)/mebibyte, float64(e.Free)/mebibyte)
+}
