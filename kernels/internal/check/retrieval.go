@@ -1,0 +1,35 @@
+package check
+
+import "github.com/transducer/transducer/kernels"
+
+// TopK checks the arguments of a search for the best items.
+func TopK(args kernels.TopK, float kernels.DType) error {
+	c := checker{op: "TopK", float: float}
+	c.search(&args.Search)
+	c.output("IDs", args.IDs, kernels.I32, args.Queries.Rows, anySize)
+	c.output("Scores", args.Scores, kernels.F32, args.Queries.Rows, args.IDs.Cols)
+	return c.err
+}
+
+// Rank checks the arguments of a search for each target's place.
+func Rank(args kernels.Rank, float kernels.DType) error {
+	c := checker{op: "Rank", float: float}
+	c.search(&args.Search)
+	c.input("Targets", args.Targets, kernels.I32, 1, args.Queries.Rows)
+	c.output("Ranks", args.Ranks, kernels.I32, 1, args.Queries.Rows)
+	return c.err
+}
+
+func (c *checker) search(args *kernels.Search) {
+	c.input("Queries", args.Queries, c.float, anySize, anySize)
+	c.rowWidth("Queries", args.Queries)
+	c.input("Items", args.Items, c.float, anySize, args.Queries.Cols)
+	if args.First < 0 || args.First > maxDimension {
+		c.fail("First", "is %d, want 0 to 2³¹ − 1", args.First)
+	}
+	if given(args.ExcludedOffsets) || given(args.Excluded) {
+		c.input("ExcludedOffsets", args.ExcludedOffsets, kernels.I32, 1, args.Queries.Rows+1)
+		c.input("Excluded", args.Excluded, kernels.I32, 1, anySize)
+	}
+	c.live(args.Live)
+}
