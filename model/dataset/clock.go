@@ -1,0 +1,210 @@
+package dataset
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	dayFirst   = "dmy"
+	monthFirst = "mdy"
+)
+
+// clock reads the times of one log as Unix microseconds.
+type clock struct {
+	zone    *time.Location
+	layouts []string // the one that worked last comes first
+
+	file          string
+	readAny       bool   // in this file
+	compactLayout string // set if this file's numbers are dates, such as 20240131
+
+	order string
+	// Until a date settles the order, doubtful ones are read day first and
+	// their other reading is kept.
+	undecided  []otherReading
+	firstDoubt string
+}
+
+type otherReading struct {
+	event  int
+	micros int64
+}
+
+var dateLayouts = func() []string {
+	var layouts []string
+	for _, date := range []string{"2006-1-2", "2006/1/2", "2006.1.2", "20060102", "2 Jan 2006", "2-Jan-2006", "2 January 2006", "Jan 2, 2006", "January 2, 2006", "Mon, 2 Jan 2006"} {
+		layouts = append(layouts, date)
+		for _, clock := range []string{" 15:04:05", "T15:04:05", " 15:04", "T15:04", " 3:04:05 PM", " 3:04 PM", ", 3:04:05 PM", ", 15:04:05", "T150405"} {
+			// Other abbreviations of zones are not unique, so they are refused.
+			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT", " Z0700 MST"} {
+				layouts = append(layouts, date+clock+zone)
+			}
+		}
+	}
+	return layouts
+}()
+
+func newClock(options Options) (*clock, error) {
+	zone, err := time.LoadLocation(options.Timezone)
+	if err != nil {
+		return nil, fmt.Errorf("--timezone %q is not a zone's name, such as Europe/London", options.Timezone)
+	}
+	return &clock{zone: zone, layouts: slices.Clone(dateLayouts), order: options.DateOrder}, nil
+}
+
+func (c *clock) startFile(path string) { c.file, c.readAny, c.compactLayout = path, false, "" }
+
+var yearLast = regexp.MustCompile(`^(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b`)
+
+// read parses the time of the log's event with the given index.
+func (c *clock) read(text []byte, event, line int) (int64, error) {
+	if len(text) == 0 {
+		return 0, errors.New("the time is empty; every event needs one, unless --time none ignores them all")
+	}
+	if !c.readAny {
+		c.readAny, c.compactLayout = true, compactLayout(string(text))
+	}
+	if c.compactLayout != "" {
+		moment, err := time.ParseInLocation(c.compactLayout, string(text), c.zone)
+		if err != nil {
+			return 0, fmt.Errorf("%s is not a date in digits, as the file's first time is", excerpt(text))
+		}
+		return moment.UnixMicro(), nil
+	}
+	if micros, ok := unixMicros(text); ok {
+		return micros, nil
+	}
+	if len(text) > 2 && (!isDigit(text[1]) || !isDigit(text[2])) { // spares ISO dates the regexp
+		if parts := yearLast.FindSubmatch(text); parts != nil {
+			return c.readYearLast(text, parts, event, line)
+		}
+	}
+	if micros, ok := c.parseDate(string(text)); ok {
+		return micros, nil
+	}
+	if roundedNumber.Match(text) {
+		return 0, fmt.Errorf("%s was rounded by a spreadsheet; export the times with all their digits", excerpt(text))
+	}
+	return 0, fmt.Errorf("%s is neither Unix time nor a date such as 2024-01-31 13:05:00 or 2024-01-31T13:05:00+01:00", excerpt(text))
+}
+
+func compactLayout(text string) string {
+	const longest = "20060102150405"
+	if len(text) != 8 && len(text) != 12 && len(text) != 14 {
+		return ""
+	}
+	moment, err := time.Parse(longest[:len(text)], text)
+	if err != nil || moment.Year() < 1970 || moment.Year() > 2099 {
+		return ""
+	}
+	return longest[:len(text)]
+}
+
+// unixMicros reads a number whose size gives its unit: 1e11 is the year 5138 in
+// seconds and 1973 in milliseconds, and so on for the finer units.
+func unixMicros(text []byte) (micros int64, ok bool) {
+	text, negative := bytes.CutPrefix(text, []byte("-"))
+	var whole uint64
+	digits := 0
+	for ; digits < len(text) && isDigit(text[digits]); digits++ {
+		whole = whole*10 + uint64(text[digits]-'0')
+	}
+	fraction, hasPoint := bytes.CutPrefix(text[digits:], []byte("."))
+	if digits == 0 || digits > 19 || !hasPoint && len(fraction) > 0 {
+		return 0, false
+	}
+	unit := int64(1)
+	switch {
+	case whole < 1e11:
+		unit = 1e6
+	case whole < 1e14:
+		unit = 1e3
+	case whole >= 1e17:
+		whole /= 1e3
+	}
+	micros = int64(whole) * unit
+	for _, digit := range fraction {
+		if !isDigit(digit) {
+			return 0, false
+		}
+		unit /= 10
+		micros += int64(digit-'0') * unit
+	}
+	if negative {
+		micros = -micros
+	}
+	return micros, true
+}
+
+func (c *clock) parseDate(text string) (micros int64, ok bool) {
+	const longest = 64
+	if len(text) > longest {
+		return 0, false
+	}
+	text = strings.ToUpper(strings.ReplaceAll(text, "\u202f", " ")) // the narrow space before PM
+	for i, layout := range c.layouts {
+		if moment, err := time.ParseInLocation(layout, text, zoneFor(layout, c.zone)); err == nil {
+			copy(c.layouts[1:], c.layouts[:i])
+			c.layouts[0] = layout
+			return moment.UnixMicro(), true
+		}
+	}
+	return 0, false
+}
+
+func zoneFor(layout string, zone *time.Location) *time.Location {
+	if strings.HasSuffix(layout, " UTC") || strings.HasSuffix(layout, " GMT") {
+		return time.UTC
+	}
+	return zone
+}
+
+func (c *clock) readYearLast(text []byte, parts [][]byte, event, line int) (int64, error) {
+	reading := func(order string, day, month []byte) (int64, bool) {
+		if c.order != "" && c.order != order || len(month) == 2 && string(month) > "12" {
+			return 0, false
+		}
+		return c.parseDate(fmt.Sprintf("%s-%s-%s%s", parts[3], month, day, text[len(parts[0]):]))
+	}
+	dmy, fitsDMY := reading(dayFirst, parts[1], parts[2])
+	mdy, fitsMDY := reading(monthFirst, parts[2], parts[1])
+	switch {
+	case fitsDMY && fitsMDY:
+		if dmy != mdy {
+			if c.undecided == nil {
+				c.firstDoubt = fmt.Sprintf("%s: line %d: %s", c.file, line, excerpt(text))
+			}
+			c.undecided = append(c.undecided, otherReading{event, mdy})
+		}
+		return dmy, nil
+	case fitsDMY:
+		c.order = dayFirst
+		return dmy, nil
+	case fitsMDY:
+		c.order = monthFirst
+		return mdy, nil
+	case c.order != "":
+		return 0, fmt.Errorf("%s is not a date in the order %s, which earlier dates or --date-order set", excerpt(text), c.order)
+	}
+	return 0, fmt.Errorf("%s is not a date, whether the day or the month comes first", excerpt(text))
+}
+
+// settle corrects the times that were read before the order of day and month
+// was known, and returns that order.
+func (c *clock) settle(times []int64) (order string, err error) {
+	if len(c.undecided) > 0 && c.order == "" {
+		return "", fmt.Errorf("%s could have the day or the month first, and no other date settles it; give --date-order dmy or mdy", c.firstDoubt)
+	}
+	if c.order == monthFirst {
+		for _, other := range c.undecided {
+			times[other.event] = other.micros
+		}
+	}
+	return c.order, nil
+}

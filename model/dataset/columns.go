@@ -1,0 +1,156 @@
+package dataset
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const absent = -1
+
+// The usual names, as plainName gives them. A name in an earlier group wins
+// over one in a later group; two in one group are a question for the user.
+var (
+	usualUsers = [][]string{
+		{"userid", "uid", "customerid", "visitorid", "reviewerid", "memberid", "clientid", "accountid"},
+		{"user", "customer", "visitor", "username"},
+		{"sessionid", "session"},
+	}
+	usualItems = [][]string{
+		{"itemid", "iid", "productid", "sku", "stockcode", "asin", "articleid", "movieid", "videoid", "trackid", "songid", "bookid"},
+		{"item", "product", "article", "movie"},
+	}
+	usualTimes = [][]string{
+		{"timestamp", "ts", "datetime", "eventtime", "eventtimestamp", "unixtime", "unixreviewtime", "invoicedate"},
+		{"time", "date", "createdat", "eventdate", "orderdate", "tdat"},
+	}
+	possibleTime = regexp.MustCompile(`(?i)time|date|[_ ](at|ts)$|^(day|when)$`)
+)
+
+// role is a purpose that a column can have.
+type role struct {
+	name  string // as in the flag
+	given string
+	usual [][]string
+}
+
+type roles struct{ user, item, time, label role }
+
+func rolesOf(options Options) roles {
+	return roles{
+		user:  role{"user", strings.TrimSpace(options.User), usualUsers},
+		item:  role{"item", strings.TrimSpace(options.Item), usualItems},
+		time:  role{"time", strings.TrimSpace(options.Time), usualTimes},
+		label: role{"label", strings.TrimSpace(options.Label), nil},
+	}
+}
+
+// plainName makes "User ID", "user_id" and "userId" one name.
+func plainName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
+}
+
+func columnsWhere(header [][]byte, matches func(name string) bool) []int {
+	var columns []int
+	for i, name := range header {
+		if matches(string(name)) {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
+// matches returns the columns whose names fit the role best.
+func (r role) matches(header [][]byte) []int {
+	groups := r.usual
+	if r.given != "" {
+		if _, err := strconv.Atoi(r.given); err == nil {
+			return nil
+		}
+		if exact := columnsWhere(header, func(name string) bool { return name == r.given }); exact != nil {
+			return exact
+		}
+		groups = [][]string{{plainName(r.given)}}
+	}
+	for _, names := range groups {
+		if found := columnsWhere(header, func(name string) bool { return slices.Contains(names, plainName(name)) }); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// find returns the role's column, or absent if none was given or recognised.
+func (r role) find(table *layout) (int, error) {
+	if position, err := strconv.Atoi(r.given); err == nil {
+		if position < 1 || position > table.width {
+			return 0, fmt.Errorf("--%s %d: the columns are 1 to %d", r.name, position, table.width)
+		}
+		return position - 1, nil
+	}
+	switch found := r.matches(table.header); {
+	case len(found) == 1:
+		return found[0], nil
+	case len(found) > 1:
+		return 0, fmt.Errorf("the %s could be column %d, %s, or column %d, %s; choose with --%s",
+			r.name, found[0]+1, table.name(found[0]), found[1]+1, table.name(found[1]), r.name)
+	case r.given == "":
+		return absent, nil
+	case table.header == nil:
+		return 0, fmt.Errorf("--%s %q: the file has no header, so give a position from 1", r.name, r.given)
+	}
+	return 0, fmt.Errorf("--%s %q: no such column among %s", r.name, r.given, listNames(table.header))
+}
+
+func (r roles) assign(table *layout) error {
+	table.time = absent
+	taken := map[int]string{}
+	for _, wanted := range []struct {
+		role
+		column   *int
+		required bool
+	}{{r.user, &table.user, true}, {r.item, &table.item, true}, {r.time, &table.time, false}} {
+		if !wanted.required && wanted.given == noTimeColumn {
+			continue
+		}
+		column, err := wanted.find(table)
+		if err != nil {
+			return err
+		}
+		if column == absent && wanted.required {
+			return fmt.Errorf("no %s column was recognised among %s; name it with --%[1]s", wanted.name, listNames(table.header))
+		}
+		if other, isTaken := taken[column]; isTaken {
+			return fmt.Errorf("column %s cannot be both the %s and the %s", table.name(column), other, wanted.name)
+		}
+		*wanted.column, taken[column] = column, wanted.name
+	}
+	// Taking file order for time order would spoil a model without a sign.
+	if doubtful := slices.IndexFunc(table.header, possibleTime.Match); table.time == absent && r.time.given == "" && doubtful >= 0 {
+		return fmt.Errorf("column %s may be the time of the event; say so with --time %[1]s, or give --time none", table.name(doubtful))
+	}
+	var err error
+	table.label, err = r.label.find(table)
+	return err
+}
+
+func listNames(header [][]byte) string {
+	const most = 40
+	var names [][]byte
+	for _, name := range header[:min(len(header), most)] {
+		names = append(names, []byte(excerpt(name)))
+	}
+	if len(header) > most {
+		names = append(names, []byte("..."))
+	}
+	return string(bytes.Join(names, []byte(", ")))
+}

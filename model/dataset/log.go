@@ -1,0 +1,60 @@
+// Package dataset turns logs of who did what and when into one history for
+// each user, and holds out the events that a model is judged on.
+//
+// Ids are text and stay text: 0108775 and 108775 are two items.
+package dataset
+
+// Input past these limits is refused.
+const (
+	MaxLineBytes = 16 << 20 // a row of a log, with the line breaks inside its quotes
+	MaxIDBytes   = 1024     // a user, an item or a label
+)
+
+// Log holds every user's history. Users and items are numbered from 0 in the
+// order of their ids, so the numbers do not depend on the order of rows or files.
+// A Log must not be changed, and is safe for concurrent use.
+type Log struct {
+	Users   []string
+	Items   []string // those that occur in a history
+	Labels  []string // the newest label of each item; nil if there are none
+	Timed   bool     // without times, every time is 0 and the order is the file's
+	Options Options  // reads another log in the same way
+	Summary Summary
+
+	offsets []int // user u has events offsets[u] to offsets[u+1]
+	events  History
+}
+
+// History is a run of one user's events, oldest first. Events at one time are
+// in the order of the file.
+type History struct {
+	Items []int32 // indices into Log.Items
+	Times []int64 // Unix seconds
+}
+
+func (h History) slice(from, to int) History {
+	return History{Items: h.Items[from:to:to], Times: h.Times[from:to:to]}
+}
+
+// Events is the number of events in all histories.
+func (l *Log) Events() int { return len(l.events.Items) }
+
+// History returns a user's events without copying them. There is at least one.
+func (l *Log) History(user int) History {
+	return l.events.slice(l.offsets[user], l.offsets[user+1])
+}
+
+// RepeatShare is the share of events whose item the same user had before.
+func (l *Log) RepeatShare() float64 {
+	lastUser := make([]int, len(l.Items)) // from 1
+	repeats := 0
+	for user := range l.Users {
+		for _, item := range l.History(user).Items {
+			if lastUser[item] == user+1 {
+				repeats++
+			}
+			lastUser[item] = user + 1
+		}
+	}
+	return float64(repeats) / float64(max(l.Events(), 1))
+}

@@ -1,0 +1,77 @@
+package dataset
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Summary says what was read, so that a person can see a wrong column or unit.
+type Summary struct {
+	Files                int
+	Users, Items, Events int   // kept
+	First, Last          int64 // Unix seconds; 0 without times
+
+	SkippedRows                 int // rows without a user or an item
+	DroppedUsers, DroppedEvents int // under Options.MinEvents
+
+	Columns []string // the columns taken, once for each different layout
+	Notes   []string // what was read but looks wrong
+}
+
+// String describes the log in a few lines.
+func (s Summary) String() string {
+	read := fmt.Sprintf("read %s of %s on %s", count(s.Events, "event"), count(s.Users, "user"), count(s.Items, "item"))
+	if s.Files > 1 {
+		read += " from " + count(s.Files, "file")
+	}
+	if s.First != 0 || s.Last != 0 {
+		read += fmt.Sprintf(", %s to %s UTC", dateTime(s.First), dateTime(s.Last))
+	}
+	lines := []string{read}
+	for _, columns := range s.Columns {
+		lines = append(lines, "columns: "+columns)
+	}
+	if s.SkippedRows > 0 {
+		lines = append(lines, fmt.Sprintf("skipped %s without a user or an item", count(s.SkippedRows, "row")))
+	}
+	if s.DroppedUsers > 0 {
+		lines = append(lines, fmt.Sprintf("--min-events dropped %s with %s", count(s.DroppedUsers, "user"), count(s.DroppedEvents, "event")))
+	}
+	for _, note := range s.Notes {
+		lines = append(lines, "note: "+note)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+func dateTime(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.DateTime) }
+
+var roundedNumber = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
+
+// doubts lists the signs that an export damaged the log.
+func doubts(log *Log) []string {
+	var notes []string
+	if log.Timed && time.Unix(log.Summary.Last, 0).UTC().Year() == 1970 {
+		notes = append(notes, "the times were read as Unix seconds and end in 1970; if they are a spreadsheet's day numbers or a counter, their order holds but their gaps are wrong")
+	}
+	for _, ids := range [][]string{log.Users, log.Items} {
+		if i := slices.IndexFunc(ids, roundedNumber.MatchString); i >= 0 {
+			notes = append(notes, fmt.Sprintf("the id %q looks rounded by a spreadsheet, which merges different ids; export that column as text", ids[i]))
+		}
+	}
+	for _, null := range []string{"NULL", "null", `\N`, "NaN", "nan", "None", "N/A", "#N/A"} {
+		if _, found := slices.BinarySearch(log.Users, null); found {
+			notes = append(notes, fmt.Sprintf("%q was read as one user's id; leave the cell empty where the user is unknown", null))
+		}
+	}
+	return notes
+}
