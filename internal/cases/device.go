@@ -1,0 +1,3 @@
+package cases
+
+func deviceCases(l *list) {}

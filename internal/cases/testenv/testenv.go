@@ -1,0 +1,58 @@
+// Package testenv finds what tests need beyond the repository: a GPU, and data that is not ours to ship.
+package testenv
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/cuda"
+)
+
+// Devices runs a subtest named "cpu" and one named "gpu", each on a device of its own.
+func Devices(t *testing.T, run func(t *testing.T, device kernels.Device)) {
+	t.Run("cpu", func(t *testing.T) { run(t, closeAfter(t, cpu.New())) })
+	t.Run("gpu", func(t *testing.T) { run(t, GPU(t)) })
+}
+
+// GPU opens the first GPU until the test ends. Without one it skips the test, or
+// fails it under TRANSDUCER_REQUIRE_GPU=1.
+func GPU(t testing.TB) kernels.Device {
+	t.Helper()
+	device, err := cuda.Open(0)
+	if errors.Is(err, cuda.ErrUnavailable) && os.Getenv("TRANSDUCER_REQUIRE_GPU") != "1" {
+		t.Skipf("needs a GPU: %v", err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return closeAfter(t, device)
+}
+
+// RequireGPU is [GPU] for tests that open the device themselves.
+func RequireGPU(t testing.TB) {
+	t.Helper()
+	GPU(t)
+}
+
+// Shared returns a path under the folder that TRANSDUCER_SHARED names, or skips the test.
+func Shared(t testing.TB, path ...string) string {
+	t.Helper()
+	root := os.Getenv("TRANSDUCER_SHARED")
+	if root == "" {
+		t.Skipf("set TRANSDUCER_SHARED to the folder that holds %s", filepath.Join(path...))
+	}
+	return filepath.Join(root, filepath.Join(path...))
+}
+
+func closeAfter(t testing.TB, device kernels.Device) kernels.Device {
+	t.Cleanup(func() {
+		if err := device.Close(); err != nil {
+			t.Errorf("closing the device: %v", err)
+		}
+	})
+	return device
+}

@@ -1,0 +1,107 @@
+package reference
+
+import (
+	"math"
+	"slices"
+
+	"github.com/transducer/transducer/kernels"
+)
+
+// SampledSoftmax is the mean cross-entropy of each row's positive among its negatives.
+type SampledSoftmax struct {
+	Queries, Table Matrix
+	Positives      []int
+	Negatives      Matrix // of ids
+	Temperature    float64
+}
+
+// SoftmaxResult is what [SampledSoftmax.Forward] gives.
+type SoftmaxResult struct{ Loss, DQueries, DScores Matrix }
+
+// Forward returns the loss, and its gradients by the queries and by the dot products.
+func (s SampledSoftmax) Forward(round Rounding) SoftmaxResult {
+	tokens := s.Queries.Rows
+	units := s.unit().Forward(round)
+	loss, dQueries, dScores := New(1, 1), New(tokens, s.Queries.Cols), New(tokens, 1+s.Negatives.Cols)
+	for token := range tokens {
+		slots, ids := s.candidates(token)
+		if len(ids) == 0 {
+			continue
+		}
+		logits := make([]float64, len(ids))
+		for i, id := range ids {
+			logits[i] = round(round(dot(s.Queries.Row(token), units.Row(id))) / s.Temperature)
+		}
+		total := logSumExp(logits)
+		loss.Data[0] += round(total-logits[0]) / float64(tokens)
+		for i, id := range ids {
+			dLogit := math.Exp(round(logits[i] - total))
+			if i == 0 {
+				dLogit--
+			}
+			dScore := round(round(dLogit/float64(tokens)) / s.Temperature)
+			dScores.Row(token)[slots[i]] = dScore
+			addScaled(dQueries.Row(token), dScore, units.Row(id))
+		}
+	}
+	return SoftmaxResult{loss, dQueries.Map(round), dScores}
+}
+
+// Backward returns the table's gradient, from the DScores of Forward.
+func (s SampledSoftmax) Backward(round Rounding, dScores Matrix) Matrix {
+	dUnits := New(s.Table.Rows, s.Table.Cols)
+	for token := range s.Queries.Rows {
+		slots, ids := s.candidates(token)
+		for i, id := range ids {
+			addScaled(dUnits.Row(id), round(dScores.At(token, slots[i])), s.Queries.Row(token))
+		}
+	}
+	return s.unit().Backward(round, dUnits.Map(round), Matrix{}).DX
+}
+
+func (s SampledSoftmax) unit() Norm { return Norm{Kind: kernels.UnitNorm, Eps: 1e-6, X: s.Table} }
+
+// candidates lists the ids that take part, the positive first, and their columns of DScores.
+func (s SampledSoftmax) candidates(token int) (slots, ids []int) {
+	positive := s.Positives[token]
+	if !s.Table.holds(positive) {
+		return nil, nil
+	}
+	slots, ids = []int{0}, []int{positive}
+	for i, negative := range s.Negatives.Row(token) {
+		if id := int(negative); id != positive && s.Table.holds(id) {
+			slots, ids = append(slots, 1+i), append(ids, id)
+		}
+	}
+	return slots, ids
+}
+
+func logSumExp(values []float64) float64 {
+	largest, sum := slices.Max(values), 0.0
+	for _, value := range values {
+		sum += math.Exp(value - largest)
+	}
+	return largest + math.Log(sum)
+}
+
+// AdamW holds the settings of one step, counted from 1.
+type AdamW struct {
+	Rate, Beta1, Beta2, Eps, WeightDecay float64
+	Step                                 int
+}
+
+// Corrections returns 1 − Beta1ᵗ and 1 − Beta2ᵗ.
+func (a AdamW) Corrections() (first, second float64) {
+	return 1 - math.Pow(a.Beta1, float64(a.Step)), 1 - math.Pow(a.Beta2, float64(a.Step))
+}
+
+// Update changes weights, mean and variance in place.
+func (a AdamW) Update(weights, grads, mean, variance []float64) {
+	first, second := a.Corrections()
+	for i, grad := range grads {
+		mean[i] = a.Beta1*mean[i] + (1-a.Beta1)*grad
+		variance[i] = a.Beta2*variance[i] + (1-a.Beta2)*grad*grad
+		weights[i] *= 1 - a.Rate*a.WeightDecay
+		weights[i] -= a.Rate * (mean[i] / first) / (math.Sqrt(variance[i]/second) + a.Eps)
+	}
+}
