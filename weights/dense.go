@@ -61,6 +61,10 @@ func FromDense(dense *tensor.Dense) (Tensor, error) {
 	if result.DType == "" {
 		return Tensor{}, fmt.Errorf("safetensors has no element type %v", dense.Dtype())
 	}
-	result.Data = gather(dense.Raw, result.DType.width(), result.Shape, dense.Strides())
+	strides := dense.Strides()
+	if len(strides) == 1 { // gorgonia may keep one stride for a row or a column
+		strides = slices.Repeat(strides, len(result.Shape))
+	}
+	result.Data = gather(dense.Raw, result.DType.width(), result.Shape, strides)
 	return result, nil
 }

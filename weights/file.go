@@ -80,4 +80,4 @@ func (f *File) Float32(name string, shape ...int) ([]float32, error) {
 
 func inTensor(name string, err error) error { return fmt.Errorf("tensor %q: %w", name, err) }
 
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+func sortedKeys[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
