@@ -55,15 +55,26 @@ func findLayout(sample [][]byte, options Options) (*layout, error) {
 			return nil, err
 		}
 	}
-	// A column may have values and no name, as long as the first row shows it.
-	if table.linesAbove < len(sample) && table.header != nil {
-		table.width = min(len(splitLine(sample[table.linesAbove], table.separator)), 1+bytes.Count(sample[table.linesAbove-1], []byte(table.separator)))
-	}
-	table.width = max(table.width, len(table.header))
+	table.width = widthOf(table, sample)
 	if err := roles.assign(table); err != nil {
 		return nil, fmt.Errorf("line %d: %w", max(table.linesAbove, 1), err)
 	}
 	return table, nil
+}
+
+// widthOf is the most cells that a row may have. A row with more has a stray
+// separator, which would shift its columns.
+func widthOf(table *layout, sample [][]byte) int {
+	slots := func(line []byte) int { return 1 + bytes.Count(line, []byte(table.separator)) }
+	switch {
+	case table.header == nil:
+		return max(table.width, slots(sample[table.linesAbove]))
+	case table.linesAbove == len(sample):
+		return len(table.header)
+	}
+	// A last column may have no name, if the first row fills it.
+	filled := len(splitLine(sample[table.linesAbove], table.separator))
+	return max(len(table.header), min(filled, slots(sample[table.linesAbove-1])))
 }
 
 // namedTable finds the first line that names both the user and the item.
