@@ -18,8 +18,8 @@ func tightHeads(count, size int) kernels.Heads {
 	return kernels.Heads{Count: count, Size: size, Stride: size}
 }
 
-// jagged gives the lengths of the benchmarks.
-func jagged(sequences, longest int) []int {
+// Jagged gives the sequence lengths of the benchmarks.
+func Jagged(sequences, longest int) []int {
 	lengths := make([]int, sequences)
 	for i := range lengths {
 		lengths[i] = 1 + i*7919%longest
@@ -67,10 +67,10 @@ func attentionCases(l *list, run func(attentionCase, *rig)) {
 		c = batch(tightHeads(2, 32), mixed...)
 		c.alpha = 8
 		add("saturated", c)
-		c = batch(tightHeads(8, 32), jagged(96, 200)...)
+		c = batch(tightHeads(8, 32), Jagged(96, 200)...)
 		c.sampled = 200
 		add("manyTiles", c)
-		c = batch(tightHeads(2, 64), jagged(10, 2048)...)
+		c = batch(tightHeads(2, 64), Jagged(10, 2048)...)
 		c.sampled = 50
 		add("longTiles", c)
 		c = batch(tightHeads(1, 8), slices.Repeat([]int{2}, 70000)...)

@@ -42,6 +42,7 @@ var operations = []struct {
 	{"AdamW", adamWCases},
 	{"TopK", func(l *list) { searchCases(l, searchCase.topK) }},
 	{"Rank", func(l *list) { searchCases(l, searchCase.rank) }},
+	{"Invalid", invalidCases},
 }
 
 // Run checks device against every case, in subtests named Operation/case. Cases of

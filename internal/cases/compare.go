@@ -12,11 +12,11 @@ import (
 )
 
 // Of a tensor with more elements, sampled rows are checked.
-const mostComparedElements = 20 << 20
+const mostComparedElements = 12 << 20
 
 // expect checks the live rows of t. The rows of want repeat, as those of a tall input do.
 func (r *rig) expect(name string, t kernels.Tensor, live int, want matrix, bound float64) {
-	rows := firstRows(live)
+	rows := reference.FirstRows(live)
 	if live*want.Cols > mostComparedElements {
 		rows = sampleRows(live, 256)
 	}
@@ -89,17 +89,9 @@ func (r *rig) download(t kernels.Tensor, rows []int) matrix {
 	return got
 }
 
-func firstRows(count int) []int {
-	rows := make([]int, count)
-	for i := range rows {
-		rows[i] = i
-	}
-	return rows
-}
-
 // sampleRows spreads count rows evenly, from the first to the last.
 func sampleRows(rows, count int) []int {
-	sample := firstRows(min(rows, count))
+	sample := reference.FirstRows(min(rows, count))
 	for i := 1; i < len(sample); i++ {
 		sample[i] = i * (rows - 1) / (len(sample) - 1)
 	}

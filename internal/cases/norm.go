@@ -115,7 +115,7 @@ func (c normCase) forward(r *rig) {
 		args.Quantized = quantized
 	}
 	r.launch(func() error { return r.device.Norm(args) })
-	rows := firstRows(c.rows.live)
+	rows := reference.FirstRows(c.rows.live)
 	exact, plain := twice(r, host.Forward)
 	r.expectRows("Out", args.Out, rows, c.heads, exact, r.bound(valueFactor, exact, plain))
 	if c.quantized.Rows == 0 {
@@ -145,7 +145,7 @@ func (c normCase) backward(r *rig) {
 	}
 	r.launch(func() error { return r.device.NormBackward(args) })
 	exact, plain := twice(r, func(round reference.Rounding) reference.NormGradients { return host.Backward(round, dOut, residual) })
-	rows, bound := firstRows(c.rows.live), r.bound(gradientFactor, exact.DX, plain.DX)
+	rows, bound := reference.FirstRows(c.rows.live), r.bound(gradientFactor, exact.DX, plain.DX)
 	if c.cols <= 2 {
 		// So narrow a row has no freedom left, and its gradient is the difference of equal terms.
 		bound = max(bound, f32Bound(dOut)*steepness(host))

@@ -35,8 +35,8 @@ type rig struct {
 	regions  map[kernels.Buffer]*region
 	stopped  bool
 	failures []error
-	// afterLaunch, if set, is handed each operation that has run, before its results are checked.
-	afterLaunch func(operation func() error)
+	// repeat, if set, is handed the first operation once it has run, before its results are checked.
+	repeat func(operation func() error)
 }
 
 // region is one buffer, with the bytes that it holds before the operation.
@@ -134,11 +134,12 @@ func (r *rig) launch(operation func() error) {
 	if !r.upload(false) || !r.ok(operation()) || !r.ok(r.device.Wait()) {
 		return
 	}
+	if r.repeat != nil {
+		r.repeat(operation)
+		r.repeat = nil
+	}
 	for _, home := range r.regions {
 		r.checkUntouched(home)
-	}
-	if r.afterLaunch != nil {
-		r.afterLaunch(operation)
 	}
 }
 

@@ -87,6 +87,15 @@ func (m Matrix) Largest() float64 {
 	return largest
 }
 
+// FirstRows lists 0 to count − 1.
+func FirstRows(count int) []int {
+	rows := make([]int, count)
+	for i := range rows {
+		rows[i] = i
+	}
+	return rows
+}
+
 func dot(a, b []float64) float64 {
 	sum := 0.0
 	b = b[:len(a)]

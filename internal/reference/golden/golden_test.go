@@ -1,0 +1,70 @@
+package golden_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/transducer/transducer/internal/reference"
+	"github.com/transducer/transducer/internal/reference/golden"
+	"github.com/transducer/transducer/kernels"
+)
+
+func load(t *testing.T, file func() (map[string]reference.Matrix, error)) map[string]reference.Matrix {
+	t.Helper()
+	tensors, err := file()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tensors
+}
+
+func compare(t *testing.T, name string, got, want reference.Matrix, tolerance float64) {
+	t.Helper()
+	if got.Rows != want.Rows || got.Cols != want.Cols || len(want.Data) == 0 {
+		t.Fatalf("%s is %d×%d, want %d×%d", name, got.Rows, got.Cols, want.Rows, want.Cols)
+	}
+	bound := tolerance * want.Largest()
+	for i, value := range want.Data {
+		if !(math.Abs(got.Data[i]-value) <= bound) {
+			t.Fatalf("%s[%d] = %v, want %v", name, i, got.Data[i], value)
+		}
+	}
+}
+
+func TestAttentionMatchesFBGEMM(t *testing.T) {
+	file := load(t, golden.CausalHSTU)
+	attention := reference.HSTU{Q: file["q"], K: file["k"], V: file["v"], Heads: 1, Alpha: golden.Alpha, Scale: golden.Scale}
+	for _, offset := range file["q_offsets"].Data {
+		attention.Offsets = append(attention.Offsets, int32(offset))
+	}
+	rows := reference.FirstRows(attention.Q.Rows)
+	gradients := attention.Backward(reference.Exact, rows, file["dout"])
+	for name, got := range map[string]reference.Matrix{
+		"out": attention.Forward(reference.Exact, rows), "dq": gradients.DQ, "dk": gradients.DK, "dv": gradients.DV,
+	} {
+		compare(t, name, got, file[name], 1e-5)
+	}
+}
+
+func TestQuantizationMatchesDeepGEMM(t *testing.T) {
+	file := load(t, golden.FP8)
+	x, w := reference.Quantize(file["x"], kernels.Block1x128, 0), reference.Quantize(file["w"], kernels.Block128x128, 0)
+	for name, got := range map[string]reference.Matrix{"x_codes": x.Codes, "x_scales": x.Scales, "w_codes": w.Codes, "w_scales": w.Scales} {
+		compare(t, name, got, file[name], 0)
+	}
+	compare(t, "product", reference.Product(x.Values(), w.Values()), file["product"], 1e-7)
+}
+
+func TestE4M3MatchesPyTorch(t *testing.T) {
+	file := load(t, golden.FP8)
+	for _, name := range []string{"round", "overflow"} {
+		got := file[name+"_in"].Map(func(value float64) float64 { return float64(reference.E4M3Code(value)) })
+		compare(t, name, got, file[name+"_codes"], 0)
+	}
+	for code, want := range file["code_values"].Data {
+		got := reference.E4M3Value(byte(code))
+		if math.IsNaN(got) != math.IsNaN(want) || !math.IsNaN(want) && math.Float64bits(got) != math.Float64bits(want) {
+			t.Errorf("code %#x has value %v, want %v", code, got, want)
+		}
+	}
+}
