@@ -1,0 +1,112 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cpu/internal/vec"
+	"github.com/transducer/transducer/kernels/internal/check"
+)
+
+// normCost is that of one value, which passes through several routines.
+const normCost = 8
+
+// norm works on copies of rows that are whole vectors long, and zero in the
+// columns that hold no value.
+type norm struct {
+	kind    kernels.NormKind
+	eps     float32
+	keep    []int32 // −1 for each column that holds a value
+	count   float32 // of those columns
+	x, gate matrix
+	dropout dropout
+}
+
+func (b *binding) norm(args *kernels.Norm) *norm {
+	n := &norm{kind: args.Kind, eps: args.Eps, x: b.matrix(args.X), gate: b.matrix(args.Gate), dropout: b.dropout(args.Dropout)}
+	n.keep = make([]int32, roundUp(n.x.cols, vec.Lanes))
+	for col := range n.x.cols {
+		if args.Heads.Count == 0 || col%args.Heads.Stride < args.Heads.Size {
+			n.keep[col] = -1
+			n.count++
+		}
+	}
+	return n
+}
+
+// load copies a row into new scratch memory.
+func (n *norm) load(s *scratch, row []float32) []float32 {
+	values := take[float32](s, len(n.keep))
+	vec.Select(values, row, n.keep, 0)
+	return values
+}
+
+func (n *norm) centre(values []float32) {
+	vec.Select(values, values, n.keep, -vec.Sum(values)/n.count)
+}
+
+// divisor returns what the values are divided by, and centres them if the norm does.
+func (n *norm) divisor(values []float32) float32 {
+	if n.kind == kernels.UnitNorm {
+		return max(sqrt(vec.Dot(values, values)), n.eps)
+	}
+	n.centre(values)
+	return sqrt(vec.Dot(values, values)/n.count + n.eps)
+}
+
+func sqrt(x float32) float32 { return float32(math.Sqrt(float64(x))) }
+
+func (d *device) Norm(args kernels.Norm) error {
+	b := d.bind("Norm", check.Norm(args, kernels.F32))
+	n, out, codes := b.norm(&args), b.matrix(args.Out), b.quantized(args.Quantized)
+	return b.launchRows(args.Live, n.x.rows, n.x.cols*normCost, func(w *worker, i int) {
+		s := w.scratch
+		values := n.load(&s, n.x.row(i))
+		inverse := 1 / n.divisor(values)
+		if n.gate.present() {
+			vec.Mul(values, values, n.load(&s, n.gate.row(i)))
+		}
+		n.dropout.apply(values, values, i)
+		result := values[:n.x.cols]
+		if out.present() {
+			result = out.row(i)
+		}
+		vec.Scale(result, values, inverse)
+		if codes.scales.present() {
+			codes.convertRow(i, result)
+		}
+	})
+}
+
+func (d *device) NormBackward(args kernels.NormBackward) error {
+	b := d.bind("NormBackward", check.NormBackward(args, kernels.F32))
+	n, dOut, residual := b.norm(&args.Norm), b.matrix(args.DOut), b.matrix(args.Residual)
+	dX, dGate := b.matrix(args.DX), b.matrix(args.DGate)
+	return b.launchRows(args.Live, n.x.rows, 2*n.x.cols*normCost, func(w *worker, i int) {
+		s := w.scratch
+		normed, grad := n.load(&s, n.x.row(i)), n.load(&s, dOut.row(i))
+		divisor := n.divisor(normed)
+		inverse := 1 / divisor
+		n.dropout.apply(grad, grad, i)
+		vec.Scale(normed, normed, inverse)
+		if n.gate.present() {
+			vec.Mul(dGate.row(i), grad, normed)
+			vec.Mul(grad, grad, n.load(&s, n.gate.row(i)))
+		}
+
+		// The part of the gradient along the row only changes the divisor.
+		along := vec.Dot(grad, normed)
+		if n.kind == kernels.LayerNorm {
+			along /= n.count
+			n.centre(grad)
+		} else if divisor == n.eps {
+			along = 0
+		}
+		if residual.present() {
+			vec.Combine(grad, grad, normed, inverse, -inverse*along)
+			vec.Add(dX.row(i), grad, n.load(&s, residual.row(i)))
+		} else {
+			vec.Combine(dX.row(i), grad, normed, inverse, -inverse*along)
+		}
+	})
+}

@@ -1,0 +1,141 @@
+package cpu
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// linger is how long a thread spins before it sleeps. Waking one takes longer
+	// than many of a request's operations, which follow each other closely.
+	linger = 100 * time.Microsecond
+
+	// taskCost is the least work worth handing to another thread, in floats passed
+	// through a simple vector routine: a few microseconds.
+	taskCost = 1 << 15
+	// productsPerCost is the number of a product's multiply-adds in one such unit.
+	productsPerCost = 8
+	// tasksPerThread evens out threads that start late or run slowly.
+	tasksPerThread = 4
+
+	// maxPartials bounds the parts into which a long sum is split.
+	maxPartials = 64
+
+	scratchBytes = productScratch * 4 // products need the most
+)
+
+// pool spreads numbered tasks over the calling goroutine and helpers. Helpers end
+// when they find no work, so an idle pool has no goroutines.
+type pool struct {
+	workers []worker
+	current atomic.Pointer[job]
+}
+
+// worker is one thread's state.
+type worker struct {
+	scratch scratch
+	helping atomic.Bool
+}
+
+// scratch is memory, holding anything, from which a task cuts what it needs.
+type scratch []byte
+
+func take[E byte | float32 | uint64](s *scratch, n int) []E {
+	part := cast[E](*s)[:n:n]
+	*s = (*s)[roundUp(n*sizeOf[E](), cacheLine):]
+	return part
+}
+
+type job struct {
+	run        func(w *worker, task int)
+	tasks      int64
+	next, done atomic.Int64
+	finished   sync.WaitGroup
+}
+
+func newPool(threads int) *pool {
+	p := &pool{workers: make([]worker, threads)}
+	for i := range p.workers {
+		p.workers[i].scratch = aligned(scratchBytes)
+	}
+	return p
+}
+
+// share is the number of tasks into which work of this cost is best split.
+func (p *pool) share(cost int) int {
+	if len(p.workers) == 1 {
+		return 1
+	}
+	return max(1, min(cost/taskCost, tasksPerThread*len(p.workers)))
+}
+
+// spans runs consecutive ranges that cover n items of the given cost each.
+func (p *pool) spans(n, cost int, run func(w *worker, first, end int)) {
+	tasks := min(n, p.share(n*cost))
+	p.each(tasks, n*cost, func(w *worker, task int) { run(w, n*task/tasks, n*(task+1)/tasks) })
+}
+
+// each runs every task once, in any order, and waits for them. cost is that of all.
+func (p *pool) each(tasks, cost int, run func(w *worker, task int)) {
+	threads := min(tasks, len(p.workers), cost/taskCost)
+	if threads <= 1 {
+		for task := range tasks {
+			run(&p.workers[0], task)
+		}
+		return
+	}
+	j := &job{run: run, tasks: int64(tasks)}
+	j.finished.Add(1)
+	p.current.Store(j)
+	for i := 1; i < threads; i++ {
+		if w := &p.workers[i]; w.helping.CompareAndSwap(false, true) {
+			go p.help(w)
+		}
+	}
+	j.work(&p.workers[0])
+	spin(func() bool { return j.done.Load() == j.tasks })
+	j.finished.Wait()
+	p.current.Store(nil)
+}
+
+func (p *pool) help(w *worker) {
+	var last *job
+	arrived := func() bool {
+		j := p.current.Load()
+		if j == nil || j == last {
+			return false
+		}
+		last = j
+		return true
+	}
+	for {
+		if !spin(arrived) {
+			w.helping.Store(false)
+			// A job that came just now saw this helper as running, and started no other.
+			if !arrived() || !w.helping.CompareAndSwap(false, true) {
+				return
+			}
+		}
+		last.work(w)
+	}
+}
+
+func (j *job) work(w *worker) {
+	for task := j.next.Add(1) - 1; task < j.tasks; task = j.next.Add(1) - 1 {
+		j.run(w, int(task))
+		if j.done.Add(1) == j.tasks {
+			j.finished.Done()
+		}
+	}
+}
+
+// spin reports whether a condition came true within linger.
+func spin(condition func() bool) bool {
+	for start := time.Now(); !condition(); {
+		if time.Since(start) > linger {
+			return false
+		}
+	}
+	return true
+}
