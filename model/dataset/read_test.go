@@ -183,8 +183,8 @@ skipped 2 rows without a user or an item
 }
 
 func TestSignsOfDamageAreNoted(t *testing.T) {
-	notes := strings.Join(read(t, dataset.Options{}, "user,item,time\nNULL,9.0072E+15,45321.5\n").Summary.Notes, "\n")
-	for _, want := range []string{"1970", "9.0072E+15", "NULL"} {
+	notes := strings.Join(read(t, dataset.Options{}, "user,item,time\nNULL,9.0072E+15,45321.5\n12,a,1\n12.0,a,2\n").Summary.Notes, "\n")
+	for _, want := range []string{"1970", "9.0072E+15", "NULL", "12.0"} {
 		if !strings.Contains(notes, want) {
 			t.Errorf("no note on %s in %q", want, notes)
 		}

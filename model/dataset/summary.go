@@ -67,6 +67,9 @@ func doubts(log *Log) []string {
 		if i := slices.IndexFunc(ids, roundedNumber.MatchString); i >= 0 {
 			notes = append(notes, fmt.Sprintf("the id %q looks rounded by a spreadsheet, which merges different ids; export that column as text", ids[i]))
 		}
+		if i := slices.IndexFunc(ids, func(id string) bool { return hasWholeTwin(id, ids) }); i >= 0 {
+			notes = append(notes, fmt.Sprintf("ids are text, so %q is not %q; export that column in one form", ids[i], strings.TrimSuffix(ids[i], ".0")))
+		}
 	}
 	for _, null := range []string{"NULL", "null", `\N`, "NaN", "nan", "None", "N/A", "#N/A"} {
 		if _, found := slices.BinarySearch(log.Users, null); found {
@@ -74,4 +77,13 @@ func doubts(log *Log) []string {
 		}
 	}
 	return notes
+}
+
+// hasWholeTwin finds 12.0 beside 12, as pandas writes a column with and without gaps.
+func hasWholeTwin(id string, sorted []string) bool {
+	whole, found := strings.CutSuffix(id, ".0")
+	if found {
+		_, found = slices.BinarySearch(sorted, whole)
+	}
+	return found
 }
