@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -13,11 +14,11 @@ import (
 
 // Kernel is one timed operation.
 type Kernel struct {
-	Case    string // such as "H1"
-	Variant string // "forward" or "backward"; "block", "row" or the device's float type
-	Work    string // the shape, in words
-	FLOPs   float64
-	run     func(*rig)
+	Case  string // such as "H1"
+	Pass  string // "forward" or "backward"; "block", "row" or the device's float type
+	Work  string // the shape, in words
+	FLOPs float64
+	run   func(*rig)
 }
 
 // Kernels lists the kernel benchmarks for a device that computes in float.
@@ -36,52 +37,57 @@ func Kernels(float kernels.DType) []Kernel {
 	)
 }
 
-// Measure times the kernel so many times after one untimed run. It fails if what
-// the last run wrote is wrong.
-func (k Kernel) Measure(device kernels.Device, runs int) ([]time.Duration, error) {
-	var times []time.Duration
+// Measure times the kernel after one untimed run. If what the last run wrote is
+// wrong, the timing comes with an error.
+func (k Kernel) Measure(ctx context.Context, device kernels.Device) (timing Timing, err error) {
 	r := newRig(device, k.Case, padded)
 	defer r.free()
 	r.repeat = func(operation func() error) {
-		for range runs {
-			elapsed, err := device.Time(operation)
-			if !r.ok(err) {
-				return
-			}
-			times = append(times, elapsed)
-		}
+		timing, err = Repeat(ctx, func() (time.Duration, error) { return device.Time(operation) })
+		r.ok(err)
 	}
 	k.run(r)
-	return times, r.err()
+	return timing, r.err()
 }
 
-// Median is the middle of some times.
-func Median(times []time.Duration) time.Duration {
-	sorted := slices.Sorted(slices.Values(times))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+// Timing is the median of some runs.
+type Timing struct {
+	Median time.Duration
+	Runs   int
 }
 
-// Runs is how many timed runs a figure is the median of.
-const Runs = 30
+// Repeat takes the median of 30 runs, or of as few as 3 where they add up to 10 seconds.
+func Repeat(ctx context.Context, run func() (time.Duration, error)) (Timing, error) {
+	const mostRuns, fewestRuns, patience = 30, 3, 10 * time.Second
+	var times []time.Duration
+	for total := time.Duration(0); len(times) < mostRuns && (len(times) < fewestRuns || total < patience); {
+		if err := ctx.Err(); err != nil {
+			return Timing{}, err
+		}
+		elapsed, err := run()
+		if err != nil {
+			return Timing{}, err
+		}
+		times, total = append(times, elapsed), total+elapsed
+	}
+	slices.Sort(times)
+	return Timing{(times[(len(times)-1)/2] + times[len(times)/2]) / 2, len(times)}, nil
+}
 
-// Benchmark times each kernel, in sub-benchmarks named Case/variant. Whatever
-// -benchtime says, a figure is the median of [Runs] on the device's own clock.
+// Benchmark times each kernel, in sub-benchmarks named Case/pass. Whatever
+// -benchtime says, a figure is what [Kernel.Measure] gives.
 func Benchmark(b *testing.B, device kernels.Device) {
 	for _, k := range Kernels(device.Info().Float) {
-		var median time.Duration
-		b.Run(k.Case+"/"+k.Variant, func(b *testing.B) {
-			if median == 0 {
-				times, err := k.Measure(device, Runs)
-				if len(times) == Runs && err != nil {
-					b.Logf("took %v, with a wrong result", Median(times))
+		var timing Timing
+		b.Run(k.Case+"/"+k.Pass, func(b *testing.B) {
+			if timing.Runs == 0 {
+				var err error
+				if timing, err = k.Measure(b.Context(), device); err != nil {
+					b.Fatalf("%d runs, median %v: %v", timing.Runs, timing.Median, err)
 				}
-				if err != nil {
-					b.Fatal(err)
-				}
-				median = Median(times)
 			}
-			b.ReportMetric(float64(median), "ns/op")
-			b.ReportMetric(k.FLOPs/median.Seconds()/1e12, "TFLOP/s")
+			b.ReportMetric(float64(timing.Median), "ns/op")
+			b.ReportMetric(k.FLOPs/timing.Median.Seconds()/1e12, "TFLOP/s")
 		})
 	}
 }
