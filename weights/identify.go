@@ -58,6 +58,8 @@ func atPath(path string, err error) error {
 	}
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
+	} else if renameError, ok := errors.AsType[*os.LinkError](err); ok {
+		err = renameError.Err
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }
