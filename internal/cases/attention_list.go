@@ -3,6 +3,7 @@ package cases
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sort"
 
@@ -98,8 +99,8 @@ func attentionCases(l *list, run func(attentionCase, *rig)) {
 		add("random", c, l.anyVariant())
 	}
 	add("FBGEMM", attentionCase{heads: tightHeads(1, 64), golden: true})
-	huge := attentionCase{heads: tightHeads(16, 64), lengths: slices.Repeat([]int{70}, 30000), sampled: 100}
-	l.addLarge("2³¹elements,"+huge.String(), func(r *rig) { run(huge, r) })
+	huge := attentionCase{heads: tightHeads(16, 64), lengths: slices.Repeat([]int{70}, 30000), sampled: 100} // more than 2³¹ elements
+	l.addLarge("30000x70,"+huge.String(), func(r *rig) { run(huge, r) })
 }
 
 // timeline gives the times of the rows. The zero timeline stands for no bias.
@@ -109,9 +110,9 @@ type timeline struct {
 }
 
 var (
-	sortedTimes = timeline{"sorted", func(r *rig, rows int) (queries, keys []int64) { return r.events(rows, 978300760) }}
+	sortedTimes = eventsFrom("sorted", 978300760)
 	// Small gaps between times that neither int32 nor float64 can hold.
-	lateTimes     = timeline{"late", func(r *rig, rows int) (queries, keys []int64) { return r.events(rows, 1<<61) }}
+	lateTimes     = eventsFrom("late", 1<<61)
 	equalTimes    = drawnTimes("equal", func(*rig) int64 { return 1700000000 })
 	unsortedTimes = drawnTimes("unsorted", func(r *rig) int64 { return 1700000000 + r.random.Int64N(1<<30)>>r.random.IntN(30) })
 	hugeTimes     = drawnTimes("huge", func(r *rig) int64 { return (r.random.Int64N(1<<62) - r.random.Int64N(1<<62)) >> r.random.IntN(40) })
@@ -124,14 +125,23 @@ var (
 	}}
 )
 
-// events draws gaps log-uniformly from a second to 30 days. A query has the next event's time.
-func (r *rig) events(rows int, start int64) (queries, keys []int64) {
+// EventTimes draws rising times, with gaps log-uniform from a second to 30 days.
+func EventTimes(random *rand.Rand, start int64, count int) []int64 {
 	const month = 30 * 24 * 3600
-	times := []int64{start}
-	for row := range rows {
-		times = append(times, times[row]+int64(math.Pow(month, r.random.Float64())))
+	times := make([]int64, count)
+	for i := range times {
+		times[i] = start
+		start += int64(math.Pow(month, random.Float64()))
 	}
-	return times[1:], times[:rows]
+	return times
+}
+
+// eventsFrom gives each query the next event's time, as the model does.
+func eventsFrom(name string, start int64) timeline {
+	return timeline{name, func(r *rig, rows int) (queries, keys []int64) {
+		times := EventTimes(r.random, start, rows+1)
+		return times[1:], times[:rows]
+	}}
 }
 
 func drawnTimes(name string, draw func(*rig) int64) timeline {

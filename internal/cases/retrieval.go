@@ -16,10 +16,11 @@ type scores string
 const (
 	normalScores scores = "normal" // near ties may come in any order
 	// The others are whole numbers, so that sums are exact and there is one right order.
-	tiedScores   scores = "ties"
-	equalScores  scores = "equal"
-	risingScores scores = "rising" // each item displaces the best so far
-	nanScores    scores = "NaN"
+	tiedScores     scores = "ties"
+	equalScores    scores = "equal"
+	risingScores   scores = "rising" // each item displaces the best so far
+	nanScores      scores = "NaN"
+	infiniteScores scores = "infinite" // eligible, though −∞ also marks an empty place
 )
 
 type searchCase struct {
@@ -40,7 +41,7 @@ func searchCases(l *list, run func(searchCase, *rig)) {
 	l.eachShape(func(s shape, variants ...variant) {
 		add(searchCase{shape: s, items: 70, k: 10, first: 1, scores: []scores{normalScores, tiedScores}[l.random.IntN(2)], excluded: 8, sampled: 300}, variants...)
 	})
-	for _, kind := range []scores{normalScores, tiedScores, equalScores, risingScores, nanScores} {
+	for _, kind := range []scores{normalScores, tiedScores, equalScores, risingScores, nanScores, infiniteScores} {
 		for _, k := range []int{1, 10, 300, 2500, 4000} {
 			add(searchCase{shape: shape{whole(3), 16}, items: 3953, k: k, first: 1, scores: kind, excluded: 200})
 		}
@@ -89,6 +90,8 @@ func (c searchCase) draw(r *rig) (queries, items matrix) {
 			row[0], row[1], row[2] = float64(id&0xFF), float64(id&0xFF00), float64(id&0xFF0000)
 		case c.scores == nanScores && id%3 == 1:
 			row[id%c.cols] = math.NaN()
+		case c.scores == infiniteScores && id%500 == 1:
+			row[id%c.cols] = math.Inf(1)
 		}
 	}
 	if c.scores == risingScores {
