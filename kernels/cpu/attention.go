@@ -81,7 +81,13 @@ func (a *attention) addWeighted(t tile, i int, out, weights vec.Matrix, values v
 }
 
 func (a *attention) forward(s scratch, t tile, out matrix) {
-	bias := a.bias.build(&s, t, nil)
+	bias := a.bias.build(&s, t, nil, func(i int) {
+		prefetch(a.q, t.queries.first+i)
+		for j := i; j < t.keys.count; j += t.queries.count {
+			prefetch(a.k, t.keys.first+j)
+			prefetch(a.v, t.keys.first+j)
+		}
+	})
 	scores, keyMemory, valueMemory := takeTile(&s), takePanels(&s), takePanels(&s)
 	for head := range a.heads.Count {
 		col := head * a.heads.Stride
@@ -132,7 +138,17 @@ type attentionBackward struct {
 // backward adds one square tile's share to every gradient.
 func (a *attentionBackward) backward(s scratch, t tile, dBias biasGradient) {
 	buckets := take[byte](&s, tileSize*tileSize)
-	bias := a.bias.build(&s, t, buckets)
+	bias := a.bias.build(&s, t, buckets, func(i int) {
+		prefetch(a.q, t.queries.first+i)
+		prefetch(a.dOut, t.queries.first+i)
+		prefetch(a.dQ, t.queries.first+i)
+		for j := i; j < t.keys.count; j += t.queries.count {
+			prefetch(a.k, t.keys.first+j)
+			prefetch(a.v, t.keys.first+j)
+			prefetch(a.dK, t.keys.first+j)
+			prefetch(a.dV, t.keys.first+j)
+		}
+	})
 	weights, dScores, headSum := takeTile(&s), takeTile(&s), takeTile(&s)
 	first, second, third := takePanels(&s), takePanels(&s), takePanels(&s)
 	size := a.heads.Size

@@ -27,8 +27,9 @@ func (t tile) positionIndex(diagonal, n int) int {
 }
 
 // build returns the bias of a tile's visible scores, or no matrix if there is no
-// bias. It notes their time buckets too, if asked.
-func (b *relativeBias) build(s *scratch, t tile, buckets []byte) vec.Matrix {
+// bias. It notes their time buckets too, if asked. It needs little memory, so it
+// calls meanwhile at each query to prefetch what the products will read.
+func (b *relativeBias) build(s *scratch, t tile, buckets []byte, meanwhile func(query int)) vec.Matrix {
 	if b.time == nil {
 		return vec.Matrix{}
 	}
@@ -38,6 +39,7 @@ func (b *relativeBias) build(s *scratch, t tile, buckets []byte) vec.Matrix {
 	}
 	noted := take[byte](s, tileSize)
 	for i := range t.queries.count {
+		meanwhile(i)
 		if buckets != nil {
 			noted = buckets[i*tileSize:]
 		}

@@ -24,6 +24,14 @@ func corner(m matrix, row, col int) vec.Matrix {
 	return vec.Matrix{Data: m.data[row*m.stride+col:], Stride: m.stride}
 }
 
+// prefetch asks for a row that will soon be used, if m has it. The processor does
+// not foresee rows that lie far apart, as those of a view of some columns do.
+func prefetch(m matrix, row int) {
+	if row < m.rows {
+		vec.Prefetch(m.row(row))
+	}
+}
+
 // liveCount is an optional Live tensor, read when the operation runs.
 type liveCount []int32
 

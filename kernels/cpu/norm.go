@@ -8,8 +8,12 @@ import (
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-// normCost is that of one value, which passes through several routines.
-const normCost = 8
+const (
+	// normCost is that of one value, which passes through several routines.
+	normCost = 8
+	// rowsAhead is how early a row is prefetched.
+	rowsAhead = 4
+)
 
 // norm works on copies of rows that are whole vectors long, and zero in the
 // columns that hold no value.
@@ -60,6 +64,7 @@ func (d *device) Norm(args kernels.Norm) error {
 	b := d.bind("Norm", check.Norm(args, kernels.F32))
 	n, out, codes := b.norm(&args), b.matrix(args.Out), b.quantized(args.Quantized)
 	return b.launchRows(args.Live, n.x.rows, n.x.cols*normCost, func(w *worker, i int) {
+		prefetch(n.gate, i+rowsAhead)
 		s := w.scratch
 		values := n.load(&s, n.x.row(i))
 		inverse := 1 / n.divisor(values)
@@ -83,6 +88,8 @@ func (d *device) NormBackward(args kernels.NormBackward) error {
 	n, dOut, residual := b.norm(&args.Norm), b.matrix(args.DOut), b.matrix(args.Residual)
 	dX, dGate := b.matrix(args.DX), b.matrix(args.DGate)
 	return b.launchRows(args.Live, n.x.rows, 2*n.x.cols*normCost, func(w *worker, i int) {
+		prefetch(n.gate, i+rowsAhead)
+		prefetch(dGate, i+rowsAhead)
 		s := w.scratch
 		normed, grad := n.load(&s, n.x.row(i)), n.load(&s, dOut.row(i))
 		divisor := n.divisor(normed)

@@ -80,4 +80,10 @@ func strip5AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int
 func strip6AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int, addendStride int, rowStep int, termStep int, panelSize int, cols int, depth int)
 
 //go:noescape
+func packPanelsAVX2(dst *float32, src *float32, srcStride int, depth int, cols int)
+
+//go:noescape
 func transposeBandAVX2(dst *float32, src *float32, dstStride int, srcStride int, cols int)
+
+//go:noescape
+func prefetchAVX2(x []float32)

@@ -1187,89 +1187,100 @@ done:
 	RET
 
 // func strip1AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int, addendStride int, rowStep int, termStep int, panelSize int, cols int, depth int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·strip1AVX2(SB), NOSPLIT, $0-88
 	MOVQ b+24(FP), AX
 	MOVQ cols+72(FP), CX
 	XORQ DX, DX
+	MOVQ $0x00000006, BX
 
 panel:
-	CMPQ   CX, $0x08
-	JLE    narrow
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   a+16(FP), BX
-	MOVQ   AX, SI
-	MOVQ   depth+80(FP), DI
-	MOVQ   rowStep+48(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   termStep+56(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R8*2), R10
-	LEAQ   (R8)(R8*4), R8
-	JMP    test64
+	CMPQ       CX, $0x08
+	JLE        narrow
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       a+16(FP), SI
+	MOVQ       AX, DI
+	MOVQ       depth+80(FP), R8
+	MOVQ       rowStep+48(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       termStep+56(FP), R10
+	SHLQ       $0x02, R10
+	LEAQ       (R9)(R9*2), R11
+	LEAQ       (R9)(R9*4), R9
+	JMP        test64
 
 terms63:
-	VMOVUPS      (SI), Y2
-	VMOVUPS      32(SI), Y3
-	VBROADCASTSS (BX), Y4
+	VMOVUPS      (DI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSS (SI), Y4
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y3, Y4, Y1
-	ADDQ         R9, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x01, DI
+	ADDQ         R10, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x01, R8
 
 test64:
-	CMPQ   DI, $0x01
-	JGE    terms63
+	CMPQ R8, $0x01
+	JGE  terms63
+	CMPQ BX, $0x0a
+	JEQ  store
+	ADDQ $0x02, BX
+
+store:
 	SUBQ   $0x08, CX
 	CMPQ   CX, $0x08
 	JLT    partial65
-	MOVQ   addend+8(FP), BX
-	TESTQ  BX, BX
+	MOVQ   addend+8(FP), SI
+	TESTQ  SI, SI
 	JZ     write67
-	MOVQ   addendStride+40(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   DX, BX
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
+	MOVQ   addendStride+40(FP), DI
+	SHLQ   $0x02, DI
+	ADDQ   DX, SI
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
 
 write67:
-	MOVQ    c+0(FP), BX
-	MOVQ    cStride+32(FP), SI
-	SHLQ    $0x02, SI
-	ADDQ    DX, BX
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
+	MOVQ    c+0(FP), SI
+	MOVQ    cStride+32(FP), DI
+	SHLQ    $0x02, DI
+	ADDQ    DX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
 	JMP     stored66
 
 partial65:
 	VMOVD        CX, X2
 	VPBROADCASTD X2, Y2
 	VPCMPGTD     laneNumbers<>+0(SB), Y2, Y2
-	MOVQ         addend+8(FP), BX
-	TESTQ        BX, BX
+	MOVQ         addend+8(FP), SI
+	TESTQ        SI, SI
 	JZ           write68
-	MOVQ         addendStride+40(FP), SI
-	SHLQ         $0x02, SI
-	ADDQ         DX, BX
-	VADDPS       (BX), Y0, Y0
-	VMASKMOVPS   32(BX), Y2, Y3
+	MOVQ         addendStride+40(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DX, SI
+	VADDPS       (SI), Y0, Y0
+	VMASKMOVPS   32(SI), Y2, Y3
 	VADDPS       Y3, Y1, Y1
 
 write68:
-	MOVQ       c+0(FP), BX
-	MOVQ       cStride+32(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       DX, BX
-	VMOVUPS    Y0, (BX)
-	VMASKMOVPS Y1, Y2, 32(BX)
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DX, SI
+	VMOVUPS    Y0, (SI)
+	VMASKMOVPS Y1, Y2, 32(SI)
 
 stored66:
 	ADDQ $0x40, DX
-	MOVQ panelSize+64(FP), BX
-	SHLQ $0x02, BX
-	ADDQ BX, AX
+	MOVQ panelSize+64(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
 	SUBQ $0x08, CX
 	JGT  panel
 	VZEROUPPER
@@ -1341,107 +1352,120 @@ stored72:
 	RET
 
 // func strip2AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int, addendStride int, rowStep int, termStep int, panelSize int, cols int, depth int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·strip2AVX2(SB), NOSPLIT, $0-88
 	MOVQ b+24(FP), AX
 	MOVQ cols+72(FP), CX
 	XORQ DX, DX
+	MOVQ $0x00000006, BX
 
 panel:
-	CMPQ   CX, $0x08
-	JLE    narrow
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   a+16(FP), BX
-	MOVQ   AX, SI
-	MOVQ   depth+80(FP), DI
-	MOVQ   rowStep+48(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   termStep+56(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R8*2), R10
-	LEAQ   (R8)(R8*4), R10
-	JMP    test76
+	CMPQ       CX, $0x08
+	JLE        narrow
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       a+16(FP), SI
+	MOVQ       AX, DI
+	MOVQ       depth+80(FP), R8
+	MOVQ       rowStep+48(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       termStep+56(FP), R10
+	SHLQ       $0x02, R10
+	LEAQ       (R9)(R9*2), R11
+	LEAQ       (R9)(R9*4), R11
+	JMP        test76
 
 terms75:
-	VMOVUPS      (SI), Y4
-	VMOVUPS      32(SI), Y5
-	VBROADCASTSS (BX), Y6
+	VMOVUPS      (DI), Y4
+	VMOVUPS      32(DI), Y5
+	VBROADCASTSS (SI), Y6
 	VFMADD231PS  Y4, Y6, Y0
 	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (BX)(R8*1), Y6
+	VBROADCASTSS (SI)(R9*1), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         R9, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x01, DI
+	ADDQ         R10, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x01, R8
 
 test76:
-	CMPQ   DI, $0x01
-	JGE    terms75
+	CMPQ R8, $0x01
+	JGE  terms75
+	CMPQ BX, $0x0a
+	JEQ  store
+	ADDQ $0x02, BX
+
+store:
 	SUBQ   $0x08, CX
 	CMPQ   CX, $0x08
 	JLT    partial77
-	MOVQ   addend+8(FP), BX
-	TESTQ  BX, BX
+	MOVQ   addend+8(FP), SI
+	TESTQ  SI, SI
 	JZ     write79
-	MOVQ   addendStride+40(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   DX, BX
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   SI, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
+	MOVQ   addendStride+40(FP), DI
+	SHLQ   $0x02, DI
+	ADDQ   DX, SI
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   DI, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
 
 write79:
-	MOVQ    c+0(FP), BX
-	MOVQ    cStride+32(FP), SI
-	SHLQ    $0x02, SI
-	ADDQ    DX, BX
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y2, (BX)
-	VMOVUPS Y3, 32(BX)
+	MOVQ    c+0(FP), SI
+	MOVQ    cStride+32(FP), DI
+	SHLQ    $0x02, DI
+	ADDQ    DX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
 	JMP     stored78
 
 partial77:
 	VMOVD        CX, X4
 	VPBROADCASTD X4, Y4
 	VPCMPGTD     laneNumbers<>+0(SB), Y4, Y4
-	MOVQ         addend+8(FP), BX
-	TESTQ        BX, BX
+	MOVQ         addend+8(FP), SI
+	TESTQ        SI, SI
 	JZ           write80
-	MOVQ         addendStride+40(FP), SI
-	SHLQ         $0x02, SI
-	ADDQ         DX, BX
-	VADDPS       (BX), Y0, Y0
-	VMASKMOVPS   32(BX), Y4, Y5
+	MOVQ         addendStride+40(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DX, SI
+	VADDPS       (SI), Y0, Y0
+	VMASKMOVPS   32(SI), Y4, Y5
 	VADDPS       Y5, Y1, Y1
-	ADDQ         SI, BX
-	VADDPS       (BX), Y2, Y2
-	VMASKMOVPS   32(BX), Y4, Y5
+	ADDQ         DI, SI
+	VADDPS       (SI), Y2, Y2
+	VMASKMOVPS   32(SI), Y4, Y5
 	VADDPS       Y5, Y3, Y3
 
 write80:
-	MOVQ       c+0(FP), BX
-	MOVQ       cStride+32(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       DX, BX
-	VMOVUPS    Y0, (BX)
-	VMASKMOVPS Y1, Y4, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y2, (BX)
-	VMASKMOVPS Y3, Y4, 32(BX)
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DX, SI
+	VMOVUPS    Y0, (SI)
+	VMASKMOVPS Y1, Y4, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y2, (SI)
+	VMASKMOVPS Y3, Y4, 32(SI)
 
 stored78:
 	ADDQ $0x40, DX
-	MOVQ panelSize+64(FP), BX
-	SHLQ $0x02, BX
-	ADDQ BX, AX
+	MOVQ panelSize+64(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
 	SUBQ $0x08, CX
 	JGT  panel
 	VZEROUPPER
@@ -1525,125 +1549,140 @@ stored84:
 	RET
 
 // func strip3AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int, addendStride int, rowStep int, termStep int, panelSize int, cols int, depth int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·strip3AVX2(SB), NOSPLIT, $0-88
 	MOVQ b+24(FP), AX
 	MOVQ cols+72(FP), CX
 	XORQ DX, DX
+	MOVQ $0x00000006, BX
 
 panel:
-	CMPQ   CX, $0x08
-	JLE    narrow
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	MOVQ   a+16(FP), BX
-	MOVQ   AX, SI
-	MOVQ   depth+80(FP), DI
-	MOVQ   rowStep+48(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   termStep+56(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R8*2), R10
-	LEAQ   (R8)(R8*4), R10
-	JMP    test88
+	CMPQ       CX, $0x08
+	JLE        narrow
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       a+16(FP), SI
+	MOVQ       AX, DI
+	MOVQ       depth+80(FP), R8
+	MOVQ       rowStep+48(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       termStep+56(FP), R10
+	SHLQ       $0x02, R10
+	LEAQ       (R9)(R9*2), R11
+	LEAQ       (R9)(R9*4), R11
+	JMP        test88
 
 terms87:
-	VMOVUPS      (SI), Y6
-	VMOVUPS      32(SI), Y7
-	VBROADCASTSS (BX), Y8
+	VMOVUPS      (DI), Y6
+	VMOVUPS      32(DI), Y7
+	VBROADCASTSS (SI), Y8
 	VFMADD231PS  Y6, Y8, Y0
 	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS (BX)(R8*1), Y8
+	VBROADCASTSS (SI)(R9*1), Y8
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS (BX)(R8*2), Y8
+	VBROADCASTSS (SI)(R9*2), Y8
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         R9, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x01, DI
+	ADDQ         R10, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x01, R8
 
 test88:
-	CMPQ   DI, $0x01
-	JGE    terms87
+	CMPQ R8, $0x01
+	JGE  terms87
+	CMPQ BX, $0x0a
+	JEQ  store
+	ADDQ $0x02, BX
+
+store:
 	SUBQ   $0x08, CX
 	CMPQ   CX, $0x08
 	JLT    partial89
-	MOVQ   addend+8(FP), BX
-	TESTQ  BX, BX
+	MOVQ   addend+8(FP), SI
+	TESTQ  SI, SI
 	JZ     write91
-	MOVQ   addendStride+40(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   DX, BX
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   SI, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
-	ADDQ   SI, BX
-	VADDPS (BX), Y4, Y4
-	VADDPS 32(BX), Y5, Y5
+	MOVQ   addendStride+40(FP), DI
+	SHLQ   $0x02, DI
+	ADDQ   DX, SI
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   DI, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   DI, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
 
 write91:
-	MOVQ    c+0(FP), BX
-	MOVQ    cStride+32(FP), SI
-	SHLQ    $0x02, SI
-	ADDQ    DX, BX
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y2, (BX)
-	VMOVUPS Y3, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y4, (BX)
-	VMOVUPS Y5, 32(BX)
+	MOVQ    c+0(FP), SI
+	MOVQ    cStride+32(FP), DI
+	SHLQ    $0x02, DI
+	ADDQ    DX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
 	JMP     stored90
 
 partial89:
 	VMOVD        CX, X6
 	VPBROADCASTD X6, Y6
 	VPCMPGTD     laneNumbers<>+0(SB), Y6, Y6
-	MOVQ         addend+8(FP), BX
-	TESTQ        BX, BX
+	MOVQ         addend+8(FP), SI
+	TESTQ        SI, SI
 	JZ           write92
-	MOVQ         addendStride+40(FP), SI
-	SHLQ         $0x02, SI
-	ADDQ         DX, BX
-	VADDPS       (BX), Y0, Y0
-	VMASKMOVPS   32(BX), Y6, Y7
+	MOVQ         addendStride+40(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DX, SI
+	VADDPS       (SI), Y0, Y0
+	VMASKMOVPS   32(SI), Y6, Y7
 	VADDPS       Y7, Y1, Y1
-	ADDQ         SI, BX
-	VADDPS       (BX), Y2, Y2
-	VMASKMOVPS   32(BX), Y6, Y7
+	ADDQ         DI, SI
+	VADDPS       (SI), Y2, Y2
+	VMASKMOVPS   32(SI), Y6, Y7
 	VADDPS       Y7, Y3, Y3
-	ADDQ         SI, BX
-	VADDPS       (BX), Y4, Y4
-	VMASKMOVPS   32(BX), Y6, Y7
+	ADDQ         DI, SI
+	VADDPS       (SI), Y4, Y4
+	VMASKMOVPS   32(SI), Y6, Y7
 	VADDPS       Y7, Y5, Y5
 
 write92:
-	MOVQ       c+0(FP), BX
-	MOVQ       cStride+32(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       DX, BX
-	VMOVUPS    Y0, (BX)
-	VMASKMOVPS Y1, Y6, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y2, (BX)
-	VMASKMOVPS Y3, Y6, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y4, (BX)
-	VMASKMOVPS Y5, Y6, 32(BX)
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DX, SI
+	VMOVUPS    Y0, (SI)
+	VMASKMOVPS Y1, Y6, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y2, (SI)
+	VMASKMOVPS Y3, Y6, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y4, (SI)
+	VMASKMOVPS Y5, Y6, 32(SI)
 
 stored90:
 	ADDQ $0x40, DX
-	MOVQ panelSize+64(FP), BX
-	SHLQ $0x02, BX
-	ADDQ BX, AX
+	MOVQ panelSize+64(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
 	SUBQ $0x08, CX
 	JGT  panel
 	VZEROUPPER
@@ -1739,143 +1778,160 @@ stored96:
 	RET
 
 // func strip4AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int, addendStride int, rowStep int, termStep int, panelSize int, cols int, depth int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·strip4AVX2(SB), NOSPLIT, $0-88
 	MOVQ b+24(FP), AX
 	MOVQ cols+72(FP), CX
 	XORQ DX, DX
+	MOVQ $0x00000006, BX
 
 panel:
-	CMPQ   CX, $0x08
-	JLE    narrow
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	MOVQ   a+16(FP), BX
-	MOVQ   AX, SI
-	MOVQ   depth+80(FP), DI
-	MOVQ   rowStep+48(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   termStep+56(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R8*2), R10
-	LEAQ   (R8)(R8*4), R11
-	JMP    test100
+	CMPQ       CX, $0x08
+	JLE        narrow
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       a+16(FP), SI
+	MOVQ       AX, DI
+	MOVQ       depth+80(FP), R8
+	MOVQ       rowStep+48(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       termStep+56(FP), R10
+	SHLQ       $0x02, R10
+	LEAQ       (R9)(R9*2), R11
+	LEAQ       (R9)(R9*4), R12
+	JMP        test100
 
 terms99:
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	VBROADCASTSS (BX), Y10
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VBROADCASTSS (SI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (BX)(R8*1), Y10
+	VBROADCASTSS (SI)(R9*1), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (BX)(R8*2), Y10
+	VBROADCASTSS (SI)(R9*2), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (BX)(R10*1), Y10
+	VBROADCASTSS (SI)(R11*1), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         R9, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x01, DI
+	ADDQ         R10, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x01, R8
 
 test100:
-	CMPQ   DI, $0x01
-	JGE    terms99
+	CMPQ R8, $0x01
+	JGE  terms99
+	CMPQ BX, $0x0a
+	JEQ  store
+	ADDQ $0x02, BX
+
+store:
 	SUBQ   $0x08, CX
 	CMPQ   CX, $0x08
 	JLT    partial101
-	MOVQ   addend+8(FP), BX
-	TESTQ  BX, BX
+	MOVQ   addend+8(FP), SI
+	TESTQ  SI, SI
 	JZ     write103
-	MOVQ   addendStride+40(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   DX, BX
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   SI, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
-	ADDQ   SI, BX
-	VADDPS (BX), Y4, Y4
-	VADDPS 32(BX), Y5, Y5
-	ADDQ   SI, BX
-	VADDPS (BX), Y6, Y6
-	VADDPS 32(BX), Y7, Y7
+	MOVQ   addendStride+40(FP), DI
+	SHLQ   $0x02, DI
+	ADDQ   DX, SI
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   DI, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   DI, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
+	ADDQ   DI, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
 
 write103:
-	MOVQ    c+0(FP), BX
-	MOVQ    cStride+32(FP), SI
-	SHLQ    $0x02, SI
-	ADDQ    DX, BX
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y2, (BX)
-	VMOVUPS Y3, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y4, (BX)
-	VMOVUPS Y5, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y6, (BX)
-	VMOVUPS Y7, 32(BX)
+	MOVQ    c+0(FP), SI
+	MOVQ    cStride+32(FP), DI
+	SHLQ    $0x02, DI
+	ADDQ    DX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y6, (SI)
+	VMOVUPS Y7, 32(SI)
 	JMP     stored102
 
 partial101:
 	VMOVD        CX, X8
 	VPBROADCASTD X8, Y8
 	VPCMPGTD     laneNumbers<>+0(SB), Y8, Y8
-	MOVQ         addend+8(FP), BX
-	TESTQ        BX, BX
+	MOVQ         addend+8(FP), SI
+	TESTQ        SI, SI
 	JZ           write104
-	MOVQ         addendStride+40(FP), SI
-	SHLQ         $0x02, SI
-	ADDQ         DX, BX
-	VADDPS       (BX), Y0, Y0
-	VMASKMOVPS   32(BX), Y8, Y9
+	MOVQ         addendStride+40(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DX, SI
+	VADDPS       (SI), Y0, Y0
+	VMASKMOVPS   32(SI), Y8, Y9
 	VADDPS       Y9, Y1, Y1
-	ADDQ         SI, BX
-	VADDPS       (BX), Y2, Y2
-	VMASKMOVPS   32(BX), Y8, Y9
+	ADDQ         DI, SI
+	VADDPS       (SI), Y2, Y2
+	VMASKMOVPS   32(SI), Y8, Y9
 	VADDPS       Y9, Y3, Y3
-	ADDQ         SI, BX
-	VADDPS       (BX), Y4, Y4
-	VMASKMOVPS   32(BX), Y8, Y9
+	ADDQ         DI, SI
+	VADDPS       (SI), Y4, Y4
+	VMASKMOVPS   32(SI), Y8, Y9
 	VADDPS       Y9, Y5, Y5
-	ADDQ         SI, BX
-	VADDPS       (BX), Y6, Y6
-	VMASKMOVPS   32(BX), Y8, Y9
+	ADDQ         DI, SI
+	VADDPS       (SI), Y6, Y6
+	VMASKMOVPS   32(SI), Y8, Y9
 	VADDPS       Y9, Y7, Y7
 
 write104:
-	MOVQ       c+0(FP), BX
-	MOVQ       cStride+32(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       DX, BX
-	VMOVUPS    Y0, (BX)
-	VMASKMOVPS Y1, Y8, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y2, (BX)
-	VMASKMOVPS Y3, Y8, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y4, (BX)
-	VMASKMOVPS Y5, Y8, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y6, (BX)
-	VMASKMOVPS Y7, Y8, 32(BX)
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DX, SI
+	VMOVUPS    Y0, (SI)
+	VMASKMOVPS Y1, Y8, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y2, (SI)
+	VMASKMOVPS Y3, Y8, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y4, (SI)
+	VMASKMOVPS Y5, Y8, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y6, (SI)
+	VMASKMOVPS Y7, Y8, 32(SI)
 
 stored102:
 	ADDQ $0x40, DX
-	MOVQ panelSize+64(FP), BX
-	SHLQ $0x02, BX
-	ADDQ BX, AX
+	MOVQ panelSize+64(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
 	SUBQ $0x08, CX
 	JGT  panel
 	VZEROUPPER
@@ -1983,161 +2039,180 @@ stored108:
 	RET
 
 // func strip5AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int, addendStride int, rowStep int, termStep int, panelSize int, cols int, depth int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·strip5AVX2(SB), NOSPLIT, $0-88
 	MOVQ b+24(FP), AX
 	MOVQ cols+72(FP), CX
 	XORQ DX, DX
+	MOVQ $0x00000006, BX
 
 panel:
-	CMPQ   CX, $0x08
-	JLE    narrow
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	MOVQ   a+16(FP), BX
-	MOVQ   AX, SI
-	MOVQ   depth+80(FP), DI
-	MOVQ   rowStep+48(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   termStep+56(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R8*2), R10
-	LEAQ   (R8)(R8*4), R11
-	JMP    test112
+	CMPQ       CX, $0x08
+	JLE        narrow
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	MOVQ       a+16(FP), SI
+	MOVQ       AX, DI
+	MOVQ       depth+80(FP), R8
+	MOVQ       rowStep+48(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       termStep+56(FP), R10
+	SHLQ       $0x02, R10
+	LEAQ       (R9)(R9*2), R11
+	LEAQ       (R9)(R9*4), R12
+	JMP        test112
 
 terms111:
-	VMOVUPS      (SI), Y10
-	VMOVUPS      32(SI), Y11
-	VBROADCASTSS (BX), Y12
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VBROADCASTSS (SI), Y12
 	VFMADD231PS  Y10, Y12, Y0
 	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS (BX)(R8*1), Y12
+	VBROADCASTSS (SI)(R9*1), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS (BX)(R8*2), Y12
+	VBROADCASTSS (SI)(R9*2), Y12
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS (BX)(R10*1), Y12
+	VBROADCASTSS (SI)(R11*1), Y12
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS (BX)(R8*4), Y12
+	VBROADCASTSS (SI)(R9*4), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         R9, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x01, DI
+	ADDQ         R10, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x01, R8
 
 test112:
-	CMPQ   DI, $0x01
-	JGE    terms111
+	CMPQ R8, $0x01
+	JGE  terms111
+	CMPQ BX, $0x0a
+	JEQ  store
+	ADDQ $0x02, BX
+
+store:
 	SUBQ   $0x08, CX
 	CMPQ   CX, $0x08
 	JLT    partial113
-	MOVQ   addend+8(FP), BX
-	TESTQ  BX, BX
+	MOVQ   addend+8(FP), SI
+	TESTQ  SI, SI
 	JZ     write115
-	MOVQ   addendStride+40(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   DX, BX
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   SI, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
-	ADDQ   SI, BX
-	VADDPS (BX), Y4, Y4
-	VADDPS 32(BX), Y5, Y5
-	ADDQ   SI, BX
-	VADDPS (BX), Y6, Y6
-	VADDPS 32(BX), Y7, Y7
-	ADDQ   SI, BX
-	VADDPS (BX), Y8, Y8
-	VADDPS 32(BX), Y9, Y9
+	MOVQ   addendStride+40(FP), DI
+	SHLQ   $0x02, DI
+	ADDQ   DX, SI
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   DI, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   DI, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
+	ADDQ   DI, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	ADDQ   DI, SI
+	VADDPS (SI), Y8, Y8
+	VADDPS 32(SI), Y9, Y9
 
 write115:
-	MOVQ    c+0(FP), BX
-	MOVQ    cStride+32(FP), SI
-	SHLQ    $0x02, SI
-	ADDQ    DX, BX
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y2, (BX)
-	VMOVUPS Y3, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y4, (BX)
-	VMOVUPS Y5, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y6, (BX)
-	VMOVUPS Y7, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y8, (BX)
-	VMOVUPS Y9, 32(BX)
+	MOVQ    c+0(FP), SI
+	MOVQ    cStride+32(FP), DI
+	SHLQ    $0x02, DI
+	ADDQ    DX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y6, (SI)
+	VMOVUPS Y7, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y9, 32(SI)
 	JMP     stored114
 
 partial113:
 	VMOVD        CX, X10
 	VPBROADCASTD X10, Y10
 	VPCMPGTD     laneNumbers<>+0(SB), Y10, Y10
-	MOVQ         addend+8(FP), BX
-	TESTQ        BX, BX
+	MOVQ         addend+8(FP), SI
+	TESTQ        SI, SI
 	JZ           write116
-	MOVQ         addendStride+40(FP), SI
-	SHLQ         $0x02, SI
-	ADDQ         DX, BX
-	VADDPS       (BX), Y0, Y0
-	VMASKMOVPS   32(BX), Y10, Y11
+	MOVQ         addendStride+40(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DX, SI
+	VADDPS       (SI), Y0, Y0
+	VMASKMOVPS   32(SI), Y10, Y11
 	VADDPS       Y11, Y1, Y1
-	ADDQ         SI, BX
-	VADDPS       (BX), Y2, Y2
-	VMASKMOVPS   32(BX), Y10, Y11
+	ADDQ         DI, SI
+	VADDPS       (SI), Y2, Y2
+	VMASKMOVPS   32(SI), Y10, Y11
 	VADDPS       Y11, Y3, Y3
-	ADDQ         SI, BX
-	VADDPS       (BX), Y4, Y4
-	VMASKMOVPS   32(BX), Y10, Y11
+	ADDQ         DI, SI
+	VADDPS       (SI), Y4, Y4
+	VMASKMOVPS   32(SI), Y10, Y11
 	VADDPS       Y11, Y5, Y5
-	ADDQ         SI, BX
-	VADDPS       (BX), Y6, Y6
-	VMASKMOVPS   32(BX), Y10, Y11
+	ADDQ         DI, SI
+	VADDPS       (SI), Y6, Y6
+	VMASKMOVPS   32(SI), Y10, Y11
 	VADDPS       Y11, Y7, Y7
-	ADDQ         SI, BX
-	VADDPS       (BX), Y8, Y8
-	VMASKMOVPS   32(BX), Y10, Y11
+	ADDQ         DI, SI
+	VADDPS       (SI), Y8, Y8
+	VMASKMOVPS   32(SI), Y10, Y11
 	VADDPS       Y11, Y9, Y9
 
 write116:
-	MOVQ       c+0(FP), BX
-	MOVQ       cStride+32(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       DX, BX
-	VMOVUPS    Y0, (BX)
-	VMASKMOVPS Y1, Y10, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y2, (BX)
-	VMASKMOVPS Y3, Y10, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y4, (BX)
-	VMASKMOVPS Y5, Y10, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y6, (BX)
-	VMASKMOVPS Y7, Y10, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y8, (BX)
-	VMASKMOVPS Y9, Y10, 32(BX)
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DX, SI
+	VMOVUPS    Y0, (SI)
+	VMASKMOVPS Y1, Y10, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y2, (SI)
+	VMASKMOVPS Y3, Y10, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y4, (SI)
+	VMASKMOVPS Y5, Y10, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y6, (SI)
+	VMASKMOVPS Y7, Y10, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y8, (SI)
+	VMASKMOVPS Y9, Y10, 32(SI)
 
 stored114:
 	ADDQ $0x40, DX
-	MOVQ panelSize+64(FP), BX
-	SHLQ $0x02, BX
-	ADDQ BX, AX
+	MOVQ panelSize+64(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
 	SUBQ $0x08, CX
 	JGT  panel
 	VZEROUPPER
@@ -2257,272 +2332,299 @@ stored120:
 	RET
 
 // func strip6AVX2(c *float32, addend *float32, a *float32, b *float32, cStride int, addendStride int, rowStep int, termStep int, panelSize int, cols int, depth int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·strip6AVX2(SB), NOSPLIT, $0-88
 	MOVQ b+24(FP), AX
 	MOVQ cols+72(FP), CX
 	XORQ DX, DX
+	MOVQ $0x00000006, BX
 
 panel:
-	CMPQ   CX, $0x08
-	JLE    narrow
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	MOVQ   a+16(FP), BX
-	MOVQ   AX, SI
-	MOVQ   depth+80(FP), DI
-	MOVQ   rowStep+48(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   termStep+56(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R8*2), R10
-	LEAQ   (R8)(R8*4), R11
-	JMP    test124
+	CMPQ       CX, $0x08
+	JLE        narrow
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	PREFETCHT0 60(SI)(DX*1)
+	ADDQ       DI, SI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       a+16(FP), SI
+	MOVQ       AX, DI
+	MOVQ       depth+80(FP), R8
+	MOVQ       rowStep+48(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       termStep+56(FP), R10
+	SHLQ       $0x02, R10
+	LEAQ       (R9)(R9*2), R11
+	LEAQ       (R9)(R9*4), R12
+	MOVQ       BX, R13
+	IMULQ      R9, R13
+	MOVQ       R13, R14
+	ADDQ       R9, R14
+	JMP        test124
 
 terms123:
-	VMOVUPS      (SI), Y12
-	VMOVUPS      32(SI), Y13
-	VBROADCASTSS (BX), Y14
+	PREFETCHT1   (SI)(R13*1)
+	PREFETCHT1   (SI)(R14*1)
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VBROADCASTSS (SI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (BX)(R8*1), Y14
+	VBROADCASTSS (SI)(R9*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (BX)(R8*2), Y14
+	VBROADCASTSS (SI)(R9*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (BX)(R10*1), Y14
+	VBROADCASTSS (SI)(R11*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (BX)(R8*4), Y14
+	VBROADCASTSS (SI)(R9*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (BX)(R11*1), Y14
+	VBROADCASTSS (SI)(R12*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R9, BX
-	VMOVUPS      64(SI), Y12
-	VMOVUPS      96(SI), Y13
-	VBROADCASTSS (BX), Y14
+	ADDQ         R10, SI
+	VMOVUPS      64(DI), Y12
+	VMOVUPS      96(DI), Y13
+	VBROADCASTSS (SI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (BX)(R8*1), Y14
+	VBROADCASTSS (SI)(R9*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (BX)(R8*2), Y14
+	VBROADCASTSS (SI)(R9*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (BX)(R10*1), Y14
+	VBROADCASTSS (SI)(R11*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (BX)(R8*4), Y14
+	VBROADCASTSS (SI)(R9*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (BX)(R11*1), Y14
+	VBROADCASTSS (SI)(R12*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R9, BX
-	VMOVUPS      128(SI), Y12
-	VMOVUPS      160(SI), Y13
-	VBROADCASTSS (BX), Y14
+	ADDQ         R10, SI
+	VMOVUPS      128(DI), Y12
+	VMOVUPS      160(DI), Y13
+	VBROADCASTSS (SI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (BX)(R8*1), Y14
+	VBROADCASTSS (SI)(R9*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (BX)(R8*2), Y14
+	VBROADCASTSS (SI)(R9*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (BX)(R10*1), Y14
+	VBROADCASTSS (SI)(R11*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (BX)(R8*4), Y14
+	VBROADCASTSS (SI)(R9*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (BX)(R11*1), Y14
+	VBROADCASTSS (SI)(R12*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R9, BX
-	VMOVUPS      192(SI), Y12
-	VMOVUPS      224(SI), Y13
-	VBROADCASTSS (BX), Y14
+	ADDQ         R10, SI
+	VMOVUPS      192(DI), Y12
+	VMOVUPS      224(DI), Y13
+	VBROADCASTSS (SI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (BX)(R8*1), Y14
+	VBROADCASTSS (SI)(R9*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (BX)(R8*2), Y14
+	VBROADCASTSS (SI)(R9*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (BX)(R10*1), Y14
+	VBROADCASTSS (SI)(R11*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (BX)(R8*4), Y14
+	VBROADCASTSS (SI)(R9*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (BX)(R11*1), Y14
+	VBROADCASTSS (SI)(R12*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R9, BX
-	ADDQ         $0x00000100, SI
-	SUBQ         $0x04, DI
+	ADDQ         R10, SI
+	ADDQ         $0x00000100, DI
+	SUBQ         $0x04, R8
 
 test124:
-	CMPQ DI, $0x04
+	CMPQ R8, $0x04
 	JGE  terms123
 	JMP  test126
 
 terms125:
-	VMOVUPS      (SI), Y12
-	VMOVUPS      32(SI), Y13
-	VBROADCASTSS (BX), Y14
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VBROADCASTSS (SI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (BX)(R8*1), Y14
+	VBROADCASTSS (SI)(R9*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (BX)(R8*2), Y14
+	VBROADCASTSS (SI)(R9*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (BX)(R10*1), Y14
+	VBROADCASTSS (SI)(R11*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (BX)(R8*4), Y14
+	VBROADCASTSS (SI)(R9*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (BX)(R11*1), Y14
+	VBROADCASTSS (SI)(R12*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R9, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x01, DI
+	ADDQ         R10, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x01, R8
 
 test126:
-	CMPQ   DI, $0x01
-	JGE    terms125
+	CMPQ R8, $0x01
+	JGE  terms125
+	CMPQ BX, $0x0a
+	JEQ  store
+	ADDQ $0x02, BX
+
+store:
 	SUBQ   $0x08, CX
 	CMPQ   CX, $0x08
 	JLT    partial127
-	MOVQ   addend+8(FP), BX
-	TESTQ  BX, BX
+	MOVQ   addend+8(FP), SI
+	TESTQ  SI, SI
 	JZ     write129
-	MOVQ   addendStride+40(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   DX, BX
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   SI, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
-	ADDQ   SI, BX
-	VADDPS (BX), Y4, Y4
-	VADDPS 32(BX), Y5, Y5
-	ADDQ   SI, BX
-	VADDPS (BX), Y6, Y6
-	VADDPS 32(BX), Y7, Y7
-	ADDQ   SI, BX
-	VADDPS (BX), Y8, Y8
-	VADDPS 32(BX), Y9, Y9
-	ADDQ   SI, BX
-	VADDPS (BX), Y10, Y10
-	VADDPS 32(BX), Y11, Y11
+	MOVQ   addendStride+40(FP), DI
+	SHLQ   $0x02, DI
+	ADDQ   DX, SI
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   DI, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   DI, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
+	ADDQ   DI, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	ADDQ   DI, SI
+	VADDPS (SI), Y8, Y8
+	VADDPS 32(SI), Y9, Y9
+	ADDQ   DI, SI
+	VADDPS (SI), Y10, Y10
+	VADDPS 32(SI), Y11, Y11
 
 write129:
-	MOVQ    c+0(FP), BX
-	MOVQ    cStride+32(FP), SI
-	SHLQ    $0x02, SI
-	ADDQ    DX, BX
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y2, (BX)
-	VMOVUPS Y3, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y4, (BX)
-	VMOVUPS Y5, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y6, (BX)
-	VMOVUPS Y7, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y8, (BX)
-	VMOVUPS Y9, 32(BX)
-	ADDQ    SI, BX
-	VMOVUPS Y10, (BX)
-	VMOVUPS Y11, 32(BX)
+	MOVQ    c+0(FP), SI
+	MOVQ    cStride+32(FP), DI
+	SHLQ    $0x02, DI
+	ADDQ    DX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y6, (SI)
+	VMOVUPS Y7, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y9, 32(SI)
+	ADDQ    DI, SI
+	VMOVUPS Y10, (SI)
+	VMOVUPS Y11, 32(SI)
 	JMP     stored128
 
 partial127:
 	VMOVD        CX, X12
 	VPBROADCASTD X12, Y12
 	VPCMPGTD     laneNumbers<>+0(SB), Y12, Y12
-	MOVQ         addend+8(FP), BX
-	TESTQ        BX, BX
+	MOVQ         addend+8(FP), SI
+	TESTQ        SI, SI
 	JZ           write130
-	MOVQ         addendStride+40(FP), SI
-	SHLQ         $0x02, SI
-	ADDQ         DX, BX
-	VADDPS       (BX), Y0, Y0
-	VMASKMOVPS   32(BX), Y12, Y13
+	MOVQ         addendStride+40(FP), DI
+	SHLQ         $0x02, DI
+	ADDQ         DX, SI
+	VADDPS       (SI), Y0, Y0
+	VMASKMOVPS   32(SI), Y12, Y13
 	VADDPS       Y13, Y1, Y1
-	ADDQ         SI, BX
-	VADDPS       (BX), Y2, Y2
-	VMASKMOVPS   32(BX), Y12, Y13
+	ADDQ         DI, SI
+	VADDPS       (SI), Y2, Y2
+	VMASKMOVPS   32(SI), Y12, Y13
 	VADDPS       Y13, Y3, Y3
-	ADDQ         SI, BX
-	VADDPS       (BX), Y4, Y4
-	VMASKMOVPS   32(BX), Y12, Y13
+	ADDQ         DI, SI
+	VADDPS       (SI), Y4, Y4
+	VMASKMOVPS   32(SI), Y12, Y13
 	VADDPS       Y13, Y5, Y5
-	ADDQ         SI, BX
-	VADDPS       (BX), Y6, Y6
-	VMASKMOVPS   32(BX), Y12, Y13
+	ADDQ         DI, SI
+	VADDPS       (SI), Y6, Y6
+	VMASKMOVPS   32(SI), Y12, Y13
 	VADDPS       Y13, Y7, Y7
-	ADDQ         SI, BX
-	VADDPS       (BX), Y8, Y8
-	VMASKMOVPS   32(BX), Y12, Y13
+	ADDQ         DI, SI
+	VADDPS       (SI), Y8, Y8
+	VMASKMOVPS   32(SI), Y12, Y13
 	VADDPS       Y13, Y9, Y9
-	ADDQ         SI, BX
-	VADDPS       (BX), Y10, Y10
-	VMASKMOVPS   32(BX), Y12, Y13
+	ADDQ         DI, SI
+	VADDPS       (SI), Y10, Y10
+	VMASKMOVPS   32(SI), Y12, Y13
 	VADDPS       Y13, Y11, Y11
 
 write130:
-	MOVQ       c+0(FP), BX
-	MOVQ       cStride+32(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       DX, BX
-	VMOVUPS    Y0, (BX)
-	VMASKMOVPS Y1, Y12, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y2, (BX)
-	VMASKMOVPS Y3, Y12, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y4, (BX)
-	VMASKMOVPS Y5, Y12, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y6, (BX)
-	VMASKMOVPS Y7, Y12, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y8, (BX)
-	VMASKMOVPS Y9, Y12, 32(BX)
-	ADDQ       SI, BX
-	VMOVUPS    Y10, (BX)
-	VMASKMOVPS Y11, Y12, 32(BX)
+	MOVQ       c+0(FP), SI
+	MOVQ       cStride+32(FP), DI
+	SHLQ       $0x02, DI
+	ADDQ       DX, SI
+	VMOVUPS    Y0, (SI)
+	VMASKMOVPS Y1, Y12, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y2, (SI)
+	VMASKMOVPS Y3, Y12, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y4, (SI)
+	VMASKMOVPS Y5, Y12, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y6, (SI)
+	VMASKMOVPS Y7, Y12, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y8, (SI)
+	VMASKMOVPS Y9, Y12, 32(SI)
+	ADDQ       DI, SI
+	VMOVUPS    Y10, (SI)
+	VMASKMOVPS Y11, Y12, 32(SI)
 
 stored128:
 	ADDQ $0x40, DX
-	MOVQ panelSize+64(FP), BX
-	SHLQ $0x02, BX
-	ADDQ BX, AX
+	MOVQ panelSize+64(FP), SI
+	SHLQ $0x02, SI
+	ADDQ SI, AX
 	SUBQ $0x08, CX
 	JGT  panel
 	VZEROUPPER
@@ -2653,6 +2755,56 @@ stored134:
 	VZEROUPPER
 	RET
 
+// func packPanelsAVX2(dst *float32, src *float32, srcStride int, depth int, cols int)
+// Requires: AVX, AVX2
+TEXT ·packPanelsAVX2(SB), NOSPLIT, $0-40
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         srcStride+16(FP), DX
+	SHLQ         $0x02, DX
+	MOVQ         depth+24(FP), BX
+	MOVQ         cols+32(FP), SI
+	MOVQ         BX, DI
+	MOVQ         SI, R8
+	IMUL3Q       $0x40, DI, DI
+	DECQ         SI
+	ANDQ         $-16, SI
+	SUBQ         SI, R8
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
+	SUBQ         $0x08, R8
+	VMOVD        R8, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     laneNumbers<>+0(SB), Y1, Y1
+
+row:
+	MOVQ AX, R8
+	XORQ R9, R9
+	JMP  test
+
+panel:
+	VMOVUPS (CX)(R9*4), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 32(CX)(R9*4), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    DI, R8
+	ADDQ    $0x10, R9
+
+test:
+	CMPQ       R9, SI
+	JLT        panel
+	VMASKMOVPS (CX)(R9*4), Y0, Y2
+	VMOVUPS    Y2, (R8)
+	VMASKMOVPS 32(CX)(R9*4), Y1, Y2
+	VMOVUPS    Y2, 32(R8)
+	ADDQ       $0x40, AX
+	ADDQ       DX, CX
+	DECQ       BX
+	JNZ        row
+	VZEROUPPER
+	RET
+
 // func transposeBandAVX2(dst *float32, src *float32, dstStride int, srcStride int, cols int)
 // Requires: AVX, CMOV
 TEXT ·transposeBandAVX2(SB), NOSPLIT, $0-40
@@ -2734,4 +2886,17 @@ square:
 	LEAQ        8(BX), BX
 	JLT         square
 	VZEROUPPER
+	RET
+
+// func prefetchAVX2(x []float32)
+// Requires: MMX+
+TEXT ·prefetchAVX2(SB), NOSPLIT, $0-24
+	MOVQ x_base+0(FP), AX
+	MOVQ x_len+8(FP), CX
+
+line:
+	PREFETCHT0 (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, CX
+	JGT        line
 	RET

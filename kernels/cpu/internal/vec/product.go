@@ -28,25 +28,17 @@ type Panels struct {
 // From skips the first rows of p.
 func (p Panels) From(row int) Panels { return Panels{p.data[row*PanelCols:], p.size} }
 
-// newPanels zeroes a partial last panel, so that packing need only write values.
 func newPanels(memory []float32, depth, cols int) Panels {
 	size := depth * PanelCols
-	p := Panels{memory[:(cols+PanelCols-1)/PanelCols*size], size}
-	clear(p.data[cols/PanelCols*size:])
-	return p
+	return Panels{memory[:(cols+PanelCols-1)/PanelCols*size], size}
 }
 
-// Pack lays out b[depth, cols] in memory.
-func Pack(memory []float32, b Matrix, depth, cols int) Panels {
+func packGo(memory []float32, b Matrix, depth, cols int) Panels {
 	p := newPanels(memory, depth, cols)
 	for k := range depth {
-		row, at := b.Row(k, cols), k*PanelCols
-		for ; len(row) >= PanelCols; row, at = row[PanelCols:], at+p.size {
-			values := [PanelCols]float32(row) // through a copy, the compiler moves it inline
-			*(*[PanelCols]float32)(p.data[at:]) = values
-		}
-		if len(row) > 0 {
-			copy(p.data[at:], row)
+		for col := 0; col < cols; col += PanelCols {
+			out := p.data[col*depth+k*PanelCols:][:PanelCols]
+			clear(out[copy(out, b.Row(k, cols)[col:]):])
 		}
 	}
 	return p
@@ -55,7 +47,8 @@ func Pack(memory []float32, b Matrix, depth, cols int) Panels {
 // PackTransposed lays out the transpose of b[cols, depth] in memory.
 func PackTransposed(memory []float32, b Matrix, depth, cols int) Panels {
 	p := newPanels(memory, depth, cols)
-	for col := 0; col < cols && depth > 0; col += PanelCols {
+	clear(p.data[cols/PanelCols*p.size:])
+	for col := 0; col < cols; col += PanelCols {
 		Transpose(Matrix{p.data[col*depth:], PanelCols}, b.From(col, 0), min(PanelCols, cols-col), depth)
 	}
 	return p
@@ -83,6 +76,8 @@ func (p *Product) steps() (row, term int) {
 var (
 	// Multiply computes a Product.
 	Multiply = multiplyGo
+	// Pack lays out b[depth, cols] in memory. Neither dimension is 0.
+	Pack = packGo
 	// Transpose writes src[rows, cols] to dst[cols, rows].
 	Transpose = transposeGo
 )

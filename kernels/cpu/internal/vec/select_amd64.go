@@ -15,7 +15,7 @@ func init() {
 	FindAtLeast, CountAtLeast = findAtLeastAVX2, countAtLeastAVX2
 	Exp, SiLU, SiLUBackward, SiLUBoth = expAVX2, siluAVX2, siluBackwardAVX2, siluBothAVX2
 	AdamW, DotRows, SumRows = adamWAVX2, dotRowsAVX2, sumRowsAVX2
-	Multiply, Transpose = multiplyAVX2, transposeAVX2
+	Multiply, Pack, Transpose, Prefetch = multiplyAVX2, packAVX2, transposeAVX2, prefetchAVX2
 }
 
 // stripsAVX2 is indexed by the number of rows.
@@ -43,6 +43,13 @@ func multiplyAVX2(p Product) {
 		stripsAVX2[min(StripRows, p.Rows-i)](&p.C.Data[i*p.C.Stride], addend, &p.A.Data[i*rowStep], &p.B.data[0],
 			p.C.Stride, p.Addend.Stride, rowStep, termStep, p.B.size, p.Cols, p.Depth)
 	}
+}
+
+func packAVX2(memory []float32, b Matrix, depth, cols int) Panels {
+	p := newPanels(memory, depth, cols)
+	b.mustHold(depth, cols)
+	packPanelsAVX2(&p.data[0], &b.Data[0], b.Stride, depth, cols)
+	return p
 }
 
 func transposeAVX2(dst, src Matrix, rows, cols int) {

@@ -55,6 +55,9 @@ var (
 	// AdamW updates the weights and both moments, and zeroes grads. With the new moments,
 	// weight = decay × weight − rate × mean / (√variance + eps).
 	AdamW = adamWGo
+
+	// Prefetch starts to bring x into the cache. Go has no way to, so the twin does nothing.
+	Prefetch = func(x []float32) {}
 )
 
 // Routines on the rows of a table that ids pick. Every id must lie in the table.

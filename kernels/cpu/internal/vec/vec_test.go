@@ -158,6 +158,7 @@ func TestProductsMatchPlainLoops(t *testing.T) {
 		memory := slices.Repeat([]float32{nan}, depth*(cols+PanelCols))
 		if random.IntN(2) == 0 {
 			p.B = Pack(memory, b, depth, cols)
+			requireNear(t, p.B.data, packGo(normal(random, len(memory)), b, depth, cols).data, 0, []int{depth, cols})
 		} else {
 			stored := matrix(cols, depth)
 			Transpose(stored, b, depth, cols)

@@ -30,7 +30,9 @@ func main() {
 	for rows := 1; rows <= stripRows; rows++ {
 		strip(rows)
 	}
+	packPanels()
 	transposeBand()
+	prefetch()
 	Generate()
 }
 

@@ -21,11 +21,18 @@ func strip(rows int) {
 		"(c, addend, a, b *float32, cStride, addendStride, rowStep, termStep, panelSize, cols, depth int)")
 	b, left, column := word("b"), word("cols"), GP64()
 	XORQ(column, column)
+	ahead := GP64() // the first of two rows of the next strip that this panel prefetches
+	MOVQ(U32(stripRows), ahead)
 
 	Label("panel")
 	CMPQ(left, U8(lanes))
 	JLE(LabelRef("narrow"))
-	sums := accumulate(rows, 2, b)
+	prefetchTile(rows, column)
+	sums := accumulate(rows, 2, b, ahead)
+	CMPQ(ahead, U8(2*stripRows-2))
+	JEQ(LabelRef("store"))
+	ADDQ(U8(2), ahead)
+	Label("store")
 	SUBQ(U8(lanes), left)
 	storeTile(sums, column, left)
 	ADDQ(U8(panelBytes), column)
@@ -35,12 +42,21 @@ func strip(rows int) {
 	finish()
 
 	Label("narrow")
-	storeTile(accumulate(rows, 1, b), column, left)
+	storeTile(accumulate(rows, 1, b, ahead), column, left)
 	finish()
 }
 
+// prefetchTile asks for a tile of C, which arrives while its sums are made.
+func prefetchTile(rows int, column Register) {
+	c, stride := word("c"), byteCount("cStride")
+	for range rows {
+		PREFETCHT0(Mem{Base: c, Index: column, Scale: 1, Disp: panelBytes - floatBytes})
+		ADDQ(stride, c)
+	}
+}
+
 // accumulate returns the sums of one tile, by row and vector.
-func accumulate(rows, vectors int, panel Register) [][]VecVirtual {
+func accumulate(rows, vectors int, panel, ahead Register) [][]VecVirtual {
 	sums := make([][]VecVirtual, rows)
 	for i := range sums {
 		for range vectors {
@@ -59,10 +75,13 @@ func accumulate(rows, vectors int, panel Register) [][]VecVirtual {
 		{Base: a, Index: rowStep, Scale: 4},
 		{Base: a, Index: fiveRows, Scale: 1},
 	}
-	terms := func(unroll int) {
+	terms := func(unroll int, prefetched ...Register) {
 		loop, test := label("terms"), label("test")
 		JMP(LabelRef(test))
 		Label(loop)
+		for _, row := range prefetched {
+			PREFETCHT1(Mem{Base: a, Index: row, Scale: 1})
+		}
 		for k := range unroll {
 			var panelRow []VecVirtual
 			for v := range vectors {
@@ -83,7 +102,11 @@ func accumulate(rows, vectors int, panel Register) [][]VecVirtual {
 		JGE(LabelRef(loop))
 	}
 	if rows == stripRows && vectors == 2 {
-		terms(4)
+		first := clone(ahead)
+		IMULQ(rowStep, first)
+		second := clone(first)
+		ADDQ(rowStep, second)
+		terms(4, first, second)
 	}
 	terms(1)
 	return sums
@@ -130,6 +153,56 @@ func storeTile(sums [][]VecVirtual, column, lastLanes Register) {
 	Label(partial)
 	emit(firstLanes(lastLanes))
 	Label(stored)
+}
+
+// packPanels copies rows to panels, and fills a partial last panel with zeros.
+func packPanels() {
+	function("packPanels", "(dst, src *float32, srcStride, depth, cols int)")
+	dst, src, stride, rows, whole := word("dst"), word("src"), byteCount("srcStride"), word("depth"), word("cols")
+	panelSize, rest := clone(rows), clone(whole)
+	IMUL3Q(U8(panelBytes), panelSize, panelSize)
+	DECQ(whole)
+	ANDQ(I8(-panelCols), whole) // the last panel is masked even when it is full
+	SUBQ(whole, rest)
+	masks := []VecVirtual{firstLanes(rest)}
+	SUBQ(U8(lanes), rest)
+	masks = append(masks, firstLanes(rest))
+
+	Label("row")
+	out, column := clone(dst), GP64()
+	XORQ(column, column)
+	move := func(masks []VecVirtual) {
+		for v, mask := range masks {
+			from := Mem{Base: src, Index: column, Scale: floatBytes, Disp: v * vectorBytes}
+			VMOVUPS(load(from, mask), Mem{Base: out, Disp: v * vectorBytes})
+		}
+	}
+	JMP(LabelRef("test"))
+	Label("panel")
+	move([]VecVirtual{nil, nil})
+	ADDQ(panelSize, out)
+	ADDQ(U8(panelCols), column)
+	Label("test")
+	CMPQ(column, whole)
+	JLT(LabelRef("panel"))
+	move(masks)
+	ADDQ(U8(panelBytes), dst)
+	ADDQ(stride, src)
+	DECQ(rows)
+	JNZ(LabelRef("row"))
+	finish()
+}
+
+func prefetch() {
+	const lineFloats = 16
+	function("prefetch", "(x []float32)")
+	x, left := base("x"), length("x")
+	Label("line")
+	PREFETCHT0(Mem{Base: x})
+	ADDQ(U8(lineFloats*floatBytes), x)
+	SUBQ(U8(lineFloats), left)
+	JGT(LabelRef("line"))
+	RET()
 }
 
 // transposeBand transposes 8 rows of at least 8 columns, a square at a time. The
