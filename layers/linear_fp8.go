@@ -1,0 +1,141 @@
+package layers
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers/graph"
+)
+
+// minFP8Width is the least width, in and out, at which FP8's faster products pay
+// for quantising their operands.
+const minFP8Width = 512
+
+// GainsFromFP8 reports whether the layer is wide enough to run faster in FP8.
+func (l *Linear) GainsFromFP8() bool {
+	return min(logical(l.Weight.rows), logical(l.Weight.cols)) >= minFP8Width
+}
+
+// quantized is an FP8 matrix in a graph.
+type quantized struct {
+	codes, scales *graph.Value
+	block         kernels.Block
+}
+
+// newQuantized declares outputs that are written only if something reads them.
+func newQuantized(b *graph.Builder, shape graph.Shape, block kernels.Block) quantized {
+	scaleRows, scaleCols := block.Grid(shape.Rows, shape.Cols)
+	return quantized{
+		codes:  b.Optional(graph.Shape{Type: kernels.E4M3, Rows: shape.Rows, Cols: shape.Cols}),
+		scales: b.Optional(graph.Shape{Type: kernels.F32, Rows: scaleRows, Cols: scaleCols}),
+		block:  block,
+	}
+}
+
+func (q quantized) args(f *graph.Frame) kernels.Quantized {
+	codes := f.Tensor(q.codes)
+	if !codes.Present() {
+		return kernels.Quantized{}
+	}
+	return kernels.Quantized{Codes: codes, Scales: f.Tensor(q.scales), Block: q.block}
+}
+
+// quantize adds one launch that writes x, its transpose or both in FP8, as they are read.
+func quantize(b *graph.Builder, x *graph.Value, block kernels.Block) (straight, transposed quantized) {
+	straight = newQuantized(b, x.Shape, block)
+	transposed = newQuantized(b, graph.Shape{Rows: x.Cols, Cols: x.Rows}, block)
+	b.Apply(graph.Op{
+		Name: "quantize", In: list{x}, Out: list{straight.codes, straight.scales, transposed.codes, transposed.scales},
+		Launch: func(f *graph.Frame) error {
+			return f.Device.Quantize(kernels.Quantize{X: f.Tensor(x), Out: straight.args(f), Transposed: transposed.args(f), Live: f.Live(x)})
+		},
+	})
+	return straight, transposed
+}
+
+// quantized returns x in blocks of 1 × 128, with a launch of its own only if no Norm made it.
+func (x Operand) quantized(b *graph.Builder) quantized {
+	if x.fp8.codes != nil {
+		return x.fp8
+	}
+	straight, _ := quantize(b, x.Value, kernels.Block1x128)
+	return straight
+}
+
+// fp8Products multiplies activations and gradients in blocks of 1 × 128 by weights in blocks of 128 × 128.
+type fp8Products struct {
+	x                        *graph.Value
+	input                    quantized
+	weight, weightTransposed quantized
+	param                    *Param
+}
+
+// newFP8Products quantises the master weights afresh on every run.
+func newFP8Products(b *graph.Builder, x Operand, param *Param) fp8Products {
+	master := param.master
+	if !master.Present() {
+		master = param.layout(kernels.F32) // enough to draw the graph
+	}
+	p := fp8Products{x: x.Value, input: x.quantized(b), param: param}
+	p.weight, p.weightTransposed = quantize(b, b.External(param.Name+" master", master), kernels.Block128x128)
+	return p
+}
+
+func (p fp8Products) reads() list {
+	return list{p.input.codes, p.input.scales, p.weight.codes, p.weight.scales}
+}
+
+func (p fp8Products) forward(f *graph.Frame, out *graph.Value, epilogue kernels.Epilogue) error {
+	return f.Device.MatMulFP8(kernels.MatMulFP8{A: p.input.args(f), B: p.weight.args(f), C: f.Tensor(out), Epilogue: epilogue, Live: f.Live(out)})
+}
+
+func (p fp8Products) backward(b *graph.Builder, dProduct, dx, dWeight *graph.Value) {
+	// The weight's gradient sums over tokens, so its operands are scaled along them.
+	gradient, gradientByToken := quantize(b, dProduct, kernels.Block1x128)
+	_, inputByToken := quantize(b, p.x, kernels.Block1x128)
+	b.Apply(graph.Op{
+		Name: "fp8 weight gradient", Out: list{dWeight},
+		In: list{gradientByToken.codes, gradientByToken.scales, inputByToken.codes, inputByToken.scales},
+		Launch: func(f *graph.Frame) error {
+			return f.Device.MatMulFP8(kernels.MatMulFP8{
+				A: gradientByToken.args(f), B: inputByToken.args(f), C: p.param.grad, Accumulate: true, Live: f.Live(dx),
+			})
+		},
+	})
+	toInput := fp8Products{input: gradient, weight: p.weightTransposed}
+	b.Apply(graph.Op{Name: "fp8 linear backward", In: toInput.reads(), Out: list{dx}, Sums: true, Launch: func(f *graph.Frame) error {
+		return toInput.forward(f, dx, kernels.Epilogue{Residual: f.Addend()})
+	}})
+}
+
+// forwardStored multiplies by the very codes of a file. Their blocks span columns
+// without padding, so padded heads are closed up before and spread out after.
+func (l *Linear) forwardStored(b *graph.Builder, x Operand, residual *graph.Value) *graph.Value {
+	in, out, stored := l.Weight.cols, l.Weight.rows, l.Weight.stored
+	if isPadded(in) {
+		x = Operand{Value: moveHeads(b, x.Value, in, in.Stride, in.Size)}
+	}
+	multiply := fp8Products{x: x.Value, input: x.quantized(b), param: l.Weight, weight: quantized{
+		codes:  b.External(l.Weight.Name+" codes", stored.Codes),
+		scales: b.External(l.Weight.Name+" scales", stored.Scales),
+		block:  stored.Block,
+	}}
+	product := l.apply(b, "fp8 linear", multiply, x.Value, logical(out), residual)
+	if isPadded(out) {
+		return moveHeads(b, product, out, out.Size, out.Stride)
+	}
+	return product
+}
+
+// moveHeads copies heads from one spacing to another, leaving any padding unwritten.
+func moveHeads(b *graph.Builder, x *graph.Value, heads kernels.Heads, fromStride, toStride int) *graph.Value {
+	out := b.New(x.WithCols(heads.Count * toStride))
+	b.Apply(graph.Op{Name: "move heads", In: list{x}, Out: list{out}, Launch: func(f *graph.Frame) error {
+		for head := range heads.Count {
+			from, to := f.Tensor(x).SliceCols(head*fromStride, heads.Size), f.Tensor(out).SliceCols(head*toStride, heads.Size)
+			if err := f.Device.Copy(kernels.Copy{From: from, To: to, Live: f.Live(x)}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}})
+	return out
+}

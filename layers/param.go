@@ -1,0 +1,159 @@
+// Package layers holds the parts that models are made of. A layer is a struct
+// whose Forward method adds its ops, and the recipe for their gradients, to a
+// [graph.Builder]. Its parameters get their memory from [Weights] or a [Trainable].
+package layers
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers/graph"
+)
+
+// Width is an axis of size values with no heads.
+func Width(size int) kernels.Heads { return kernels.Heads{Count: 1, Size: size, Stride: size} }
+
+// PaddedHeads is an axis of count heads, each padded on the device to [kernels.Align].
+func PaddedHeads(count, size int) kernels.Heads {
+	return kernels.Heads{Count: count, Size: size, Stride: roundUp(size, kernels.Align)}
+}
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+// logical is the length of an axis without its padding.
+func logical(axis kernels.Heads) int { return axis.Count * axis.Size }
+
+func isPadded(axis kernels.Heads) bool { return axis.Size != axis.Stride }
+
+// Init draws one initial value of a parameter.
+type Init func(*rand.Rand) float64
+
+// Normal draws from a normal distribution around 0.
+func Normal(deviation float64) Init {
+	return func(random *rand.Rand) float64 { return deviation * random.NormFloat64() }
+}
+
+// TruncatedNormal is Normal within two deviations.
+func TruncatedNormal(deviation float64) Init {
+	return func(random *rand.Rand) float64 {
+		for {
+			if draw := random.NormFloat64(); math.Abs(draw) <= 2 {
+				return deviation * draw
+			}
+		}
+	}
+}
+
+// Uniform draws from −bound to bound.
+func Uniform(bound float64) Init {
+	return func(random *rand.Rand) float64 { return bound * (2*random.Float64() - 1) }
+}
+
+// Param is a named tensor that training changes. Its values pass to and from the
+// host without padding; on the device the padding is zero and stays so.
+type Param struct {
+	Name       string
+	rows, cols kernels.Heads
+	isVector   bool
+	init       Init
+
+	value        kernels.Tensor    // what layers read
+	master, grad kernels.Tensor    // F32, in training
+	stored       kernels.Quantized // in place of value: a file's FP8 codes, without padded heads
+}
+
+// NewMatrix declares a parameter that layers read in the device's float type.
+func NewMatrix(name string, rows, cols kernels.Heads, init Init) *Param {
+	return &Param{Name: name, rows: rows, cols: cols, init: init}
+}
+
+// NewVector declares a parameter that is F32 on every device.
+func NewVector(name string, length int, init Init) *Param {
+	return &Param{Name: name, rows: Width(1), cols: Width(length), isVector: true, init: init}
+}
+
+// Shape is the parameter's shape on the host.
+func (p *Param) Shape() []int {
+	if p.isVector {
+		return []int{logical(p.cols)}
+	}
+	return []int{logical(p.rows), logical(p.cols)}
+}
+
+// Len is the number of values on the host.
+func (p *Param) Len() int { return logical(p.rows) * logical(p.cols) }
+
+// Draw returns initial values.
+func (p *Param) Draw(random *rand.Rand) []float32 {
+	values := make([]float32, p.Len())
+	for i := range values {
+		values[i] = float32(p.init(random))
+	}
+	return values
+}
+
+// Tensor is the memory that layers read.
+func (p *Param) Tensor() kernels.Tensor { return p.value }
+
+// layout is the parameter's tensor, still without memory, on a device with the given float type.
+func (p *Param) layout(float kernels.DType) kernels.Tensor {
+	if p.isVector {
+		float = kernels.F32
+	}
+	return kernels.Tensor{Type: float, Rows: p.rows.Cols(), Cols: p.cols.Cols(), Stride: p.stride()}
+}
+
+func (p *Param) stride() int { return roundUp(p.cols.Cols(), kernels.Align) }
+
+// in declares the parameter in a graph. A nil parameter is an absent argument.
+func (p *Param) in(b *graph.Builder) *graph.Value {
+	switch {
+	case p == nil:
+		return nil
+	case p.value.Present():
+		return b.Parameter(p.Name, p.value)
+	}
+	return b.Parameter(p.Name, p.layout(b.Float())) // enough to draw the graph
+}
+
+// eachHead calls visit with where each head of each row starts on the host and on the device.
+func (p *Param) eachHead(visit func(host, device int)) {
+	for row := range logical(p.rows) {
+		deviceRow := row/p.rows.Size*p.rows.Stride + row%p.rows.Size
+		for head := range p.cols.Count {
+			visit(row*logical(p.cols)+head*p.cols.Size, deviceRow*p.stride()+head*p.cols.Stride)
+		}
+	}
+}
+
+// isDense reports whether the host and the device hold the values alike.
+func (p *Param) isDense() bool { return p.rows.Cols()*p.stride() == p.Len() }
+
+// upload writes values, and zeros for all padding, to a tensor laid out as the parameter is.
+func (p *Param) upload(device kernels.Device, to kernels.Tensor, values []float32) error {
+	if err := p.checkLen(len(values)); err != nil {
+		return err
+	}
+	to.Cols = to.Stride
+	if p.isDense() {
+		return kernels.Upload(device, to, values)
+	}
+	padded := make([]float32, to.Rows*to.Cols)
+	p.eachHead(func(host, device int) { copy(padded[device:], values[host:host+p.cols.Size]) })
+	return kernels.Upload(device, to, padded)
+}
+
+func (p *Param) download(device kernels.Device, from kernels.Tensor) ([]float32, error) {
+	from.Cols = from.Stride
+	padded, err := kernels.Download[float32](device, from)
+	if err != nil || p.isDense() {
+		return padded, err
+	}
+	values := make([]float32, p.Len())
+	p.eachHead(func(host, device int) { copy(values[host:host+p.cols.Size], padded[device:]) })
+	return values, nil
+}
+
+// list shortens the arguments of ops.
+type list = []*graph.Value

@@ -1,0 +1,39 @@
+package layers
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers/graph"
+)
+
+// Search scores a catalogue for each query, as [kernels.Search] defines it.
+type Search struct {
+	Items                     *graph.Value
+	First                     int
+	ExcludedOffsets, Excluded *graph.Value
+}
+
+func (s Search) args(f *graph.Frame, queries *graph.Value) kernels.Search {
+	return kernels.Search{
+		Queries: f.Tensor(queries), Items: f.Tensor(s.Items), First: s.First,
+		ExcludedOffsets: f.Tensor(s.ExcludedOffsets), Excluded: f.Tensor(s.Excluded), Live: f.Live(queries),
+	}
+}
+
+// TopK returns each query's k best items and their scores, one row a query.
+func (s Search) TopK(b *graph.Builder, queries *graph.Value, k int) (ids, scores *graph.Value) {
+	ids = b.New(graph.Shape{Type: kernels.I32, Rows: queries.Rows, Cols: k, Live: queries.Live})
+	scores = b.New(graph.Shape{Type: kernels.F32, Rows: queries.Rows, Cols: k, Live: queries.Live})
+	b.Apply(graph.Op{Name: "top k", In: list{queries, s.Items, s.ExcludedOffsets, s.Excluded}, Out: list{ids, scores}, Launch: func(f *graph.Frame) error {
+		return f.Device.TopK(kernels.TopK{Search: s.args(f, queries), IDs: f.Tensor(ids), Scores: f.Tensor(scores)})
+	}})
+	return ids, scores
+}
+
+// Rank returns, in one row, the place of each query's target.
+func (s Search) Rank(b *graph.Builder, queries, targets *graph.Value) *graph.Value {
+	ranks := b.New(targets.Shape)
+	b.Apply(graph.Op{Name: "rank", In: list{queries, s.Items, s.ExcludedOffsets, s.Excluded, targets}, Out: list{ranks}, Launch: func(f *graph.Frame) error {
+		return f.Device.Rank(kernels.Rank{Search: s.args(f, queries), Targets: f.Tensor(targets), Ranks: f.Tensor(ranks)})
+	}})
+	return ranks
+}

@@ -1,0 +1,36 @@
+package model
+
+import (
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/core"
+)
+
+// Config is a model's shape and how it is trained: Architecture, Dim, Blocks,
+// Heads, HeadSize and MaxLen; Dropout, Temperature, Negatives, Batch, Epochs, Rate,
+// WeightDecay and Seed. Start from a [Preset]. Its Validate method states the limits.
+type Config = arch.Config
+
+// Preset returns the paper's settings for MovieLens-1M: "hstu" or "hstu-large".
+func Preset(name string) (Config, error) {
+	config := Config{
+		Architecture: "hstu", Dim: 50, Blocks: 2, Heads: 1, MaxLen: 200,
+		Dropout: 0.2, Temperature: 0.05, Negatives: 128, Batch: 128, Epochs: 101, Rate: 1e-3,
+	}
+	switch name {
+	case "hstu":
+	case "hstu-large":
+		config.Blocks, config.Heads = 8, 2
+	default:
+		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large", name)
+	}
+	return config, nil
+}
+
+// Seen says whether the items of a user's history may be recommended to them again.
+type Seen = core.Seen
+
+// The policies for seen items. The empty Seen is the model's own, or SeenDrop for a new model.
+const (
+	SeenDrop = core.SeenDrop
+	SeenKeep = core.SeenKeep
+)

@@ -1,0 +1,94 @@
+package model
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"time"
+)
+
+// MarshalJSON writes what [ParseRequest] reads, with times as Unix seconds.
+func (r Request) MarshalJSON() ([]byte, error) {
+	type event struct {
+		Item string `json:"item"`
+		Time *int64 `json:"time,omitempty"`
+	}
+	history := make([]event, len(r.History))
+	for i, e := range r.History {
+		history[i] = event{e.Item, unixSeconds(e.Time)}
+	}
+	return marshal(struct {
+		User    string   `json:"user,omitempty"`
+		History []event  `json:"history"`
+		Now     *int64   `json:"now,omitempty"`
+		Top     int      `json:"top,omitempty"`
+		Exclude []string `json:"exclude,omitempty"`
+		Allow   []string `json:"allow,omitzero"`
+		Seen    Seen     `json:"seen,omitempty"`
+	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen})
+}
+
+func unixSeconds(t time.Time) *int64 {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.Unix())
+}
+
+// MarshalJSON writes the items or, if Err is set, the error with its code and field.
+func (r Reply) MarshalJSON() ([]byte, error) {
+	if r.Err != nil {
+		return r.marshalError()
+	}
+	type item struct {
+		Item  string   `json:"item"`
+		Label string   `json:"label,omitempty"`
+		Score *float32 `json:"score,omitempty"`
+	}
+	items := make([]item, len(r.Items))
+	for i := range r.Items {
+		items[i] = item{Item: r.Items[i].Item, Label: r.Items[i].Label}
+		if r.Fallback == "" {
+			items[i].Score = &r.Items[i].Score
+		}
+	}
+	return marshal(struct {
+		User     string   `json:"user,omitempty"`
+		Model    string   `json:"model"`
+		Items    []item   `json:"items"`
+		Fallback string   `json:"fallback,omitempty"`
+		Unknown  []string `json:"unknown,omitempty"`
+		Ignored  []string `json:"ignored,omitempty"`
+	}{r.User, r.Model, items, r.Fallback, r.Unknown, r.Ignored})
+}
+
+func (r Reply) marshalError() ([]byte, error) {
+	type problem struct {
+		Code    string `json:"code"`
+		Field   string `json:"field,omitempty"`
+		Message string `json:"message"`
+	}
+	cause := problem{Code: "internal", Message: r.Err.Error()}
+	if errors.Is(r.Err, ErrInvalid) {
+		cause.Code = "invalid"
+	} else if errors.Is(r.Err, ErrClosed) {
+		cause.Code = "closed"
+	}
+	if field, found := errors.AsType[*FieldError](r.Err); found {
+		cause.Field, cause.Message = field.Field, field.Message
+	}
+	return marshal(struct {
+		Line  int     `json:"line,omitempty"`
+		User  string  `json:"user,omitempty"`
+		Error problem `json:"error"`
+	}{r.Line, r.User, cause})
+}
+
+// marshal leaves the escaping of HTML to the encoder that called MarshalJSON.
+func marshal(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(text.Bytes()), err
+}

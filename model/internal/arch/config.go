@@ -1,0 +1,107 @@
+// Package arch holds the model architectures and their configuration.
+package arch
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/transducer/transducer/kernels"
+)
+
+// Config is a model's shape and how it is trained.
+type Config struct {
+	Architecture string `json:"architecture"` // "hstu"
+	Dim          int    `json:"dim"`
+	Blocks       int    `json:"blocks"`
+	Heads        int    `json:"heads"`
+	HeadSize     int    `json:"head_size"` // 0 is Dim / Heads, rounded up, and at most 64
+	MaxLen       int    `json:"max_len"`   // the newest so many events of a history are read
+
+	Dropout     float32 `json:"dropout"`
+	Temperature float32 `json:"temperature"` // divides the scores in the loss
+	Negatives   int     `json:"negatives"`   // drawn for each event
+	Batch       int     `json:"batch"`       // users in a step
+	Epochs      int     `json:"epochs"`
+	Rate        float32 `json:"rate"` // AdamW's learning rate
+	WeightDecay float32 `json:"weight_decay"`
+	Seed        uint64  `json:"seed"`
+}
+
+// The limits of a Config, besides those of the kernels.
+const (
+	maxBlocks    = 256
+	maxMaxLen    = 1 << 16
+	maxNegatives = 1 << 14
+	maxBatch     = 1 << 16
+	maxEpochs    = 1_000_000
+	maxRate      = 10
+)
+
+// Validate returns a [*FieldError] for the first field that is out of range.
+func (c Config) Validate() error {
+	if architectures[c.Architecture] == nil {
+		known := strings.Join(slices.Sorted(maps.Keys(architectures)), ", ")
+		return Fieldf("architecture", "%q is not one of: %s", c.Architecture, known)
+	}
+	for _, count := range []struct {
+		field              string
+		value, least, most int
+	}{
+		{"dim", c.Dim, 2, kernels.MaxRowWidth},
+		{"blocks", c.Blocks, 1, maxBlocks},
+		{"heads", c.Heads, 1, kernels.MaxRowWidth / kernels.Align},
+		{"head_size", c.HeadSize, 0, kernels.MaxHeadSize},
+		{"max_len", c.MaxLen, 1, maxMaxLen},
+		{"negatives", c.Negatives, 1, maxNegatives},
+		{"batch", c.Batch, 1, maxBatch},
+		{"epochs", c.Epochs, 1, maxEpochs},
+	} {
+		if count.value < count.least || count.value > count.most {
+			return Fieldf(count.field, "%d is not from %d to %d", count.value, count.least, count.most)
+		}
+	}
+	// Each test is negated so that NaN fails it.
+	switch heads := paddedHeads(c); {
+	case heads.Cols() > kernels.MaxRowWidth:
+		return Fieldf("heads", "%d heads of %d take %d columns, and the limit is %d", heads.Count, heads.Size, heads.Cols(), kernels.MaxRowWidth)
+	case !(c.Dropout >= 0 && c.Dropout < 1):
+		return Fieldf("dropout", "%v is not at least 0 and below 1", c.Dropout)
+	case !(c.Temperature >= 1e-4 && c.Temperature <= 100):
+		return Fieldf("temperature", "%v is not from 0.0001 to 100", c.Temperature)
+	case !(c.Rate > 0 && c.Rate <= maxRate):
+		return Fieldf("rate", "%v is not above 0 and at most %d", c.Rate, maxRate)
+	case !(c.WeightDecay >= 0 && c.WeightDecay <= 10):
+		return Fieldf("weight_decay", "%v is not from 0 to 10", c.WeightDecay)
+	}
+	return nil
+}
+
+// Resolved returns a valid c with its defaults filled in, as a file keeps it.
+func Resolved(c Config) Config {
+	if c.HeadSize == 0 {
+		c.HeadSize = min((c.Dim+c.Heads-1)/c.Heads, kernels.MaxHeadSize)
+	}
+	return c
+}
+
+// FieldError is a [kernels.ErrInvalid] that names a field of a configuration or a request.
+type FieldError struct {
+	Field   string // as in JSON: "max_len", "history[1].time"; empty for the whole object
+	Message string
+}
+
+// Fieldf returns a [*FieldError].
+func Fieldf(field, format string, args ...any) error {
+	return &FieldError{Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *FieldError) Error() string {
+	if e.Field == "" {
+		return e.Message
+	}
+	return e.Field + ": " + e.Message
+}
+
+func (e *FieldError) Unwrap() error { return kernels.ErrInvalid }

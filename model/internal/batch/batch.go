@@ -1,0 +1,92 @@
+// Package batch packs histories end to end into the inputs of a plan.
+package batch
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/layers/graph"
+	"github.com/transducer/transducer/model/internal/arch"
+)
+
+// minRows lets one plan serve all short batches.
+const minRows = 256
+
+// Sequence is what a model reads of one user, oldest first.
+type Sequence struct {
+	Items []int32 // numbered from 0
+	Times []int64 // Unix seconds
+	Now   int64   // when the next event happens
+}
+
+// Newest returns the last maxLen events.
+func (s Sequence) Newest(maxLen int) Sequence {
+	first := max(len(s.Items)-maxLen, 0)
+	return Sequence{Items: s.Items[first:], Times: s.Times[first:], Now: s.Now}
+}
+
+// Capacity is the most that a plan takes.
+type Capacity struct{ Rows, Sequences int }
+
+// CapacityFor rounds a batch's size up.
+func CapacityFor(rows, sequences int) Capacity {
+	return Capacity{Rows: graph.Capacity(max(rows, minRows)), Sequences: graph.Capacity(sequences)}
+}
+
+// Inputs are the values of a plan that describe its tokens.
+type Inputs struct {
+	layers.Tokens
+	offsets, schedule []int32 // kept to be reused
+}
+
+// Declare adds the inputs to a graph. scheduleLen is the device's, for this capacity.
+func Declare(b *graph.Builder, capacity Capacity, scheduleLen int) *Inputs {
+	return &Inputs{Tokens: layers.Tokens{
+		Live:       b.Input("tokens", kernels.I32, 1),
+		Schedule:   b.Input("schedule", kernels.I32, scheduleLen),
+		Items:      b.Input("items", kernels.I32, capacity.Rows),
+		Positions:  b.Input("positions", kernels.I32, capacity.Rows),
+		KeyTimes:   b.Input("times", kernels.I64, capacity.Rows),
+		QueryTimes: b.Input("next times", kernels.I64, capacity.Rows),
+	}}
+}
+
+// Fill packs count sequences. It calls each, perhaps from several goroutines, with
+// every sequence's index and first row, for the caller to fill inputs of its own.
+func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, sequence func(i int) *Sequence, each func(i, firstRow int)) (err error) {
+	in.offsets = append(in.offsets[:0], 0)
+	rows := 0
+	for i := range count {
+		rows += len(sequence(i).Items)
+		in.offsets = append(in.offsets, int32(rows))
+	}
+	if in.schedule, err = device.AppendSchedule(in.schedule[:0], in.offsets, in.Items.Cols); err != nil {
+		return err
+	}
+	copy(graph.Fill[int32](plan, in.Schedule, len(in.schedule)), in.schedule)
+	graph.Fill[int32](plan, in.Live, 1)[0] = int32(rows)
+
+	items, positions := graph.Fill[int32](plan, in.Items, rows), graph.Fill[int32](plan, in.Positions, rows)
+	keyTimes, queryTimes := graph.Fill[int64](plan, in.KeyTimes, rows), graph.Fill[int64](plan, in.QueryTimes, rows)
+	Spread(count, rows/rowsPerEvent, func(first, end int) {
+		for i := first; i < end; i++ {
+			s, start, stop := sequence(i), in.offsets[i], in.offsets[i+1]
+			TableRows(items[start:stop], s.Items)
+			for position := range stop - start {
+				positions[start+position] = position
+			}
+			// A row's query is timed at the event that it predicts.
+			copy(keyTimes[start:stop], s.Times)
+			copy(queryTimes[start:stop], s.Times[1:])
+			queryTimes[stop-1] = s.Now
+			each(i, int(start))
+		}
+	})
+	return nil
+}
+
+// TableRows writes the item table's row for each of items.
+func TableRows(rows, items []int32) {
+	for i, item := range items {
+		rows[i] = item + arch.FirstItemRow
+	}
+}

@@ -1,0 +1,44 @@
+package core
+
+import (
+	"encoding/json"
+
+	"github.com/transducer/transducer/model/internal/arch"
+)
+
+// Seen says whether the items of a user's history may be recommended to them again.
+type Seen string
+
+// The policies for seen items. The empty Seen is the default one.
+const (
+	SeenDrop Seen = "drop"
+	SeenKeep Seen = "keep"
+)
+
+// ChooseSeen returns seen, or fallback if it is empty. It refuses other words.
+func ChooseSeen(seen, fallback Seen) (Seen, error) {
+	switch seen {
+	case "":
+		return fallback, nil
+	case SeenDrop, SeenKeep:
+		return seen, nil
+	}
+	return "", arch.Fieldf("seen", "%.40q is neither %q nor %q", seen, SeenDrop, SeenKeep)
+}
+
+// Provenance says where a model came from.
+type Provenance struct {
+	Source string `json:"source"` // "trained" or "imported"
+	// Log is how the training log was read: the JSON of its dataset.Options.
+	Log            json.RawMessage `json:"log,omitempty"`
+	Holdout        string          `json:"holdout,omitempty"`
+	Timed          bool            `json:"timed"`                     // whether its events had times
+	TrainedThrough int64           `json:"trained_through,omitempty"` // the newest of them, in Unix seconds
+	Seen           Seen            `json:"seen"`
+	Precision      string          `json:"precision,omitempty"` // what training computed in: "f32", "bf16" or "fp8"
+	Users          int             `json:"users,omitempty"`
+	Events         int             `json:"events,omitempty"`
+	Steps          int64           `json:"steps,omitempty"`
+	// RowIDs marks an import whose item ids are only the row numbers of its table.
+	RowIDs bool `json:"row_ids,omitempty"`
+}

@@ -1,0 +1,92 @@
+package vocab
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/transducer/transducer/weights"
+)
+
+// The names of the vocabulary's tensors. A list of texts is their bytes end to
+// end, beside a tensor of their lengths.
+const (
+	idsName       = "vocabulary.ids"
+	labelsName    = "vocabulary.labels"
+	countsName    = "vocabulary.counts"
+	lengthsSuffix = "_lengths"
+)
+
+// Store adds the vocabulary to a file's tensors.
+func (v *Vocabulary) Store(tensors map[string]weights.Tensor) {
+	storeTexts(tensors, idsName, v.IDs)
+	if v.Labels != nil {
+		storeTexts(tensors, labelsName, v.Labels)
+	}
+	if v.Counts != nil {
+		tensors[countsName] = weights.FromInt64(v.Counts)
+	}
+}
+
+// Load is the reverse of Store.
+func Load(tensors map[string]weights.Tensor) (*Vocabulary, error) {
+	ids, err := loadTexts(tensors, idsName)
+	if err != nil {
+		return nil, err
+	}
+	var labels []string
+	if _, found := tensors[labelsName]; found {
+		if labels, err = loadTexts(tensors, labelsName); err != nil {
+			return nil, err
+		}
+	}
+	var counts []int64
+	if _, found := tensors[countsName]; found {
+		if counts, err = loadIntegers(tensors, countsName); err != nil {
+			return nil, err
+		}
+	}
+	return New(ids, labels, counts)
+}
+
+func storeTexts(tensors map[string]weights.Tensor, name string, texts []string) {
+	lengths := make([]int64, len(texts))
+	for i, text := range texts {
+		lengths[i] = int64(len(text))
+	}
+	tensors[name] = weights.FromBytes([]byte(strings.Join(texts, "")))
+	tensors[name+lengthsSuffix] = weights.FromInt64(lengths)
+}
+
+func loadTexts(tensors map[string]weights.Tensor, name string) ([]string, error) {
+	blob, found := tensors[name]
+	if !found {
+		return nil, fmt.Errorf("tensor %q is missing", name)
+	}
+	lengths, err := loadIntegers(tensors, name+lengthsSuffix)
+	if err != nil {
+		return nil, err
+	}
+	rest, texts := string(blob.Data), make([]string, 0, len(lengths))
+	for _, length := range lengths {
+		if length < 0 || length > int64(len(rest)) {
+			break
+		}
+		texts, rest = append(texts, rest[:length]), rest[length:]
+	}
+	if rest != "" || len(texts) != len(lengths) {
+		return nil, fmt.Errorf("tensor %q does not match its lengths", name)
+	}
+	return texts, nil
+}
+
+func loadIntegers(tensors map[string]weights.Tensor, name string) ([]int64, error) {
+	tensor, found := tensors[name]
+	if !found {
+		return nil, fmt.Errorf("tensor %q is missing", name)
+	}
+	values, err := tensor.Int64()
+	if err != nil {
+		return nil, fmt.Errorf("tensor %q: %w", name, err)
+	}
+	return values, nil
+}

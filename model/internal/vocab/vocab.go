@@ -1,0 +1,74 @@
+// Package vocab maps a model's items, numbered from 0, to and from their text ids.
+package vocab
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/transducer/transducer/kernels"
+)
+
+// MaxItems is the largest catalogue.
+const MaxItems = 1 << 30
+
+// Vocabulary is read-only, and safe for concurrent use.
+type Vocabulary struct {
+	IDs    []string
+	Labels []string // nil, or one an item
+	Counts []int64  // nil, or how often each item was trained on
+	index  map[string]int32
+	// Popular lists the items by falling count.
+	Popular func() []int32
+}
+
+// New refuses empty and repeated ids. It keeps its arguments.
+func New(ids, labels []string, counts []int64) (*Vocabulary, error) {
+	if len(ids) == 0 || len(ids) > MaxItems {
+		return nil, fmt.Errorf("%w: a model has from 1 to %d items, not %d", kernels.ErrInvalid, MaxItems, len(ids))
+	}
+	if labels != nil && len(labels) != len(ids) || counts != nil && len(counts) != len(ids) {
+		return nil, fmt.Errorf("%w: %d items have %d labels and %d counts", kernels.ErrInvalid, len(ids), len(labels), len(counts))
+	}
+	index := make(map[string]int32, len(ids))
+	for item, id := range ids {
+		if id == "" {
+			return nil, fmt.Errorf("%w: an item has an empty id", kernels.ErrInvalid)
+		}
+		if index[id] = int32(item); len(index) <= item {
+			return nil, fmt.Errorf("%w: two items have the id %q", kernels.ErrInvalid, id)
+		}
+	}
+	return &Vocabulary{
+		IDs: ids, Labels: labels, Counts: counts, index: index,
+		Popular: sync.OnceValue(func() []int32 { return ByFallingCount(counts) }),
+	}, nil
+}
+
+// Len is the number of items.
+func (v *Vocabulary) Len() int { return len(v.IDs) }
+
+// Find returns the item with an id.
+func (v *Vocabulary) Find(id string) (item int32, known bool) {
+	item, known = v.index[id]
+	return item, known
+}
+
+// Label returns an item's display name, if it has one.
+func (v *Vocabulary) Label(item int32) string {
+	if v.Labels == nil {
+		return ""
+	}
+	return v.Labels[item]
+}
+
+// ByFallingCount orders the indices of counts, the lower first where they tie.
+func ByFallingCount(counts []int64) []int32 {
+	order := make([]int32, len(counts))
+	for item := range order {
+		order[item] = int32(item)
+	}
+	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
+	return order
+}

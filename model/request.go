@@ -1,0 +1,88 @@
+package model
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/transducer/transducer/model/internal/arch"
+)
+
+const (
+	defaultTop = 10
+	// maxListLen bounds a request's history, and its lists of excluded and allowed items.
+	maxListLen = 1 << 22
+	// maxSeconds bounds a time's distance from 1970. It is the year 5138, and as
+	// milliseconds only 1973, so a time in a finer unit is past it.
+	maxSeconds = 100_000_000_000
+)
+
+// Event is one thing that a user did.
+type Event struct {
+	Item string
+	Time time.Time // of all events of a history, or of none
+}
+
+// Request asks for one user's recommendations. Zero values are the defaults.
+type Request struct {
+	User string // only echoed in the reply
+	// History is all that the user did. Timed events are put in order of time, ties
+	// as given; others are oldest first. The model reads the newest MaxLen that it knows.
+	History []Event
+	Now     time.Time // by default the time of the last known event
+	Top     int       // by default 10
+	Exclude []string
+	Allow   []string // nil allows every item, and an empty list none
+	Seen    Seen     // by default the model's
+	Ignored []string // the fields that ParseRequest had no use for, echoed in the reply
+}
+
+// Scored is a recommended item.
+type Scored struct {
+	Item, Label string
+	Score       float32 // the cosine of the user's and the item's vectors; 0 in a fallback
+}
+
+// Reply answers a Request.
+type Reply struct {
+	User    string
+	Model   string   // the ID of the model that answered
+	Items   []Scored // the best first
+	Unknown []string // items of the history that the model does not know, and skipped
+	Ignored []string // fields of the request that had no effect
+	// Fallback is "popular" if no item of the history is known: Items are then the most popular.
+	Fallback string
+	// Err says why the request was refused. Line, which is the caller's to set, is encoded only with it.
+	Err  error
+	Line int
+}
+
+// checkSizes refuses what is out of range before any work is done on a request.
+func (r *Request) checkSizes() error {
+	if r.Top < 0 {
+		return arch.Fieldf("top", "%d is negative", r.Top)
+	}
+	for i, length := range [...]int{len(r.History), len(r.Exclude), len(r.Allow)} {
+		if length > maxListLen {
+			return arch.Fieldf([...]string{"history", "exclude", "allow"}[i], "it has %d entries, and the limit is %d", length, maxListLen)
+		}
+	}
+	if !r.Now.IsZero() && !plausible(r.Now.Unix()) {
+		return implausible("now", r.Now.Unix())
+	}
+	return nil
+}
+
+func plausible(seconds int64) bool { return -maxSeconds < seconds && seconds < maxSeconds }
+
+// implausible names the unit that a time is likely to be in.
+func implausible(field string, value int64) error {
+	unit := "nanoseconds"
+	if plausible(value / 1e3) {
+		unit = "milliseconds"
+	} else if plausible(value / 1e6) {
+		unit = "microseconds"
+	}
+	return arch.Fieldf(field, "%d looks like %s, and times are Unix seconds", value, unit)
+}
+
+func eventField(index int, name string) string { return fmt.Sprintf("history[%d]%s", index, name) }
