@@ -1,0 +1,159 @@
+// Package cuda is the back end for NVIDIA Hopper GPUs. It computes in bf16 and FP8,
+// and needs only the driver: its kernels are embedded, already compiled.
+package cuda
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+)
+
+// ErrUnavailable marks the lack of a driver or of a supported card.
+var ErrUnavailable = errors.New("no usable GPU")
+
+var errClosed = fmt.Errorf("%w: the device is closed", kernels.ErrInvalid)
+
+// Card describes one GPU.
+type Card struct {
+	Ordinal      int
+	Name         string
+	Memory       int // bytes
+	Major, Minor int // compute capability
+	Supported    bool
+}
+
+// Devices lists the machine's GPUs, supported or not.
+func Devices() ([]Card, error) {
+	found, err := driver.Cards()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	cards := make([]Card, len(found))
+	for i, card := range found {
+		cards[i] = Card{i, card.Name, card.Memory, card.Major, card.Minor, supported(card)}
+	}
+	return cards, nil
+}
+
+func supported(card driver.Card) bool { return card.Major == 9 && card.Minor == 0 }
+
+// device is one stream on a card's primary context.
+type device struct {
+	info            kernels.Info
+	multiprocessors int
+	context         *driver.Context // nil once closed
+	stream          driver.Stream
+
+	modules   map[string]driver.Module
+	functions map[string]*function
+	parameter [maxParameterBytes]byte
+
+	buffers   map[*buffer]struct{}
+	allocated int
+	staging   staging
+	workspace *buffer
+	constants map[*constant]*buffer
+
+	programs  map[*program]struct{}
+	recording *program
+}
+
+// Open starts a device on the card with the given ordinal.
+func Open(ordinal int) (kernels.Device, error) {
+	cards, err := driver.Cards()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	if ordinal < 0 || ordinal >= len(cards) {
+		return nil, fmt.Errorf("%w: there is no cuda:%d; the driver lists %d", ErrUnavailable, ordinal, len(cards))
+	}
+	card := cards[ordinal]
+	if !supported(card) {
+		return nil, fmt.Errorf("%w: %s has compute capability %d.%d, and the kernels need 9.0 (H100, H200)",
+			ErrUnavailable, card.Name, card.Major, card.Minor)
+	}
+	context, err := driver.Retain(ordinal)
+	if err != nil {
+		return nil, err
+	}
+	d := &device{
+		info:            kernels.Info{ID: fmt.Sprint("cuda:", ordinal), Name: card.Name, Float: kernels.BF16, FP8: true, Memory: card.Memory},
+		multiprocessors: card.Multiprocessors,
+		context:         context,
+		modules:         map[string]driver.Module{},
+		functions:       map[string]*function{},
+		buffers:         map[*buffer]struct{}{},
+		constants:       map[*constant]*buffer{},
+		programs:        map[*program]struct{}{},
+	}
+	if err := d.do(d.start); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *device) start() (err error) {
+	if d.stream, err = d.context.NewStream(); err != nil {
+		return err
+	}
+	if d.staging.memory, err = d.context.AllocPinned(stagingBytes); err != nil {
+		return err
+	}
+	return d.uploadConstants()
+}
+
+func (d *device) Info() kernels.Info { return d.info }
+
+// do runs driver calls in the device's context.
+func (d *device) do(calls func() error) error {
+	if d.context == nil {
+		return errClosed
+	}
+	return d.context.Do(calls)
+}
+
+// doNow is do for calls that cannot be recorded.
+func (d *device) doNow(name string, calls func() error) error {
+	if d.recording != nil {
+		return fmt.Errorf("%w: %s inside Record", kernels.ErrInvalid, name)
+	}
+	return d.do(calls)
+}
+
+func (d *device) Wait() error { return d.doNow("Wait", d.wait) }
+
+func (d *device) wait() error {
+	d.staging.used = 0
+	return d.context.Wait(d.stream)
+}
+
+func (d *device) Close() error {
+	if d.context == nil {
+		return nil
+	}
+	err := d.do(func() error {
+		failures := []error{d.wait()}
+		for p := range d.programs {
+			failures = append(failures, d.context.DestroyGraph(p.graph))
+		}
+		for b := range d.buffers {
+			failures = append(failures, d.context.Free(b.address))
+		}
+		for _, module := range d.modules {
+			failures = append(failures, d.context.UnloadModule(module))
+		}
+		if d.staging.memory != nil {
+			failures = append(failures, d.context.FreePinned(d.staging.memory))
+		}
+		if d.stream != 0 {
+			failures = append(failures, d.context.DestroyStream(d.stream))
+		}
+		return cmp.Or(failures...) // after a fault on the card, every call repeats it
+	})
+	err = errors.Join(err, d.context.Release())
+	*d = device{info: d.info}
+	return err
+}

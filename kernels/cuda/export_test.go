@@ -1,0 +1,6 @@
+package cuda
+
+import "github.com/transducer/transducer/kernels"
+
+// SetMultiprocessors makes a device plan its launches as if the card had so many.
+func SetMultiprocessors(d kernels.Device, count int) { d.(*device).multiprocessors = count }

@@ -1,0 +1,84 @@
+// Command compile rebuilds the stale images in images/ from src/, or those named
+// as arguments. It takes nvcc from NVCC or the PATH, and refuses a kernel that
+// spills registers or whose wgmma instructions were serialised.
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/transducer/transducer/kernels/cuda/internal/sources"
+)
+
+var (
+	slowCode  = regexp.MustCompile(`[1-9]\d* bytes (spill|stack frame)|Potential Performance Loss`)
+	registers = regexp.MustCompile(`(?s)entry function '(\w+)'.*?Used (\d+) registers`)
+)
+
+func main() {
+	log.SetFlags(0)
+	images, err := sources.Images("src")
+	if err != nil {
+		log.Fatal(err)
+	}
+	if len(os.Args) > 1 {
+		images = os.Args[1:]
+	}
+	for _, image := range images {
+		if err := refresh(image); err != nil {
+			log.Fatalf("%s.cu: %v", image, err)
+		}
+	}
+}
+
+func refresh(image string) error {
+	hash, err := sources.Hash("src", image)
+	if err != nil {
+		return err
+	}
+	stem := filepath.Join("images", image)
+	if recorded, err := os.ReadFile(stem + ".sha256"); err == nil && string(recorded) == hash {
+		return nil
+	}
+	cubin, err := compile(image)
+	if err != nil {
+		return err
+	}
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(stem+".cubin.zst", encoder.EncodeAll(cubin, nil), 0o644); err != nil {
+		return err
+	}
+	return os.WriteFile(stem+".sha256", []byte(hash), 0o644)
+}
+
+func compile(image string) ([]byte, error) {
+	dir, err := os.MkdirTemp("", "cubin")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	output := filepath.Join(dir, image+".cubin")
+	args := slices.Concat(sources.Flags, []string{"-ccbin", "g++", "-Xptxas", "-v", "-o", output, filepath.Join("src", image+".cu")})
+	report, err := exec.Command(cmp.Or(os.Getenv("NVCC"), "nvcc"), args...).CombinedOutput()
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, report)
+	}
+	if slowCode.Match(report) {
+		return nil, fmt.Errorf("a kernel uses local memory or has serialised wgmma\n%s", report)
+	}
+	for _, kernel := range registers.FindAllSubmatch(report, -1) {
+		log.Printf("%s: %s registers", kernel[1], kernel[2])
+	}
+	return os.ReadFile(output)
+}

@@ -1,0 +1,118 @@
+package driver
+
+import (
+	"errors"
+	"time"
+	"unsafe"
+)
+
+// Grid is the shape of a launch. Zero counts of blocks along Y and of Cluster mean 1.
+type Grid struct {
+	Blocks, BlocksY int
+	Threads         int
+	SharedBytes     int
+	Cluster         int // blocks along X
+}
+
+// launchConfig is CUlaunchConfig, followed by what it points to.
+type launchConfig struct {
+	grid, block    [3]uint32
+	sharedBytes    uint32
+	stream         Stream
+	attributes     *launchAttribute
+	attributeCount uint32
+
+	storage [2]launchAttribute
+}
+
+// launchAttribute is CUlaunchAttribute.
+type launchAttribute struct {
+	id, _ uint32
+	value [16]uint32
+}
+
+func (g Grid) config(stream Stream) *launchConfig {
+	const clusterDimension, programmaticSerialization = 4, 6
+	config := &launchConfig{
+		grid:           [3]uint32{uint32(g.Blocks), uint32(max(g.BlocksY, 1)), 1},
+		block:          [3]uint32{uint32(g.Threads), 1, 1},
+		sharedBytes:    uint32(g.SharedBytes),
+		stream:         stream,
+		attributeCount: 1,
+		storage: [2]launchAttribute{
+			{id: programmaticSerialization, value: [16]uint32{1}},
+			{id: clusterDimension, value: [16]uint32{uint32(g.Cluster), 1, 1}},
+		},
+	}
+	if g.Cluster > 1 {
+		config.attributeCount = 2
+	}
+	config.attributes = &config.storage[0]
+	return config
+}
+
+// Launch starts a kernel of one parameter. It may start before the kernel ahead
+// of it has ended, so it must execute griddepcontrol.wait before it touches memory.
+func (*Context) Launch(function Function, grid Grid, stream Stream, parameter []byte) error {
+	parameters := [1]*byte{&parameter[0]}
+	return cuLaunchKernelEx.call(uintptr(unsafe.Pointer(grid.config(stream))), uintptr(function), uintptr(unsafe.Pointer(&parameters)), 0)
+}
+
+// AllowSharedMemory raises a kernel's limit on dynamic shared memory.
+func (*Context) AllowSharedMemory(function Function, bytes int) error {
+	const maxDynamicSharedBytes = 8
+	return cuFuncSetAttribute.call(uintptr(function), maxDynamicSharedBytes, uintptr(bytes))
+}
+
+// ActiveClusters is how many clusters of such a launch the card can hold at once.
+func (*Context) ActiveClusters(function Function, grid Grid) (int, error) {
+	var clusters int32
+	err := cuOccupancyActiveClusters.call(uintptr(unsafe.Pointer(&clusters)), uintptr(function), uintptr(unsafe.Pointer(grid.config(0))))
+	return int(clusters), err
+}
+
+// Capture records what launches puts on the stream, without running it.
+func (*Context) Capture(stream Stream, launches func() error) (Graph, error) {
+	const relaxed = 2 // allows allocation and module loading meanwhile
+	if err := cuStreamBeginCapture.call(uintptr(stream), relaxed); err != nil {
+		return 0, err
+	}
+	failed := launches()
+	var template uintptr
+	if err := cuStreamEndCapture.call(uintptr(stream), uintptr(unsafe.Pointer(&template))); err != nil {
+		return 0, errors.Join(failed, err)
+	}
+	var graph Graph
+	if failed == nil {
+		failed = cuGraphInstantiate.call(uintptr(unsafe.Pointer(&graph)), template, 0)
+	}
+	return graph, errors.Join(failed, cuGraphDestroy.call(template))
+}
+
+// Replay launches a captured graph.
+func (*Context) Replay(graph Graph, stream Stream) error {
+	return cuGraphLaunch.call(uintptr(graph), uintptr(stream))
+}
+
+// DestroyGraph frees a graph once its launches have ended.
+func (*Context) DestroyGraph(graph Graph) error { return cuGraphExecDestroy.call(uintptr(graph)) }
+
+// Time measures, on the card, what launches puts on the stream.
+func (c *Context) Time(stream Stream, launches func() error) (elapsed time.Duration, err error) {
+	var events [2]Event
+	for i := range events {
+		if err := cuEventCreate.call(uintptr(unsafe.Pointer(&events[i])), 0); err != nil {
+			return 0, err
+		}
+		defer func() { err = errors.Join(err, cuEventDestroy.call(uintptr(events[i]))) }()
+	}
+	var milliseconds float32
+	err = errors.Join(
+		cuEventRecord.call(uintptr(events[0]), uintptr(stream)),
+		launches(),
+		cuEventRecord.call(uintptr(events[1]), uintptr(stream)),
+		c.Wait(stream),
+		cuEventElapsedTime.call(uintptr(unsafe.Pointer(&milliseconds)), uintptr(events[0]), uintptr(events[1])),
+	)
+	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
+}

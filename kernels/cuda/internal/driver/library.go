@@ -1,0 +1,100 @@
+package driver
+
+import (
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+)
+
+// minimumVersion is CUDA 12.4, whose graphs keep programmatic dependent launches.
+const minimumVersion = 12040
+
+// entry is one function of the driver's library.
+type entry struct {
+	name    string
+	address uintptr
+}
+
+var entries []*entry
+
+func newEntry(name string) *entry {
+	e := &entry{name: name}
+	entries = append(entries, e)
+	return e
+}
+
+var (
+	cuInit                    = newEntry("cuInit")
+	cuDriverGetVersion        = newEntry("cuDriverGetVersion")
+	cuGetErrorString          = newEntry("cuGetErrorString")
+	cuDeviceGetCount          = newEntry("cuDeviceGetCount")
+	cuDeviceGetName           = newEntry("cuDeviceGetName")
+	cuDeviceTotalMem          = newEntry("cuDeviceTotalMem_v2")
+	cuDeviceGetAttribute      = newEntry("cuDeviceGetAttribute")
+	cuMemAllocHost            = newEntry("cuMemAllocHost_v2")
+	cuMemFreeHost             = newEntry("cuMemFreeHost")
+	cuFuncSetAttribute        = newEntry("cuFuncSetAttribute")
+	cuLaunchKernelEx          = newEntry("cuLaunchKernelEx")
+	cuTensorMapEncodeTiled    = newEntry("cuTensorMapEncodeTiled")
+	cuStreamBeginCapture      = newEntry("cuStreamBeginCapture_v2")
+	cuStreamEndCapture        = newEntry("cuStreamEndCapture")
+	cuGraphInstantiate        = newEntry("cuGraphInstantiateWithFlags")
+	cuGraphDestroy            = newEntry("cuGraphDestroy")
+	cuGraphLaunch             = newEntry("cuGraphLaunch")
+	cuGraphExecDestroy        = newEntry("cuGraphExecDestroy")
+	cuEventCreate             = newEntry("cuEventCreate")
+	cuEventRecord             = newEntry("cuEventRecord")
+	cuEventElapsedTime        = newEntry("cuEventElapsedTime")
+	cuEventDestroy            = newEntry("cuEventDestroy_v2")
+	cuOccupancyActiveClusters = newEntry("cuOccupancyMaxActiveClusters")
+)
+
+var load = sync.OnceValue(func() error {
+	find, err := openLibrary()
+	if err != nil {
+		return fmt.Errorf("no NVIDIA driver: %w", err)
+	}
+	for _, e := range entries {
+		if e.address, err = find(e.name); err != nil {
+			return fmt.Errorf("the NVIDIA driver is older than release 550: %w", err)
+		}
+	}
+	var version int32
+	if err := cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version))); err != nil {
+		return err
+	}
+	if version < minimumVersion {
+		return fmt.Errorf("the NVIDIA driver supports CUDA %d.%d; 12.4 (release 550) is needed", version/1000, version%1000/10)
+	}
+	return cuInit.call(0)
+})
+
+//go:uintptrescapes
+func (e *entry) call(args ...uintptr) error {
+	result, _, _ := purego.SyscallN(e.address, args...)
+	return failure(e.name, int32(result))
+}
+
+// failure turns a CUresult into an error.
+func failure(call string, result int32) error {
+	const success, outOfMemory = 0, 2
+	switch result {
+	case success:
+		return nil
+	case outOfMemory:
+		return fmt.Errorf("%s: %w", call, ErrOutOfMemory)
+	}
+	var text *byte
+	_, _, _ = purego.SyscallN(cuGetErrorString.address, uintptr(result), uintptr(unsafe.Pointer(&text)))
+	return fmt.Errorf("%s: %s (CUDA error %d)", call, goString(text), result)
+}
+
+func goString(text *byte) string {
+	length := 0
+	for text != nil && *(*byte)(unsafe.Add(unsafe.Pointer(text), length)) != 0 {
+		length++
+	}
+	return string(unsafe.Slice(text, length))
+}

@@ -1,0 +1,106 @@
+package cuda
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+	"github.com/transducer/transducer/kernels/internal/check"
+)
+
+const (
+	scoreBytes     = 256 << 20 // the most scores held at once, unless one query has more
+	maxScoreRows   = 1<<16 - 1 // a grid's limit along Y
+	selectSegment  = 4096      // kSegment in src/search.cu
+	placesPerPass  = 128       // a larger K takes several passes over the scores
+	rankingThreads = 1024
+)
+
+// scores is Scores in src/search.cu.
+type scores struct {
+	values                matrix
+	extent                extent
+	firstQuery, firstItem int32
+}
+
+type excludeParams struct {
+	scores            scores
+	offsets, excluded driver.Pointer
+	capacity          int64
+}
+
+type selectParams struct {
+	scores                    scores
+	from, to, ids, bestScores matrix
+	lastKeys                  driver.Pointer
+	length, k, firstPlace     int32
+}
+
+type rankParams struct {
+	scores         scores
+	targets, ranks driver.Pointer
+}
+
+var (
+	excludeKernel = newKernel[excludeParams]("search", "search_exclude")
+	selectKernel  = newKernel[selectParams]("search", "search_select")
+	rankKernel    = newKernel[rankParams]("search", "search_rank")
+)
+
+// scoreRows is the number of queries that are scored at once.
+func scoreRows(s kernels.Search) int {
+	most := min(max(scoreBytes/kernels.F32.Size()/max(s.Items.Rows, 1), 1), maxScoreRows)
+	return ceilDiv(s.Queries.Rows, max(ceilDiv(s.Queries.Rows, most), 1))
+}
+
+// eachScoreBlock calls use with the scores of each group of queries, in which excluded items are NaN.
+func (o *operation) eachScoreBlock(s kernels.Search, use func(block scores, rows int)) {
+	queries, items, step := o.input(s.Queries), o.input(s.Items), scoreRows(s)
+	values := o.scratch(kernels.F32, step, items.Rows)
+	for first := 0; first < queries.Rows && o.err == nil; first += step {
+		rows := min(step, queries.Rows-first)
+		product := kernels.MatMul{A: queries.SliceRows(first, rows), B: items, C: values.SliceRows(0, rows)}
+		if first == 0 {
+			product.Live = s.Live // it counts from row 0, so later groups score their dead rows too
+		}
+		o.matMul(product)
+		block := scores{o.matrix(values), extent{o.address(s.Live), int32(queries.Rows), int32(items.Rows)}, int32(first), int32(s.First)}
+		if s.Excluded.Present() {
+			excludeKernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: blockThreads},
+				&excludeParams{block, o.address(s.ExcludedOffsets), o.address(s.Excluded), int64(s.Excluded.Cols)})
+		}
+		use(block, rows)
+	}
+}
+
+func (d *device) TopK(args kernels.TopK) error {
+	return d.run(check.TopK(args, kernels.BF16), func(o *operation) {
+		k, held := args.IDs.Cols, scoreRows(args.Search)
+		// Each level keeps the best of every segment of the level before, until one segment is left.
+		var levels []matrix
+		for length := args.Items.Rows; length > selectSegment; {
+			length = ceilDiv(length, selectSegment) * min(k, placesPerPass)
+			levels = append(levels, o.matrix(o.scratch(kernels.I64, held, length)))
+		}
+		params := selectParams{ids: o.matrix(args.IDs), bestScores: o.matrix(args.Scores), lastKeys: o.address(o.scratch(kernels.I64, 1, held))}
+		o.eachScoreBlock(args.Search, func(block scores, rows int) {
+			for first := 0; first < k; first += placesPerPass {
+				params.scores, params.firstPlace, params.k = block, int32(first), int32(min(k-first, placesPerPass))
+				params.from, params.length = matrix{}, int32(args.Items.Rows)
+				for _, level := range append(levels, matrix{}) {
+					segments := max(ceilDiv(int(params.length), selectSegment), 1)
+					params.to = level
+					selectKernel.launch(o, driver.Grid{Blocks: segments, BlocksY: rows, Threads: blockThreads}, &params)
+					params.from, params.length = level, int32(segments)*params.k
+				}
+			}
+		})
+	})
+}
+
+func (d *device) Rank(args kernels.Rank) error {
+	return d.run(check.Rank(args, kernels.BF16), func(o *operation) {
+		o.eachScoreBlock(args.Search, func(block scores, rows int) {
+			rankKernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: rankingThreads},
+				&rankParams{block, o.address(args.Targets), o.address(args.Ranks)})
+		})
+	})
+}
