@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"text/tabwriter"
+
+	"golang.org/x/term"
+)
+
+// console is a command's streams: results go to out, everything else to err.
+type console struct {
+	in       io.Reader
+	out, err io.Writer
+	warned   sync.Map
+}
+
+func (c *console) notef(format string, args ...any) {
+	_, _ = fmt.Fprintf(c.err, format+"\n", args...) // there is nowhere to report this failure
+}
+
+// warn says each thing once: training and evaluation find the same faults in a log.
+func (c *console) warn(message string) {
+	if _, said := c.warned.LoadOrStore(message, true); !said {
+		c.notef("warning: %s", message)
+	}
+}
+
+func (c *console) printJSON(value any) error { return jsonEncoder(c.out).Encode(value) }
+
+func jsonEncoder(out io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return encoder
+}
+
+// page collects text in which tabs separate columns.
+type page struct{ text bytes.Buffer }
+
+func (p *page) linef(format string, args ...any) { fmt.Fprintf(&p.text, format+"\n", args...) }
+
+func (c *console) print(p *page) error {
+	columns := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	if _, err := p.text.WriteTo(columns); err != nil {
+		return err
+	}
+	return columns.Flush()
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func (c *console) logger() *slog.Logger { return slog.New(noteHandler{c}) }
+
+// noteHandler prints the library's records, which are whole sentences.
+type noteHandler struct{ console *console }
+
+func (h noteHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelInfo
+}
+func (h noteHandler) WithAttrs([]slog.Attr) slog.Handler { return h }
+func (h noteHandler) WithGroup(string) slog.Handler      { return h }
+
+func (h noteHandler) Handle(_ context.Context, record slog.Record) error {
+	if record.Level >= slog.LevelWarn {
+		h.console.warn(record.Message)
+	} else {
+		h.console.notef("%s", record.Message)
+	}
+	return nil
+}
+
+func byteSize(bytes int64) string {
+	size, unit := float64(bytes), "B"
+	for _, larger := range []string{"KiB", "MiB", "GiB"} {
+		if size >= 1024 {
+			size, unit = size/1024, larger
+		}
+	}
+	if unit == "B" {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	return fmt.Sprintf("%.1f %s", size, unit)
+}

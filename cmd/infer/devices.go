@@ -1,0 +1,31 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/cuda"
+)
+
+type devicesCommand struct{}
+
+func (c *devicesCommand) Run(console *console) error {
+	host := cpu.New()
+	defer func() { _ = host.Close() }()
+	var p page
+	p.linef("device\tname\tmemory\tcomputes in")
+	p.linef("%s\t%s\t-\tf32", host.Info().ID, host.Info().Name)
+	cards, noCards := cuda.Devices()
+	for _, card := range cards {
+		formats := "bf16, fp8"
+		if !card.Supported {
+			formats = fmt.Sprintf("unsupported: compute capability %d.%d", card.Major, card.Minor)
+		}
+		p.linef("cuda:%d\t%s\t%s\t%s", card.Ordinal, card.Name, byteSize(int64(card.Memory)), formats)
+	}
+	err := console.print(&p)
+	if noCards != nil {
+		console.notef("%v", noCards)
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/weights"
+)
+
+type inspectCommand struct {
+	JSON  bool   `xor:"form" help:"Print one JSON object."`
+	DOT   bool   `xor:"form" name:"dot" help:"Print the model's graph for Graphviz."`
+	Model string `arg:"" help:"The model file. Its checksums are verified."`
+}
+
+func (c *inspectCommand) Help() string {
+	return "Example: infer inspect --dot shop.model | dot -Tsvg > shop.svg"
+}
+
+type inspection struct {
+	model.Description
+	FileBytes  int64 `json:"file_bytes"`
+	Compressed bool  `json:"compressed"`
+}
+
+func (c *inspectCommand) Run(console *console) error {
+	snapshot, err := model.Read(c.Model)
+	if err != nil {
+		return err
+	}
+	if c.DOT {
+		return snapshot.WriteDOT(console.out)
+	}
+	header, err := weights.ReadHeader(c.Model)
+	if err != nil {
+		return err
+	}
+	about := inspection{Description: snapshot.Describe(), FileBytes: header.Size}
+	stored := map[string]weights.Entry{}
+	for _, entry := range header.Tensors {
+		stored[entry.Name] = entry
+		about.Compressed = about.Compressed || entry.Coding != "plain"
+	}
+	if c.JSON {
+		return console.printJSON(about)
+	}
+	var p page
+	about.describe(&p)
+	p.linef("\ntensor\ttype\tshape\tstored")
+	for _, tensor := range about.Tensors {
+		shape := strings.ReplaceAll(strings.Trim(fmt.Sprint(tensor.Shape), "[]"), " ", " x ")
+		p.linef("%s\t%s\t%s\t%s", tensor.Name, tensor.DType, shape, byteSize(stored[tensor.Name].StoredBytes))
+	}
+	return console.print(&p)
+}
+
+func (about inspection) describe(p *page) {
+	config, origin := about.Config, about.Provenance
+	coding, items := "plain", fmt.Sprint(about.Items)
+	if about.Compressed {
+		coding = "compressed"
+	}
+	if about.Labelled {
+		items += ", with labels"
+	}
+	if origin.RowIDs {
+		items += ", named by row number"
+	}
+	p.linef("model\t%s", about.ID)
+	p.linef("file\t%s, %s, format %d", byteSize(about.FileBytes), coding, about.Format)
+	p.linef("architecture\t%s: dim %d, blocks %d, heads %d of size %d, max-len %d",
+		config.Architecture, config.Dim, config.Blocks, config.Heads, config.HeadSize, config.MaxLen)
+	p.linef("parameters\t%d", about.Parameters)
+	p.linef("items\t%s", items)
+	p.linef("seen items\t%s", cmp.Or(origin.Seen, model.SeenDrop))
+	p.linef("source\t%s", origin.Source)
+	if origin.Steps > 0 {
+		p.linef("training\t%d steps in %s on %d events of %d users", origin.Steps, origin.Precision, origin.Events, origin.Users)
+		p.linef("settings\tepochs %d, batch %d, rate %g, dropout %g, negatives %d, seed %d",
+			config.Epochs, config.Batch, config.Rate, config.Dropout, config.Negatives, config.Seed)
+		p.linef("hold-out\t%s", origin.Holdout)
+		if origin.Timed {
+			p.linef("trained through\t%s", time.Unix(origin.TrainedThrough, 0).UTC().Format(time.RFC3339))
+		}
+		if len(origin.Log) > len("{}") {
+			p.linef("log options\t%s", origin.Log)
+		}
+	}
+	p.linef("FP8 layers\t%s", cmp.Or(strings.Join(about.FP8Layers, ", "), "none"))
+	if len(about.WideLayers) > 0 {
+		p.linef("other linear layers\t%s (bf16 on a GPU)", strings.Join(about.WideLayers, ", "))
+	}
+}
