@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/transducer/transducer/cmd/infer/internal/bench"
+)
+
+type benchCommand struct {
+	Cases []string `arg:"" optional:"" name:"case" help:"Attention: H1, H2, H3, H7, H8. Matrix products: G1 to G5. Training steps: T1, T2. Requests: R1, R2. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
+	JSON  bool     `help:"Print a JSON object for each measurement."`
+	deviceFlag
+}
+
+func (c *benchCommand) Run(ctx context.Context, console *console) (err error) {
+	device, err := c.open(console)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, device.Close()) }()
+	info := device.Info()
+	if len(c.Cases) == 0 && info.ID == "cpu" {
+		c.Cases = bench.Quick
+		console.notef("running only %s: the other cases are sized for a GPU, and run here when named", strings.Join(c.Cases, ", "))
+	}
+	selected, err := bench.Select(info.Float, c.Cases)
+	if err != nil {
+		return usageError{err}
+	}
+	if !c.JSON {
+		if _, err := fmt.Fprintf(console.out, benchRow, "case", "pass", "median, µs", "runs", "TFLOP/s", "memory", "work on "+info.Name); err != nil {
+			return err
+		}
+	}
+	failed := 0
+	for _, benchmark := range selected {
+		measurement, err := benchmark.Measure(ctx, device)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			console.notef("%s/%s failed: %v", benchmark.Case, benchmark.Pass, err)
+			failed++
+		} else if err := c.print(console, measurement); err != nil {
+			return err
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %d measurements failed", failed, len(selected))
+	}
+	return nil
+}
+
+// benchRow has fixed widths, so that each row can appear as soon as it is measured.
+const benchRow = "%-4s  %-8s  %12s  %4v  %7s  %10s  %s\n"
+
+func (c *benchCommand) print(console *console, m bench.Measurement) error {
+	if c.JSON {
+		return console.printJSON(m)
+	}
+	rate, memory := "-", "-"
+	if m.TFLOPS > 0 {
+		rate = fmt.Sprintf("%.4g", m.TFLOPS)
+	}
+	if m.MemoryBytes > 0 {
+		memory = byteSize(int64(m.MemoryBytes))
+	}
+	_, err := fmt.Fprintf(console.out, benchRow, m.Case, m.Pass, fmt.Sprintf("%.1f", m.Micros), m.Runs, rate, memory, m.Work)
+	return err
+}

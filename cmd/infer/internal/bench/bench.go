@@ -1,0 +1,104 @@
+// Package bench times kernels and whole models, and checks each result in the run that times it.
+package bench
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/transducer/transducer/internal/cases"
+	"github.com/transducer/transducer/kernels"
+)
+
+// Quick names the benchmarks that take only seconds on a small CPU.
+var Quick = []string{"G5", "T1", "R1"}
+
+// Benchmark is one pass of one case.
+type Benchmark struct {
+	Case, Pass string
+	work       string
+	flops      float64
+	run        func(context.Context, kernels.Device) (result, error)
+}
+
+type result struct {
+	cases.Timing
+	memory int
+}
+
+// Measurement is a line of the JSON output.
+type Measurement struct {
+	Case        string  `json:"case"`
+	Pass        string  `json:"pass"`
+	Micros      float64 `json:"micros"` // the median
+	Device      string  `json:"device"`
+	Runs        int     `json:"runs"`
+	TFLOPS      float64 `json:"tflops,omitempty"`       // kernels only
+	MemoryBytes int     `json:"memory_bytes,omitempty"` // models only: all that they hold on the device
+	Work        string  `json:"work"`
+}
+
+// Measure runs the benchmark. A wrong result is an error, and has no time.
+func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurement, error) {
+	r, err := b.run(ctx, device)
+	if err != nil {
+		return Measurement{}, err
+	}
+	return Measurement{
+		Case: b.Case, Pass: b.Pass, Work: b.work, Device: device.Info().Name, Runs: r.Runs, MemoryBytes: r.memory,
+		Micros: float64(r.Median) / float64(time.Microsecond),
+		TFLOPS: math.Round(b.flops/float64(r.Median)) / 1000,
+	}, nil
+}
+
+// Select returns the benchmarks with the given names, such as G1 or G1/block, or all
+// if there are none. float is the device's type, which names the unquantised products.
+func Select(float kernels.DType, names []string) ([]Benchmark, error) {
+	all := append(kernelBenchmarks(float), modelBenchmarks()...)
+	if len(names) == 0 {
+		return all, nil
+	}
+	var selected []Benchmark
+	for _, name := range names {
+		caseName, pass, hasPass := strings.Cut(name, "/")
+		matches, err := pick(all, "case", caseName, func(b Benchmark) string { return b.Case })
+		if err == nil && hasPass {
+			matches, err = pick(matches, matches[0].Case+" pass", pass, func(b Benchmark) string { return b.Pass })
+		}
+		if err != nil {
+			return nil, err
+		}
+		selected = append(selected, matches...)
+	}
+	return selected, nil
+}
+
+func pick(from []Benchmark, kind, name string, nameOf func(Benchmark) string) ([]Benchmark, error) {
+	var picked []Benchmark
+	var known []string
+	for _, b := range from {
+		known = append(known, nameOf(b))
+		if strings.EqualFold(nameOf(b), name) {
+			picked = append(picked, b)
+		}
+	}
+	if len(picked) == 0 {
+		return nil, fmt.Errorf("there is no %s %q; choose from %s", kind, name, strings.Join(slices.Compact(known), ", "))
+	}
+	return picked, nil
+}
+
+func kernelBenchmarks(float kernels.DType) []Benchmark {
+	var benchmarks []Benchmark
+	for _, k := range cases.Kernels(float) {
+		run := func(ctx context.Context, device kernels.Device) (result, error) {
+			timing, err := k.Measure(ctx, device)
+			return result{Timing: timing}, err
+		}
+		benchmarks = append(benchmarks, Benchmark{k.Case, k.Pass, k.Work, k.FLOPs, run})
+	}
+	return benchmarks
+}

@@ -1,0 +1,86 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cpu"
+)
+
+func TestSelect(t *testing.T) {
+	selected, err := Select(kernels.BF16, []string{"r1", "G2/bf16", "H7"})
+	var names []string
+	for _, b := range selected {
+		names = append(names, b.Case+"/"+b.Pass)
+	}
+	if want := []string{"R1/small", "R1/large", "G2/bf16", "H7/forward", "H7/backward"}; err != nil || !slices.Equal(names, want) {
+		t.Errorf("got %v and %v, want %v", names, err, want)
+	}
+	if _, err := Select(kernels.F32, Quick); err != nil {
+		t.Error(err)
+	}
+	for name, want := range map[string]string{
+		"H9":      `no case "H9"; choose from H1, H2, H3, H7, H8, G1, G2, G3, G4, G5, T1, T2, R1, R2`,
+		"g1/bf16": `no G1 pass "bf16"; choose from block, row, f32`,
+	} {
+		if _, err := Select(kernels.F32, []string{name}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", name, err, want)
+		}
+	}
+}
+
+var (
+	tiny         = size{items: 900, dim: 16, blocks: 1, heads: 2}
+	tinyTraining = Benchmark{run: training{tiny, []int{3, 20}}.run}
+	tinyServing  = Benchmark{run: serving{tiny, []int{20, 3}}.run}
+)
+
+func TestModelsAreMeasured(t *testing.T) {
+	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+		for _, b := range []Benchmark{tinyTraining, tinyServing} {
+			m, err := b.Measure(t.Context(), device)
+			if err != nil || m.Runs < 3 || m.MemoryBytes < 2*tiny.items*tiny.dim || m.Device != device.Info().Name {
+				t.Errorf("got %+v and %v", m, err)
+			}
+		}
+	})
+}
+
+// inattentive is a device whose attention has the wrong sign, and that is not taken for the CPU.
+type inattentive struct{ kernels.Device }
+
+func (d inattentive) Info() kernels.Info {
+	info := d.Device.Info()
+	info.ID = "inattentive"
+	return info
+}
+
+func (d inattentive) HSTU(args kernels.HSTU) error {
+	args.Scale = -1000
+	return d.Device.HSTU(args)
+}
+
+func TestWrongResultsAreNotReported(t *testing.T) {
+	device := inattentive{cpu.New()}
+	defer func() { _ = device.Close() }()
+	for _, b := range []Benchmark{tinyTraining, tinyServing} {
+		if m, err := b.Measure(t.Context(), device); err == nil || m.Micros != 0 {
+			t.Errorf("got %+v and %v, want only an error", m, err)
+		}
+	}
+}
+
+func TestCancellation(t *testing.T) {
+	device := cpu.New()
+	defer func() { _ = device.Close() }()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := tinyTraining.Measure(ctx, device); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want context.Canceled", err)
+	}
+}

@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/model"
+)
+
+const top = 10
+
+// serving times the library's call, from requests to replies.
+type serving struct {
+	size    size
+	lengths []int
+}
+
+func (s serving) run(ctx context.Context, device kernels.Device) (_ result, err error) {
+	trainer, err := s.size.trainer(onCPU)
+	if err != nil {
+		return result{}, err
+	}
+	snapshot, err := trainer.Snapshot()
+	if err := errors.Join(err, trainer.Close()); err != nil {
+		return result{}, err
+	}
+	before := device.Allocated()
+	served, err := snapshot.Open(model.Options{Backend: device})
+	if err != nil {
+		return result{}, err
+	}
+	defer func() { err = errors.Join(err, served.Close()) }()
+	requests := s.requests()
+	var replies []model.Reply
+	timed, err := wallClock(ctx, device, before, func() (err error) {
+		replies, err = served.RecommendBatch(ctx, requests)
+		return err
+	})
+	if err != nil {
+		return result{}, err
+	}
+	return timed, compareReplies(ctx, snapshot, requests, replies)
+}
+
+func (s serving) requests() []model.Request {
+	var requests []model.Request
+	for _, history := range s.size.histories(s.lengths) {
+		last := len(history.Items) - 1
+		request := model.Request{Now: time.Unix(history.Times[last], 0), Top: top}
+		for i, item := range history.Items[:last] {
+			request.History = append(request.History, model.Event{Item: strconv.Itoa(int(item)), Time: time.Unix(history.Times[i], 0)})
+		}
+		requests = append(requests, request)
+	}
+	return requests
+}
+
+// compareReplies asks the CPU again for sampled users, each alone.
+func compareReplies(ctx context.Context, snapshot *model.Snapshot, requests []model.Request, replies []model.Reply) (err error) {
+	const sampleEvery = 341 // the first and last of 1,024, and two between
+	peer, err := snapshot.Open(onCPU)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, peer.Close()) }()
+	for user, reply := range replies {
+		err := reply.Err
+		if err == nil && (len(reply.Items) != top || reply.Fallback != "") {
+			err = fmt.Errorf("got %d items and fallback %q, want the model's best %d", len(reply.Items), reply.Fallback, top)
+		}
+		if err == nil && user%sampleEvery == 0 {
+			err = compareReply(ctx, peer, requests[user], reply)
+		}
+		if err != nil {
+			return fmt.Errorf("user %d: %w", user, err)
+		}
+	}
+	return nil
+}
+
+// compareReply allows near ties to change places, so each item is looked up in a longer list.
+func compareReply(ctx context.Context, peer *model.Model, request model.Request, got model.Reply) error {
+	const tolerance = 2e-2
+	request.Top = 50 * top
+	want, err := peer.Recommend(ctx, request)
+	if err != nil {
+		return err
+	}
+	scores := map[string]float32{}
+	for _, item := range want.Items {
+		scores[item.Item] = item.Score
+	}
+	for place, item := range got.Items {
+		score, listed := scores[item.Item]
+		if !listed || !within(item.Score, score, tolerance) || !within(item.Score, want.Items[place].Score, tolerance) {
+			return fmt.Errorf("place %d has item %s with score %v; the CPU gives it %v, and the place to item %s with %v",
+				place+1, item.Item, item.Score, score, want.Items[place].Item, want.Items[place].Score)
+		}
+	}
+	return nil
+}
