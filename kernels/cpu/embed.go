@@ -12,11 +12,11 @@ type lookup struct {
 	ids   []int32
 }
 
-func holds(table matrix, id int32) bool { return id >= 0 && int(id) < table.rows }
+func within(id int32, rows int) bool { return uint(id) < uint(rows) }
 
 // row is nil for an id outside the table, and for an absent lookup.
 func (l *lookup) row(token int) []float32 {
-	if l.ids == nil || !holds(l.table, l.ids[token]) {
+	if l.ids == nil || !within(l.ids[token], l.table.rows) {
 		return nil
 	}
 	return l.table.row(int(l.ids[token]))
