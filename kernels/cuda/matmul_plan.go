@@ -1,0 +1,113 @@
+package cuda
+
+import "github.com/transducer/transducer/kernels/cuda/internal/driver"
+
+// These mirror src/matmul_plan.cuh, matmul_epilogue.cuh and matmul_pipeline.cuh.
+const (
+	stepBytes     = 128
+	chunkRows     = 16
+	chunkRowBytes = 128
+	maxStages     = 16
+	barriersBytes = 8 * (2*maxStages + 2 + 8)
+)
+
+// tile is the part of C that a block computes at a time.
+type tile struct {
+	name                   string
+	rows, cols             int
+	consumerWarps, threads int
+}
+
+var (
+	smallTile       = tile{"small", 64, 64, 4, 192}
+	alternatingTile = tile{"alternating", 128, 128, 8, 384} // two at once, one in its epilogue
+	squareTile      = tile{"square", 128, 128, 8, 384}
+	wideTile        = tile{"wide", 128, 256, 8, 384}
+)
+
+// tiling is what is chosen for a product; the rest of its plan follows.
+// The fields are explained in MatMulParams.
+type tiling struct {
+	tile
+	splits, band, buffers int
+	paired, resident      bool
+	blocksEach            int // on a multiprocessor
+}
+
+type productPlan struct {
+	tiling
+	stages      int
+	ignoresLive bool
+	grid        driver.Grid
+}
+
+func (p *product) tiles(t tile) int { return ceilDiv(p.c.Rows, t.rows) * ceilDiv(p.c.Cols, t.cols) }
+
+func (p *product) steps() int { return ceilDiv(p.depth()*p.a.Codes.Type.Size(), stepBytes) }
+
+func (p *product) has(t tile) bool {
+	_, ok := p.kernels[t]
+	return ok
+}
+
+// choose picks a tiling from the capacities.
+func (p *product) choose(multiprocessors int) tiling {
+	t := tiling{tile: squareTile, splits: 1, band: 16, buffers: 4, blocksEach: 1}
+	if p.has(alternatingTile) {
+		t.tile = alternatingTile
+	}
+	if p.addsToC {
+		if p.tiles(t.tile) <= 4 {
+			t.tile = smallTile
+		}
+		t.splits = max(min(multiprocessors/p.tiles(t.tile), p.steps()/4), 1)
+		return t
+	}
+	switch {
+	case p.c.Cols <= smallTile.cols || 2*p.tiles(t.tile) <= multiprocessors:
+		t.tile, t.buffers = smallTile, 2
+		t.blocksEach = min(ceilDiv(p.tiles(smallTile), multiprocessors), 3)
+	case p.steps() > 8 && p.tiles(wideTile) >= multiprocessors:
+		t.tile, t.paired, t.band = wideTile, true, 8
+		if !p.Residual.Present() {
+			t.buffers = 2
+		}
+	}
+	return t
+}
+
+// plan gives the ring all the shared memory that it can use, and sizes the grid.
+func (p *product) plan(t tiling, multiprocessors int) productPlan {
+	const multiprocessorBytes, reservedBytes = 228 << 10, 1 << 10
+	cluster := 1 + int(flag(t.paired))
+	colTiles := ceilDiv(p.c.Cols, t.cols)
+	jobs := ceilDiv(p.c.Rows, t.rows*cluster) * colTiles * t.splits
+	clusters := min(jobs, multiprocessors*t.blocksEach/cluster)
+	if t.resident {
+		t.band = 1
+		clusters -= clusters % colTiles
+	}
+	stages := min(maxStages, ceilDiv(p.steps(), t.splits)*ceilDiv(jobs, clusters)+1)
+	for p.sharedBytes(t, stages) > multiprocessorBytes/t.blocksEach-reservedBytes {
+		stages--
+	}
+	return productPlan{
+		tiling: t, stages: stages,
+		// Where each block has one small tile, fetching the count costs more than the dead rows do.
+		ignoresLive: !p.addsToC && t.tile == smallTile && jobs <= multiprocessors,
+		grid:        driver.Grid{Blocks: clusters * cluster, Threads: t.threads, SharedBytes: p.sharedBytes(t, stages), Cluster: cluster},
+	}
+}
+
+// sharedBytes mirrors Ring in src/matmul_pipeline.cuh.
+func (p *product) sharedBytes(t tiling, stages int) int {
+	const swizzleAlignment, scaleBytes = 1024, 4
+	header, bStages := barriersBytes, stages
+	if p.stageScales != nil {
+		header += stages * p.stageScales(t.tile) * scaleBytes
+	}
+	if t.resident {
+		bStages = p.steps()
+	}
+	return roundUp(header, swizzleAlignment) + t.consumerWarps*t.buffers*chunkRows*chunkRowBytes + (stages*t.rows+bStages*t.cols)*stepBytes
+}

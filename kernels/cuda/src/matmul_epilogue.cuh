@@ -1,0 +1,169 @@
+// Takes a warp's sums to C. They pass through the warp's own buffers in chunks of 16 rows by
+// 128 bytes, which the copy engine stores while the warp goes on, so warps never wait for each other.
+#pragma once
+
+#include "bulk.cuh"
+#include "matmul_plan.cuh"
+
+constexpr int kChunkRows = 16, kChunkRowBytes = 128, kChunkBytes = kChunkRows * kChunkRowBytes;
+
+template <class T>
+struct Epilogue {
+  using Sums = typename T::Sums;
+  static constexpr int kChunkCols = kChunkRowBytes / sizeof(bf16), kChunksAcross = T::kCols / kChunkCols;
+
+  const MatMulParams& p;
+  uint8_t* buffers;
+  Barrier& residual_landed;
+  int live_rows;
+  int row, col;  // of the warp's first sum
+  int next_buffer = 0, residual_parity = 0;
+
+  static DEVICE int lane() { return threadIdx.x % 32; }
+
+  // Calls update(sum, value) on each sum, with its column's value in an aligned row.
+  template <class Update>
+  DEVICE void for_columns(Sums& sums, const float* values, Update update) const {
+    int first = col + lane() % 4 * 2;
+    UNROLL for (int j = 0; j < T::kCols / 8; j++) {
+      float2 pair = first + 8 * j < p.cols ? *reinterpret_cast<const float2*>(values + first + 8 * j) : float2{};
+      UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
+        UNROLL for (int i = 0; i < 4; i++) update(sums[slab][4 * j + i], i % 2 ? pair.y : pair.x, i / 2);
+      }
+    }
+  }
+
+  DEVICE void prefetch_columns(const float* values) const {
+    if (lane() < T::kCols / 8 && col + 8 * lane() < p.cols) prefetch_line(values + col + 8 * lane());
+  }
+
+  // Sums start from the bias, whose loads then overlap the wait for the first stage.
+  DEVICE void start(Sums& sums, const float* bias) const {
+    if (bias) {
+      for_columns(sums, bias, [](float& sum, float value, int) { sum = value; });
+    } else {
+      UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
+        UNROLL for (int i = 0; i < T::kCols / 2; i++) sums[slab][i] = 0;
+      }
+    }
+  }
+
+  // Whether fetch_residual must be called during a tile's products. Pre needs the buffers first.
+  DEVICE bool prefetches() const { return p.has_residual && !p.pre; }
+
+  DEVICE void store_bf16(Sums& sums) {
+    if (p.pre) {
+      for_chunks<bf16>(sums, [&](float* values, int y, int x) { send<bf16>(fill(acquire(), values), p.pre_map, p.pre, y, x); });
+      if (p.has_residual) fetch_residual();
+    }
+    if (p.has_residual) {
+      residual_landed.wait(residual_parity);
+      residual_parity ^= 1;
+    }
+    for_chunks<bf16>(sums, [&](float* values, int y, int x) {
+      if (p.silu) {
+        UNROLL for (int i = 0; i < kChunkCols / 2; i++) values[i] = Silu(0.5f * values[i]).value();
+      }
+      uint8_t* buffer = acquire();
+      if (p.has_residual) add_residual(values, buffer);
+      send<bf16>(fill(buffer, values), p.c_map, p.c, y, x);
+    });
+  }
+
+  template <bool Add>
+  DEVICE void store_f32(Sums& sums) {
+    for_chunks<float>(sums, [&](float* values, int y, int x) {
+      uint8_t* buffer = acquire();
+      UNROLL for (int i = 0; i < 8; i++) {
+        uint8_t* to = at(buffer, lane() / 4 + i % 2 * 8, i / 2 * 2 + lane() % 4 / 2) + lane() % 2 * 8;
+        *reinterpret_cast<float2*>(to) = make_float2(values[2 * i], values[2 * i + 1]);
+      }
+      send<float, Add>(buffer, p.c_map, p.c, y, x);
+    });
+  }
+
+  // Visits the chunks that are at least partly live, with this thread's sums in each.
+  template <class Value, class Visit>
+  DEVICE void for_chunks(Sums& sums, Visit visit) const {
+    constexpr int cols = kChunkRowBytes / sizeof(Value);
+    UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
+      UNROLL for (int x = 0; x < T::kCols; x += cols) {
+        if (is_live(row + slab * kSlab, col + x)) visit(&sums[slab][x / 2], row + slab * kSlab, col + x);
+      }
+    }
+  }
+
+  DEVICE bool is_live(int y, int x) const { return y < live_rows && x < p.cols; }
+
+  // A unit of 16 bytes in a swizzled chunk.
+  static DEVICE uint8_t* at(uint8_t* buffer, int y, int unit) { return buffer + y * kChunkRowBytes + (unit ^ y % 8) * 16; }
+
+  DEVICE uint8_t* acquire() {
+    p.buffers == 2 ? await_store_reads<1>() : await_store_reads<3>();
+    __syncwarp();
+    return buffers + (next_buffer++ & (p.buffers - 1)) * kChunkBytes;
+  }
+
+  // Puts each chunk of the residual in the buffer through which that chunk of C will leave.
+  DEVICE void fetch_residual() {
+    await_store_reads<0>();
+    __syncwarp();
+    next_buffer = 0;
+    if (elect_one()) {
+      int bytes = 0;
+      UNROLL for (int i = 0; i < T::kSlabs * kChunksAcross; i++) {
+        int y = row + i / kChunksAcross * kSlab, x = col + i % kChunksAcross * kChunkCols;
+        if (!is_live(y, x)) continue;
+        tma_load(buffers + bytes, p.residual, residual_landed, x, y);
+        bytes += kChunkBytes;
+      }
+      residual_landed.arrive_expecting(bytes);
+    }
+    __syncwarp();
+  }
+
+  static DEVICE void add_residual(float* values, uint8_t* buffer) {
+    UNROLL for (int j = 0; j < kChunkCols / 16; j++) {
+      uint32_t pairs[4];
+      load_matrices(pairs, at(buffer, lane() % 16, 2 * j + lane() / 16));
+      UNROLL for (int i = 0; i < 4; i++) {
+        values[8 * j + 2 * i] += low_bf16(pairs[i]);
+        values[8 * j + 2 * i + 1] += high_bf16(pairs[i]);
+      }
+    }
+  }
+
+  static DEVICE uint8_t* fill(uint8_t* buffer, const float* values) {
+    UNROLL for (int j = 0; j < kChunkCols / 16; j++) {
+      const float* v = values + 8 * j;
+      store_matrices(at(buffer, lane() % 16, 2 * j + lane() / 16), pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]),
+                     pack_bf16(v[4], v[5]), pack_bf16(v[6], v[7]));
+    }
+    return buffer;
+  }
+
+  template <class Value, bool Add = false>
+  DEVICE void send(uint8_t* buffer, const TensorMap& map, Matrix<void> matrix, int y, int x) const {
+    constexpr int unit = 16 / sizeof(Value), cols = kChunkRowBytes / sizeof(Value);
+    int whole_cols = p.cols & -unit;
+    fence_async_proxy();
+    __syncwarp();
+    if (elect_one()) {
+      if (x < whole_cols) Add ? tma_add(map, buffer, x, y) : tma_store(map, buffer, x, y);
+      commit_stores();
+    }
+    // The copy engine would overwrite what follows a row that ends inside a unit.
+    if (whole_cols < min(p.cols, x + cols) && lane() < min(kChunkRows, live_rows - y)) {
+      const Value* from = reinterpret_cast<Value*>(at(buffer, lane(), (whole_cols - x) / unit));
+      Value* to = static_cast<Value*>(matrix.data) + (y + lane()) * matrix.stride + whole_cols;
+      _Pragma("unroll 1") for (int i = 0; i < p.cols - whole_cols; i++) {
+        if constexpr (Add) {
+          atomicAdd(to + i, from[i]);
+        } else {
+          to[i] = from[i];
+        }
+      }
+    }
+    __syncwarp();
+  }
+};

@@ -1,0 +1,202 @@
+// FP8 products. The tensor cores keep only about 14 bits of an FP8 sum, so it is moved to f32
+// registers as it grows.
+#include "matmul_pipeline.cuh"
+
+#define WGMMA_DEFINE_E4M3(N, R, p0, p1, p2)                                                       \
+  DEVICE void wgmma_e4m3(float (&d)[R], uint64_t a, uint64_t b, bool add) {                       \
+    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p2 ", 0;\n"                                \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k32.f32.e4m3.e4m3 {" WGMMA_NAMES_##R "}, " \
+                 "%" #p0 ", %" #p1 ", p, 1, 1;\n}"                                                \
+                 : WGMMA_BIND_##R(d, 0)                                                           \
+                 : "l"(a), "l"(b), "r"(int(add)));                                                \
+  }
+
+WGMMA_DEFINE_E4M3(64, 32, 32, 33, 34)
+WGMMA_DEFINE_E4M3(128, 64, 64, 65, 66)
+WGMMA_DEFINE_E4M3(256, 128, 128, 129, 130)
+
+#ifndef VAR
+#define VAR 0
+#endif
+DEVICE void wgmma_e4m3(float (&d)[64], const uint32_t (&a)[4], uint64_t b, bool add) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %69, 0;\n"
+               "wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {" WGMMA_NAMES_64 "}, {%64, %65, %66, %67}, %68, p, 1, 1;\n}"
+               : WGMMA_BIND_64(d, 0)
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)));
+}
+struct Fp8Product {
+  static constexpr Major kMajorA = kMajorK, kMajorB = kMajorK;
+  static constexpr int kStepDepth = kStepBytes;
+  static constexpr bool kMayStoreF32 = false;
+};
+
+// Scales that change at every step: each step's product is made apart, a part of the columns at a
+// time, and added to the sums times its scales. B has one scale a part or, for a weight gradient, a column.
+template <class T, bool Gradient>
+struct BlockProduct : Fp8Product {
+  static constexpr int kPartCols = T::kCols < 128 ? T::kCols : 128, kParts = T::kCols / kPartCols;
+  static constexpr int kBScales = Gradient ? T::kCols : kParts;
+  static constexpr int kScalesPerStage = T::kRows + (Gradient ? T::kCols : 2);
+  static constexpr bool kAddsToC = Gradient, kStartsFromBias = !Gradient;
+
+  // A lane's share of a stage's scales: those of the tile's rows, and then B's.
+  struct ScaleSource {
+    static constexpr int kScales = T::kRows + kBScales, kEach = (kScales + 31) / 32;
+    const float* rows[kEach];
+
+    DEVICE ScaleSource(const MatMulParams& p, Job job) {
+      UNROLL for (int i = 0; i < kEach; i++) {
+        int index = 32 * i + threadIdx.x % 32, col = (index - T::kRows) * (T::kCols / kBScales);
+        rows[i] = 32 * i < T::kRows ? p.a_scales.of_row(min(job.row + index, p.rows - 1))
+                                    : p.b_scales.of_row(min(job.col + col, p.cols - 1));
+      }
+    }
+    DEVICE void copy(float* to, int block) const {
+      UNROLL for (int i = 0; i < kEach; i++) {
+        int index = 32 * i + threadIdx.x % 32;
+        if (index < kScales && !(VAR & 8)) copy_async(to + index, rows[i] + block);
+      }
+    }
+  };
+
+  template <class C>
+  static DEVICE void run(const MatMulParams& p, C& consumer, typename T::Sums& sums) {
+    auto& ring = consumer.ring;
+    int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+    if constexpr (VAR & 4 && kParts == 1 && !Gradient) {
+      struct Step { float partial[kPartCols / 2], scale[2]; int stage; } even, odd;
+      auto issue = [&](Step& s, int step) {
+        ring.await_full();
+        auto a = consumer.a(), b = consumer.b(step);
+        pin(s.partial);
+        wgmma_begin();
+        UNROLL for (int k = 0; k < 4; k++) wgmma_e4m3(s.partial, a.template step<kMajorK>(k), b.template step<kMajorK>(k), k > 0);
+        wgmma_commit();
+        UNROLL for (int i = 0; i < 2; i++) s.scale[i] = ring.scales()[row + 8 * i] * ring.scales()[T::kRows];
+        s.stage = ring.stage;
+        ring.advance();
+      };
+      auto promote = [&](Step& s) {
+        pin(s.partial);
+        ring.release(s.stage);
+        UNROLL for (int i = 0; i < kPartCols / 2; i++) sums[0][i] = fmaf(s.partial[i], s.scale[i / 2 % 2], sums[0][i]);
+        pin(sums[0]);
+      };
+      if (consumer.epilogue.prefetches()) consumer.epilogue.fetch_residual();
+      int step = 0;
+      _Pragma("unroll 1") for (; step + 4 <= consumer.steps; step += 4) {
+        issue(even, step); issue(odd, step + 1);
+        wgmma_wait<1>(); promote(even); issue(even, step + 2);
+        wgmma_wait<1>(); promote(odd); issue(odd, step + 3);
+        wgmma_wait<1>(); promote(even);
+        wgmma_wait<0>(); promote(odd);
+      }
+      _Pragma("unroll 1") for (; step < consumer.steps; step++) {
+        issue(even, step); wgmma_wait<0>(); promote(even);
+      }
+      return;
+    }
+    float partial[kPartCols / 2];
+    constexpr bool kOrdered = VAR & 1 && T::kGroups == 2, kInRegisters = VAR & 2 && kParts == 2;
+    if (kOrdered && consumer.group == 1) asm volatile("bar.arrive 1, 256;" ::: "memory");
+    const uint8_t* a_row = ring.first_a() + (threadIdx.x / 32 * 16 + threadIdx.x % 16) * 128;
+    _Pragma("unroll 1") for (int step = 0; step < consumer.steps; step++, ring.advance()) {
+      ring.await_full();
+      uint32_t a_values[4][4];
+      if constexpr (kInRegisters) {
+        UNROLL for (int k = 0; k < 4; k++) load_matrices(a_values[k], a_row + ring.stage * T::kRows * 128 + ((2 * k + threadIdx.x % 32 / 16) ^ threadIdx.x % 8) * 16);
+      }
+      auto a = consumer.a(), b = consumer.b(step);
+      const float *a_scales = ring.scales() + row, *b_scales = ring.scales() + T::kRows;
+      float a_scale[2], b_scale[kParts];
+      UNROLL for (int part = 0; part < kParts; part++) {
+        pin(partial);
+        if (kOrdered) sync_threads(1 + consumer.group, 256);
+        wgmma_begin();
+        UNROLL for (int k = 0; k < kStepDepth / 32; k++) {
+          if (kOrdered && k == 3) asm volatile("bar.arrive %0, 256;" ::"r"(2 - consumer.group) : "memory");
+          if constexpr (kInRegisters) wgmma_e4m3(partial, a_values[k], b.plus_bytes(part * kPartCols * kStepBytes).template step<kMajorK>(k), k > 0); else
+          wgmma_e4m3(partial, a.template step<kMajorK>(k), b.plus_bytes(part * kPartCols * kStepBytes).template step<kMajorK>(k), k > 0);
+        }
+        wgmma_commit();
+        if (part == 0) {
+          a_scale[0] = a_scales[0], a_scale[1] = a_scales[8];
+          UNROLL for (int i = 0; i < kParts; i++) b_scale[i] = Gradient ? 1 : b_scales[i];
+          consumer.template issued<BlockProduct>(step);
+        }
+        float scale[2] = {a_scale[0] * b_scale[part], a_scale[1] * b_scale[part]};
+        wgmma_wait();
+        pin(partial);
+        if (!Gradient && part == kParts - 1) ring.release(ring.stage);
+        UNROLL for (int i = 0; i < kPartCols / 2; i++) {
+          float factor = scale[i / 2 % 2];
+          if (Gradient) {
+            float2 pair = reinterpret_cast<const float2*>(b_scales)[i / 4 * 4 + threadIdx.x % 4];
+            factor *= i % 2 ? pair.y : pair.x;
+          }
+          float& sum = sums[0][part * kPartCols / 2 + i];
+          sum = fmaf(partial[i], factor, sum);
+        }
+        pin(sums[0]);
+      }
+      if (Gradient) {
+        __syncwarp();
+        ring.release(ring.stage);
+      }
+    }
+    if (kOrdered && consumer.group == 0) sync_threads(1, 256);
+  }
+};
+
+// One scale a row of each operand, applied at the end. There are no registers for a second f32
+// copy of a wide tile's sums, so every few steps their leading bits move to 16-bit halves of
+// registers, and the tensor cores go on from the small, exact remainders.
+template <class T>
+struct RowProduct : Fp8Product {
+  static constexpr int kScalesPerStage = 0, kSums = T::kCols / 2;
+  static constexpr bool kAddsToC = false, kStartsFromBias = false;
+
+  static DEVICE void multiply(float (&sums)[kSums], uint64_t a, uint64_t b) { wgmma_e4m3(sums, a, b, true); }
+
+  // The second of a pair is read with the first as its low bits, alike when it is taken out and put back.
+  static DEVICE void add_leading(float (&sums)[kSums], const uint32_t (&leading)[kSums / 2], float sign) {
+    UNROLL for (int i = 0; i < kSums / 2; i++) {
+      sums[2 * i] += sign * low_bf16(leading[i]);
+      sums[2 * i + 1] += sign * __uint_as_float(leading[i]);
+    }
+  }
+
+  template <class C>
+  static DEVICE void run(const MatMulParams& p, C& consumer, typename T::Sums& sums) {
+    const int kRun = p.tune >> 8 ? p.tune >> 8 : 4;
+    auto& epilogue = consumer.epilogue;
+    const float* b_scales = p.b_scales.values.data;
+    epilogue.prefetch_columns(b_scales);
+    if (p.bias) epilogue.prefetch_columns(p.bias);
+    float a_scale[2];
+    UNROLL for (int i = 0; i < 2; i++) a_scale[i] = *p.a_scales.of_row(min(epilogue.row + epilogue.lane() / 4 + 8 * i, p.rows - 1));
+
+    // The warpgroups pause at different steps, so that one keeps the tensor cores busy.
+    uint32_t leading[kSums / 2] = {};
+    for (int begin = 0, end = consumer.steps > kRun ? kRun - consumer.group * kRun / 2 : kRun;; begin = end, end += kRun) {
+      consumer.template accumulate<RowProduct>(sums, begin, min(end, consumer.steps));
+      if (begin > 0) add_leading(sums[0], leading, 1);
+      if (end >= consumer.steps) break;
+      UNROLL for (int i = 0; i < kSums / 2; i++) {
+        leading[i] = __byte_perm(__float_as_uint(sums[0][2 * i]), __float_as_uint(sums[0][2 * i + 1]), 0x7632);
+      }
+      add_leading(sums[0], leading, -1);
+    }
+    epilogue.for_columns(sums, b_scales, [&](float& sum, float scale, int half) { sum *= a_scale[half] * scale; });
+    if (p.bias) epilogue.for_columns(sums, p.bias, [](float& sum, float bias, int) { sum += bias; });
+  }
+};
+
+MATMUL_KERNEL(matmul_block_small, Small, BlockProduct<Small, false>)
+MATMUL_KERNEL(matmul_block_square, Square, BlockProduct<Square, false>)
+MATMUL_KERNEL(matmul_block_wide, Wide, BlockProduct<Wide, false>)
+MATMUL_KERNEL(matmul_row_small, Small, RowProduct<Small>)
+MATMUL_KERNEL(matmul_row_square, Square, RowProduct<Square>)
+MATMUL_KERNEL(matmul_row_wide, Wide, RowProduct<Wide>)
+MATMUL_KERNEL(matmul_gradient_small, Small, BlockProduct<Small, true>)
+MATMUL_KERNEL(matmul_gradient_square, Square, BlockProduct<Square, true>)

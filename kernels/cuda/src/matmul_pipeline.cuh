@@ -1,0 +1,234 @@
+// The persistent, warp-specialised body of every matrix product. One warp fills a ring of
+// stages, each 128 bytes of K deep, and warpgroups multiply out of it. A Product supplies the
+// operands' form, the scales that travel with a stage, and the loop over K.
+#pragma once
+
+#include "matmul_epilogue.cuh"
+
+constexpr int kMaxStages = 16;
+constexpr int kSwizzleAlignment = 1024;
+
+struct Barriers {
+  Barrier full[kMaxStages], empty[kMaxStages], turn[2], residual[8];
+};
+
+// Shared memory, and one warp's place in the ring. sharedBytes in matmul_plan.go mirrors the layout.
+template <class T, int ScalesPerStage>
+struct Ring {
+  static constexpr int kABytes = T::kRows * kStepBytes, kBBytes = T::kCols * kStepBytes;
+
+  const MatMulParams& p;
+  uint8_t* memory;
+  int stage = 0, parity = 0;
+
+  DEVICE Barriers& barriers() const { return *reinterpret_cast<Barriers*>(memory); }
+  DEVICE Barrier& full() const { return barriers().full[stage]; }
+  DEVICE float* scales() const { return reinterpret_cast<float*>(memory + sizeof(Barriers)) + stage * ScalesPerStage; }
+  DEVICE uint8_t* buffers(int warp) const {
+    int header = (int(sizeof(Barriers)) + p.stages * ScalesPerStage * 4 + kSwizzleAlignment - 1) & -kSwizzleAlignment;
+    return memory + header + warp * p.buffers * kChunkBytes;
+  }
+  DEVICE uint8_t* first_a() const { return buffers(T::kConsumers / 32); }
+  DEVICE uint8_t* first_b() const { return first_a() + p.stages * kABytes; }
+  DEVICE int b_slot(int step) const { return T::kTeams > 1 && p.resident ? step : stage; }
+
+  DEVICE void advance() {
+    if (++stage == p.stages) stage = 0, parity ^= 1;
+  }
+  DEVICE void skip(int steps) {
+    for (stage += steps; stage >= p.stages; stage -= p.stages) parity ^= 1;
+  }
+  DEVICE void await_empty() const { barriers().empty[stage].wait(parity ^ 1); }
+  DEVICE void await_full() const { full().wait(parity); }
+
+  // Each warp frees a stage in both blocks of a pair, since both write to it.
+  DEVICE void release(int used) const {
+    if (threadIdx.x % 32 <= p.paired) arrive_in_block(barriers().empty[used], threadIdx.x % 32);
+  }
+
+  DEVICE void init() const {
+    constexpr int team_warps = T::kGroups * kWarpgroup / 32;
+    int i = threadIdx.x;
+    if (i < p.stages) {
+      barriers().full[i].init(ScalesPerStage ? 1 + 32 : 1);
+      barriers().empty[i].init(team_warps << p.paired);
+    }
+    if (i < T::kTeams) barriers().turn[i].init(team_warps);
+    if (i < T::kConsumers / 32) barriers().residual[i].init(1);
+    fence_barrier_init();
+    __syncthreads();
+    if (p.paired) sync_cluster();
+  }
+};
+
+// Loads one step of Rows rows of an operand. If it is shared, each block of the pair loads half.
+template <Major M, int Rows>
+DEVICE void load_operand(uint8_t* to, const TensorMap& map, Barrier& done, int first, int depth, bool shared) {
+  auto load = [&](int row) {
+    int x = M == kMajorK ? depth : first + row, y = M == kMajorK ? first + row : depth;
+    shared ? tma_load_to_pair(to + row * kStepBytes, map, done, x, y) : tma_load(to + row * kStepBytes, map, done, x, y);
+  };
+  int begin = shared ? blockIdx.x % 2 * (Rows / 2) : 0;
+  if constexpr (M == kMajorK) {
+    load(begin);
+  } else {  // a box is no wider than its swizzle
+    UNROLL for (int row = 0; row < Rows; row += kSlab) {
+      if (!shared || row < Rows / 2) load(begin + row);
+    }
+  }
+}
+
+template <class T, class Product, class R>
+DEVICE void produce(const MatMulParams& p, R ring) {
+  if (elect_one()) prefetch_map(p.a), prefetch_map(p.b);
+  await_previous_kernel();
+  Plan<T, Product> plan(p);
+  uint8_t *first_a = ring.first_a(), *first_b = ring.first_b();
+  for (int index = plan.first; index < plan.jobs; index += plan.stride) {
+    Job job = plan.job(index);
+    bool needs_b = T::kTeams == 1 || !p.resident || index == plan.first;
+    _Pragma("unroll 1") for (int step = 0; step < plan.steps; step++, ring.advance()) {
+      int depth = job.depth + step * Product::kStepDepth;
+      ring.await_empty();
+      if (elect_one()) {
+        ring.full().arrive_expecting(R::kABytes + (needs_b ? R::kBBytes : 0));
+        load_operand<Product::kMajorA, T::kRows>(first_a + ring.stage * R::kABytes, p.a, ring.full(), job.row, depth, false);
+        if (needs_b) {
+          load_operand<Product::kMajorB, T::kCols>(first_b + ring.b_slot(step) * R::kBBytes, p.b, ring.full(), job.col, depth, p.paired);
+        }
+      }
+      __syncwarp();
+    }
+  }
+  // The other block must not signal this one's barriers after it has gone.
+  if (p.paired) {
+    for (int i = 0; i < p.stages; i++, ring.advance()) ring.await_empty();
+  }
+}
+
+// A stage's scales lie too far apart for the copy engine, so a second warp gathers them.
+template <class T, class Product, class R>
+DEVICE void gather_scales(const MatMulParams& p, R ring) {
+  await_previous_kernel();
+  Plan<T, Product> plan(p);
+  for (int index = plan.first; index < plan.jobs; index += plan.stride) {
+    Job job = plan.job(index);
+    typename Product::ScaleSource source(p, job);
+    _Pragma("unroll 1") for (int step = 0; step < plan.steps; step++, ring.advance()) {
+      ring.await_empty();
+      source.copy(ring.scales(), max(job.depth / Product::kStepDepth + step, 0) >> p.scale_step_shift);
+      ring.full().arrive_after_copies();
+    }
+  }
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// What a Product's loop over K works with.
+template <class T, class R>
+struct Consumer {
+  using Operand = Descriptor<kStepBytes>;
+
+  R ring;
+  Epilogue<T> epilogue;
+  int team, group, steps;
+  Operand first_a = describe(ring.first_a() + group * T::kSlabs * kSlabBytes), first_b = describe(ring.first_b());
+  int prefetch_step = warp_uniform(epilogue.prefetches() ? steps / 2 : -1);
+
+  // The shuffle stops the compiler from working the address out again at every step.
+  static DEVICE Operand describe(const uint8_t* tile) {
+    uint64_t bits = Operand::of(tile, kSlabBytes).bits;
+    return {bits & ~0xFFFFFFFFull | uint32_t(warp_uniform(bits))};
+  }
+
+  // The operands of the current stage: this warpgroup's slabs of A, and all of B.
+  DEVICE Operand a() const { return first_a.plus_bytes(ring.stage * R::kABytes); }
+  DEVICE Operand b(int step) const { return first_b.plus_bytes(ring.b_slot(step) * R::kBBytes); }
+
+  // Call after issuing each step's products. Halfway, the last tile's stores have left the buffers.
+  template <class Product>
+  DEVICE void issued(int step) {
+    if (!Product::kAddsToC && step == prefetch_step) epilogue.fetch_residual();
+    if (T::kTeams > 1 && step == steps - 1 && threadIdx.x % 32 == 0) ring.barriers().turn[team ^ 1].arrive();
+  }
+
+  // Adds some steps to the sums on the tensor cores, keeping one step in flight behind the next.
+  template <class Product>
+  DEVICE void accumulate(typename T::Sums& sums, int begin, int end) {
+    int step = begin, previous = 0;
+    UNROLL for (int slab = 0; slab < T::kSlabs; slab++) pin(sums[slab]);
+    _Pragma("unroll 1") do {  // a loop that might not run would make the compiler serialise the products
+      ring.await_full();
+      wgmma_begin();
+      UNROLL for (int k = 0; k < kStepBytes / 32; k++) {
+        UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
+          Product::multiply(sums[slab], a().plus_bytes(slab * kSlabBytes).template step<Product::kMajorA>(k),
+                            b(step).template step<Product::kMajorB>(k));
+        }
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (step > begin) ring.release(previous);
+      previous = ring.stage;
+      issued<Product>(step);
+      ring.advance();
+    } while (++step < end);
+    wgmma_wait();
+    UNROLL for (int slab = 0; slab < T::kSlabs; slab++) pin(sums[slab]);
+    ring.release(previous);
+  }
+};
+
+template <class T, class Product, class R>
+DEVICE void consume(const MatMulParams& p, R ring, int warp) {
+  if (warp == 0 && elect_one()) {
+    prefetch_map(p.c_map);
+    if (p.pre) prefetch_map(p.pre_map);
+    if (p.has_residual) prefetch_map(p.residual);
+  }
+  await_previous_kernel();
+  Plan<T, Product> plan(p);
+  Consumer<T, R> consumer{ring, {p, ring.buffers(warp), ring.barriers().residual[warp], plan.rows},
+                          T::kTeams > 1 ? warp / 4 / T::kGroups : 0, warp / 4 % T::kGroups, warp_uniform(plan.steps)};
+  int turn_parity = consumer.team ^ 1;  // the first team's first turn needs no signal
+  consumer.ring.skip(consumer.team * plan.steps);
+  for (int index = plan.first + consumer.team * plan.stride; index < plan.jobs; index += T::kTeams * plan.stride) {
+    Job job = plan.job(index);
+    consumer.epilogue.row = job.row + consumer.group * T::kSlabs * kSlab + warp % 4 * kChunkRows;
+    consumer.epilogue.col = job.col;
+    typename T::Sums sums;
+    consumer.epilogue.start(sums, Product::kStartsFromBias ? p.bias : nullptr);
+    if constexpr (T::kTeams > 1) {
+      ring.barriers().turn[consumer.team].wait(turn_parity);
+      turn_parity ^= 1;
+    }
+    Product::run(p, consumer, sums);
+    if constexpr (T::kTeams > 1) consumer.ring.skip(plan.steps);
+    if (Product::kAddsToC || Product::kMayStoreF32 && p.c_is_f32) {
+      consumer.epilogue.template store_f32<Product::kAddsToC>(sums);
+    } else {
+      consumer.epilogue.store_bf16(sums);
+    }
+  }
+  await_store_reads<0>();
+}
+
+template <class T, class Product>
+DEVICE void matmul(const MatMulParams& p) {
+  extern __shared__ __align__(kSwizzleAlignment) uint8_t shared_memory[];
+  Ring<T, Product::kScalesPerStage> ring{p, shared_memory};
+  ring.init();
+  int warp = warp_uniform(threadIdx.x / 32);
+  if (warp >= T::kConsumers / 32) {
+    if constexpr (T::kTradesRegisters) give_up_registers<40>();
+    if (warp == T::kConsumers / 32) produce<T, Product>(p, ring);
+    if constexpr (Product::kScalesPerStage > 0) {
+      if (warp == T::kConsumers / 32 + 1) gather_scales<T, Product>(p, ring);
+    }
+  } else {
+    if constexpr (T::kTradesRegisters) take_registers<232>();
+    consume<T, Product>(p, ring, warp);
+  }
+}
+
+#define MATMUL_KERNEL(name, T, ...) \
+  KERNEL(T::kThreads, T::kTradesRegisters ? 1 : 3) name(const __grid_constant__ MatMulParams p) { matmul<T, __VA_ARGS__>(p); }

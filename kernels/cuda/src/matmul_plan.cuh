@@ -1,0 +1,96 @@
+// What a matrix product is told, and how its blocks divide the work.
+#pragma once
+
+#include "wgmma.cuh"
+
+constexpr int kStepBytes = 128;  // of K in one stage: a swizzled row, and a block of FP8 scales
+constexpr int kSlab = 64;        // rows of one wgmma
+constexpr int kSlabBytes = kSlab * kStepBytes;
+
+// A block's consumers are Teams teams, which take tiles in turn so that one's epilogue runs
+// beside the other's products. A team is Groups warpgroups, each with Slabs slabs of Cols columns.
+template <int Teams, int Groups, int Slabs, int Cols>
+struct Tile {
+  static constexpr int kTeams = Teams, kGroups = Groups, kSlabs = Slabs, kCols = Cols;
+  static constexpr int kRows = Groups * Slabs * kSlab;
+  static constexpr int kConsumers = Teams * Groups * kWarpgroup;
+  static constexpr bool kTradesRegisters = kConsumers > kWarpgroup;
+  static constexpr int kThreads = kConsumers + (kTradesRegisters ? kWarpgroup : 64);
+
+  using Sums = float[Slabs][Cols / 2];
+};
+
+// The table in matmul_plan.go mirrors these.
+using Small = Tile<1, 1, 1, 64>;
+using Alternating = Tile<2, 1, 2, 128>;
+using Square = Tile<1, 2, 1, 128>;
+using Wide = Tile<1, 2, 1, 256>;
+
+struct Scales {
+  Matrix<const float> values;
+  int row_shift;  // log₂ of the rows that share a scale
+
+  DEVICE const float* of_row(int row) const { return values.row(row >> row_shift); }
+};
+
+struct MatMulParams {
+  TensorMap a, b, residual;
+  TensorMap c_map, pre_map;  // without the columns past the last whole 16 bytes
+  Matrix<void> c, pre;
+  Scales a_scales, b_scales;
+  const float* bias;
+  const int* live;
+  int rows, cols, depth;
+  int c_is_f32, silu, has_residual;
+  int scale_step_shift;  // log₂ of the steps that share a scale
+  int splits;    // of K, when adding to C
+  int band;      // rows of tiles that are walked together, column by column, to share the L2 cache
+  int stages;    // of the ring
+  int buffers;   // of each warp's epilogue: 2 or 4
+  int paired;    // whether blocks are clusters of two, one above the other, that share the loads of B
+  int resident;  // whether a block stays in one column of tiles, and keeps all K of its B
+  int tune;
+};
+
+// Where a piece of work starts in C and along K.
+struct Job {
+  int row, col, depth;
+};
+
+// Cuts the live part of a product into jobs of `steps` steps each. A block takes every
+// stride-th job from `first` on.
+template <class T, class Product>
+struct Plan {
+  const MatMulParams& p;
+  int rows, row_tiles, col_tiles, steps, first_depth = 0, jobs, first, stride;
+
+  static DEVICE int ceil_div(uint32_t n, uint32_t unit) { return (n + unit - 1) / unit; }
+
+  DEVICE explicit Plan(const MatMulParams& p) : p(p), first(blockIdx.x >> p.paired), stride(gridDim.x >> p.paired) {
+    constexpr int step = Product::kStepDepth;
+    int live = warp_uniform(Extent{p.live, Product::kAddsToC ? p.depth : p.rows}.live_rows());
+    rows = Product::kAddsToC ? p.rows : live;
+    row_tiles = (ceil_div(rows, T::kRows) + p.paired) >> p.paired;
+    col_tiles = ceil_div(p.cols, T::kCols);
+    jobs = row_tiles * col_tiles;
+    steps = ceil_div(Product::kAddsToC ? live : p.depth, step);
+    if constexpr (Product::kAddsToC) {
+      // The steps are counted back from the end of what is live. The surplus falls before
+      // the start of the operands, where the copy engine reads zeros.
+      int all_steps = steps, end = Product::kMajorA == kMajorK ? all_steps * step : live;
+      steps = max(ceil_div(all_steps, p.splits), 1);
+      int splits = ceil_div(all_steps, steps);
+      first_depth = end - splits * steps * step;
+      jobs *= splits;
+    }
+  }
+
+  DEVICE Job job(uint32_t index) const {
+    uint32_t split = Product::kAddsToC ? index / (row_tiles * col_tiles) : 0;
+    index -= split * row_tiles * col_tiles;
+    uint32_t top = index / (p.band * col_tiles) * p.band, height = min(p.band, row_tiles - int(top));
+    index -= top * col_tiles;
+    int row_tile = ((top + index % height) << p.paired) + (blockIdx.x & p.paired);
+    return {row_tile * T::kRows, int(index / height) * T::kCols, first_depth + int(split) * steps * Product::kStepDepth};
+  }
+};
