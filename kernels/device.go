@@ -45,13 +45,12 @@ type Device interface {
 	// cold caches on a GPU.
 	Time(launches func() error) (time.Duration, error)
 
-	// ScheduleLen is the most elements that AppendSchedule appends for a batch
-	// within these capacities.
-	ScheduleLen(rows, sequences int) int
-	// AppendSchedule appends this device's plan for attention over a batch in
-	// which sequence i has rows offsets[i] to offsets[i+1]. It refuses offsets
-	// that do not start at 0, that fall, or that pass rows.
-	AppendSchedule(dst, offsets []int32, rows int) ([]int32, error)
+	// ScheduleLen is the most elements that AppendSchedule appends for this capacity.
+	ScheduleLen(Capacity) int
+	// AppendSchedule appends this device's plan for attention over a batch, and refuses
+	// one that is inconsistent or passes the capacity. Unlike the other methods, these two
+	// may be called at any time.
+	AppendSchedule(dst []int32, capacity Capacity, batch Batch) ([]int32, error)
 
 	Copy(Copy) error
 	Add(Add) error
@@ -64,6 +63,7 @@ type Device interface {
 	NormBackward(NormBackward) error
 	Embed(Embed) error
 	EmbedBackward(EmbedBackward) error
+	QuantizeHeads(QuantizeHeads) error
 	HSTU(HSTU) error
 	HSTUBackward(HSTUBackward) error
 	SampleNegatives(SampleNegatives) error

@@ -9,6 +9,7 @@ type DType uint8
 const (
 	F32 DType = iota + 1
 	BF16
+	F16 // in attention only
 	E4M3
 	I32
 	I64
@@ -19,7 +20,7 @@ func (t DType) Size() int {
 	switch t {
 	case E4M3:
 		return 1
-	case BF16:
+	case BF16, F16:
 		return 2
 	case F32, I32:
 		return 4
@@ -33,7 +34,7 @@ func (t DType) String() string {
 	if t < F32 || t > I64 {
 		return fmt.Sprintf("DType(%d)", uint8(t))
 	}
-	return [...]string{F32: "f32", BF16: "bf16", E4M3: "e4m3", I32: "i32", I64: "i64"}[t]
+	return [...]string{F32: "f32", BF16: "bf16", F16: "f16", E4M3: "e4m3", I32: "i32", I64: "i64"}[t]
 }
 
 // Align is the number of floats to which rows and heads are padded: a vector

@@ -7,7 +7,7 @@ import (
 	"github.com/transducer/transducer/internal/number"
 )
 
-// Element is a Go type that moves to and from tensors: float32 for F32 and BF16,
+// Element is a Go type that moves to and from tensors: float32 for F32, BF16 and F16,
 // byte for E4M3 codes, and int32 and int64 for I32 and I64.
 type Element interface {
 	float32 | byte | int32 | int64
@@ -23,12 +23,11 @@ func Upload[E Element](device Device, t Tensor, values []E) error {
 		return fmt.Errorf("%w: %d values for %v", ErrInvalid, len(values), t)
 	}
 	packed := bytesOf(values)
-	if floats, ok := any(values).([]float32); ok && t.Type == BF16 {
-		narrow := make([]number.BF16, len(floats))
-		for i, value := range floats {
-			narrow[i] = number.ToBF16(value)
-		}
-		packed = bytesOf(narrow)
+	switch floats, _ := any(values).([]float32); t.Type {
+	case BF16:
+		packed = narrow(floats, number.ToBF16)
+	case F16:
+		packed = narrow(floats, number.ToF16)
 	}
 	if len(packed) == t.Bytes() {
 		return device.Write(t.Buffer, t.Offset, packed)
@@ -47,18 +46,30 @@ func Download[E Element](device Device, t Tensor) ([]E, error) {
 		return nil, err
 	}
 	values := make([]E, t.Rows*t.Cols)
-	if t.Type != BF16 {
-		return values, readPacked(device, t, bytesOf(values))
+	switch floats, _ := any(values).([]float32); t.Type {
+	case BF16:
+		return values, readWidened(device, t, floats, number.BF16.Float32)
+	case F16:
+		return values, readWidened(device, t, floats, number.F16.Float32)
 	}
-	narrow := make([]number.BF16, len(values))
-	if err := readPacked(device, t, bytesOf(narrow)); err != nil {
-		return nil, err
+	return values, readPacked(device, t, bytesOf(values))
+}
+
+func narrow[Half any](floats []float32, round func(float32) Half) []byte {
+	halves := make([]Half, len(floats))
+	for i, value := range floats {
+		halves[i] = round(value)
 	}
-	floats := any(values).([]float32)
-	for i, value := range narrow {
-		floats[i] = value.Float32()
+	return bytesOf(halves)
+}
+
+func readWidened[Half any](device Device, t Tensor, floats []float32, widen func(Half) float32) error {
+	halves := make([]Half, len(floats))
+	err := readPacked(device, t, bytesOf(halves))
+	for i, half := range halves {
+		floats[i] = widen(half)
 	}
-	return values, nil
+	return err
 }
 
 func readPacked(device Device, t Tensor, packed []byte) error {
@@ -85,7 +96,7 @@ func checkTransfer[E Element](t Tensor) error {
 	var fits bool
 	switch any(element).(type) {
 	case float32:
-		fits = t.Type == F32 || t.Type == BF16
+		fits = t.Type == F32 || t.Type == BF16 || t.Type == F16
 	case byte:
 		fits = t.Type == E4M3
 	case int32:
