@@ -5,7 +5,8 @@
 
 A ratio is the peer's time over ours, so above 1 we are faster. Peers that do not come
 with PyTorch are stated, not measured: see stated.py. The exit status is 1 if anything
-failed, and the other rows are printed all the same.
+failed, and the other rows are printed all the same. With TRANSDUCER_CUDA_PATH=ampere
+our side runs on the Ampere path.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 STATED_ON = "an H100 80GB HBM3 with PyTorch 2.11, CUDA 13.0 and cuDNN 9.19"
 
 FBGEMM = "FBGEMM CUTLASS"
+FBGEMM_BF16 = "FBGEMM CUTLASS, in bf16"  # its FP8 pass was not timed
 FBGEMM_DENSE_BIAS = "FBGEMM CUTLASS, ready dense bias"
 FBGEMM_BLOCK = "FBGEMM, 128x128 blocks on both"
 TRITON = "Meta's Triton"
@@ -16,6 +17,14 @@ STATED: dict[tuple[str, str], dict[str, float]] = {
     ("H2", "backward"): {FBGEMM: 505, TRITON: 281},
     ("H3", "forward"): {FBGEMM: 564, TRITON: 662},
     ("H3", "backward"): {FBGEMM: 1524, TRITON: 2699},
+    ("H4", "forward"): {FBGEMM: 426, TRITON: 522},
+    ("H4", "backward"): {FBGEMM: 1239},
+    ("H5", "forward"): {FBGEMM: 1320},
+    ("H5", "backward"): {FBGEMM: 3888},
+    ("H5", "fp8"): {FBGEMM_BF16: 1320},
+    ("H6", "forward"): {FBGEMM: 1707},
+    ("H6", "backward"): {FBGEMM: 7336},
+    ("H6", "fp8"): {FBGEMM_BF16: 1707},
     ("H7", "forward"): {FBGEMM_DENSE_BIAS: 380},
     ("H7", "backward"): {FBGEMM_DENSE_BIAS: 758},
     ("H8", "forward"): {FBGEMM_DENSE_BIAS: 661},

@@ -1,7 +1,6 @@
 package cases
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 
@@ -11,160 +10,156 @@ import (
 )
 
 type attentionCase struct {
-	heads     kernels.Heads
-	lengths   []int
-	dead      int     // rows past the last sequence
+	heads, valueHeads kernels.Heads
+	lengths           []int // used queries
+	keys              []int // used rows of K and V; the queries' own if nil
+	lead, dead        int   // rows before the first sequence, and past the last
+	slack             int   // the most unused rows in a slot
+	roomy             bool  // the capacity is above what the batch needs in every way
+	mask              masking
+	paging            paging
+
 	alpha     float32 // 1/√d if 0
-	times     timeline
-	positions int  // N, for a table of 2N − 1
-	packed    bool // Q, K and V are views of one tensor, and so are their gradients
-	sampled   int  // how many rows to check; all if 0
-	golden    bool // FBGEMM's inputs and results
+	zeroAlpha bool
+
+	times         timeline
+	positions     int // N, for a table of 2N − 1
+	denseHeads    int
+	denseIsFrozen bool // its gradient is not asked for
+
+	f16      bool
+	fp8      grouping
+	packed   bool // Q, K and V are views of one tensor, and so are their gradients
+	poisoned bool // the second sequence, and every third after it, holds only NaN
+
+	sampled int // how many rows to check; all if 0
+	golden  *golden.Attention
 }
 
 func (c attentionCase) String() string {
-	return headsName(c.heads) + flags(fmt.Sprintf("%sBias%d", c.times.name, 2*c.positions-1), c.times.name != "", "packed", c.packed)
+	return fmt.Sprintf("%v,%s%s%v", c.mask, headsName(c.heads), flags(
+		"V"+headsName(c.valueHeads), c.valueHeads.Count > 0,
+		fmt.Sprintf("%sBias%d", c.times.name, 2*c.positions-1), c.times.name != "",
+		fmt.Sprint("denseBias", c.denseHeads), c.denseHeads > 0, "frozen", c.denseIsFrozen,
+		"f16", c.f16, "fp8"+string(c.fp8), c.fp8 != "", "ownKeys", c.keys != nil, "unusedRows", c.slack > 0,
+		"lead", c.lead > 0, "roomy", c.roomy, "packed", c.packed, "poisoned", c.poisoned), c.paging)
 }
 
-// attention is a case once it is set up.
-type attention struct {
-	attentionCase
-	args    kernels.HSTU
-	host    reference.HSTU
-	rows    extent
-	checked []int
-	given   map[string]matrix
+// both runs a reference exactly, and as the plain computation in the type of Out.
+func both[Result any](a *attention, compute func(reference.Rounding) Result) (exact, plain Result) {
+	exact = compute(reference.Exact)
+	if a.dtype == kernels.F32 {
+		return exact, exact
+	}
+	return exact, compute(rounding(a.dtype))
 }
 
-func (c attentionCase) setUp(r *rig) attention {
-	a := attention{attentionCase: c}
-	a.args = kernels.HSTU{Heads: c.heads, Alpha: cmp.Or(c.alpha, float32(1/math.Sqrt(float64(c.heads.Size)))), Scale: 1.0 / 211}
-	offsets := []int32{0}
-	for i, length := range c.lengths {
-		offsets = append(offsets, offsets[i]+int32(length))
+func (a *attention) expect(r *rig, name string, t kernels.Tensor, s side, heads kernels.Heads, factor float64, exact, plain matrix) {
+	r.expectRows(name, t, s.checked, heads, exact, boundIn(a.dtype, factor, exact, plain))
+	if a.sampled > 0 && !a.poisoned && t.Rows*t.Cols <= mostComparedElements/2 {
+		r.expect(name+", which must be finite,", t.SliceRows(a.lead, t.Rows-a.lead), len(s.used)-a.lead, reference.New(1, t.Cols), math.MaxFloat64)
 	}
-	if c.golden {
-		var err error
-		a.given, err = golden.CausalHSTU()
-		r.ok(err)
-		a.args.Alpha, a.args.Scale = golden.Alpha, golden.Scale
-		for _, offset := range a.given["q_offsets"].Data[1:] {
-			offsets = append(offsets, int32(offset))
-		}
-	}
-	live := int(offsets[len(offsets)-1])
-	a.rows = partial(live, live+c.dead)
-	a.checked = sampleRows(live, cmp.Or(c.sampled, live))
-	a.host = reference.HSTU{
-		Q: a.draw(r, "q"), K: a.draw(r, "k"), V: a.draw(r, "v"),
-		Heads: c.heads.Count, Offsets: offsets, Alpha: float64(a.args.Alpha), Scale: float64(a.args.Scale),
-	}
-	inputs := a.triple(r, "Q", "K", "V")
-	a.args.Q, a.args.K, a.args.V = a.fill(r, inputs[0], a.host.Q), a.fill(r, inputs[1], a.host.K), a.fill(r, inputs[2], a.host.V)
-	a.args.Schedule = r.schedule(offsets, a.rows.capacity)
-	if c.times.name != "" {
-		a.args.Bias, a.host.Bias = a.bias(r)
-	}
-	return a
-}
-
-func (a attention) draw(r *rig, name string) matrix {
-	if a.golden {
-		return a.given[name]
-	}
-	return r.tall(a.rows.live, a.heads.Count*a.heads.Size, 1)
-}
-
-func (a attention) fill(r *rig, t kernels.Tensor, values matrix) kernels.Tensor {
-	return r.fill(t, a.rows.live, spread(values, a.heads, math.NaN()))
-}
-
-// triple makes three blank tensors. Packed, they follow a fourth in the model's order: U, V, Q, K.
-func (a attention) triple(r *rig, q, k, v string) [3]kernels.Tensor {
-	rows, cols := a.rows.capacity, a.heads.Cols()
-	if !a.packed {
-		return [3]kernels.Tensor{r.blank(q, r.float, rows, cols), r.blank(k, r.float, rows, cols), r.blank(v, r.float, rows, cols)}
-	}
-	all := r.blank("U|"+v+"|"+q+"|"+k, r.float, rows, 4*cols)
-	return [3]kernels.Tensor{all.SliceCols(2*cols, cols), all.SliceCols(3*cols, cols), all.SliceCols(cols, cols)}
-}
-
-func (r *rig) schedule(offsets []int32, rows int) kernels.Tensor {
-	capacity := r.device.ScheduleLen(rows, len(offsets)-1)
-	plan := func(offsets []int32) []int32 {
-		schedule, err := r.device.AppendSchedule(nil, offsets, rows)
-		if r.ok(err) && len(schedule) > capacity {
-			r.ok(fmt.Errorf("AppendSchedule gave %d elements, but ScheduleLen is %d", len(schedule), capacity))
-		}
-		return schedule
-	}
-	schedule, oneSequence := plan(offsets), plan([]int32{0, int32(min(rows, 2048))})
-	t := integers(r, "Schedule", kernels.I32, capacity, schedule)
-	if r.stopped {
-		return t
-	}
-	return decoy(r, t, oneSequence...)
-}
-
-func (a attention) bias(r *rig) (kernels.RelativeBias, reference.RelativeBias) {
-	deviation := 0.5 / math.Min(float64(a.args.Alpha), 1) // so that it counts beside Q·K
-	host := reference.RelativeBias{Position: r.normal(1, 2*a.positions-1, deviation), Time: r.normal(1, kernels.TimeBuckets, deviation)}
-	host.QueryTimes, host.KeyTimes = a.times.times(r, a.rows.live)
-	return kernels.RelativeBias{
-		QueryTimes: integers(r, "QueryTimes", kernels.I64, a.rows.capacity, host.QueryTimes),
-		KeyTimes:   integers(r, "KeyTimes", kernels.I64, a.rows.capacity, host.KeyTimes),
-		Position:   r.constant("Position", kernels.F32, host.Position),
-		Time:       r.constant("Time", kernels.F32, host.Time),
-	}, host
-}
-
-func (a attention) expect(r *rig, name string, t kernels.Tensor, factor float64, exact, plain matrix) {
-	r.expectRows(name, t, a.checked, a.heads, exact, r.bound(factor, exact, plain))
 }
 
 func (c attentionCase) forward(r *rig) {
-	a := c.setUp(r)
-	a.args.Out = r.outputOr("Out", false, a.args.Q)
+	a := c.setUp(r, false)
+	a.args.Out = r.output("Out", a.dtype, a.queries.capacity, a.valueHeads.Cols())
 	r.launch(func() error { return r.device.HSTU(a.args) })
-	exact, plain := twice(r, func(round reference.Rounding) matrix { return a.host.Forward(round, a.checked) })
-	if c.golden {
-		exact = a.given["out"]
+	if r.stopped {
+		return
 	}
-	a.expect(r, "Out", a.args.Out, valueFactor, exact, plain)
+	exact, plain := both(a, func(round reference.Rounding) matrix { return a.host.Forward(round, a.queries.checked) })
+	if c.golden != nil {
+		exact = c.golden.Out
+	}
+	a.expect(r, "Out", a.args.Out, a.queries, a.valueHeads, valueFactor, exact, plain)
 }
 
 func (c attentionCase) backward(r *rig) {
-	a := c.setUp(r)
-	dOut, outputs := a.draw(r, "dout"), a.triple(r, "DQ", "DK", "DV")
+	a := c.setUp(r, true)
+	dOut := a.drawHeads(r, len(a.queries.used), a.valueHeads)
+	if c.golden != nil {
+		dOut = c.golden.DOut
+	}
+	dQ, dK, dV := a.triple(r, a.dtype, "DQ", "DK", "DV")
 	args := kernels.HSTUBackward{
-		HSTU: a.args, DOut: a.fill(r, r.blank("DOut", r.float, a.rows.capacity, c.heads.Cols()), dOut),
-		DQ: r.writable(outputs[0]), DK: r.writable(outputs[1]), DV: r.writable(outputs[2]),
+		HSTU: a.args, DOut: a.queries.fill(r, r.blank("DOut", a.dtype, a.queries.capacity, a.valueHeads.Cols()), a.valueHeads, dOut),
+		DQ: r.writable(dQ), DK: r.writable(dK), DV: r.writable(dV),
 	}
-	var positionStart, timeStart matrix
-	if c.times.name != "" {
-		args.DPosition, positionStart = r.accumulator("DPosition", 1, 2*c.positions-1, float64(args.Scale))
-		args.DTime, timeStart = r.accumulator("DTime", 1, kernels.TimeBuckets, float64(args.Scale))
-	}
+	start := a.addBiasGradients(r, &args)
 	operation := func() error { return r.device.HSTUBackward(args) }
 	r.launch(operation)
-	exact, plain := twice(r, func(round reference.Rounding) reference.HSTUGradients { return a.host.Backward(round, a.checked, dOut) })
-	if c.golden {
-		exact.DQ, exact.DK, exact.DV = a.given["dq"], a.given["dk"], a.given["dv"]
-	}
-	a.expect(r, "DQ", args.DQ, gradientFactor, exact.DQ, plain.DQ)
-	a.expect(r, "DK", args.DK, gradientFactor, exact.DK, plain.DK)
-	a.expect(r, "DV", args.DV, gradientFactor, exact.DV, plain.DV)
-	if c.times.name == "" {
+	if r.stopped {
 		return
 	}
-	if c.sampled > 0 {
-		// The reference summed the tables over the checked queries only, so silence the others.
-		a.fill(r, args.DOut, reference.New(1, dOut.Cols))
-		for _, row := range a.checked {
-			r.fill(args.DOut.SliceRows(row, 1), 1, spread(matrix{Rows: 1, Cols: dOut.Cols, Data: dOut.Row(row)}, c.heads, math.NaN()))
+	exact, plain := both(a, func(round reference.Rounding) reference.HSTUGradients {
+		return a.host.Backward(round, a.queries.checked, a.keys.checked, dOut)
+	})
+	if c.golden != nil {
+		exact = c.golden.Gradients
+	}
+	a.expect(r, "DQ", args.DQ, a.queries, a.heads, gradientFactor, exact.DQ, plain.DQ)
+	a.expect(r, "DK", args.DK, a.keys, a.heads, gradientFactor, exact.DK, plain.DK)
+	a.expect(r, "DV", args.DV, a.keys, a.valueHeads, gradientFactor, exact.DV, plain.DV)
+	if c.sampled > 0 && (args.DPosition.Present() || args.DDenseBias.Present()) {
+		// The reference summed over the checked queries only, so silence the others.
+		a.queries.fill(r, args.DOut, a.valueHeads, reference.New(1, dOut.Cols))
+		for _, row := range a.queries.checked {
+			r.fill(args.DOut.SliceRows(row, 1), 1, spread(oneRow(dOut, row), a.valueHeads, math.NaN()))
 		}
 		r.launch(operation)
 	}
-	r.expectSum("DPosition", args.DPosition, positionStart, exact.DPosition, r.bound(gradientFactor, exact.DPosition, plain.DPosition))
-	r.expectSum("DTime", args.DTime, timeStart, exact.DTime, r.bound(gradientFactor, exact.DTime, plain.DTime))
+	a.expectBiasGradients(r, args, start, exact, plain)
+}
+
+// addBiasGradients returns what they start as.
+func (a *attention) addBiasGradients(r *rig, args *kernels.HSTUBackward) (start reference.HSTUGradients) {
+	deviation := float64(args.Scale)
+	if args.Bias.Present() {
+		args.DPosition, start.DPosition = r.accumulator("DPosition", 1, args.Bias.Position.Cols, deviation)
+		args.DTime, start.DTime = r.accumulator("DTime", 1, kernels.TimeBuckets, deviation)
+	}
+	if values := args.DenseBias.Values; a.denseHeads > 0 && !a.denseIsFrozen {
+		args.DDenseBias, start.DDenseBias = r.accumulator("DDenseBias", values.Rows, values.Cols, deviation)
+	}
+	return start
+}
+
+func (a *attention) expectBiasGradients(r *rig, args kernels.HSTUBackward, start, exact, plain reference.HSTUGradients) {
+	bound := func(exact, plain matrix) float64 { return boundIn(a.dtype, gradientFactor, exact, plain) }
+	if args.DPosition.Present() && !a.poisoned { // all sequences share the tables
+		r.expectSum("DPosition", args.DPosition, start.DPosition, exact.DPosition, bound(exact.DPosition, plain.DPosition))
+		r.expectSum("DTime", args.DTime, start.DTime, exact.DTime, bound(exact.DTime, plain.DTime))
+	}
+	if !args.DDenseBias.Present() {
+		return
+	}
+	limit, rows := bound(exact.DDenseBias, plain.DDenseBias), a.denseHeads*args.DDenseBias.Cols
+	for b := range args.Schedule.Capacity.Sequences {
+		part := func(m matrix) matrix {
+			return matrix{Rows: rows, Cols: m.Cols, Data: m.Data[b*rows*m.Cols:][:rows*m.Cols]}
+		}
+		if failures := len(r.failures); !a.isPoisoned(reference.Sequence{Index: b}) {
+			r.expectSum(fmt.Sprint("DDenseBias of sequence ", b), args.DDenseBias.SliceRows(b*rows, rows), part(start.DDenseBias), part(exact.DDenseBias), limit)
+			if len(r.failures) > failures {
+				return
+			}
+		}
+	}
+}
+
+// linearMemory runs a case, and checks that working memory and the schedule stay within a multiple of its operands.
+func linearMemory(c attentionCase, run func(attentionCase, *rig), r *rig) {
+	const bytesPerElement = 32 // of Q: eight F32 copies
+	before := r.device.Allocated()
+	run(c, r)
+	working := r.device.Allocated() - before
+	for _, home := range r.regions {
+		if home.name != "Schedule" {
+			working -= len(home.image)
+		}
+	}
+	if most := bytesPerElement * c.lengths[0] * c.heads.Cols(); working > most {
+		r.failf("working memory grew by %d bytes, want at most %d", working, most)
+	}
 }

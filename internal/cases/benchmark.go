@@ -15,7 +15,7 @@ import (
 // Kernel is one timed operation.
 type Kernel struct {
 	Case  string // such as "H1"
-	Pass  string // "forward" or "backward"; "block", "row" or the device's float type
+	Pass  string // "forward", "backward" or "fp8", a forward pass; "block", "row" or the device's float type
 	Work  string // the shape, in words
 	FLOPs float64
 	run   func(*rig)
@@ -24,11 +24,14 @@ type Kernel struct {
 // Kernels lists the kernel benchmarks for a device that computes in float.
 func Kernels(float kernels.DType) []Kernel {
 	return slices.Concat(
-		attentionKernels("H1", 1024, 8, 32, 200, timeline{}),
-		attentionKernels("H2", 1024, 4, 64, 200, timeline{}),
-		attentionKernels("H3", 128, 8, 64, 2048, timeline{}),
-		attentionKernels("H7", 1024, 8, 32, 200, sortedTimes),
-		attentionKernels("H8", 128, 8, 64, 2048, sortedTimes),
+		attentionKernels("H1", Jagged(1024, 200), 8, 32, timeline{}, false),
+		attentionKernels("H2", Jagged(1024, 200), 4, 64, timeline{}, false),
+		attentionKernels("H3", Jagged(128, 2048), 8, 64, timeline{}, false),
+		attentionKernels("H4", Jagged(128, 2048), 4, 128, timeline{}, false),
+		attentionKernels("H5", Jagged(32, 8192), 4, 128, timeline{}, true),
+		attentionKernels("H6", slices.Repeat([]int{4096}, 32), 4, 256, timeline{}, true),
+		attentionKernels("H7", Jagged(1024, 200), 8, 32, sortedTimes, false),
+		attentionKernels("H8", Jagged(128, 2048), 8, 64, sortedTimes, false),
 		productKernels("G1", 4096, 4096, 7168, float),
 		productKernels("G2", 4096, 7168, 2048, float),
 		productKernels("G3", 32768, 2048, 512, float),
@@ -92,17 +95,29 @@ func Benchmark(b *testing.B, device kernels.Device) {
 	}
 }
 
-func attentionKernels(name string, sequences, heads, size, longest int, times timeline) []Kernel {
-	c := attentionCase{heads: tightHeads(heads, size), lengths: Jagged(sequences, longest), times: times, positions: longest + 11, sampled: 100}
-	work := fmt.Sprintf("%d × jagged %d, %d heads of %d", sequences, longest, heads, size)
+func attentionKernels(name string, lengths []int, heads, size int, times timeline, fp8 bool) []Kernel {
+	longest := slices.Max(lengths)
+	c := attentionCase{heads: tightHeads(heads, size), lengths: lengths, mask: causal, times: times, positions: longest + 11, sampled: 100}
+	work := fmt.Sprintf("%d × up to %d, %d heads of %d", len(lengths), longest, heads, size)
+	if slices.Min(lengths) == longest {
+		work = fmt.Sprintf("%d × %d, %d heads of %d", len(lengths), longest, heads, size)
+	}
 	if times.name != "" {
 		work += ", bias"
 	}
+	if size > 64 {
+		c.sampled = 24 // each costs the reference far more
+	}
 	flops := 0.0
-	for _, length := range c.lengths {
+	for _, length := range lengths {
 		flops += float64(4 * heads * size * length * (length + 1) / 2)
 	}
-	return []Kernel{{name, "forward", work, flops, c.forward}, {name, "backward", work, 2.5 * flops, c.backward}}
+	passes := []Kernel{{name, "forward", work, flops, c.forward}, {name, "backward", work, 2.5 * flops, c.backward}}
+	if fp8 {
+		c.fp8 = byBlock
+		passes = append(passes, Kernel{name, "fp8", work, flops, c.forward})
+	}
+	return passes
 }
 
 func productKernels(name string, m, n, k int, float kernels.DType) []Kernel {

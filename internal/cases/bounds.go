@@ -16,6 +16,8 @@ import (
 //   - Through bf16: twice the error of the plain computation in bf16, and five times
 //     for gradients. This includes the F32 results of bf16 intermediates (the loss, and
 //     the gradients of scores and tables) and of FP8 tensor cores, whose sums keep about 14 bits.
+//     The plain computation of FP8 attention first rounds the operands' values to bf16.
+//   - Through f16: the same, with the plain computation in f16.
 const (
 	f32Tolerance   = 1e-4
 	valueFactor    = 2
@@ -25,13 +27,20 @@ const (
 func f32Bound(exact matrix) float64 { return f32Tolerance * exact.Largest() }
 
 func (r *rig) bound(factor float64, exact, plain matrix) float64 {
-	if r.float == kernels.F32 || exact.Largest() == 0 {
+	return boundIn(r.float, factor, exact, plain)
+}
+
+func boundIn(dtype kernels.DType, factor float64, exact, plain matrix) float64 {
+	if dtype == kernels.F32 || exact.Largest() == 0 {
 		return f32Bound(exact)
 	}
 	// A few elements can round well by luck, so the plain error counts as at least what
 	// storing the largest of them may cost: half a unit in its last place.
 	_, exponent := math.Frexp(exact.Largest())
 	plainError := math.Ldexp(1, exponent-9)
+	if dtype == kernels.F16 {
+		plainError = math.Ldexp(1, max(exponent, -13)-12)
+	}
 	for i, value := range exact.Data {
 		plainError = max(plainError, math.Abs(plain.Data[i]-value))
 	}
@@ -48,8 +57,11 @@ func twice[Result any](r *rig, compute func(reference.Rounding) Result) (exact, 
 }
 
 func rounding(dtype kernels.DType) reference.Rounding {
-	if dtype == kernels.BF16 {
+	switch dtype {
+	case kernels.BF16:
 		return reference.BF16
+	case kernels.F16:
+		return reference.F16
 	}
 	return reference.F32
 }

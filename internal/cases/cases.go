@@ -34,8 +34,9 @@ var operations = []struct {
 	{"NormBackward", normBackwardCases},
 	{"Embed", func(l *list) { embedCases(l, embedCase.forward) }},
 	{"EmbedBackward", func(l *list) { embedCases(l, embedCase.backward) }},
-	{"HSTU", func(l *list) { attentionCases(l, attentionCase.forward) }},
-	{"HSTUBackward", func(l *list) { attentionCases(l, attentionCase.backward) }},
+	{"QuantizeHeads", quantizeHeadsCases},
+	{"HSTU", func(l *list) { attentionCases(attentionList{l, false}) }},
+	{"HSTUBackward", func(l *list) { attentionCases(attentionList{l, true}) }},
 	{"SampleNegatives", negativesCases},
 	{"SampledSoftmax", func(l *list) { softmaxCases(l, softmaxCase.forward) }},
 	{"SampledSoftmaxBackward", func(l *list) { softmaxCases(l, softmaxCase.backward) }},
@@ -60,6 +61,9 @@ func Run(t *testing.T, device kernels.Device) {
 					}
 					if c.large && os.Getenv("TRANSDUCER_LARGE") != "1" {
 						t.Skip("set TRANSDUCER_LARGE=1 to run large cases")
+					}
+					if c.f16 && device.Info().Float != kernels.BF16 {
+						t.Skip("this device refuses F16")
 					}
 					r := newRig(device, c.name, c.variant)
 					defer r.free()
@@ -96,6 +100,7 @@ type namedCase struct {
 	name    string
 	variant variant
 	large   bool
+	f16     bool
 	run     func(*rig)
 }
 
@@ -122,6 +127,8 @@ func (l *list) addLarge(name any, run func(*rig)) {
 func (l *list) upTo(most int) int { return 1 + l.random.IntN(most) }
 
 func (l *list) coin() bool { return l.random.IntN(2) == 0 }
+
+func pick[E any](l *list, choices ...E) E { return choices[l.random.IntN(len(choices))] }
 
 func (l *list) anyVariant() variant { return everyVariant[l.random.IntN(len(everyVariant))] }
 

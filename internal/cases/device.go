@@ -115,22 +115,24 @@ func timeRunsOnce(r *rig) {
 }
 
 func schedulesAppend(r *rig) {
-	offsets := []int32{0, 0, 1, 130, 130, 700}
-	alone, err := r.device.AppendSchedule(nil, offsets, 700)
+	batch := kernels.Batch{Queries: slots([]int{0, 1, 129, 0, 570}, 0, 0), Mask: kernels.Mask{Causal: true, Targets: []int32{0, 1, 9, 0, 70}}}
+	capacity := kernels.Capacity{Sequences: 5, Queries: 700, Keys: 700, Spans: 2, Backward: true}
+	alone, err := r.device.AppendSchedule(nil, capacity, batch)
 	r.ok(err)
-	after, err := r.device.AppendSchedule([]int32{-7}, offsets, 700)
+	after, err := r.device.AppendSchedule([]int32{-7}, capacity, batch)
 	if r.ok(err) && !slices.Equal(after, append([]int32{-7}, alone...)) {
 		r.failf("AppendSchedule gave %v alone and %v after -7", alone, after)
 	}
-	for range 200 {
-		offsets, longest := []int32{0}, 1<<r.random.IntN(12)
-		for i := range r.random.IntN(40) {
-			offsets = append(offsets, offsets[i]+int32(r.random.IntN(longest+2)))
-		}
-		rows := int(offsets[len(offsets)-1])
-		schedule, err := r.device.AppendSchedule(nil, offsets, rows)
-		if most := r.device.ScheduleLen(rows, len(offsets)-1); r.ok(err) && len(schedule) > most {
-			r.failf("offsets %v need %d elements, but ScheduleLen is %d", offsets, len(schedule), most)
+	l := attentionList{list: &list{random: r.random}}
+	for i := range 400 {
+		l.backward = i%2 == 0
+		c := l.anyCase(l.upTo(20), 1<<r.random.IntN(11))
+		batch, cacheRows := c.drawBatch(r)
+		capacity := c.capacityFor(batch, cacheRows)
+		capacity.Backward = l.backward
+		schedule, err := r.device.AppendSchedule(nil, capacity, batch)
+		if most := r.device.ScheduleLen(capacity); err != nil || len(schedule) > most {
+			r.failf("%v, lengths %v, keys %v, %+v: got %d elements and %v, and ScheduleLen is %d", c, c.lengths, c.keys, capacity, len(schedule), err, most)
 			return
 		}
 	}

@@ -157,6 +157,8 @@ func encode(dtype kernels.DType, bytes []byte, value float64) {
 		binary.LittleEndian.PutUint32(bytes, math.Float32bits(float32(value)))
 	case kernels.BF16:
 		binary.LittleEndian.PutUint16(bytes, uint16(number.ToBF16(float32(value))))
+	case kernels.F16:
+		binary.LittleEndian.PutUint16(bytes, uint16(number.ToF16(float32(value))))
 	case kernels.I32:
 		binary.LittleEndian.PutUint32(bytes, uint32(int32(value)))
 	default:
@@ -171,6 +173,8 @@ func decode(dtype kernels.DType, bytes []byte) float64 {
 		return float64(math.Float32frombits(binary.LittleEndian.Uint32(bytes)))
 	case kernels.BF16:
 		return float64(number.BF16(binary.LittleEndian.Uint16(bytes)).Float32())
+	case kernels.F16:
+		return float64(number.F16(binary.LittleEndian.Uint16(bytes)).Float32())
 	case kernels.I32:
 		return float64(int32(binary.LittleEndian.Uint32(bytes)))
 	case kernels.I64:

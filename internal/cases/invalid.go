@@ -88,7 +88,12 @@ func invalidCases(l *list) {
 	l.add("FP8", invalidFP8)
 	l.add("Norm", invalidNorm)
 	l.add("Embed", invalidEmbed)
+	l.add("batch", invalidBatches)
 	l.add("HSTU", invalidAttention)
+	l.add("HSTU,cache", invalidCache)
+	l.add("HSTU,fp8", invalidFP8Attention)
+	l.add("HSTU,f16", invalidF16Attention)
+	l.add("QuantizeHeads", invalidQuantizeHeads)
 	l.add("training", invalidTraining)
 	l.add("retrieval", invalidSearch)
 }
@@ -192,40 +197,6 @@ func invalidEmbed(r *rig) {
 	refusals(r, r.device.EmbedBackward, backward, map[string]func(*kernels.EmbedBackward){
 		"Positions without DPositions": func(args *kernels.EmbedBackward) { args.DPositions = kernels.Tensor{} },
 		"DPositions without Positions": func(args *kernels.EmbedBackward) { args.Positions = kernels.Lookup{} },
-	})
-}
-
-func invalidAttention(r *rig) {
-	for name, offsets := range map[string][]int32{"none": {}, "late start": {1, 2}, "falling": {0, 3, 2}, "negative": {0, -1, 2}, "past the end": {0, 5}} {
-		_, err := r.device.AppendSchedule(nil, offsets, 4)
-		r.expectRefusal("offsets: "+name, err)
-	}
-	plan, err := r.device.AppendSchedule(nil, []int32{0, 4}, 4)
-	schedule := r.list(r.device.ScheduleLen(4, 1))
-	if !r.ok(err) || !r.ok(kernels.Upload(r.device, schedule.SliceCols(0, len(plan)), plan)) {
-		return
-	}
-	rows := func() kernels.Tensor { return r.floats(4, 72) }
-	attention := kernels.HSTU{
-		Q: rows(), K: rows(), V: rows(), Heads: tightHeads(3, 24), Schedule: schedule, Alpha: 1, Scale: 1,
-		Bias: kernels.RelativeBias{QueryTimes: r.zeroKeys(4).Keys, KeyTimes: r.zeroKeys(4).Keys, Position: r.f32s(1, 7), Time: r.f32s(1, kernels.TimeBuckets)},
-	}
-	backward := kernels.HSTUBackward{HSTU: attention, DOut: rows(), DQ: rows(), DK: rows(), DV: rows(), DPosition: r.f32s(1, 7), DTime: r.f32s(1, kernels.TimeBuckets)}
-	attention.Out = rows()
-	refusals(r, r.device.HSTU, attention, map[string]func(*kernels.HSTU){
-		"head size 72":          func(args *kernels.HSTU) { args.Heads = tightHeads(1, 72) },
-		"no heads":              func(args *kernels.HSTU) { args.Heads = kernels.Heads{} },
-		"size above stride":     func(args *kernels.HSTU) { args.Heads.Size++ },
-		"no schedule":           func(args *kernels.HSTU) { args.Schedule = kernels.Tensor{} },
-		"even position table":   func(args *kernels.HSTU) { args.Bias.Position.Cols-- },
-		"short time table":      func(args *kernels.HSTU) { args.Bias.Time.Cols-- },
-		"times without a table": func(args *kernels.HSTU) { args.Bias.Position = kernels.Tensor{} },
-	})
-	refusals(r, r.device.HSTUBackward, backward, map[string]func(*kernels.HSTUBackward){
-		"head size 72, backward": func(args *kernels.HSTUBackward) { args.Heads = tightHeads(1, 72) },
-		"Bias without DTime":     func(args *kernels.HSTUBackward) { args.DTime = kernels.Tensor{} },
-		"DTime without Bias":     func(args *kernels.HSTUBackward) { args.Bias = kernels.RelativeBias{} },
-		"DK is DQ":               func(args *kernels.HSTUBackward) { args.DK = args.DQ },
 	})
 }
 

@@ -77,22 +77,30 @@ func TestEmbedGradients(t *testing.T) {
 
 func TestAttentionGradients(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 0))
-	attention := HSTU{
-		Q: normal(random, 7, 6), K: normal(random, 7, 6), V: normal(random, 7, 6),
-		Heads: 2, Offsets: []int32{0, 0, 5, 6, 6, 7}, Alpha: 0.7, Scale: 0.3,
-		Bias: RelativeBias{
-			QueryTimes: []int64{5, 70, 9, 4000, 1 << 60, 8, 8}, KeyTimes: []int64{0, 5, 70, 9, 4000, 8, 1},
-			Position: normal(random, 1, 5), Time: normal(random, 1, kernels.TimeBuckets),
-		},
+	for _, denseHeads := range []int{1, 2} {
+		attention := HSTU{
+			Q: normal(random, 7, 6), K: normal(random, 8, 6), V: normal(random, 8, 4), Heads: 2, Alpha: 0.7, Scale: 0.3,
+			Batch: kernels.Batch{
+				Queries: kernels.Slots{Offsets: []int32{0, 0, 4, 7}, Lengths: []int32{0, 3, 3}},
+				Keys:    kernels.Slots{Offsets: []int32{0, 1, 6, 8}},
+				Mask:    kernels.Mask{Window: &kernels.Window{Before: 3, After: 2}, Targets: []int32{0, 2, 0}},
+			},
+			Bias: RelativeBias{
+				QueryTimes: []int64{5, 70, 9, 4000, 1 << 60, 8, 8}, KeyTimes: []int64{0, 5, 70, 9, 4000, 8, 1, 3},
+				Position: normal(random, 1, 3), Time: normal(random, 1, kernels.TimeBuckets),
+			},
+			DenseBias: DenseBias{normal(random, 3*denseHeads*5, 5), denseHeads},
+		}
+		rows, dOut := FirstRows(7), normal(random, 7, 4)
+		loss := func() float64 { return dot(attention.Forward(Exact, rows).Data, dOut.Data) }
+		gradients := attention.Backward(Exact, rows, FirstRows(8), dOut)
+		checkGradient(t, "DQ", attention.Q, gradients.DQ, loss)
+		checkGradient(t, "DK", attention.K, gradients.DK, loss)
+		checkGradient(t, "DV", attention.V, gradients.DV, loss)
+		checkGradient(t, "DPosition", attention.Bias.Position, gradients.DPosition, loss)
+		checkGradient(t, "DTime", attention.Bias.Time, gradients.DTime, loss)
+		checkGradient(t, "DDenseBias", attention.DenseBias.Values, gradients.DDenseBias, loss)
 	}
-	rows, dOut := FirstRows(7), normal(random, 7, 6)
-	loss := func() float64 { return dot(attention.Forward(Exact, rows).Data, dOut.Data) }
-	gradients := attention.Backward(Exact, rows, dOut)
-	checkGradient(t, "DQ", attention.Q, gradients.DQ, loss)
-	checkGradient(t, "DK", attention.K, gradients.DK, loss)
-	checkGradient(t, "DV", attention.V, gradients.DV, loss)
-	checkGradient(t, "DPosition", attention.Bias.Position, gradients.DPosition, loss)
-	checkGradient(t, "DTime", attention.Bias.Time, gradients.DTime, loss)
 }
 
 func TestSoftmaxGradients(t *testing.T) {

@@ -27,6 +27,9 @@ func F32(value float64) float64 { return float64(float32(value)) }
 // BF16 rounds an F32 result to bfloat16.
 func BF16(value float64) float64 { return float64(number.ToBF16(float32(value)).Float32()) }
 
+// F16 rounds an F32 result to half precision.
+func F16(value float64) float64 { return float64(number.ToF16(float32(value)).Float32()) }
+
 // Matrix is dense and row-major. The zero Matrix is an absent argument.
 type Matrix struct {
 	Rows, Cols int
@@ -99,6 +102,9 @@ func FirstRows(count int) []int {
 func dot(a, b []float64) float64 {
 	sum := 0.0
 	b = b[:len(a)]
+	for ; len(a) >= 4 && len(b) >= 4; a, b = a[4:], b[4:] { // so that few additions wait for the last
+		sum += (a[0]*b[0] + a[1]*b[1]) + (a[2]*b[2] + a[3]*b[3])
+	}
 	for i, value := range a {
 		sum += value * b[i]
 	}

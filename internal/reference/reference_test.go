@@ -27,7 +27,32 @@ func TestTimeBuckets(t *testing.T) {
 
 func TestBiasEntries(t *testing.T) {
 	bias := RelativeBias{QueryTimes: []int64{60, 60, 60}, KeyTimes: []int64{0, 58, 60}, Position: row(100, 200, 300), Time: Generate(1, kernels.TimeBuckets, func(_, col int) float64 { return float64(col) })}
-	checkValues(t, "the last query's bias", []float64{bias.at(Exact, 2, 0), bias.at(Exact, 2, 1), bias.at(Exact, 2, 2)}, 113, 102, 200)
+	attention := HSTU{Q: row(0), K: row(0), V: row(0), Bias: bias}
+	s := attention.gather(Exact, Sequence{Queries: 3, Keys: 3})
+	checkValues(t, "the last query's bias", []float64{s.relativeBias(2, 0), s.relativeBias(2, 1), s.relativeBias(2, 2)}, 113, 102, 200)
+	checkValues(t, "the first query's bias", []float64{s.relativeBias(0, 0), s.relativeBias(0, 1), s.relativeBias(0, 2)}, 213, 302, 300)
+}
+
+func TestCachedKeysComeFirst(t *testing.T) {
+	column := func(values ...float64) Matrix { return row(values...).Transposed() }
+	attention := HSTU{
+		Q: column(1), K: column(1, 2, 3, 4), V: column(5, -6, 7, 8), Heads: 1, Alpha: 1, Scale: 1,
+		Batch: kernels.Batch{Queries: kernels.Slots{Offsets: []int32{0, 1}}, Keys: kernels.Slots{Offsets: []int32{0, 4}}, Mask: kernels.Mask{Window: &kernels.Window{Before: 2}}},
+	}
+	want := attention.Forward(Exact, []int{0})
+	attention.Cache = Cache{K: column(3, 99, 1, 2), V: column(7, 99, 5, -6), PageSize: 2}
+	attention.Batch.Keys.Offsets[0], attention.Batch.Pages = 3, kernels.Pages{Offsets: []int32{0, 2}, IDs: []int32{1, 0}, Lengths: []int32{3}}
+	checkValues(t, "Out", attention.Forward(Exact, []int{0}).Data, want.Data...)
+}
+
+func TestHeadsShareScalesByGroup(t *testing.T) {
+	x, groups := Matrix{3, 2, []float64{448, 224, -896, 112, 5, math.NaN()}}, []int{1, 1, 3}
+	floor := float64(float32(amaxFloor) / largestE4M3)
+	codes, scales := QuantizeHeads(x, 2, groups, 3, false)
+	checkValues(t, "scales of each head", scales.Data, 2, 0.5, 2, 0.5, floor, floor)
+	checkValues(t, "codes", codes.Data, 0x76, 0x7E, 0xFE, 0x76, 0, 0)
+	_, scales = QuantizeHeads(x, 2, groups, 3, true)
+	checkValues(t, "scales of all heads", scales.Data, 2, 2, 2, 2, floor, floor)
 }
 
 func TestNorms(t *testing.T) {

@@ -31,18 +31,23 @@ func compare(t *testing.T, name string, got, want reference.Matrix, tolerance fl
 	}
 }
 
-func TestAttentionMatchesFBGEMM(t *testing.T) {
-	file := load(t, golden.CausalHSTU)
-	attention := reference.HSTU{Q: file["q"], K: file["k"], V: file["v"], Heads: 1, Alpha: golden.Alpha, Scale: golden.Scale}
-	for _, offset := range file["q_offsets"].Data {
-		attention.Offsets = append(attention.Offsets, int32(offset))
-	}
-	rows := reference.FirstRows(attention.Q.Rows)
-	gradients := attention.Backward(reference.Exact, rows, file["dout"])
-	for name, got := range map[string]reference.Matrix{
-		"out": attention.Forward(reference.Exact, rows), "dq": gradients.DQ, "dk": gradients.DK, "dv": gradients.DV,
-	} {
-		compare(t, name, got, file[name], 1e-5)
+func TestAttentionMatchesFBGEMMAndMeta(t *testing.T) {
+	for _, name := range golden.AttentionNames {
+		t.Run(name, func(t *testing.T) {
+			file, err := golden.LoadAttention(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			queries, keys := reference.FirstRows(file.Q.Rows), reference.FirstRows(file.K.Rows)
+			got, want := file.Backward(reference.Exact, queries, keys, file.DOut), file.Gradients
+			compare(t, "out", file.Forward(reference.Exact, queries), file.Out, 1e-5)
+			compare(t, "dq", got.DQ, want.DQ, 1e-5)
+			compare(t, "dk", got.DK, want.DK, 1e-5)
+			compare(t, "dv", got.DV, want.DV, 1e-5)
+			if file.DenseBias.Heads > 0 {
+				compare(t, "dbias", got.DDenseBias, want.DDenseBias, 1e-5)
+			}
+		})
 	}
 }
 

@@ -1,0 +1,70 @@
+package cases
+
+import (
+	"math"
+	"math/rand/v2"
+	"sort"
+
+	"github.com/transducer/transducer/internal/reference"
+	"github.com/transducer/transducer/kernels"
+)
+
+// timeline gives the times of the rows. The zero timeline stands for no bias.
+type timeline struct {
+	name  string
+	times func(r *rig, rows int) (queries, keys []int64)
+}
+
+var (
+	sortedTimes = eventsFrom("sorted", 978300760)
+	// Small gaps between times that neither int32 nor float64 can hold.
+	lateTimes     = eventsFrom("late", 1<<61)
+	equalTimes    = drawnTimes("equal", func(*rig) int64 { return 1700000000 })
+	unsortedTimes = drawnTimes("unsorted", func(r *rig) int64 { return 1700000000 + r.random.Int64N(1<<30)>>r.random.IntN(30) })
+	hugeTimes     = drawnTimes("huge", func(r *rig) int64 { return (r.random.Int64N(1<<62) - r.random.Int64N(1<<62)) >> r.random.IntN(40) })
+	// Each sequence of two rows has one of edgeGaps, in both signs.
+	edgeTimes = timeline{"bucketEdges", func(*rig, int) (queries, keys []int64) {
+		for _, gap := range edgeGaps() {
+			queries, keys = append(queries, 5+gap, 5-gap), append(keys, 5, 5)
+		}
+		return queries, keys
+	}}
+)
+
+// EventTimes draws rising times, with gaps log-uniform from a second to 30 days.
+func EventTimes(random *rand.Rand, start int64, count int) []int64 {
+	const month = 30 * 24 * 3600
+	times := make([]int64, count)
+	for i := range times {
+		times[i] = start
+		start += int64(math.Pow(month, random.Float64()))
+	}
+	return times
+}
+
+// eventsFrom gives each query the next event's time, as the model does.
+func eventsFrom(name string, start int64) timeline {
+	return timeline{name, func(r *rig, rows int) (queries, keys []int64) {
+		times := EventTimes(r.random, start, rows+1)
+		return times[1:], times[:rows]
+	}}
+}
+
+func drawnTimes(name string, draw func(*rig) int64) timeline {
+	return timeline{name, func(r *rig, rows int) (queries, keys []int64) {
+		for range rows {
+			queries, keys = append(queries, draw(r)), append(keys, draw(r))
+		}
+		return queries, keys
+	}}
+}
+
+// edgeGaps are the first gap of each bucket and the one before it, and some that narrow types get wrong.
+func edgeGaps() []int64 {
+	gaps := []int64{0, 417900, 417901, 1<<31 - 1, 1 << 31, 1 << 32, 1<<32 + 1, 1<<53 + 1, 1<<62 - 6}
+	for bucket := 1; bucket < kernels.TimeBuckets; bucket++ {
+		first := int64(sort.Search(1<<62, func(gap int) bool { return reference.TimeBucket(int64(gap)) >= bucket }))
+		gaps = append(gaps, first-1, first)
+	}
+	return gaps
+}
