@@ -13,7 +13,7 @@ import (
 
 const (
 	maxDimension = math.MaxInt32
-	maxOperands  = 16
+	maxOperands  = 24
 	anySize      = math.MinInt // a dimension that the caller chooses
 )
 
@@ -178,25 +178,6 @@ func (c *checker) fraction(field string, value float32) {
 	if !(value >= 0 && value < 1) {
 		c.fail(field, "is %v, want at least 0 and below 1", value)
 	}
-}
-
-// Offsets checks the row offsets of a batch of sequences.
-func Offsets(offsets []int32, rows int) error {
-	c := checker{op: "AppendSchedule"}
-	switch {
-	case rows < 0 || rows > maxDimension:
-		c.fail("rows", "is %d, want 0 to 2³¹ − 1", rows)
-	case len(offsets) == 0 || offsets[0] != 0:
-		c.fail("offsets", "must start at 0")
-	}
-	for i := 1; i < len(offsets) && c.err == nil; i++ {
-		if offsets[i] < offsets[i-1] {
-			c.fail("offsets", "fall from %d to %d at index %d", offsets[i-1], offsets[i], i)
-		} else if int(offsets[i]) > rows {
-			c.fail("offsets", "reach %d at index %d, past the %d rows", offsets[i], i, rows)
-		}
-	}
-	return c.err
 }
 
 // Span checks that length bytes from offset on lie in the buffer.
