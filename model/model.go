@@ -24,6 +24,9 @@ type FieldError = arch.FieldError
 type Options struct {
 	// Device is "auto" (or empty), "cpu", "cuda" or "cuda:N". Only "auto" falls back to the CPU.
 	Device string
+	// Deterministic makes training on a GPU repeat bit for bit, at some cost in speed.
+	// The CPU always does. It excludes Backend.
+	Deterministic bool
 	// Backend, if set, is an open device to use instead. Close leaves it open.
 	// Those who share one must not use it at the same time.
 	Backend kernels.Device
@@ -33,7 +36,7 @@ type Options struct {
 
 // OpenDevice opens a device named as in [Options], and says why it is that one.
 func OpenDevice(name string) (device kernels.Device, reason string, err error) {
-	return core.OpenDevice(name)
+	return core.OpenDevice(name, false)
 }
 
 // Model is a model on a device. It is safe for concurrent use.

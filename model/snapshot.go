@@ -42,7 +42,7 @@ func (s *Snapshot) Save(ctx context.Context, path string, options SaveOptions) e
 
 // Open copies the model onto a device.
 func (s *Snapshot) Open(options Options) (*Model, error) {
-	lease, err := core.NewLease(options.Device, options.Backend, options.Logger)
+	lease, err := core.NewLease(options.Device, options.Deterministic, options.Backend, options.Logger)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/transducer/transducer/kernels/cpu"
@@ -13,15 +14,18 @@ func (c *devicesCommand) Run(console *console) error {
 	host := cpu.New()
 	defer func() { _ = host.Close() }()
 	var p page
-	p.linef("device\tname\tmemory\tcomputes in")
-	p.linef("%s\t%s\t-\tf32", host.Info().ID, host.Info().Name)
+	p.linef("device\tname\tmemory\tpath\tcomputes in")
+	p.linef("%s\t%s\t-\t-\tf32", host.Info().ID, host.Info().Name)
 	cards, noCards := cuda.Devices()
 	for _, card := range cards {
 		formats := "bf16, fp8"
-		if !card.Supported {
+		switch {
+		case card.Path == "ampere":
+			formats = "bf16"
+		case !card.Supported:
 			formats = fmt.Sprintf("unsupported: compute capability %d.%d", card.Major, card.Minor)
 		}
-		p.linef("cuda:%d\t%s\t%s\t%s", card.Ordinal, card.Name, byteSize(int64(card.Memory)), formats)
+		p.linef("cuda:%d\t%s\t%s\t%s\t%s", card.Ordinal, card.Name, byteSize(int64(card.Memory)), cmp.Or(card.Path, "-"), formats)
 	}
 	err := console.print(&p)
 	if noCards != nil {

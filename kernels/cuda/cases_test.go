@@ -5,13 +5,26 @@ import (
 
 	"github.com/transducer/transducer/internal/cases"
 	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda"
 )
+
+// eachPath runs subtests named as those of testenv.Devices, but for the CPU's.
+func eachPath(t *testing.T, deterministic bool, run func(*testing.T, kernels.Device)) {
+	for i, name := range []string{"gpu", "ampere"} {
+		t.Run(name, func(t *testing.T) {
+			run(t, testenv.GPUWith(t, cuda.Options{Deterministic: deterministic, Ampere: i == 1}))
+		})
+	}
+}
 
 // With few multiprocessors, small cases take the paths of large ones: wide tiles,
 // grouped heads, and many laps of each persistent block.
 func TestCasesOnFewMultiprocessors(t *testing.T) {
-	device := testenv.GPU(t)
-	cuda.SetMultiprocessors(device, 2)
-	cases.Run(t, device)
+	eachPath(t, false, func(t *testing.T, device kernels.Device) {
+		cuda.SetMultiprocessors(device, 2)
+		cases.Run(t, device)
+	})
 }
+
+func TestCasesInDeterministicMode(t *testing.T) { eachPath(t, true, cases.Run) }

@@ -1,5 +1,6 @@
-// Package cuda is the back end for NVIDIA Hopper GPUs. It computes in bf16 and FP8,
-// and needs only the driver: its kernels are embedded, already compiled.
+// Package cuda is the back end for NVIDIA GPUs. It computes in bf16 and FP8, and needs
+// only the driver: its kernels are embedded, already compiled. Hopper cards have kernels
+// of their own; all others from Ampere on share a second set, the Ampere path.
 package cuda
 
 import (
@@ -9,6 +10,7 @@ import (
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+	"github.com/transducer/transducer/kernels/cuda/internal/target"
 )
 
 // ErrUnavailable marks the lack of a driver or of a supported card.
@@ -23,27 +25,45 @@ type Card struct {
 	Memory       int // bytes
 	Major, Minor int // compute capability
 	Supported    bool
+	Path         string // "hopper" or "ampere": the kernels that it runs by default, if supported
+}
+
+// Options adjust a device. The zero Options is the fastest.
+type Options struct {
+	// Deterministic makes equal inputs give equal bits on one kind of card, at some
+	// cost in speed. Otherwise the order in which gradients are summed varies.
+	Deterministic bool
+	// Ampere forces the Ampere path on a Hopper card, as TRANSDUCER_CUDA_PATH=ampere does.
+	Ampere bool
 }
 
 // Devices lists the machine's GPUs, supported or not.
 func Devices() ([]Card, error) {
+	forced, err := Options{}.forcesAmpere()
+	if err != nil {
+		return nil, err
+	}
 	found, err := driver.Cards()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	cards := make([]Card, len(found))
 	for i, card := range found {
-		cards[i] = Card{i, card.Name, card.Memory, card.Major, card.Minor, supported(card)}
+		cards[i] = Card{Ordinal: i, Name: card.Name, Memory: card.Memory, Major: card.Major, Minor: card.Minor}
+		if images := chooseTarget(card, forced); images != nil {
+			cards[i].Supported, cards[i].Path = true, images.Path
+		}
 	}
 	return cards, nil
 }
-
-func supported(card driver.Card) bool { return card.Major == 9 && card.Minor == 0 }
 
 // device is one stream on a card's primary context.
 type device struct {
 	info            kernels.Info
 	multiprocessors int
+	target          *target.Target
+	ampere          bool // whether that is of the Ampere path
+	deterministic   bool
 	context         *driver.Context // nil once closed
 	stream          driver.Stream
 
@@ -62,7 +82,11 @@ type device struct {
 }
 
 // Open starts a device on the card with the given ordinal.
-func Open(ordinal int) (kernels.Device, error) {
+func Open(ordinal int, options Options) (kernels.Device, error) {
+	forced, err := options.forcesAmpere()
+	if err != nil {
+		return nil, err
+	}
 	cards, err := driver.Cards()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -71,17 +95,21 @@ func Open(ordinal int) (kernels.Device, error) {
 		return nil, fmt.Errorf("%w: there is no cuda:%d; the driver lists %d", ErrUnavailable, ordinal, len(cards))
 	}
 	card := cards[ordinal]
-	if !supported(card) {
-		return nil, fmt.Errorf("%w: %s has compute capability %d.%d, and the kernels need 9.0 (H100, H200)",
-			ErrUnavailable, card.Name, card.Major, card.Minor)
+	images := chooseTarget(card, forced)
+	if err := checkCard(card, images); err != nil {
+		return nil, err
 	}
+	ampere := images.Path == target.Ampere
 	context, err := driver.Retain(ordinal)
 	if err != nil {
 		return nil, err
 	}
 	d := &device{
-		info:            kernels.Info{ID: fmt.Sprint("cuda:", ordinal), Name: card.Name, Float: kernels.BF16, FP8: true, Memory: card.Memory},
+		info:            kernels.Info{ID: fmt.Sprint("cuda:", ordinal), Name: card.Name, Float: kernels.BF16, FP8: !ampere, Memory: card.Memory},
 		multiprocessors: card.Multiprocessors,
+		target:          images,
+		ampere:          ampere,
+		deterministic:   options.Deterministic,
 		context:         context,
 		modules:         map[string]driver.Module{},
 		functions:       map[string]*function{},

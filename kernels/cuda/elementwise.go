@@ -71,19 +71,24 @@ func (d *device) SiLUBackward(args kernels.SiLUBackward) error {
 }
 
 type columnSumParams struct {
-	x      matrix
-	sum    driver.Pointer
-	extent extent
+	x, sum    matrix
+	extent    extent
+	splitRows int32
 }
 
 var columnSumKernel = newKernel[columnSumParams]("elementwise", "column_sum")
 
 func (d *device) ColumnSum(args kernels.ColumnSum) error {
 	const blockCols, blockRows, blocksPerMultiprocessor = 64, 128, 4
+	const mostOrderedSplits = 64 // one thread adds them all
 	return d.run(check.ColumnSum(args, kernels.BF16), func(o *operation) {
 		grid := driver.Grid{Blocks: ceilDiv(args.X.Cols, blockCols), Threads: blockThreads}
 		grid.BlocksY = min(ceilDiv(args.X.Rows, blockRows), o.multiprocessors*blocksPerMultiprocessor/max(grid.Blocks, 1))
-		columnSumKernel.launch(o, grid, &columnSumParams{o.matrix(o.input(args.X)), o.address(args.Sum), o.extent(args.X, args.Live)})
+		if o.deterministic {
+			grid.BlocksY = min(grid.BlocksY, mostOrderedSplits)
+		}
+		sum, splitRows := o.splitSum(args.Sum, grid.BlocksY, 1)
+		columnSumKernel.launch(o, grid, &columnSumParams{o.matrix(o.input(args.X)), o.matrix(sum), o.extent(args.X, args.Live), splitRows})
 	})
 }
 

@@ -47,6 +47,16 @@ func (d *device) Embed(args kernels.Embed) error {
 func (d *device) EmbedBackward(args kernels.EmbedBackward) error {
 	return d.run(check.EmbedBackward(args, kernels.BF16), func(o *operation) {
 		params := o.embedParams(args.Embed, o.input(args.DOut))
+		if o.deterministic {
+			scatter := func(to lookup, weight float32, gradient kernels.Tensor) {
+				o.scatter(&scatterParams{
+					tokens: params.tokens, dropout: params.dropout, extent: params.extent, firstPicks: to.ids, picks: 1, weight: weight,
+				}, gradient)
+			}
+			scatter(params.items, args.Scale, args.DItems)
+			scatter(params.positions, 1, args.DPositions)
+			return
+		}
 		params.items.gradient = o.matrix(o.update(args.DItems))
 		params.positions.gradient = o.matrix(o.update(args.DPositions))
 		embedBackwardKernel.launch(o, vectorGrid(args.DOut), params)

@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/sources"
+	"github.com/transducer/transducer/kernels/cuda/internal/target"
 )
 
 func TestImagesMatchSources(t *testing.T) {
@@ -18,7 +20,15 @@ func TestImagesMatchSources(t *testing.T) {
 	if err != nil || len(names) == 0 {
 		t.Skip("needs the package's folder to be the working directory")
 	}
+	var wanted []string
 	for _, name := range names {
+		targets, err := sources.Targets("src", name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, form := range targets {
+			wanted = append(wanted, form.File(name))
+		}
 		want, err := sources.Hash("src", name)
 		if err != nil {
 			t.Fatal(err)
@@ -27,9 +37,9 @@ func TestImagesMatchSources(t *testing.T) {
 			t.Errorf("the image of %s.cu is stale: run go generate ./kernels/cuda", name)
 		}
 	}
-	embedded, _ := images.ReadDir("images")
-	if len(embedded) != len(names) {
-		t.Errorf("%d images for %d sources", len(embedded), len(names))
+	slices.Sort(wanted)
+	if embedded, _ := fs.Glob(images, "images/*"); !slices.Equal(embedded, wanted) {
+		t.Errorf("the images are %v, want %v", embedded, wanted)
 	}
 }
 
@@ -48,32 +58,48 @@ func TestImagesStaySmall(t *testing.T) {
 
 // A struct that drifts from its C twin would only show on a GPU, so compare their sizes here.
 func TestParametersMatchImages(t *testing.T) {
-	for _, k := range declarations {
-		cubin, err := readImage(k.image)
-		if err != nil {
-			t.Fatal(err)
+	for _, form := range target.All {
+		contents := map[string][]byte{}
+		for _, k := range declarations {
+			if !slices.Contains(k.paths, form.Path) {
+				continue
+			}
+			if contents[k.image] == nil {
+				var err error
+				if contents[k.image], err = readImage(k.image, form); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if form != target.PTX {
+				checkCubin(t, k, form, contents[k.image])
+			} else if !bytes.Contains(contents[k.image], []byte(".entry "+k.name+"(")) {
+				t.Errorf("%s has no kernel %s", form.File(k.image), k.name)
+			}
 		}
-		binary.LittleEndian.PutUint32(cubin[20:], uint32(elf.EV_CURRENT)) // nvcc puts its own version there
-		file, err := elf.NewFile(bytes.NewReader(cubin))
-		if err != nil {
-			t.Fatal(err)
-		}
-		section := file.Section(".nv.info." + k.name)
-		if section == nil {
-			t.Errorf("%s.cu has no kernel %s", k.image, k.name)
-			continue
-		}
-		attributes, err := section.Data()
-		if err != nil {
-			t.Fatal(err)
-		}
-		size := int(k.parameter.Size())
-		if k.parameter.Field(0).Type == reflect.TypeFor[driver.TensorMap]() {
-			size = roundUp(size, 64)
-		}
-		if want := parameterSize(attributes); size != want {
-			t.Errorf("%s takes %d bytes, but %v has %d", k.name, want, k.parameter, size)
-		}
+	}
+}
+
+func checkCubin(t *testing.T, k declaration, form *target.Target, cubin []byte) {
+	binary.LittleEndian.PutUint32(cubin[20:], uint32(elf.EV_CURRENT)) // nvcc puts its own version there
+	file, err := elf.NewFile(bytes.NewReader(cubin))
+	if err != nil {
+		t.Fatal(err)
+	}
+	section := file.Section(".nv.info." + k.name)
+	if section == nil {
+		t.Errorf("%s has no kernel %s", form.File(k.image), k.name)
+		return
+	}
+	attributes, err := section.Data()
+	if err != nil {
+		t.Fatal(err)
+	}
+	size := int(k.parameter.Size())
+	if k.parameter.Field(0).Type == reflect.TypeFor[driver.TensorMap]() {
+		size = roundUp(size, 64)
+	}
+	if want := parameterSize(attributes); size != want {
+		t.Errorf("%s takes %d bytes for %s, but %v has %d", k.name, want, form.Name, k.parameter, size)
 	}
 }
 

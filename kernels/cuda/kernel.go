@@ -10,11 +10,12 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+	"github.com/transducer/transducer/kernels/cuda/internal/target"
 )
 
 //go:generate go run ./internal/compile
 
-//go:embed images/*.cubin.zst
+//go:embed images/*.zst
 var images embed.FS
 
 const maxParameterBytes = 4096
@@ -28,12 +29,26 @@ type kernel[P any] struct {
 type declaration struct {
 	image, name string
 	parameter   reflect.Type
+	paths       []string
 }
 
 var declarations []declaration
 
+// newKernel declares a kernel that both paths have.
 func newKernel[P any](image, name string) kernel[P] {
-	declarations = append(declarations, declaration{image, name, reflect.TypeFor[P]()})
+	return declare[P](image, name, target.Hopper, target.Ampere)
+}
+
+func newHopperKernel[P any](image, name string) kernel[P] {
+	return declare[P](image, name, target.Hopper)
+}
+
+func newAmpereKernel[P any](image, name string) kernel[P] {
+	return declare[P](image, name, target.Ampere)
+}
+
+func declare[P any](image, name string, paths ...string) kernel[P] {
+	declarations = append(declarations, declaration{image, name, reflect.TypeFor[P](), paths})
 	return kernel[P]{image, name}
 }
 
@@ -46,6 +61,7 @@ func (k kernel[P]) launch(o *operation, grid driver.Grid, parameter *P) {
 	if o.err != nil {
 		return
 	}
+	grid.Overlaps = !o.ampere
 	// The driver reads the C struct's size, whose tail padding Go's may lack.
 	copy(o.parameter[:], unsafe.Slice((*byte)(unsafe.Pointer(parameter)), unsafe.Sizeof(*parameter)))
 	if err := o.context.Launch(function, grid, o.stream, o.parameter[:]); err != nil {
@@ -61,6 +77,9 @@ type function struct {
 
 // function loads a kernel on first use, and allows it so much dynamic shared memory.
 func (o *operation) function(image, name string, sharedBytes int) driver.Function {
+	if sharedBytes > o.maxSharedBytes() {
+		o.fail(fmt.Errorf("%s asks for %d bytes of shared memory, and the %s path has %d", name, sharedBytes, o.target.Path, o.maxSharedBytes()))
+	}
 	if o.err != nil {
 		return 0
 	}
@@ -84,11 +103,12 @@ func (o *operation) function(image, name string, sharedBytes int) driver.Functio
 func (d *device) loadFunction(image, name string) (driver.Function, error) {
 	module, ok := d.modules[image]
 	if !ok {
-		cubin, err := readImage(image)
+		content, err := readImage(image, d.target)
 		if err != nil {
 			return 0, err
 		}
-		if module, err = d.context.LoadModule(cubin); err != nil {
+		// The driver takes PTX as a C string.
+		if module, err = d.context.LoadModule(append(content, 0)); err != nil {
 			return 0, err
 		}
 		d.modules[image] = module
@@ -96,8 +116,8 @@ func (d *device) loadFunction(image, name string) (driver.Function, error) {
 	return d.context.Function(module, name)
 }
 
-func readImage(image string) ([]byte, error) {
-	file, err := images.Open("images/" + image + ".cubin.zst")
+func readImage(image string, form *target.Target) ([]byte, error) {
+	file, err := images.Open(form.File(image))
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ type matMulParams struct {
 	c, pre                        matrix
 	aScales, bScales              scales
 	bias, live                    driver.Pointer
-	rows, cols, depth             int32
+	rows, cols, depth, splitRows  int32
 	cIsF32, silu, hasResidual     int32
 	scaleStepShift                int32
 	splits, band, stages, buffers int32
@@ -39,7 +39,7 @@ type family struct {
 func tiledKernels(image, prefix string, tiles ...tile) map[tile]kernel[matMulParams] {
 	byTile := map[tile]kernel[matMulParams]{}
 	for _, t := range tiles {
-		byTile[t] = newKernel[matMulParams](image, prefix+"_"+t.name)
+		byTile[t] = newHopperKernel[matMulParams](image, prefix+"_"+t.name)
 	}
 	return byTile
 }
@@ -69,7 +69,13 @@ func (d *device) MatMul(args kernels.MatMul) error {
 	return d.run(check.MatMul(args, kernels.BF16), func(o *operation) { o.matMul(args) })
 }
 
-func (o *operation) matMul(args kernels.MatMul) { o.multiply(bf16Product(args)) }
+func (o *operation) matMul(args kernels.MatMul) {
+	if o.ampere {
+		o.matMulAmpere(args)
+	} else {
+		o.multiply(bf16Product(args))
+	}
+}
 
 func bf16Product(args kernels.MatMul) product {
 	return product{
@@ -96,8 +102,9 @@ var tuneBits int32
 
 func (o *operation) launchProduct(p product, plan productPlan) {
 	var c kernels.Tensor
+	var splitRows int32
 	if p.addsToC {
-		c = o.update(p.c)
+		c, splitRows = o.splitSum(p.c, plan.splits, chunkRows)
 	} else {
 		c = o.output(p.c)
 	}
@@ -107,7 +114,7 @@ func (o *operation) launchProduct(p product, plan productPlan) {
 		b:    o.operandMap(p.b.Codes, p.bByDepth, plan.cols/plan.grid.Cluster),
 		cMap: o.chunkMap(wholeVectors(c)), preMap: o.chunkMap(wholeVectors(pre)), residual: o.chunkMap(o.input(p.Residual)),
 		c: o.matrix(c), pre: o.matrix(pre), aScales: o.scales(p.a), bScales: o.scales(p.b), bias: o.address(o.input(p.Bias)),
-		rows: int32(c.Rows), cols: int32(c.Cols), depth: int32(p.depth()),
+		rows: int32(p.c.Rows), cols: int32(c.Cols), depth: int32(p.depth()), splitRows: splitRows,
 		cIsF32: flag(c.Type == kernels.F32), silu: flag(p.SiLU), hasResidual: flag(p.Residual.Present()),
 		scaleStepShift: log2(p.a.Block.Cols / stepBytes),
 		splits:         int32(plan.splits), band: int32(plan.band), stages: int32(plan.stages), buffers: int32(plan.buffers),

@@ -19,7 +19,13 @@ var (
 )
 
 func (d *device) MatMulFP8(args kernels.MatMulFP8) error {
-	return d.run(check.MatMulFP8(args, kernels.BF16), func(o *operation) { o.multiply(o.fp8Product(args)) })
+	return d.run(check.MatMulFP8(args, kernels.BF16), func(o *operation) {
+		if o.ampere {
+			o.matMulFP8Ampere(args)
+		} else {
+			o.multiply(o.fp8Product(args))
+		}
+	})
 }
 
 func (o *operation) fp8Product(args kernels.MatMulFP8) product {

@@ -102,7 +102,7 @@ func newTrainer(contents core.Contents, options Options) (*Trainer, error) {
 	if err := cmp.Or(config.Validate(), err, options.checkPrecision()); err != nil {
 		return nil, err
 	}
-	lease, err := core.NewLease(options.Device, options.Backend, options.Logger)
+	lease, err := core.NewLease(options.Device, options.Deterministic, options.Backend, options.Logger)
 	if err != nil {
 		return nil, err
 	}

@@ -12,17 +12,32 @@ import (
 	"github.com/transducer/transducer/kernels/cuda"
 )
 
-// Devices runs a subtest named "cpu" and one named "gpu", each on a device of its own.
-func Devices(t *testing.T, run func(t *testing.T, device kernels.Device)) {
+// Devices runs subtests named "cpu", "gpu" and "ampere", each on a device of its own.
+// The last is the first GPU again, forced onto the Ampere path.
+func Devices(t *testing.T, run func(t *testing.T, device kernels.Device)) { eachDevice(t, false, run) }
+
+// Deterministic is [Devices] with the GPUs in deterministic mode.
+func Deterministic(t *testing.T, run func(t *testing.T, device kernels.Device)) {
+	eachDevice(t, true, run)
+}
+
+func eachDevice(t *testing.T, deterministic bool, run func(t *testing.T, device kernels.Device)) {
 	t.Run("cpu", func(t *testing.T) { run(t, closeAfter(t, cpu.New())) })
-	t.Run("gpu", func(t *testing.T) { run(t, GPU(t)) })
+	t.Run("gpu", func(t *testing.T) { run(t, GPUWith(t, cuda.Options{Deterministic: deterministic})) })
+	t.Run("ampere", func(t *testing.T) { run(t, GPUWith(t, cuda.Options{Deterministic: deterministic, Ampere: true})) })
 }
 
 // GPU opens the first GPU until the test ends. Without one it skips the test, or
 // fails it under TRANSDUCER_REQUIRE_GPU=1.
 func GPU(t testing.TB) kernels.Device {
 	t.Helper()
-	device, err := cuda.Open(0)
+	return GPUWith(t, cuda.Options{})
+}
+
+// GPUWith is [GPU] with options.
+func GPUWith(t testing.TB, options cuda.Options) kernels.Device {
+	t.Helper()
+	device, err := cuda.Open(0, options)
 	if errors.Is(err, cuda.ErrUnavailable) && os.Getenv("TRANSDUCER_REQUIRE_GPU") != "1" {
 		t.Skipf("needs a GPU: %v", err)
 	}

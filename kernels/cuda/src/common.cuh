@@ -9,10 +9,16 @@
 #define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 #define UNROLL _Pragma("unroll")
 
+// Which path is being compiled. Test it with #if.
+#define HOPPER (__CUDA_ARCH__ >= 900)
+
 using bf16 = __nv_bfloat16;
 
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 constexpr int kVector = 8;  // bf16 values in a 16-byte access
+
+// Of one block. The Ampere path keeps within what sm_86 and sm_89 have.
+constexpr int kMaxSharedBytes = (HOPPER ? 227 : 99) << 10;
 
 template <class T>
 struct Matrix {
@@ -31,11 +37,15 @@ struct Extent {
   DEVICE int live_rows() const { return live ? max(min(*live, rows), 0) : rows; }
 };
 
-// Every kernel is launched while the one before it still runs. It must call this
+// On Hopper every kernel is launched while the one before it still runs. It must call this
 // before it touches global memory, and before any of its blocks returns.
 DEVICE void await_previous_kernel() {
+#if HOPPER
   asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
+
+DEVICE uint32_t shared_address(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
 
 DEVICE int64_t global_thread() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
@@ -126,12 +136,14 @@ struct Vector {
   }
 
   DEVICE void atomic_add_to(float* to, int count) const {
+#if HOPPER
     if (count >= kVector) {
       atomicAdd(reinterpret_cast<float4*>(to), make_float4(values[0], values[1], values[2], values[3]));
       atomicAdd(reinterpret_cast<float4*>(to) + 1, make_float4(values[4], values[5], values[6], values[7]));
-    } else {
-      UNROLL for (int i = 0; i < kVector; i++) if (i < count) atomicAdd(to + i, values[i]);
+      return;
     }
+#endif
+    UNROLL for (int i = 0; i < kVector; i++) if (i < count) atomicAdd(to + i, values[i]);
   }
 
   DEVICE float sum() const {

@@ -44,8 +44,9 @@ KERNEL(kThreads) silu_backward(const BinaryParams p) {
 
 struct ColumnSumParams {
   Matrix<bf16> x;
-  float* sum;
+  Matrix<float> sum;
   Extent extent;
+  int split_rows;  // see splitSum in split_sum.go
 };
 
 // A block takes 64 columns of every gridDim.y-th group of 32 rows.
@@ -66,8 +67,23 @@ KERNEL(kThreads) column_sum(const ColumnSumParams p) {
   if (threadIdx.x < min(kCols, p.extent.cols - first_col)) {
     float total = 0;
     UNROLL for (int row = 0; row < kDown; row++) total += partial[row][threadIdx.x];
-    atomicAdd(p.sum + first_col + threadIdx.x, total);
+    atomicAdd(p.sum.row(blockIdx.y * p.split_rows) + first_col + threadIdx.x, total);
   }
+}
+
+struct AddSplitsParams {
+  Matrix<float> parts, sum;
+  int rows, cols, splits, split_rows;
+};
+
+KERNEL(kThreads) add_splits(const AddSplitsParams p) {
+  await_previous_kernel();
+  int64_t row = global_thread() / p.cols, col = global_thread() % p.cols;
+  if (row >= p.rows) return;
+  float total = 0;
+#pragma unroll 16
+  for (int split = 0; split < p.splits; split++) total += p.parts.row(row + split * p.split_rows)[col];
+  p.sum.row(row)[col] += total;
 }
 
 struct AdamWParams {

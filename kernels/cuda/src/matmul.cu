@@ -1,3 +1,4 @@
+// Path: hopper
 // bf16 products in the three layouts. The tensor cores read either index of an operand as the
 // contiguous one, so nothing is transposed.
 #include "matmul_pipeline.cuh"

@@ -1,3 +1,4 @@
+// Path: hopper
 // FP8 products. The tensor cores keep only about 14 bits of an FP8 sum, so it is moved to f32
 // registers as it grows.
 #include "matmul_pipeline.cuh"

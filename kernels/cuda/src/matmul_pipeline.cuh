@@ -195,6 +195,10 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
     Job job = plan.job(index);
     consumer.epilogue.row = job.row + consumer.group * T::kSlabs * kSlab + warp % 4 * kChunkRows;
     consumer.epilogue.col = job.col;
+    if constexpr (Product::kAddsToC) {
+      consumer.epilogue.row += job.split * p.split_rows;
+      consumer.epilogue.live_rows = plan.rows + job.split * p.split_rows;
+    }
     typename T::Sums sums;
     consumer.epilogue.start(sums, Product::kStartsFromBias ? p.bias : nullptr);
     if constexpr (T::kTeams > 1) {

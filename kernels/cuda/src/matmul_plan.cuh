@@ -41,6 +41,7 @@ struct MatMulParams {
   const float* bias;
   const int* live;
   int rows, cols, depth;
+  int split_rows;  // from one split's rows of C to the next's
   int c_is_f32, silu, has_residual;
   int scale_step_shift;  // log₂ of the steps that share a scale
   int splits;    // of K, when adding to C
@@ -54,7 +55,7 @@ struct MatMulParams {
 
 // Where a piece of work starts in C and along K.
 struct Job {
-  int row, col, depth;
+  int row, col, depth, split;
 };
 
 // Cuts the live part of a product into jobs of `steps` steps each. A block takes every
@@ -91,6 +92,6 @@ struct Plan {
     uint32_t top = index / (p.band * col_tiles) * p.band, height = min(p.band, row_tiles - int(top));
     index -= top * col_tiles;
     int row_tile = ((top + index % height) << p.paired) + (blockIdx.x & p.paired);
-    return {row_tile * T::kRows, int(index / height) * T::kCols, first_depth + int(split) * steps * Product::kStepDepth};
+    return {row_tile * T::kRows, int(index / height) * T::kCols, first_depth + int(split) * steps * Product::kStepDepth, int(split)};
   }
 };

@@ -1,12 +1,9 @@
 // Sampled softmax. The forward kernel reads each candidate's row once, with a running
-// softmax, and keeps only a number for it. The backward kernels sort those numbers by item,
-// so that a row of the table's gradient is summed in registers and written once.
+// softmax, and keeps only a number for it. scatter.cu makes the table's gradient of those.
 #include "keyed.cuh"
-#include "row_team.cuh"
+#include "unit_rows.cuh"
 
 constexpr int kThreads = 256;
-constexpr int kInFlight = 8;  // rows that a team loads at once
-constexpr float kLeastSquaredNorm = 1e-12f;
 
 struct SampleParams {
   Random random;
@@ -25,18 +22,15 @@ KERNEL(kThreads) sample_negatives(const SampleParams p) {
 
 struct SoftmaxParams {
   Matrix<bf16> queries, table, d_queries;
-  Matrix<float> d_scores, d_table;
+  Matrix<float> d_scores;
   const int* positives;
   Matrix<int> negatives;
   float *row_losses, *loss;
-  int *counts, *starts, *ranks;  // by item, by item, and by pair of token and candidate
-  int2* sorted;                  // a token, and the bits of its d_score
   Extent extent;
-  int items, candidates, splits;
+  int items, candidates;
   float inverse_temperature;
 
   DEVICE bool in_table(int id) const { return uint32_t(id) < items; }
-  DEVICE int candidate(int64_t token, int j) const { return j == 0 ? positives[token] : negatives.row(token)[j - 1]; }
 };
 
 KERNEL(kMaxTeam) softmax_forward(const SoftmaxParams p) {
@@ -116,70 +110,4 @@ KERNEL(kMaxTeam) softmax_mean_loss(const SoftmaxParams p) {
   for (int64_t row = threadIdx.x; row < live; row += kMaxTeam) sum += p.row_losses[row];
   sum = RowTeam(kMaxTeam * kVector).sum(sum);
   if (threadIdx.x == 0) *p.loss = live ? sum / live : 0;
-}
-
-// Calls visit(pair, token, item, d_score) for this thread's pair, if it has a gradient.
-template <class Visit>
-DEVICE void visit_pair(const SoftmaxParams& p, Visit visit) {
-  await_previous_kernel();
-  uint32_t pair = global_thread(), token = pair / p.candidates, j = pair % p.candidates;
-  if (token >= p.extent.live_rows()) return;
-  int item = p.candidate(token, j);
-  float d_score = p.d_scores.row(token)[j];
-  if (p.in_table(item) && d_score != 0) visit(pair, token, item, d_score);
-}
-
-KERNEL(kThreads) softmax_count(const SoftmaxParams p) {
-  visit_pair(p, [&](uint32_t pair, int, int item, float) { p.ranks[pair] = atomicAdd(p.counts + item, 1); });
-}
-
-// Gives each item its stretch of `sorted`. Their order is free, so warps claim room from a
-// running total, kept after the counts, and no scan over the table is needed.
-KERNEL(kThreads) softmax_claim(const SoftmaxParams p) {
-  await_previous_kernel();
-  int64_t item = global_thread();
-  int lane = threadIdx.x % 32, count = item < p.items ? p.counts[item] : 0, end = count, base = 0;
-  UNROLL for (int distance = 1; distance < 32; distance *= 2) {
-    int before = __shfl_up_sync(kAllLanes, end, distance);
-    if (lane >= distance) end += before;
-  }
-  if (lane == 31 && end > 0) base = atomicAdd(p.counts + p.items, end);
-  base = __shfl_sync(kAllLanes, base, 31);
-  if (item < p.items) p.starts[item] = base + end - count;
-}
-
-KERNEL(kThreads) softmax_sort(const SoftmaxParams p) {
-  visit_pair(p, [&](uint32_t pair, int token, int item, float d_score) {
-    p.sorted[p.starts[item] + p.ranks[pair]] = make_int2(token, __float_as_int(d_score));
-  });
-}
-
-// A team sums one of `splits` shares of an item's pairs, and takes the sum back through the unit norm.
-KERNEL(kMaxTeam) softmax_table_gradient(const SoftmaxParams p) {
-  await_previous_kernel();
-  RowTeam team(p.extent.cols);
-  int64_t item = team.row / p.splits;
-  int first = team.row % p.splits * kInFlight, pairs = 0;
-  const int2* sorted = p.sorted;
-  if (item < p.items) pairs = p.counts[item], sorted += p.starts[item];
-  int count = first < pairs ? p.extent.cols - team.col : 0;
-  uint4 row_bits = Vector::fetch(p.table.row(item) + team.col, count);
-  Vector sum{};
-  for (; first < pairs; first += p.splits * kInFlight) {
-    int2 pair[kInFlight];
-    uint4 queries[kInFlight];
-    UNROLL for (int n = 0; n < kInFlight; n++) pair[n] = first + n < pairs ? sorted[first + n] : make_int2(-1, 0);
-    UNROLL for (int n = 0; n < kInFlight; n++) queries[n] = Vector::fetch(p.queries.row(pair[n].x) + team.col, pair[n].x >= 0 ? count : 0);
-    UNROLL for (int n = 0; n < kInFlight; n++) {
-      Vector query = Vector::widen(queries[n], kVector);
-      UNROLL for (int i = 0; i < kVector; i++) sum[i] = fmaf(__int_as_float(pair[n].y), query[i], sum[i]);
-    }
-  }
-  UNROLL for (int i = 0; i < kVector; i++) sum[i] = i < count ? sum[i] : 0;
-  Vector row = Vector::widen(row_bits, count);
-  float sums[] = {row.dot(sum), row.dot(row)};
-  team.sum_each(sums);
-  float inverse = rsqrtf(fmaxf(sums[1], kLeastSquaredNorm)), along = sums[1] < kLeastSquaredNorm ? 0 : sums[0] * inverse * inverse;
-  UNROLL for (int i = 0; i < kVector; i++) sum[i] = (sum[i] - row[i] * along) * inverse;
-  sum.atomic_add_to(p.d_table.row(item) + team.col, count);
 }

@@ -3,8 +3,10 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,39 +17,44 @@ import (
 )
 
 // OpenDevice opens a device by name, and says why it is that one.
-func OpenDevice(name string) (device kernels.Device, reason string, err error) {
+func OpenDevice(name string, deterministic bool) (device kernels.Device, reason string, err error) {
+	options := cuda.Options{Deterministic: deterministic}
 	switch name {
 	case "", "auto":
-		if device, err = openFirstGPU(); err != nil {
+		device, card, err := openFirstGPU(options)
+		if errors.Is(err, kernels.ErrInvalid) {
+			return nil, "", err
+		}
+		if err != nil {
 			return cpu.New(), err.Error(), nil
 		}
-		return device, "it is the first supported GPU", nil
+		return device, fmt.Sprintf("it is the first supported GPU, and takes the %s path", card.Path), nil
 	case "cpu":
 		device = cpu.New()
 	case "cuda":
-		device, err = openFirstGPU()
+		device, _, err = openFirstGPU(options)
 	default:
 		digits, isGPU := strings.CutPrefix(name, "cuda:")
 		ordinal, parseErr := strconv.ParseUint(digits, 10, 16)
 		if !isGPU || parseErr != nil {
 			return nil, "", arch.Fieldf("device", "%q is not auto, cpu, cuda or cuda:N", name)
 		}
-		device, err = cuda.Open(int(ordinal))
+		device, err = cuda.Open(int(ordinal), options)
 	}
 	return device, "it was asked for", err
 }
 
-func openFirstGPU() (kernels.Device, error) {
+func openFirstGPU(options cuda.Options) (kernels.Device, cuda.Card, error) {
 	cards, err := cuda.Devices()
 	if err != nil {
-		return nil, err
+		return nil, cuda.Card{}, err
 	}
-	for _, card := range cards {
-		if card.Supported {
-			return cuda.Open(card.Ordinal)
-		}
+	var card cuda.Card // without a supported one, opening cuda:0 says what is wrong
+	if i := slices.IndexFunc(cards, func(c cuda.Card) bool { return c.Supported }); i >= 0 {
+		card = cards[i]
 	}
-	return cuda.Open(0) // for its account of what is wrong
+	device, err := cuda.Open(card.Ordinal, options)
+	return device, card, err
 }
 
 // Lease is a device in use by one model or trainer, with the logger to report to.
@@ -58,14 +65,17 @@ type Lease struct {
 }
 
 // NewLease borrows backend or, without one, opens the named device. logger may be nil.
-func NewLease(name string, backend kernels.Device, logger *slog.Logger) (Lease, error) {
+func NewLease(name string, deterministic bool, backend kernels.Device, logger *slog.Logger) (Lease, error) {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
+	}
+	if backend != nil && deterministic {
+		return Lease{}, arch.Fieldf("deterministic", "cannot change a Backend that is already open: open it in that mode instead")
 	}
 	if backend != nil {
 		return Lease{Device: backend, Logger: logger}, nil
 	}
-	device, reason, err := OpenDevice(name)
+	device, reason, err := OpenDevice(name, deterministic)
 	if err != nil {
 		return Lease{}, err
 	}

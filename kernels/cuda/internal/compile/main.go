@@ -14,8 +14,10 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/transducer/transducer/kernels/cuda/internal/sources"
+	"github.com/transducer/transducer/kernels/cuda/internal/target"
 )
 
 var (
@@ -48,28 +50,44 @@ func refresh(image string) error {
 	if recorded, err := os.ReadFile(stem + ".sha256"); err == nil && string(recorded) == hash {
 		return nil
 	}
-	cubin, err := compile(image)
+	targets, err := sources.Targets("src", image)
 	if err != nil {
 		return err
 	}
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
-	if err != nil {
-		return err
+	var group errgroup.Group
+	for _, form := range target.All {
+		if slices.Contains(targets, form) {
+			group.Go(func() error { return store(image, form) })
+		} else {
+			group.Go(func() error { return os.RemoveAll(form.File(image)) })
+		}
 	}
-	if err := os.WriteFile(stem+".cubin.zst", encoder.EncodeAll(cubin, nil), 0o644); err != nil {
+	if err := group.Wait(); err != nil {
 		return err
 	}
 	return os.WriteFile(stem+".sha256", []byte(hash), 0o644)
 }
 
-func compile(image string) ([]byte, error) {
+func store(image string, form *target.Target) error {
+	content, err := compile(image, form)
+	if err != nil {
+		return fmt.Errorf("for %s: %w", form.Name, err)
+	}
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(form.File(image), encoder.EncodeAll(content, nil), 0o644)
+}
+
+func compile(image string, form *target.Target) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "cubin")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	output := filepath.Join(dir, image+".cubin")
-	args := slices.Concat(sources.Flags, []string{"-ccbin", "g++", "-Xptxas", "-v", "-o", output, filepath.Join("src", image+".cu")})
+	output := filepath.Join(dir, image)
+	args := slices.Concat(form.Flags, sources.Flags, []string{"-ccbin", "g++", "-Xptxas", "-v", "-o", output, filepath.Join("src", image+".cu")})
 	report, err := exec.Command(cmp.Or(os.Getenv("NVCC"), "nvcc"), args...).CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, report)
@@ -78,7 +96,7 @@ func compile(image string) ([]byte, error) {
 		return nil, fmt.Errorf("a kernel uses local memory or has serialised wgmma\n%s", report)
 	}
 	for _, kernel := range registers.FindAllSubmatch(report, -1) {
-		log.Printf("%s: %s registers", kernel[1], kernel[2])
+		log.Printf("%s for %s: %s registers", kernel[1], form.Name, kernel[2])
 	}
 	return os.ReadFile(output)
 }

@@ -57,6 +57,7 @@ type Card struct {
 	Memory          int
 	Major, Minor    int
 	Multiprocessors int
+	Driver          Version
 }
 
 // Cards lists the GPUs by ordinal.
@@ -84,15 +85,17 @@ func describe(ordinal uintptr) (Card, error) {
 		name                          [256]byte
 		memory                        uint64
 		major, minor, multiprocessors int32
+		version                       Version
 	)
 	err := errors.Join(
+		cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version))),
 		cuDeviceGetName.call(uintptr(unsafe.Pointer(&name)), uintptr(len(name)), ordinal),
 		cuDeviceTotalMem.call(uintptr(unsafe.Pointer(&memory)), ordinal),
 		cuDeviceGetAttribute.call(uintptr(unsafe.Pointer(&major)), capabilityMajor, ordinal),
 		cuDeviceGetAttribute.call(uintptr(unsafe.Pointer(&minor)), capabilityMinor, ordinal),
 		cuDeviceGetAttribute.call(uintptr(unsafe.Pointer(&multiprocessors)), multiprocessorCount, ordinal),
 	)
-	return Card{goString(&name[0]), int(memory), int(major), int(minor), int(multiprocessors)}, err
+	return Card{goString(&name[0]), int(memory), int(major), int(minor), int(multiprocessors), version}, err
 }
 
 // Retain opens the primary context of a card that Cards listed.

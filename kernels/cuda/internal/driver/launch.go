@@ -12,6 +12,9 @@ type Grid struct {
 	Threads         int
 	SharedBytes     int
 	Cluster         int // blocks along X
+	// Overlaps lets the kernel start before the one ahead of it has ended, so it must
+	// execute griddepcontrol.wait before it touches memory. Like Cluster, it needs Hopper.
+	Overlaps bool
 }
 
 // launchConfig is CUlaunchConfig, followed by what it points to.
@@ -34,25 +37,23 @@ type launchAttribute struct {
 func (g Grid) config(stream Stream) *launchConfig {
 	const clusterDimension, programmaticSerialization = 4, 6
 	config := &launchConfig{
-		grid:           [3]uint32{uint32(g.Blocks), uint32(max(g.BlocksY, 1)), 1},
-		block:          [3]uint32{uint32(g.Threads), 1, 1},
-		sharedBytes:    uint32(g.SharedBytes),
-		stream:         stream,
-		attributeCount: 1,
-		storage: [2]launchAttribute{
-			{id: programmaticSerialization, value: [16]uint32{1}},
-			{id: clusterDimension, value: [16]uint32{uint32(g.Cluster), 1, 1}},
-		},
+		grid:        [3]uint32{uint32(g.Blocks), uint32(max(g.BlocksY, 1)), 1},
+		block:       [3]uint32{uint32(g.Threads), 1, 1},
+		sharedBytes: uint32(g.SharedBytes),
+		stream:      stream,
+	}
+	attributes := config.storage[:0]
+	if g.Overlaps {
+		attributes = append(attributes, launchAttribute{id: programmaticSerialization, value: [16]uint32{1}})
 	}
 	if g.Cluster > 1 {
-		config.attributeCount = 2
+		attributes = append(attributes, launchAttribute{id: clusterDimension, value: [16]uint32{uint32(g.Cluster), 1, 1}})
 	}
-	config.attributes = &config.storage[0]
+	config.attributes, config.attributeCount = &config.storage[0], uint32(len(attributes))
 	return config
 }
 
-// Launch starts a kernel of one parameter. It may start before the kernel ahead
-// of it has ended, so it must execute griddepcontrol.wait before it touches memory.
+// Launch starts a kernel of one parameter.
 func (*Context) Launch(function Function, grid Grid, stream Stream, parameter []byte) error {
 	parameters := [1]*byte{&parameter[0]}
 	return cuLaunchKernelEx.call(uintptr(unsafe.Pointer(grid.config(stream))), uintptr(function), uintptr(unsafe.Pointer(&parameters)), 0)

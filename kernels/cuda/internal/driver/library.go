@@ -8,8 +8,10 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// minimumVersion is CUDA 12.4, whose graphs keep programmatic dependent launches.
-const minimumVersion = 12040
+// Version is the newest CUDA that a driver supports, such as 12040 for 12.4.
+type Version int32
+
+func (v Version) String() string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
 // entry is one function of the driver's library.
 type entry struct {
@@ -51,6 +53,7 @@ var (
 	cuOccupancyActiveClusters = newEntry("cuOccupancyMaxActiveClusters")
 )
 
+// load finds every entry. All are in CUDA 12.0, even those that only Hopper uses.
 var load = sync.OnceValue(func() error {
 	find, err := openLibrary()
 	if err != nil {
@@ -58,15 +61,8 @@ var load = sync.OnceValue(func() error {
 	}
 	for _, e := range entries {
 		if e.address, err = find(e.name); err != nil {
-			return fmt.Errorf("the NVIDIA driver is older than release 550: %w", err)
+			return fmt.Errorf("the NVIDIA driver is older than release 525: %w", err)
 		}
-	}
-	var version int32
-	if err := cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version))); err != nil {
-		return err
-	}
-	if version < minimumVersion {
-		return fmt.Errorf("the NVIDIA driver supports CUDA %d.%d; 12.4 (release 550) is needed", version/1000, version%1000/10)
 	}
 	return cuInit.call(0)
 })

@@ -1,0 +1,68 @@
+package cuda
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+)
+
+// scatterParams is ScatterParams in src/scatter.cu, which explains its fields.
+type scatterParams struct {
+	tokens                                       matrix
+	dropout                                      dropout
+	firstPicks                                   driver.Pointer
+	otherPicks, weights, table, gradient         matrix
+	totals, counts, starts, ranks, sorted        driver.Pointer
+	tokenMagnitudes, itemMagnitudes, pickedItems driver.Pointer
+	extent                                       extent
+	items, picks, splits                         int32
+	weight                                       float32
+}
+
+var (
+	scatterMeasureKernel    = newKernel[scatterParams]("scatter", "scatter_measure")
+	scatterCountKernel      = newKernel[scatterParams]("scatter", "scatter_count")
+	scatterClaimKernel      = newKernel[scatterParams]("scatter", "scatter_claim")
+	scatterSortKernel       = newKernel[scatterParams]("scatter", "scatter_sort")
+	scatterAddKernel        = newKernel[scatterParams]("scatter", "scatter_add")
+	scatterAddSparseKernel  = newKernel[scatterParams]("scatter", "scatter_add_sparse")
+	scatterAddCrowdedKernel = newKernel[scatterParams]("scatter", "scatter_add_crowded")
+)
+
+// scatter adds tokens to the rows of gradient that they pick. params holds the tokens, with their
+// extent, picks and weights. Outside deterministic mode it must have a table and no dropout.
+func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
+	const (
+		warpThreads  = 32
+		totalsWords  = 3
+		pairsPerTeam = 64  // a small catalogue has many pairs an item, and several teams share them
+		mostForTeam  = 256 // kMostForTeam
+	)
+	tokens, items, cols := int(params.extent.rows), gradient.Rows, gradient.Cols
+	pairs := tokens * int(params.picks)
+	if items == 0 || pairs == 0 || cols == 0 {
+		return
+	}
+	words := func(count int) driver.Pointer { return o.address(o.scratch(kernels.I32, 1, count)) }
+	zeroed := o.scratch(kernels.I32, 1, totalsWords+items*(1+int(flag(o.deterministic))))
+	params.gradient, params.items = o.matrix(o.update(gradient)), int32(items)
+	params.totals, params.counts = o.address(zeroed), o.address(zeroed.SliceCols(totalsWords, items))
+	params.starts, params.ranks, params.sorted = words(items), words(pairs), words(2*pairs)
+	o.zero(zeroed)
+	if o.deterministic {
+		params.itemMagnitudes = o.address(zeroed.SliceCols(totalsWords+items, items))
+		params.tokenMagnitudes, params.pickedItems = words(tokens), words(items)
+		scatterMeasureKernel.launch(o, threadGrid(tokens*warpThreads), params)
+	}
+	scatterCountKernel.launch(o, threadGrid(pairs), params)
+	scatterClaimKernel.launch(o, threadGrid(items), params)
+	scatterSortKernel.launch(o, threadGrid(pairs), params)
+	if !o.deterministic {
+		params.splits = int32(ceilDiv(pairs, items*pairsPerTeam))
+		scatterAddKernel.launch(o, rowGrid(items*int(params.splits), cols), params)
+		return
+	}
+	sparse := rowGrid(min(items, pairs), min(cols, kernels.MaxRowWidth))
+	sparse.BlocksY = ceilDiv(cols, kernels.MaxRowWidth)
+	scatterAddSparseKernel.launch(o, sparse, params)
+	scatterAddCrowdedKernel.launch(o, driver.Grid{Blocks: min(items, pairs/(mostForTeam+1)), BlocksY: sparse.BlocksY, Threads: maxTeam}, params)
+}
