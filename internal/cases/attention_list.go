@@ -123,6 +123,7 @@ func (l attentionList) basics() {
 		}
 		l.add("basic,someEmpty", batch(tightHeads(2, 32), 0, 1, 0, 1))
 		l.add("basic,allEmpty", batch(tightHeads(2, 32), 0, 0), padded, replayed)
+		l.add("basic,noSequences", batch(tightHeads(2, 32)))
 		l.add("basic,L600", batch(tightHeads(1, 16), 600))
 		c := batch(tightHeads(1, 32), 3, 70)
 		c.dead = 1000
