@@ -1,239 +1,148 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
-	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-const (
-	// tileSize is the side of a tile of scores: whole strips, and whole panels.
-	tileSize = 96
-	// forwardRows is less, so that one user's request has tasks for several threads.
-	forwardRows = tileSize / 2
-)
-
-// tile is the scores of some queries against some keys of one sequence.
-type tile struct{ queries, keys block }
-
-// visible is the number of keys that the tile's query i sees.
-func (t tile) visible(i int) int { return min(t.keys.count, t.queries.first+i+1-t.keys.first) }
-
-// strip returns the queries that are multiplied together from i on, and the keys
-// that the last of them sees.
-func (t tile) strip(i int) (rows, keys int) {
-	rows = min(vec.StripRows, t.queries.count-i)
-	return rows, t.visible(i + rows - 1)
+// headed is one of Q, K and V.
+type headed struct {
+	matrix
+	heads  kernels.Heads
+	cached matrix
+	fp8    quantized // if given, matrix is made from it at each run
 }
 
-func takeTile(s *scratch) vec.Matrix {
-	return vec.Matrix{Data: take[float32](s, tileSize*tileSize), Stride: tileSize}
+func (b *binding) headed(values, scales, cached kernels.Tensor, heads kernels.Heads) headed {
+	if values.Type == kernels.E4M3 {
+		fp8 := kernels.Quantized{Codes: values, Scales: scales, Block: kernels.Block{Rows: 1, Cols: heads.Stride}}
+		return headed{heads: heads, fp8: b.quantized(fp8)}
+	}
+	return headed{matrix: b.matrix(values), heads: heads, cached: b.matrix(cached)}
 }
 
-func takePanels(s *scratch) []float32 { return take[float32](s, tileSize*kernels.MaxHeadSize) }
+// head is the part of m, which is shaped as h, that starts at a row and a head.
+func (h *headed) head(m matrix, row, head int) vec.Matrix { return corner(m, row, head*h.heads.Stride) }
 
+// outCols is the width written for a head. It takes in the head's padding, which
+// zero panels keep zero, where that saves partial stores.
+func (h *headed) outCols() int { return min(h.heads.Stride, roundUp(h.heads.Size, vec.Lanes)) }
+
+func (h *headed) takePanels(s *scratch) []float32 {
+	return take[float32](s, tileSize*roundUp(h.heads.Size, vec.PanelCols))
+}
+
+// keys returns one head of a tile's keys or values, gathered in s if any are cached.
+func (h *headed) keys(s scratch, t *tile, head int) vec.Matrix {
+	if t.keys.first >= t.Cached {
+		return h.head(h.matrix, t.keyRow(t.keys.first), head)
+	}
+	size := h.heads.Size
+	gathered := vec.Matrix{Data: h.takePanels(&s), Stride: roundUp(size, vec.Lanes)}
+	for j := 0; j < t.keys.count; {
+		key := t.keys.first + j
+		var from vec.Matrix
+		run := t.keys.count - j
+		if key < t.Cached {
+			from, run = h.head(h.cached, t.cacheRow(key), head), min(run, t.Cached-key, t.pageSize-key%t.pageSize)
+		} else {
+			from = h.head(h.matrix, t.keyRow(key), head)
+		}
+		for i := range run {
+			copy(gathered.Row(j+i, size), from.Row(i, size))
+		}
+		j += run
+	}
+	return gathered
+}
+
+// attention is what the forward and backward passes share.
 type attention struct {
-	q, k, v      matrix
-	heads        kernels.Heads
+	op           string
+	q, k, v      headed
 	alpha, scale float32
-	schedule     []int32
 	bias         relativeBias
+	dense        denseBias
+	capacity     kernels.Capacity
+	words        []int32
+	schedule     schedule // of the current run
 }
 
 func (b *binding) attention(args *kernels.HSTU) *attention {
-	return &attention{
-		b.matrix(args.Q), b.matrix(args.K), b.matrix(args.V), args.Heads, args.Alpha, args.Scale,
-		b.int32s(args.Schedule), b.relativeBias(args.Bias),
+	capacity, words := args.Schedule.Capacity, args.Schedule.Words
+	if want := b.device.ScheduleLen(capacity); b.err == nil && words.Cols != want {
+		b.err = invalid(b.op, "Schedule.Words has %d columns, but its Capacity needs %d", words.Cols, want)
 	}
+	valueHeads := args.ValueHeads
+	if valueHeads == (kernels.Heads{}) {
+		valueHeads = args.Heads
+	}
+	return &attention{
+		op:    b.op,
+		q:     b.headed(args.Q, args.Scales.Q, kernels.Tensor{}, args.Heads),
+		k:     b.headed(args.K, args.Scales.K, args.Cache.K, args.Heads),
+		v:     b.headed(args.V, args.Scales.V, args.Cache.V, valueHeads),
+		alpha: args.Alpha, scale: args.Scale,
+		bias:     b.relativeBias(args.Bias, args.Cache.Times),
+		dense:    denseBias{b.matrix(args.DenseBias.Values), args.DenseBias.Heads},
+		capacity: capacity, words: b.int32s(words),
+	}
+}
+
+// begin reads the schedule, and widens FP8 operands.
+func (a *attention) begin(d *device) error {
+	if err := a.schedule.read(a.op, a.words, a.capacity); err != nil {
+		return err
+	}
+	if a.q.fp8.codes.cols == 0 {
+		return nil
+	}
+	queries, keys := rowsOf(a.schedule.batch.Queries), rowsOf(a.schedule.batch.Keys)
+	memory, err := reserve(d, &d.work.operands, (queries+keys)*a.q.heads.Cols()+keys*a.v.heads.Cols())
+	if err != nil {
+		return err
+	}
+	a.v.widen(d, a.k.widen(d, a.q.widen(d, memory, queries), keys), keys)
+	return nil
+}
+
+// widen writes the values of the leading rows to memory, and returns what is left of it.
+func (h *headed) widen(d *device, memory []float32, rows int) []float32 {
+	cols := h.heads.Cols()
+	h.matrix = matrix{memory[:rows*cols], rows, cols, cols}
+	d.pool.spans(rows, cols*slowCost, func(_ *worker, first, end int) {
+		h.fp8.widen(corner(h.matrix, first, 0), between(first, end), block{0, cols})
+	})
+	return memory[rows*cols:]
 }
 
 // cost is that of the forward pass over a number of scores.
 func (a *attention) cost(scores int) int {
-	return scores * a.heads.Count * (2*a.heads.Size/productsPerCost + slowCost)
+	return scores * a.q.heads.Count * ((a.q.heads.Size+a.v.heads.Size)/productsPerCost + slowCost)
 }
 
-// outCols is the width written for a head. It takes in the head's padding, which
-// zero panels keep zero, where that saves partial stores.
-func (a *attention) outCols() int { return min(a.heads.Stride, roundUp(a.heads.Size, vec.Lanes)) }
-
-// dots writes the products of a strip of the tile's queries with its keys, plus an optional addend.
-func (a *attention) dots(t tile, i int, dst, queries vec.Matrix, keys vec.Panels, addend vec.Matrix) {
-	rows, visible := t.strip(i)
+// dots writes the products of a strip of a tile's rows with its columns, plus an optional addend.
+func (s strip) dots(dst, rows vec.Matrix, columns vec.Panels, depth int, addend vec.Matrix) {
 	if addend.Data != nil {
-		addend = addend.From(i, 0)
+		addend = addend.From(s.rows.first, s.cols.first)
 	}
 	vec.Multiply(vec.Product{
-		Rows: rows, Cols: roundUp(visible, vec.Lanes), Depth: a.heads.Size,
-		A: queries.From(i, 0), B: keys, Addend: addend, C: dst,
+		Rows: s.rows.count, Cols: s.cols.count, Depth: depth,
+		A: rows.From(s.rows.first, 0), B: columns.FromPanel(s.cols.first / vec.PanelCols), Addend: addend, C: dst,
 	})
 }
 
-// addWeighted adds weights·values to the rows of a strip of the tile's queries.
-func (a *attention) addWeighted(t tile, i int, out, weights vec.Matrix, values vec.Panels) {
-	rows, visible := t.strip(i)
-	for r := range rows {
-		clear(weights.Row(r, visible)[t.visible(i+r):])
-	}
-	out = out.From(i, 0)
-	vec.Multiply(vec.Product{Rows: rows, Cols: a.outCols(), Depth: visible, A: weights, B: values, Addend: out, C: out})
-}
-
-func (a *attention) forward(s scratch, t tile, out matrix) {
-	bias := a.bias.build(&s, t, nil, func(i int) {
-		prefetch(a.q, t.queries.first+i)
-		for j := i; j < t.keys.count; j += t.queries.count {
-			prefetch(a.k, t.keys.first+j)
-			prefetch(a.v, t.keys.first+j)
-		}
+// addWeighted adds weights·values to the strip's rows of out. The weights start at its first column.
+func (s strip) addWeighted(out vec.Matrix, cols int, weights vec.Matrix, values vec.Panels) {
+	out = out.From(s.rows.first, 0)
+	vec.Multiply(vec.Product{
+		Rows: s.rows.count, Cols: cols, Depth: s.seen.count,
+		A: weights.From(0, s.seen.first-s.cols.first), B: values.From(s.seen.first), Addend: out, C: out,
 	})
-	scores, keyMemory, valueMemory := takeTile(&s), takePanels(&s), takePanels(&s)
-	for head := range a.heads.Count {
-		col := head * a.heads.Stride
-		keys := vec.PackTransposed(keyMemory, corner(a.k, t.keys.first, col), a.heads.Size, t.keys.count)
-		values := vec.Pack(valueMemory, corner(a.v, t.keys.first, col), t.keys.count, a.heads.Size)
-		q, o := corner(a.q, t.queries.first, col), corner(out, t.queries.first, col)
-		for i := 0; i < t.queries.count; i += vec.StripRows {
-			rows, visible := t.strip(i)
-			strip := vec.Matrix{Data: scores.Data, Stride: roundUp(visible, vec.Lanes)}
-			a.dots(t, i, strip, q, keys, bias)
-			vec.SiLU(strip.Data[:rows*strip.Stride], strip.Data, a.alpha, a.scale)
-			a.addWeighted(t, i, o, strip, values)
-		}
-	}
 }
 
-func clearRows(m matrix, rows block) {
+func clearRows(m matrix, rows, cols block) {
 	for i := range rows.count {
-		clear(m.row(rows.first + i))
+		clear(cut(m.row(rows.first+i), cols))
 	}
-}
-
-func (d *device) HSTU(args kernels.HSTU) error {
-	const op = "HSTU"
-	b := d.bind(op, check.HSTU(args, kernels.F32))
-	a, out := b.attention(&args), b.matrix(args.Out)
-	return b.launch(func() error {
-		blocks, scores, err := d.splitSchedule(op, a.schedule, out.rows, forwardRows)
-		if err != nil {
-			return err
-		}
-		d.pool.each(len(blocks), a.cost(scores), func(w *worker, task int) {
-			queries := blocks[task]
-			clearRows(out, queries.block)
-			for key, end := queries.start, queries.first+queries.count; key < end; key += tileSize {
-				a.forward(w.scratch, tile{queries.block, block{key, min(tileSize, end-key)}}, out)
-			}
-		})
-		return nil
-	})
-}
-
-type attentionBackward struct {
-	*attention
-	dOut, dQ, dK, dV matrix
-}
-
-// backward adds one square tile's share to every gradient.
-func (a *attentionBackward) backward(s scratch, t tile, dBias biasGradient) {
-	buckets := take[byte](&s, tileSize*tileSize)
-	bias := a.bias.build(&s, t, buckets, func(i int) {
-		prefetch(a.q, t.queries.first+i)
-		prefetch(a.dOut, t.queries.first+i)
-		prefetch(a.dQ, t.queries.first+i)
-		for j := i; j < t.keys.count; j += t.queries.count {
-			prefetch(a.k, t.keys.first+j)
-			prefetch(a.v, t.keys.first+j)
-			prefetch(a.dK, t.keys.first+j)
-			prefetch(a.dV, t.keys.first+j)
-		}
-	})
-	weights, dScores, headSum := takeTile(&s), takeTile(&s), takeTile(&s)
-	first, second, third := takePanels(&s), takePanels(&s), takePanels(&s)
-	size := a.heads.Size
-	for head := range a.heads.Count {
-		col := head * a.heads.Stride
-		q, dOut, k := corner(a.q, t.queries.first, col), corner(a.dOut, t.queries.first, col), corner(a.k, t.keys.first, col)
-		keyColumns := vec.PackTransposed(first, k, size, t.keys.count)
-		valueColumns := vec.PackTransposed(second, corner(a.v, t.keys.first, col), size, t.keys.count)
-		keyRows := vec.Pack(third, k, t.keys.count, size)
-		grads := dScores
-		if head == 0 {
-			grads = headSum
-		}
-		for i := 0; i < t.queries.count; i += vec.StripRows {
-			a.dots(t, i, weights.From(i, 0), q, keyColumns, bias)
-			a.dots(t, i, grads.From(i, 0), dOut, valueColumns, vec.Matrix{})
-			rows, visible := t.strip(i)
-			width := roundUp(visible, vec.Lanes)
-			for r := i; r < i+rows; r++ {
-				vec.SiLUBoth(weights.Row(r, width), grads.Row(r, width), a.alpha, a.scale)
-				if head > 0 && bias.Data != nil {
-					vec.Add(headSum.Row(r, width), headSum.Row(r, width), grads.Row(r, width))
-				}
-				clear(weights.Row(r, visible)[t.visible(r):])
-			}
-			a.addWeighted(t, i, corner(a.dQ, t.queries.first, col), grads.From(i, 0), keyRows)
-		}
-		a.addToKeys(t, corner(a.dV, t.keys.first, col), weights, vec.Pack(first, dOut, t.queries.count, size))
-		a.addToKeys(t, corner(a.dK, t.keys.first, col), grads, vec.Pack(first, q, t.queries.count, size))
-	}
-	if bias.Data != nil {
-		dBias.add(s, t, headSum, buckets)
-	}
-}
-
-// addToKeys adds weightsᵀ·values to the rows of the tile's keys.
-func (a *attentionBackward) addToKeys(t tile, out, weights vec.Matrix, values vec.Panels) {
-	for j := 0; j < t.keys.count; j += vec.StripRows {
-		i := max(0, t.keys.first+j-t.queries.first) // the first query that sees key j
-		vec.Multiply(vec.Product{
-			Rows: min(vec.StripRows, t.keys.count-j), Cols: a.outCols(), Depth: t.queries.count - i,
-			A: weights.From(i, j), TransposedA: true, B: values.From(i), Addend: out.From(j, 0), C: out.From(j, 0),
-		})
-	}
-}
-
-// HSTUBackward goes through the tiles a diagonal at a time. Those of one diagonal
-// share no queries and no keys, so they add to the gradients side by side, and in
-// an order that the shapes fix.
-func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
-	const op = "HSTUBackward"
-	b := d.bind(op, check.HSTUBackward(args, kernels.F32))
-	a := &attentionBackward{b.attention(&args.HSTU), b.matrix(args.DOut), b.matrix(args.DQ), b.matrix(args.DK), b.matrix(args.DV)}
-	dPosition, dTime := b.floats(args.DPosition), b.floats(args.DTime)
-	return b.launch(func() error {
-		blocks, scores, err := d.splitSchedule(op, a.schedule, a.q.rows, tileSize)
-		if err != nil {
-			return err
-		}
-		size := a.bias.gradientSize()
-		partials, err := reserve(d, &d.work.doubles, min(len(blocks), maxPartials)*size)
-		if err != nil {
-			return err
-		}
-		clear(partials)
-		for distance := 0; len(blocks) > 0; {
-			lanes := min(len(blocks), maxPartials) // each has its own sums for the bias
-			d.pool.each(lanes, 2*a.cost(scores), func(w *worker, lane int) {
-				for i := lane; i < len(blocks); i += lanes {
-					t := tile{blocks[i].block, block{blocks[i].first - distance, tileSize}}
-					if distance == 0 {
-						t.keys = t.queries
-						clearRows(a.dQ, t.queries)
-						clearRows(a.dK, t.keys)
-						clearRows(a.dV, t.keys)
-					}
-					a.backward(w.scratch, t, partials[lane*size:][:size])
-				}
-			})
-			distance += tileSize
-			blocks = slices.DeleteFunc(blocks, func(b rowBlock) bool { return b.first-distance < b.start })
-		}
-		for at := 0; at < len(partials); at += size {
-			biasGradient(partials[at:][:size]).addTo(dPosition, dTime)
-		}
-		return nil
-	})
 }

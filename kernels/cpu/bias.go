@@ -7,50 +7,66 @@ import (
 )
 
 type relativeBias struct {
-	queryTimes, keyTimes []int64
-	position             []float32 // the half that causal attention reaches; the last is the diagonal
-	time                 []float32
+	queryTimes, keyTimes, cacheTimes []int64
+	position, time                   []float32
 }
 
-func (b *binding) relativeBias(args kernels.RelativeBias) relativeBias {
-	position := b.floats(args.Position)
-	return relativeBias{b.int64s(args.QueryTimes), b.int64s(args.KeyTimes), position[:(len(position)+1)/2], b.floats(args.Time)}
+func (b *binding) relativeBias(args kernels.RelativeBias, cacheTimes kernels.Tensor) relativeBias {
+	return relativeBias{b.int64s(args.QueryTimes), b.int64s(args.KeyTimes), b.int64s(cacheTimes), b.floats(args.Position), b.floats(args.Time)}
 }
 
 // diagonals is the number of a tile's diagonals, counted from its last query's first key.
-func (t tile) diagonals() int { return t.queries.count + t.keys.count - 1 }
+func (t *tile) diagonals() int { return t.queries.count + t.keys.count - 1 }
 
-// positionIndex is the entry of a table of n positions that a diagonal reads.
-// Hidden diagonals get the last.
-func (t tile) positionIndex(diagonal, n int) int {
-	return min(max(n-1+t.keys.first+diagonal-(t.queries.first+t.queries.count-1), 0), n-1)
+// firstEntry is where the first diagonal lies in a table of n positions, perhaps outside it.
+func (t *tile) firstEntry(n int) int { return n/2 + t.keys.first - t.Position(t.queries.end()-1) }
+
+// times returns those of a tile's keys.
+func (b *relativeBias) times(s *scratch, t *tile) []int64 {
+	if t.keys.first >= t.Cached {
+		return b.keyTimes[t.keyRow(t.keys.first):]
+	}
+	times := take[int64](s, t.keys.count)
+	for j := range times {
+		if key := t.keys.first + j; key < t.Cached {
+			times[j] = b.cacheTimes[t.cacheRow(key)]
+		} else {
+			times[j] = b.keyTimes[t.keyRow(key)]
+		}
+	}
+	return times
 }
 
 // build returns the bias of a tile's visible scores, or no matrix if there is no
 // bias. It notes their time buckets too, if asked. It needs little memory, so it
 // calls meanwhile at each query to prefetch what the products will read.
-func (b *relativeBias) build(s *scratch, t tile, buckets []byte, meanwhile func(query int)) vec.Matrix {
+func (b *relativeBias) build(s *scratch, t *tile, buckets []byte, meanwhile func(query int)) vec.Matrix {
 	if b.time == nil {
 		return vec.Matrix{}
 	}
-	bias, positions := takeTile(s), take[float32](s, t.diagonals())
+	bias, positions, first := takeTile(s), take[float32](s, t.diagonals()), t.firstEntry(len(b.position))
 	for diagonal := range positions {
-		positions[diagonal] = b.position[t.positionIndex(diagonal, len(b.position))]
+		positions[diagonal] = b.position[min(max(first+diagonal, 0), len(b.position)-1)]
 	}
-	noted := take[byte](s, tileSize)
-	for i := range t.queries.count {
+	times, noted := b.times(s, t), take[byte](s, tileSize)
+	for i, now := range b.queryTimes[t.firstRow():][:t.queries.count] {
 		meanwhile(i)
 		if buckets != nil {
 			noted = buckets[i*tileSize:]
 		}
-		row, now := bias.Row(i, t.visible(i)), b.queryTimes[t.queries.first+i]
-		times, position, noted := b.keyTimes[t.keys.first:][:len(row)], positions[t.queries.count-1-i:][:len(row)], noted[:len(row)]
-		for j, then := range times {
-			bucket := timebucket.Of(now - then)
-			row[j], noted[j] = position[j]+b.time[bucket], byte(bucket)
-		}
+		seen := t.seen[i]
+		b.fill(cut(bias.Row(i, tileSize), seen), noted[seen.first:], now, times[seen.first:], positions[t.queries.count-1-i+seen.first:])
 	}
 	return bias
+}
+
+// fill writes one query's bias.
+func (b *relativeBias) fill(row []float32, buckets []byte, now int64, times []int64, positions []float32) {
+	table, buckets, positions := b.time, buckets[:len(row)], positions[:len(row)]
+	for j, then := range times[:len(row)] {
+		bucket := timebucket.Of(now - then)
+		row[j], buckets[j] = positions[j]+table[bucket], byte(bucket)
+	}
 }
 
 // timeCopies is the number of sums kept for each time bucket. Neighbouring keys
@@ -70,20 +86,21 @@ func (b *relativeBias) gradientSize() int {
 }
 
 // add takes in the gradient of a tile's visible scores, already summed over the heads.
-func (g biasGradient) add(s scratch, t tile, dScores vec.Matrix, buckets []byte) {
+func (g biasGradient) add(s scratch, t *tile, dScores vec.Matrix, buckets []byte) {
 	diagonals := take[float32](&s, t.diagonals())
 	clear(diagonals)
-	for i := range t.queries.count {
-		row := dScores.Row(i, t.visible(i))
-		shifted := diagonals[t.queries.count-1-i:][:len(row)]
+	for i, seen := range t.seen[:t.queries.count] {
+		row := cut(dScores.Row(i, tileSize), seen)
+		shifted := cut(diagonals[t.queries.count-1-i:], seen)
 		vec.Add(shifted, shifted, row)
-		for j, bucket := range buckets[i*tileSize:][:len(row)] {
+		for j, bucket := range cut(buckets[i*tileSize:], seen) {
 			g[int(bucket)*timeCopies+j%timeCopies] += float64(row[j])
 		}
 	}
 	positions := g[timeSums:]
+	first := t.firstEntry(len(positions))
 	for diagonal, sum := range diagonals {
-		positions[t.positionIndex(diagonal, len(positions))] += float64(sum)
+		positions[min(max(first+diagonal, 0), len(positions)-1)] += float64(sum)
 	}
 }
 
@@ -93,5 +110,34 @@ func (g biasGradient) addTo(dPosition, dTime []float32) {
 	}
 	for i, sum := range g[timeSums:] {
 		dPosition[i] += float32(sum)
+	}
+}
+
+// denseBias is the values of a [kernels.DenseBias], or their gradient.
+type denseBias struct {
+	matrix
+	heads int
+}
+
+// seenBy returns the entries of the columns that a tile's query i sees, or nil if it has none.
+func (b *denseBias) seenBy(t *tile, i, head int) []float32 {
+	if !b.present() {
+		return nil
+	}
+	position := t.Position(t.queries.first + i)
+	if position < 0 {
+		return nil
+	}
+	return cut(b.row((t.index*b.heads+head%b.heads)*b.cols + position)[t.keys.first:], t.seen[i])
+}
+
+// addTo adds the bias to a strip's scores, which start at its first row and column.
+func (b *denseBias) addTo(scores vec.Matrix, t *tile, s strip, head int) {
+	for r := 0; r < s.rows.count && b.present(); r++ {
+		i := s.rows.first + r
+		if bias := b.seenBy(t, i, head); len(bias) > 0 {
+			row := cut(scores.Row(r, s.cols.count), t.seen[i].shift(-s.cols.first))
+			vec.Add(row, row, bias)
+		}
 	}
 }

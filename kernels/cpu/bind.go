@@ -79,6 +79,10 @@ func cast[E any](memory []byte) []E {
 	return unsafe.Slice((*E)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/sizeOf[E]())
 }
 
+func spansIn(words []int32) []kernels.Span {
+	return unsafe.Slice((*kernels.Span)(unsafe.Pointer(unsafe.SliceData(words))), len(words)/spanWords)
+}
+
 func sizeOf[E any]() int {
 	var element E
 	return int(unsafe.Sizeof(element))

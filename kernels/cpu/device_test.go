@@ -58,21 +58,6 @@ func refused(t *testing.T, err error, cause string) {
 	}
 }
 
-func TestCorruptScheduleIsRefused(t *testing.T) {
-	r := newRig(t, 2)
-	x := r.normal(10, 8)
-	for _, schedule := range [][]int32{
-		{}, {0}, {-1, 0}, {math.MaxInt32, 0}, {2, 0, 5}, {1, 1, 5}, {1, 0, 11}, {2, 0, 6, 5}, {1, 0, math.MinInt32},
-	} {
-		args := kernels.HSTUBackward{
-			HSTU: kernels.HSTU{Q: x, K: x, V: x, Out: r.normal(10, 8), Heads: kernels.Heads{Count: 1, Size: 8, Stride: 8}, Schedule: r.list(schedule...)},
-			DOut: x, DQ: r.normal(10, 8), DK: r.normal(10, 8), DV: r.normal(10, 8),
-		}
-		refused(t, r.HSTU(args.HSTU), "Schedule is corrupt")
-		refused(t, r.HSTUBackward(args), "Schedule is corrupt")
-	}
-}
-
 func TestCorruptExclusionsAreRefused(t *testing.T) {
 	r := newRig(t, 2)
 	for _, offsets := range [][]int32{{-1, 0}, {2, 1}, {0, 3}} {

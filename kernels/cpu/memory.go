@@ -107,7 +107,11 @@ type workspace struct {
 	ids     []int32
 	counts  []int
 	keys    []uint64
-	blocks  []rowBlock
+
+	// Attention's own.
+	operands []float32
+	shares   []share
+	tileRows []tileRow
 }
 
 // reserve returns n elements of a part of the workspace, holding anything.

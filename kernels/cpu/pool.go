@@ -41,7 +41,7 @@ type worker struct {
 // scratch is memory, holding anything, from which a task cuts what it needs.
 type scratch []byte
 
-func take[E byte | float32 | uint64](s *scratch, n int) []E {
+func take[E byte | float32 | int64 | uint64](s *scratch, n int) []E {
 	part := cast[E](*s)[:n:n]
 	*s = (*s)[roundUp(n*sizeOf[E](), cacheLine):]
 	return part

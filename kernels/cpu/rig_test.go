@@ -70,6 +70,12 @@ func (r *rig) dropout(rows int) kernels.Dropout {
 	return kernels.Dropout{Rate: 0.2, Random: kernels.Random{Keys: r.times(rows)}}
 }
 
+func (r *rig) schedule(capacity kernels.Capacity, batch kernels.Batch) kernels.Schedule {
+	schedule, err := kernels.NewSchedule(r.device, capacity, batch)
+	must(r, err)
+	return schedule
+}
+
 // workload is an operation on tensors that are ready, and its floating-point operations if they are counted.
 type workload struct {
 	name  string
@@ -104,14 +110,14 @@ func (r *rig) step(lengths []int) []workload {
 		scores += heads.Count * length * (length + 1) / 2
 	}
 	users, rows, cols := len(lengths), int(offsets[len(lengths)]), heads.Cols()
-	schedule, err := r.AppendSchedule(nil, offsets, rows)
-	must(r, err)
+	schedule := r.schedule(kernels.Capacity{Sequences: users, Queries: rows, Keys: rows, Backward: true},
+		kernels.Batch{Queries: kernels.Slots{Offsets: offsets}, Mask: kernels.Mask{Causal: true}})
 
 	uvqk, dUVQK, times := r.normal(rows, 4*cols), r.normal(rows, 4*cols), r.times(rows+1)
 	attention := kernels.HSTUBackward{
 		HSTU: kernels.HSTU{
 			Q: uvqk.SliceCols(2*cols, cols), K: uvqk.SliceCols(3*cols, cols), V: uvqk.SliceCols(cols, cols), Out: r.normal(rows, cols),
-			Heads: heads, Schedule: r.list(schedule...), Alpha: 1, Scale: 1.0 / 211,
+			Heads: heads, Schedule: schedule, Alpha: 1, Scale: 1.0 / 211,
 			Bias: kernels.RelativeBias{
 				QueryTimes: times.SliceCols(1, rows), KeyTimes: times.SliceCols(0, rows),
 				Position: r.normal(1, 421), Time: r.normal(1, kernels.TimeBuckets),

@@ -3,48 +3,132 @@ package cpu
 import (
 	"fmt"
 
+	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/check"
+	"github.com/transducer/transducer/kernels/internal/mask"
 )
 
-// A schedule is the number of sequences, and then their offsets.
+// A schedule is the batch with its mask worked out: the two sides of its band, then
+// each of batchLists after its length, and then in the same way the visible spans of
+// each row of Q, unless the band is the whole mask.
+const (
+	bandWords = 2
+	spanWords = 2
+	listCount = 7
+)
 
-func (d *device) ScheduleLen(_, sequences int) int { return sequences + 2 }
+func batchLists(b *kernels.Batch) [listCount]*[]int32 {
+	return [...]*[]int32{
+		&b.Queries.Offsets, &b.Queries.Lengths, &b.Keys.Offsets, &b.Keys.Lengths, &b.Pages.Offsets, &b.Pages.Lengths, &b.Pages.IDs,
+	}
+}
 
-func (d *device) AppendSchedule(dst, offsets []int32, rows int) ([]int32, error) {
-	if err := check.Offsets(offsets, rows); err != nil {
+func (d *device) ScheduleLen(c kernels.Capacity) int {
+	if check.Capacity(c) != nil {
+		return 0
+	}
+	return bandWords + listCount*(c.Sequences+2) + c.Pages + 1 + spanWords*c.Spans*c.Queries
+}
+
+func (d *device) AppendSchedule(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int32, error) {
+	if err := check.Batch(capacity, &batch); err != nil {
 		return dst, err
 	}
-	return append(append(dst, int32(len(offsets)-1)), offsets...), nil
-}
-
-// rowBlock is some rows of one sequence.
-type rowBlock struct {
-	block
-	start int // the sequence's first row
-}
-
-// splitSchedule cuts a schedule's sequences into blocks of rows, each sequence's
-// last first, since it sees the most keys. It also counts the visible scores.
-func (d *device) splitSchedule(op string, schedule []int32, rows, height int) (blocks []rowBlock, scores int, err error) {
-	if len(schedule) == 0 || schedule[0] < 0 || int(schedule[0]) > len(schedule)-2 {
-		return nil, 0, invalid(op, "Schedule is corrupt: its %d elements do not hold its sequences", len(schedule))
+	before, after := mask.Band(&batch.Mask)
+	dst = append(dst, int32(before), int32(after))
+	for _, list := range batchLists(&batch) {
+		dst = append(append(dst, int32(len(*list))), *list...)
 	}
-	offsets := schedule[1:][:schedule[0]+1]
-	if err := check.Offsets(offsets, rows); err != nil {
-		return nil, 0, fmt.Errorf("%s: Schedule is corrupt: %w", op, err)
-	}
-	if blocks, err = reserve(d, &d.work.blocks, len(offsets)+rows/height); err != nil {
-		return nil, 0, err
-	}
-	blocks = blocks[:0]
-	for i, end := range offsets[1:] {
-		start := int(offsets[i])
-		length := int(end) - start
-		for index := ceilDiv(length, height) - 1; index >= 0; index-- {
-			some := part(index, height, length)
-			blocks = append(blocks, rowBlock{block{start + some.first, some.count}, start})
+	each := mask.SpansPerQuery(&batch)
+	words := spanWords * each * rowsOf(batch.Queries)
+	dst = append(append(dst, int32(words)), make([]int32, words)...)
+	if words > 0 {
+		spans := spansIn(dst[len(dst)-words:])
+		for index := range mask.Count(&batch) {
+			s := mask.Of(&batch, index)
+			var room [8]kernels.Span
+			visible := room[:]
+			for query := range s.Queries.Len() {
+				visible = s.AppendVisible(visible[:0], query)
+				copy(spans[(s.Queries.Start+query)*each:], visible)
+			}
 		}
-		scores += length * (length + 1) / 2
 	}
-	return blocks, scores, nil
+	return dst, nil
 }
+
+// rowsOf is the number of rows up to the end of the last slot.
+func rowsOf(slots kernels.Slots) int {
+	if len(slots.Offsets) == 0 {
+		return 0
+	}
+	return int(slots.Offsets[len(slots.Offsets)-1])
+}
+
+// schedule is a view of a schedule's words.
+type schedule struct {
+	batch         kernels.Batch // its Mask has only Spans: rising ones for each row, then empty ones
+	before, after int           // the band, which counts only without spans
+	spansPerQuery int
+	pageSize      int
+}
+
+// read checks the words again, since anything may have been written to them.
+func (s *schedule) read(op string, words []int32, capacity kernels.Capacity) error {
+	*s = schedule{before: int(words[0]), after: int(words[1]), pageSize: capacity.PageSize}
+	words = words[bandWords:]
+	var spans []int32
+	lists := batchLists(&s.batch)
+	for _, list := range append(lists[:], &spans) {
+		if len(words) == 0 || words[0] < 0 || int(words[0]) >= len(words) {
+			return invalid(op, "Schedule is corrupt: a list passes its end")
+		}
+		if length := words[0]; length > 0 {
+			*list = words[1:][:length]
+		}
+		words = words[1+len(*list):]
+	}
+	s.batch.Mask.Spans = spansIn(spans)
+	if err := check.Batch(capacity, &s.batch); err != nil {
+		return fmt.Errorf("%s: Schedule is corrupt: %w", op, err)
+	}
+	if s.batch.Keys.Offsets == nil {
+		s.batch.Keys = s.batch.Queries
+	}
+	s.spansPerQuery = mask.SpansPerQuery(&s.batch)
+	return nil
+}
+
+// sequence is one sequence of a schedule. Its queries and keys count from its own first.
+type sequence struct {
+	mask.Sequence
+	*schedule
+	index int
+}
+
+func (s *schedule) sequence(index int) sequence { return sequence{mask.Of(&s.batch, index), s, index} }
+
+func (s *sequence) spans(query int) []kernels.Span {
+	return s.batch.Mask.Spans[(s.Queries.Start+query)*s.spansPerQuery:][:s.spansPerQuery]
+}
+
+// reach is the least block that holds what some queries see of some keys.
+func (s *sequence) reach(queries, keys block) (seen block) {
+	if s.spansPerQuery == 0 && queries.count > 0 {
+		return between(s.Position(queries.first)-s.before, s.Position(queries.end())+s.after).within(keys)
+	}
+	for query := queries.first; query < queries.end(); query++ {
+		for _, span := range s.spans(query) {
+			seen = seen.cover(between(int(span.Start), int(span.End)).within(keys))
+		}
+	}
+	return seen
+}
+
+// cacheRow is the row of the cache that holds a cached key.
+func (s *sequence) cacheRow(key int) int {
+	return int(s.Pages[key/s.pageSize])*s.pageSize + key%s.pageSize
+}
+
+// keyRow is the row of K and V that holds a key that is not cached.
+func (s *sequence) keyRow(key int) int { return s.Keys.Start + key - s.Cached }

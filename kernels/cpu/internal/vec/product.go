@@ -28,6 +28,9 @@ type Panels struct {
 // From skips the first rows of p.
 func (p Panels) From(row int) Panels { return Panels{p.data[row*PanelCols:], p.size} }
 
+// FromPanel skips the first panels of p.
+func (p Panels) FromPanel(panel int) Panels { return Panels{p.data[panel*p.size:], p.size} }
+
 func newPanels(memory []float32, depth, cols int) Panels {
 	size := depth * PanelCols
 	return Panels{memory[:(cols+PanelCols-1)/PanelCols*size], size}

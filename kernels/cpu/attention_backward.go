@@ -1,0 +1,188 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cpu/internal/vec"
+	"github.com/transducer/transducer/kernels/internal/check"
+	"github.com/transducer/transducer/kernels/internal/mask"
+)
+
+type attentionBackward struct {
+	*attention
+	dOut, dQ, dK, dV matrix
+	dDense           denseBias
+}
+
+// tileRow is a row of the square grid of tiles that covers a sequence's two slots.
+type tileRow struct {
+	sequence, index int
+	side            int   // of the grid, in tiles
+	reach           block // the keys that its queries see
+}
+
+// keys is those that the row meets in a round, if it sees any of them.
+func (r tileRow) keys(round int) block {
+	return block{(r.index - round + r.side) % r.side * tileSize, tileSize}.within(r.reach)
+}
+
+// tileRows returns the rows of every sequence's grid, and as much room again.
+func (a *attentionBackward) tileRows(d *device) (rows, room []tileRow, err error) {
+	batch := &a.schedule.batch
+	most := mask.Count(batch) + (rowsOf(batch.Queries)+rowsOf(batch.Keys))/tileSize
+	memory, err := reserve(d, &d.work.tileRows, 2*most)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows = memory[:0]
+	for index := range mask.Count(batch) {
+		s := a.schedule.sequence(index)
+		side := ceilDiv(max(s.Queries.End-s.Queries.Start, s.Keys.End-s.Keys.Start), tileSize)
+		for i := side - 1; i >= 0; i-- {
+			queries := block{i * tileSize, tileSize}.within(block{0, s.Queries.Len()})
+			rows = append(rows, tileRow{index, i, side, s.reach(queries, block{0, s.KeyCount()})})
+		}
+	}
+	return rows, memory[most:], nil
+}
+
+// HSTUBackward goes through each grid in rounds, a wrapped diagonal at a time. The tiles
+// of one round share no queries and no keys, so they add to the gradients side by side,
+// and in an order that the shapes fix.
+func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
+	b := d.bind("HSTUBackward", check.HSTUBackward(args, kernels.F32))
+	a := &attentionBackward{
+		b.attention(&args.HSTU), b.matrix(args.DOut), b.matrix(args.DQ), b.matrix(args.DK), b.matrix(args.DV),
+		denseBias{b.matrix(args.DDenseBias), args.DenseBias.Heads},
+	}
+	dPosition, dTime := b.floats(args.DPosition), b.floats(args.DTime)
+	return b.launch(func() error {
+		if err := a.begin(d); err != nil {
+			return err
+		}
+		rows, busy, err := a.tileRows(d)
+		if err != nil {
+			return err
+		}
+		size := a.bias.gradientSize()
+		partials, err := reserve(d, &d.work.doubles, min(len(rows), maxPartials)*size)
+		if err != nil {
+			return err
+		}
+		clear(partials)
+		for round := 0; len(rows) > 0; round++ {
+			busy = busy[:0]
+			scores := 0
+			for _, row := range rows {
+				if keys := row.keys(round); round == 0 || keys.count > 0 {
+					busy, scores = append(busy, row), scores+tileSize*keys.count
+				}
+			}
+			lanes := min(len(busy), maxPartials) // each has its own sums for the bias
+			d.pool.each(lanes, 2*a.cost(scores), func(w *worker, lane int) {
+				for i := lane; i < len(busy); i += lanes {
+					a.visit(w.scratch, busy[i], round, partials[lane*size:][:size])
+				}
+			})
+			rows = slices.DeleteFunc(rows, func(r tileRow) bool { return r.side == round+1 || r.reach.count == 0 })
+		}
+		for at := 0; at < len(partials); at += size {
+			biasGradient(partials[at:][:size]).addTo(dPosition, dTime)
+		}
+		return nil
+	})
+}
+
+// visit does a row's part of a round. The first round touches each row of the gradients once, and clears it.
+func (a *attentionBackward) visit(s scratch, row tileRow, round int, dBias biasGradient) {
+	sequence, own := a.schedule.sequence(row.sequence), block{row.index * tileSize, tileSize}
+	if round == 0 {
+		in := func(slot mask.Slot) block { return own.shift(slot.Start).within(between(slot.Start, slot.End)) }
+		clearRows(a.dQ, in(sequence.Queries), block{0, a.dQ.cols})
+		clearRows(a.dK, in(sequence.Keys), block{0, a.dK.cols})
+		clearRows(a.dV, in(sequence.Keys), block{0, a.dV.cols})
+	}
+	t := tile{sequence: &sequence, queries: own.within(block{0, sequence.Queries.Len()}), keys: row.keys(round)}
+	if t.look() {
+		a.backward(s, &t, dBias)
+	}
+}
+
+// backward adds one tile's share to every gradient.
+func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
+	queryRow, keyRow := t.firstRow(), t.keyRow(t.keys.first)
+	buckets := take[byte](&s, tileSize*tileSize)
+	bias := a.bias.build(&s, t, buckets, func(i int) {
+		prefetch(a.q.matrix, queryRow+i)
+		prefetch(a.dOut, queryRow+i)
+		prefetch(a.dQ, queryRow+i)
+		for j := i; j < t.keys.count; j += t.queries.count {
+			prefetch(a.k.matrix, keyRow+j)
+			prefetch(a.v.matrix, keyRow+j)
+			prefetch(a.dK, keyRow+j)
+			prefetch(a.dV, keyRow+j)
+		}
+	})
+	weights, dScores, headSum := takeTile(&s), takeTile(&s), takeTile(&s)
+	keyMemory, valueMemory, keyRowMemory := a.k.takePanels(&s), a.v.takePanels(&s), a.k.takePanels(&s)
+	size, valueSize := a.k.heads.Size, a.v.heads.Size
+	for i, seen := range t.seen[:t.queries.count] {
+		if seen.count == 0 { // its strip may be skipped, and yet lie between others that addToKeys reads
+			clear(weights.Row(i, t.keys.count))
+			clear(dScores.Row(i, t.keys.count))
+			clear(headSum.Row(i, t.keys.count))
+		}
+	}
+	for head := range a.q.heads.Count {
+		q, dOut, k := a.q.head(a.q.matrix, queryRow, head), a.v.head(a.dOut, queryRow, head), a.k.keys(s, t, head)
+		keyColumns := vec.PackTransposed(keyMemory, k, size, t.keys.count)
+		valueColumns := vec.PackTransposed(valueMemory, a.v.keys(s, t, head), valueSize, t.keys.count)
+		keyRows := vec.Pack(keyRowMemory, k, t.keys.count, size)
+		grads := dScores
+		if head == 0 {
+			grads = headSum
+		}
+		for strip := range t.eachStrip {
+			scores, stripGrads := weights.From(strip.rows.first, strip.cols.first), grads.From(strip.rows.first, strip.cols.first)
+			strip.dots(scores, q, keyColumns, size, bias)
+			a.dense.addTo(scores, t, strip, head)
+			strip.dots(stripGrads, dOut, valueColumns, valueSize, vec.Matrix{})
+			for i := strip.rows.first; i < strip.rows.end(); i++ {
+				weight, grad := weights.Row(i, tileSize), grads.Row(i, tileSize)
+				vec.SiLUBoth(cut(weight, strip.cols), cut(grad, strip.cols), a.alpha, a.scale)
+				if t.seen[i].count < t.keys.count || t.spansPerQuery > 1 {
+					t.hide(i, weight[:t.keys.count], 0)
+					t.hide(i, grad[:t.keys.count], 0)
+				}
+				if head > 0 && bias.Data != nil {
+					sum := cut(headSum.Row(i, tileSize), strip.cols)
+					vec.Add(sum, sum, cut(grad, strip.cols))
+				}
+				if dDense := a.dDense.seenBy(t, i, head); dDense != nil {
+					vec.Add(dDense, dDense, cut(grad, t.seen[i]))
+				}
+			}
+			strip.addWeighted(a.q.head(a.dQ, queryRow, head), a.q.outCols(), stripGrads, keyRows)
+		}
+		t.addToKeys(a.v.head(a.dV, keyRow, head), a.v.outCols(), weights, vec.Pack(valueMemory, dOut, t.queries.count, valueSize))
+		t.addToKeys(a.k.head(a.dK, keyRow, head), a.k.outCols(), grads, vec.Pack(keyMemory, q, t.queries.count, size))
+	}
+	if bias.Data != nil {
+		dBias.add(s, t, headSum, buckets)
+	}
+}
+
+// addToKeys adds weightsᵀ·values to the rows of the tile's keys.
+func (t *tile) addToKeys(out vec.Matrix, cols int, weights vec.Matrix, values vec.Panels) {
+	for index := range ceilDiv(t.keys.count, vec.StripRows) {
+		keys := part(index, vec.StripRows, t.keys.count)
+		if rows := t.watchers(keys); rows.count > 0 {
+			out := out.From(keys.first, 0)
+			vec.Multiply(vec.Product{
+				Rows: keys.count, Cols: cols, Depth: rows.count,
+				A: weights.From(rows.first, keys.first), TransposedA: true, B: values.From(rows.first), Addend: out, C: out,
+			})
+		}
+	}
+}
