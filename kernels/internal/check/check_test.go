@@ -124,15 +124,24 @@ func TestEveryFieldIsChecked(t *testing.T) {
 	embed.Out = x()
 	sweep(t, Embed, embed)
 
+	capacity := kernels.Capacity{Sequences: 1, Queries: rows, Keys: rows, Longest: 4, Backward: true}
 	attention := kernels.HSTU{
-		Q: x(), K: x(), V: x(), Heads: heads, Schedule: i32s(1, 4),
-		Bias: kernels.RelativeBias{QueryTimes: keys(), KeyTimes: keys(), Position: f32s(1, 9), Time: f32s(1, kernels.TimeBuckets)},
+		Q: x(), K: x(), V: x(), Heads: heads, Schedule: kernels.Schedule{Capacity: capacity, Words: i32s(1, 4)},
+		Bias:      kernels.RelativeBias{QueryTimes: keys(), KeyTimes: keys(), Position: f32s(1, 9), Time: f32s(1, kernels.TimeBuckets)},
+		DenseBias: kernels.DenseBias{Values: floats(8, 4), Heads: 2},
 	}
+	codes := func() kernels.Tensor { return tensor(kernels.E4M3, rows, cols) }
+	narrow := attention
+	narrow.Q, narrow.K, narrow.V = codes(), codes(), codes()
+	narrow.Scales = kernels.HeadScales{Q: f32s(rows, 2), K: f32s(rows, 2), V: f32s(rows, 2)}
 	sweep(t, HSTUBackward, kernels.HSTUBackward{
-		HSTU: attention, DOut: x(), DQ: x(), DK: x(), DV: x(), DPosition: f32s(1, 9), DTime: f32s(1, kernels.TimeBuckets),
+		HSTU: narrow, DOut: x(), DQ: x(), DK: x(), DV: x(),
+		DPosition: f32s(1, 9), DTime: f32s(1, kernels.TimeBuckets), DDenseBias: f32s(8, 4),
 	})
-	attention.Out = x()
+	attention.Schedule.Capacity = kernels.Capacity{Sequences: 1, Queries: rows, Keys: rows, Longest: 4, CacheRows: rows, PageSize: 1}
+	attention.Out, attention.Cache = x(), kernels.Cache{K: x(), V: x(), Times: keys()}
 	sweep(t, HSTU, attention)
+	sweep(t, QuantizeHeads, kernels.QuantizeHeads{X: x(), Heads: heads, Groups: i32s(1, rows), Codes: codes(), Scales: f32s(rows, 2), Live: live})
 
 	loss := kernels.SampledSoftmax{
 		Queries: x(), Table: floats(7, cols), Positives: i32s(1, rows), Negatives: i32s(rows, 3),
@@ -183,14 +192,10 @@ func TestInPlace(t *testing.T) {
 	refused(t, MatMul(kernels.MatMul{A: x, B: floats(8, 8), C: x}, float), "C overlaps A")
 }
 
-func TestOffsetsAndSpans(t *testing.T) {
-	if err := errors.Join(Offsets([]int32{0}, 0), Offsets([]int32{0, 0, 2, 2}, 2), Span(&memory{8}, 8, 0), Span(&memory{8}, 0, 8)); err != nil {
+func TestSpan(t *testing.T) {
+	if err := errors.Join(Span(&memory{8}, 8, 0), Span(&memory{8}, 0, 8)); err != nil {
 		t.Error(err)
 	}
-	refused(t, Offsets(nil, 1), "start at 0")
-	refused(t, Offsets([]int32{1, 1}, 1), "start at 0")
-	refused(t, Offsets([]int32{0, 2, 1}, 2), "fall from 2 to 1")
-	refused(t, Offsets([]int32{0, 3}, 2), "past the 2 rows")
 	refused(t, Span(nil, 0, 0), "missing")
 	refused(t, Span(&memory{8}, -1, 1), "offset -1")
 	refused(t, Span(&memory{8}, math.MaxInt, math.MaxInt), "buffer of 8 bytes")
