@@ -94,7 +94,8 @@ func (t *Trainer) newStepPlan(capacity batch.Capacity) (p *stepPlan, err error) 
 	device := t.lease.Device
 	b := graph.NewBuilder(device.Info())
 	p = &stepPlan{adam: b.Input("adamw step", kernels.F32, layers.AdamWStepLen)}
-	p.tokens = batch.Declare(b, capacity, device.ScheduleLen(capacity.Rows, capacity.Sequences))
+	attention := capacity.Attention(true)
+	p.tokens = batch.Declare(b, attention, device.ScheduleLen(attention))
 	p.tokens.Keys = b.Input("random keys", kernels.I64, capacity.Rows)
 	p.positives = b.Input("positives", kernels.I32, capacity.Rows)
 

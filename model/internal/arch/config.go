@@ -39,6 +39,9 @@ const (
 	maxRate      = 10
 )
 
+// maxDefaultHeadSize keeps attention cheap in a wide model, unless larger heads are asked for.
+const maxDefaultHeadSize = 64
+
 // Validate returns a [*FieldError] for the first field that is out of range.
 func (c Config) Validate() error {
 	if architectures[c.Architecture] == nil {
@@ -81,7 +84,7 @@ func (c Config) Validate() error {
 // Resolved returns a valid c with its defaults filled in, as a file keeps it.
 func Resolved(c Config) Config {
 	if c.HeadSize == 0 {
-		c.HeadSize = min((c.Dim+c.Heads-1)/c.Heads, kernels.MaxHeadSize)
+		c.HeadSize = min((c.Dim+c.Heads-1)/c.Heads, maxDefaultHeadSize)
 	}
 	return c
 }

@@ -76,7 +76,7 @@ func (m *hstu) encode(b *graph.Builder, tokens layers.Tokens, wanted *layers.Sel
 	for i, block := range m.blocks {
 		parts := b.Split(block.uvqk.Forward(b, block.inputNorm.Forward(b, h, nil, nil), nil), 4)
 		u, v, q, k := parts[0], parts[1], parts[2], parts[3]
-		attended := block.attention.Forward(b, q, k, v, tokens)
+		attended := block.attention.Forward(b, q, k, v, tokens.Sequences)
 		if wanted != nil && i == len(m.blocks)-1 && h.Rows > fewRows {
 			h, u, attended, wanted = wanted.Gather(b, h), wanted.Gather(b, u), wanted.Gather(b, attended), nil
 		}

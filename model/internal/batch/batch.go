@@ -32,37 +32,42 @@ func CapacityFor(rows, sequences int) Capacity {
 	return Capacity{Rows: graph.Capacity(max(rows, minRows)), Sequences: graph.Capacity(sequences)}
 }
 
+// Attention is the capacity of a plan's schedule, with or without gradients.
+func (c Capacity) Attention(backward bool) kernels.Capacity {
+	return kernels.Capacity{Sequences: c.Sequences, Queries: c.Rows, Keys: c.Rows, Backward: backward}
+}
+
 // Inputs are the values of a plan that describe its tokens.
 type Inputs struct {
 	layers.Tokens
-	offsets, schedule []int32 // kept to be reused
+	offsets []int32 // kept to be reused
 }
 
 // Declare adds the inputs to a graph. scheduleLen is the device's, for this capacity.
-func Declare(b *graph.Builder, capacity Capacity, scheduleLen int) *Inputs {
-	return &Inputs{Tokens: layers.Tokens{
-		Live:       b.Input("tokens", kernels.I32, 1),
-		Schedule:   b.Input("schedule", kernels.I32, scheduleLen),
-		Items:      b.Input("items", kernels.I32, capacity.Rows),
-		Positions:  b.Input("positions", kernels.I32, capacity.Rows),
-		KeyTimes:   b.Input("times", kernels.I64, capacity.Rows),
-		QueryTimes: b.Input("next times", kernels.I64, capacity.Rows),
-	}}
+func Declare(b *graph.Builder, capacity kernels.Capacity, scheduleLen int) *Inputs {
+	in, rows := &Inputs{}, capacity.Queries
+	in.Live = b.Input("tokens", kernels.I32, 1)
+	in.Schedule = layers.NewSchedule(b, "schedule", capacity, scheduleLen)
+	in.Items = b.Input("items", kernels.I32, rows)
+	in.Positions = b.Input("positions", kernels.I32, rows)
+	in.KeyTimes = b.Input("times", kernels.I64, rows)
+	in.QueryTimes = b.Input("next times", kernels.I64, rows)
+	return in
 }
 
 // Fill packs count sequences. It calls each, perhaps from several goroutines, with
 // every sequence's index and first row, for the caller to fill inputs of its own.
-func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, sequence func(i int) *Sequence, each func(i, firstRow int)) (err error) {
+func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, sequence func(i int) *Sequence, each func(i, firstRow int)) error {
 	in.offsets = append(in.offsets[:0], 0)
 	rows := 0
 	for i := range count {
 		rows += len(sequence(i).Items)
 		in.offsets = append(in.offsets, int32(rows))
 	}
-	if in.schedule, err = device.AppendSchedule(in.schedule[:0], in.offsets, in.Items.Cols); err != nil {
+	causal := kernels.Batch{Queries: kernels.Slots{Offsets: in.offsets}, Mask: kernels.Mask{Causal: true}}
+	if err := in.Schedule.Fill(device, plan, causal); err != nil {
 		return err
 	}
-	copy(graph.Fill[int32](plan, in.Schedule, len(in.schedule)), in.schedule)
 	graph.Fill[int32](plan, in.Live, 1)[0] = int32(rows)
 
 	items, positions := graph.Fill[int32](plan, in.Items, rows), graph.Fill[int32](plan, in.Positions, rows)

@@ -46,7 +46,7 @@ func declareSearch(b *graph.Builder, network *arch.Network, unitItems kernels.Te
 	if key.mode == rankMode {
 		p.targets = b.Input("targets", kernels.I32, key.Sequences)
 	}
-	p.tokens = batch.Declare(b, key.Capacity, scheduleLen)
+	p.tokens = batch.Declare(b, key.Attention(false), scheduleLen)
 	p.search.Excluded = b.Input("excluded", kernels.I32, key.excluded)
 
 	users := network.Encode(b, p.tokens.Tokens, &p.last)
@@ -62,7 +62,7 @@ func declareSearch(b *graph.Builder, network *arch.Network, unitItems kernels.Te
 
 func (e *Engine) newSearchPlan(key searchKey) (plan *searchPlan, err error) {
 	b := graph.NewBuilder(e.info)
-	plan = declareSearch(b, e.network, e.unitItems, key, e.lease.Device.ScheduleLen(key.Rows, key.Sequences))
+	plan = declareSearch(b, e.network, e.unitItems, key, e.lease.Device.ScheduleLen(key.Attention(false)))
 	plan.Plan, err = b.Lower(e.arena)
 	return plan, err
 }

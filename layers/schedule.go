@@ -1,0 +1,49 @@
+package layers
+
+import (
+	"fmt"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers/graph"
+)
+
+// Schedule is the inputs of one graph that carry a [kernels.Batch] to its attention layers:
+// which rows form each sequence, its pages and its mask. The batch may change from run to run.
+type Schedule struct {
+	name     string
+	capacity kernels.Capacity
+	words    *graph.Value
+	planned  []int32 // kept to be reused
+
+	// Declared when a layer first needs them.
+	groups []rowGroups
+	zeros  *graph.Value
+}
+
+// NewSchedule declares a schedule. length is the device's ScheduleLen for the capacity.
+func NewSchedule(b *graph.Builder, name string, capacity kernels.Capacity, length int) *Schedule {
+	return &Schedule{name: name, capacity: capacity, words: b.Input(name, kernels.I32, length)}
+}
+
+// Fill plans a batch for the plan's next Upload. Its slots must cover the live rows.
+func (s *Schedule) Fill(device kernels.Device, plan *graph.Plan, batch kernels.Batch) (err error) {
+	if s.planned, err = device.AppendSchedule(s.planned[:0], s.capacity, batch); err != nil {
+		return err
+	}
+	if len(s.planned) > s.words.Cols {
+		return fmt.Errorf("%w: %s has %d elements, fewer than the device's ScheduleLen", kernels.ErrInvalid, s.name, s.words.Cols)
+	}
+	copy(graph.Fill[int32](plan, s.words, len(s.planned)), s.planned)
+	for _, groups := range s.groups {
+		groups.fill(plan, &batch)
+	}
+	return nil
+}
+
+// zeroRow is an F32 input that is never filled, as wide as a dense bias.
+func (s *Schedule) zeroRow(b *graph.Builder) *graph.Value {
+	if s.zeros == nil {
+		s.zeros = b.Input(s.name+" zeros", kernels.F32, s.capacity.Longest)
+	}
+	return s.zeros
+}
