@@ -141,6 +141,13 @@ func (s strip) addWeighted(out vec.Matrix, cols int, weights vec.Matrix, values 
 	})
 }
 
+// prefetchRows is prefetch for every step-th of some rows that m has.
+func prefetchRows(m *matrix, first, end, step int) {
+	for row := first; row < end; row += step {
+		vec.Prefetch(m.data[row*m.stride:][:m.cols])
+	}
+}
+
 func clearRows(m matrix, rows, cols block) {
 	for i := range rows.count {
 		clear(cut(m.row(rows.first+i), cols))

@@ -111,22 +111,19 @@ func (a *attentionBackward) visit(s scratch, row tileRow, round int, dBias biasG
 
 // backward adds one tile's share to every gradient.
 func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
-	queryRow, keyRow := t.firstRow(), t.keyRow(t.keys.first)
+	queryRow, keyRow, step := t.firstRow(), t.keyRow(t.keys.first), t.queries.count
 	buckets := take[byte](&s, tileSize*tileSize)
 	bias := a.bias.build(&s, t, buckets, func(i int) {
-		prefetch(a.q.matrix, queryRow+i)
-		prefetch(a.dOut, queryRow+i)
-		prefetch(a.dQ, queryRow+i)
-		for j := i; j < t.keys.count; j += t.queries.count {
-			prefetch(a.k.matrix, keyRow+j)
-			prefetch(a.v.matrix, keyRow+j)
-			prefetch(a.dK, keyRow+j)
-			prefetch(a.dV, keyRow+j)
+		for _, m := range [...]*matrix{&a.q.matrix, &a.dOut, &a.dQ} {
+			prefetchRows(m, queryRow+i, queryRow+step, step)
+		}
+		for _, m := range [...]*matrix{&a.k.matrix, &a.v.matrix, &a.dK, &a.dV} {
+			prefetchRows(m, keyRow+i, keyRow+t.keys.count, step)
 		}
 	})
 	weights, dScores, headSum := takeTile(&s), takeTile(&s), takeTile(&s)
 	keyMemory, valueMemory, keyRowMemory := a.k.takePanels(&s), a.v.takePanels(&s), a.k.takePanels(&s)
-	size, valueSize := a.k.heads.Size, a.v.heads.Size
+	size, valueSize, watchers := a.k.heads.Size, a.v.heads.Size, t.watchers()
 	for i, seen := range t.seen[:t.queries.count] {
 		if seen.count == 0 { // its strip may be skipped, and yet lie between others that addToKeys reads
 			clear(weights.Row(i, t.keys.count))
@@ -151,7 +148,7 @@ func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
 			for i := strip.rows.first; i < strip.rows.end(); i++ {
 				weight, grad := weights.Row(i, tileSize), grads.Row(i, tileSize)
 				vec.SiLUBoth(cut(weight, strip.cols), cut(grad, strip.cols), a.alpha, a.scale)
-				if t.seen[i].count < t.keys.count || t.spansPerQuery > 1 {
+				if t.hides(i, t.keys.count) {
 					t.hide(i, weight[:t.keys.count], 0)
 					t.hide(i, grad[:t.keys.count], 0)
 				}
@@ -159,14 +156,15 @@ func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
 					sum := cut(headSum.Row(i, tileSize), strip.cols)
 					vec.Add(sum, sum, cut(grad, strip.cols))
 				}
-				if dDense := a.dDense.seenBy(t, i, head); dDense != nil {
+				if a.dDense.data != nil {
+					dDense := a.dDense.seenBy(t, i, head)
 					vec.Add(dDense, dDense, cut(grad, t.seen[i]))
 				}
 			}
 			strip.addWeighted(a.q.head(a.dQ, queryRow, head), a.q.outCols(), stripGrads, keyRows)
 		}
-		t.addToKeys(a.v.head(a.dV, keyRow, head), a.v.outCols(), weights, vec.Pack(valueMemory, dOut, t.queries.count, valueSize))
-		t.addToKeys(a.k.head(a.dK, keyRow, head), a.k.outCols(), grads, vec.Pack(keyMemory, q, t.queries.count, size))
+		t.addToKeys(&watchers, a.v.head(a.dV, keyRow, head), a.v.outCols(), weights, vec.Pack(valueMemory, dOut, t.queries.count, valueSize))
+		t.addToKeys(&watchers, a.k.head(a.dK, keyRow, head), a.k.outCols(), grads, vec.Pack(keyMemory, q, t.queries.count, size))
 	}
 	if bias.Data != nil {
 		dBias.add(s, t, headSum, buckets)
@@ -174,10 +172,11 @@ func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
 }
 
 // addToKeys adds weightsᵀ·values to the rows of the tile's keys.
-func (t *tile) addToKeys(out vec.Matrix, cols int, weights vec.Matrix, values vec.Panels) {
-	for index := range ceilDiv(t.keys.count, vec.StripRows) {
-		keys := part(index, vec.StripRows, t.keys.count)
-		if rows := t.watchers(keys); rows.count > 0 {
+func (t *tile) addToKeys(watchers *[tileStrips]block, out vec.Matrix, cols int, weights vec.Matrix, values vec.Panels) {
+	for index, strips := range watchers {
+		if strips.count > 0 {
+			keys := part(index, vec.StripRows, t.keys.count)
+			rows := between(strips.first*vec.StripRows, min(strips.end()*vec.StripRows, t.queries.count))
 			out := out.From(keys.first, 0)
 			vec.Multiply(vec.Product{
 				Rows: keys.count, Cols: cols, Depth: rows.count,

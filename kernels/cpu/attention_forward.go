@@ -110,27 +110,26 @@ func (a *attention) forwardShare(s scratch, some share, heads block, out, partia
 
 // forward adds one tile's share to out, which starts at its first query.
 func (a *attention) forward(s scratch, t *tile, heads block, out vec.Matrix) {
+	queryRow, keyRow, keyEnd, step := t.firstRow(), t.keyRow(max(t.keys.first, t.Cached)), t.keyRow(t.keys.end()), t.queries.count
 	bias := a.bias.build(&s, t, nil, func(i int) {
-		prefetch(a.q.matrix, t.firstRow()+i)
-		for key := t.keys.first + i; key < t.keys.end(); key += t.queries.count {
-			if key >= t.Cached {
-				prefetch(a.k.matrix, t.keyRow(key))
-				prefetch(a.v.matrix, t.keyRow(key))
-			}
-		}
+		prefetchRows(&a.q.matrix, queryRow+i, queryRow+step, step)
+		prefetchRows(&a.k.matrix, keyRow+i, keyEnd, step)
+		prefetchRows(&a.v.matrix, keyRow+i, keyEnd, step)
 	})
 	memory, keyMemory, valueMemory := takeTile(&s).Data, a.k.takePanels(&s), a.v.takePanels(&s)
 	for head := heads.first; head < heads.end(); head++ {
 		keys := vec.PackTransposed(keyMemory, a.k.keys(s, t, head), a.k.heads.Size, t.keys.count)
 		values := vec.Pack(valueMemory, a.v.keys(s, t, head), t.keys.count, a.v.heads.Size)
-		q, o := a.q.head(a.q.matrix, t.firstRow(), head), out.From(0, head*a.v.heads.Stride)
+		q, o := a.q.head(a.q.matrix, queryRow, head), out.From(0, head*a.v.heads.Stride)
 		for strip := range t.eachStrip {
 			scores := vec.Matrix{Data: memory[:strip.rows.count*strip.cols.count], Stride: strip.cols.count}
 			strip.dots(scores, q, keys, a.q.heads.Size, bias)
 			a.dense.addTo(scores, t, strip, head)
 			vec.SiLU(scores.Data, scores.Data, a.alpha, a.scale)
 			for r := range strip.rows.count {
-				t.hide(strip.rows.first+r, scores.Row(r, strip.seen.end()-strip.cols.first), strip.cols.first)
+				if i := strip.rows.first + r; t.hides(i, strip.seen.count) {
+					t.hide(i, scores.Row(r, strip.seen.end()-strip.cols.first), strip.cols.first)
+				}
 			}
 			strip.addWeighted(o, a.v.outCols(), scores, values)
 		}

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"fmt"
 	"runtime"
 	"testing"
 
@@ -41,4 +42,23 @@ func BenchmarkBatch(b *testing.B) {
 
 func BenchmarkOneUser(b *testing.B) {
 	benchmark(b, func(r *rig) []workload { return r.step([]int{200}) })
+}
+
+// BenchmarkWindow shows what skipping hidden tiles saves.
+func BenchmarkWindow(b *testing.B) {
+	const rows = 4096
+	benchmark(b, func(r *rig) (workloads []workload) {
+		for _, before := range []int{kernels.Unbounded, 128} {
+			args := r.attention(
+				kernels.Capacity{Sequences: 1, Queries: rows, Keys: rows, Backward: true},
+				kernels.Batch{Queries: kernels.Slots{Offsets: []int32{0, rows}}, Mask: kernels.Mask{Window: &kernels.Window{Before: before}}},
+			)
+			args.DenseBias, args.DDenseBias = kernels.DenseBias{}, kernels.Tensor{}
+			workloads = append(workloads,
+				workload{fmt.Sprint("HSTU,before=", before), 0, func() error { return r.HSTU(args.HSTU) }},
+				workload{fmt.Sprint("HSTUBackward,before=", before), 0, func() error { return r.HSTUBackward(args) }},
+			)
+		}
+		return workloads
+	})
 }

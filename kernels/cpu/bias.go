@@ -62,7 +62,7 @@ func (b *relativeBias) build(s *scratch, t *tile, buckets []byte, meanwhile func
 
 // fill writes one query's bias.
 func (b *relativeBias) fill(row []float32, buckets []byte, now int64, times []int64, positions []float32) {
-	table, buckets, positions := b.time, buckets[:len(row)], positions[:len(row)]
+	table, buckets, positions := (*[kernels.TimeBuckets]float32)(b.time), buckets[:len(row)], positions[:len(row)]
 	for j, then := range times[:len(row)] {
 		bucket := timebucket.Of(now - then)
 		row[j], buckets[j] = positions[j]+table[bucket], byte(bucket)
@@ -121,9 +121,6 @@ type denseBias struct {
 
 // seenBy returns the entries of the columns that a tile's query i sees, or nil if it has none.
 func (b *denseBias) seenBy(t *tile, i, head int) []float32 {
-	if !b.present() {
-		return nil
-	}
 	position := t.Position(t.queries.first + i)
 	if position < 0 {
 		return nil
@@ -133,7 +130,7 @@ func (b *denseBias) seenBy(t *tile, i, head int) []float32 {
 
 // addTo adds the bias to a strip's scores, which start at its first row and column.
 func (b *denseBias) addTo(scores vec.Matrix, t *tile, s strip, head int) {
-	for r := 0; r < s.rows.count && b.present(); r++ {
+	for r := 0; b.data != nil && r < s.rows.count; r++ {
 		i := s.rows.first + r
 		if bias := b.seenBy(t, i, head); len(bias) > 0 {
 			row := cut(scores.Row(r, s.cols.count), t.seen[i].shift(-s.cols.first))

@@ -5,6 +5,8 @@ import "github.com/transducer/transducer/kernels/cpu/internal/vec"
 // tileSize is the side of a tile of scores: whole strips, and whole panels.
 const tileSize = 96
 
+const tileStrips = tileSize / vec.StripRows
+
 // between is the block from first up to end. Every empty block that it makes is the zero block.
 func between(first, end int) block {
 	if first >= end {
@@ -41,7 +43,7 @@ type tile struct {
 	queries, keys block
 	// The columns from the first to the last that each query sees, and each strip of queries.
 	seen   [tileSize]block
-	strips [tileSize / vec.StripRows]block
+	strips [tileStrips]block
 }
 
 // look works out what the tile's queries see, and reports whether that is anything.
@@ -75,15 +77,21 @@ func (t *tile) eachStrip(yield func(strip) bool) {
 	}
 }
 
-// watchers is the rows of the strips from the first to the last that may see some columns.
-func (t *tile) watchers(cols block) (rows block) {
+// watchers returns, for each strip of keys, the strips of queries from the first to the last that may see it.
+func (t *tile) watchers() (strips [tileStrips]block) {
 	for index, seen := range &t.strips {
-		if seen.first < cols.end() && cols.first < seen.end() {
-			rows = rows.cover(part(index, vec.StripRows, t.queries.count))
+		for keys := seen.first / vec.StripRows; keys < ceilDiv(seen.end(), vec.StripRows); keys++ {
+			if strips[keys].count == 0 {
+				strips[keys].first = index
+			}
+			strips[keys].count = index + 1 - strips[keys].first
 		}
 	}
-	return rows
+	return strips
 }
+
+// hides reports whether query i may not see all of so many columns, which include those that it does see.
+func (t *tile) hides(i, cols int) bool { return t.seen[i].count < cols || t.spansPerQuery > 1 }
 
 // hide zeroes the scores that query i does not see. They start at a column of the
 // tile, and include all that it does see.
