@@ -22,6 +22,9 @@ type Schedule struct {
 
 // NewSchedule declares a schedule. length is the device's ScheduleLen for the capacity.
 func NewSchedule(b *graph.Builder, name string, capacity kernels.Capacity, length int) *Schedule {
+	if length < 1 {
+		b.Failf("the device has no schedule for the capacity %+v", capacity)
+	}
 	return &Schedule{name: name, capacity: capacity, words: b.Input(name, kernels.I32, length)}
 }
 
