@@ -5,6 +5,7 @@ import (
 
 	"github.com/transducer/transducer/internal/cases"
 	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/kernels"
 )
 
 func TestCases(t *testing.T) { testenv.Devices(t, cases.Run) }

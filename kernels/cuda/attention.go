@@ -1,165 +1,115 @@
 package cuda
 
 import (
-	"encoding/binary"
+	"cmp"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
 	"github.com/transducer/transducer/kernels/internal/check"
-	"github.com/transducer/transducer/kernels/internal/timebucket"
 )
 
-// biasParams is BiasParams in src/attention_pipeline.cuh.
-type biasParams struct {
-	queryTimes, keyTimes driver.Pointer
-	position, time       driver.Pointer
-	dPosition, dTime     driver.Pointer
-	cells                driver.Pointer
-	reach                int64
+// denseBias is DenseBias in src/attention_params.cuh.
+type denseBias struct {
+	values, gradient matrix
+	heads, longest   int32
 }
 
 type attentionParams struct {
-	q, k, v, dOut                     driver.TensorMap
-	out, dQ, dK, dV                   matrix
-	bias                              biasParams
-	schedule, jobCounter              driver.Pointer
-	maxTiles, rows, heads, headStride int32
-	alpha, scale                      float32
+	q, dOut, k, v, cachedK, cachedV driver.TensorMap
+	out, dQ, dK, dV                 destination
+	partialOut, qScales, kScales    matrix
+	bias                            relativeBias
+	dense                           denseBias
+	schedule, jobCounter            driver.Pointer
+	fingerprint, queries, pageSize  int32
+	firstHead, heads, splits        int32
+	alpha, scale                    float32
 }
 
-// attentionVariant is a pair of kernels for heads of up to width columns. The
-// heads of a job share the work of the bias.
-type attentionVariant struct {
-	width, headsPerJob int
-	forward, backward  kernel[attentionParams]
+// jobCounter is where workers find their next job. Every launch leaves it at 0.
+var jobCounter = newConstant(func() []byte { return make([]byte, 4) })
+
+type joinParams struct {
+	partial, out  matrix
+	extent        extent
+	splits, isF16 int32
+	scale         float32
 }
 
-func newAttentionVariant(width, headsPerJob int) attentionVariant {
-	named := func(pass string) kernel[attentionParams] {
-		return newKernel[attentionParams]("hstu", fmt.Sprintf("hstu_%s_%dx%d", pass, width, headsPerJob))
-	}
-	return attentionVariant{width, headsPerJob, named("forward"), named("backward")}
-}
+var joinKernel = newKernel[joinParams]("attention_support", "join_key_splits")
 
-// attentionVariants is in order of preference.
-var attentionVariants = []attentionVariant{
-	newAttentionVariant(32, 4), newAttentionVariant(32, 2), newAttentionVariant(32, 1),
-	newAttentionVariant(64, 2), newAttentionVariant(64, 1),
-}
+func (*device) ScheduleLen(capacity kernels.Capacity) int { return schedule.Len(capacity) }
 
-// chooseAttention groups as many heads as still leaves a job for every multiprocessor.
-func (d *device) chooseAttention(heads kernels.Heads, rows int) attentionVariant {
-	return attentionVariants[slices.IndexFunc(attentionVariants, func(v attentionVariant) bool {
-		jobs := rows / attentionTile * heads.Count / v.headsPerJob
-		return heads.Size <= v.width && heads.Count%v.headsPerJob == 0 && (jobs >= d.multiprocessors || v.headsPerJob == 1)
-	})]
-}
-
-var (
-	jobCounter = newConstant(func() []byte { return make([]byte, 4) }) // every launch leaves it at 0
-	timeCells  = newConstant(encodeTimeCells)
-)
-
-// encodeTimeCells builds BiasTables::cells of src/relative_bias.cuh: adding a cell's
-// entry to the bits of a gap in it leaves the gap's bucket above the low 21 bits.
-func encodeTimeCells() (table []byte) {
-	const cells, shift = 256, 21
-	thresholds, bucket := timebucket.Thresholds(), 0
-	for cell := range uint32(cells) {
-		start := math.Float32bits(1) + cell<<shift
-		carry := start + 1<<shift
-		for next := bucket + 1; next < len(thresholds); next++ {
-			bits := math.Float32bits(thresholds[next])
-			if bits > start {
-				carry = min(carry, bits)
-				break
-			}
-			bucket = next
-		}
-		table = binary.LittleEndian.AppendUint32(table, uint32(bucket+1)<<shift-carry)
-	}
-	return table
+func (*device) AppendSchedule(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int32, error) {
+	return schedule.Append(dst, capacity, batch)
 }
 
 func (d *device) HSTU(args kernels.HSTU) error {
 	return d.run(check.HSTU(args, kernels.BF16), func(o *operation) {
-		o.attention(args, func(variant attentionVariant, params *attentionParams) (kernel[attentionParams], int) {
-			params.out = o.matrix(o.headsOutput(args.Out, args.Heads))
-			return variant.forward, 3
-		})
+		args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
+		capacity, heads := args.Schedule.Capacity, args.Heads.Count
+		shape := o.chooseAttention(&args, heads, false)
+		splits := o.keySplits(shape, capacity, heads)
+		params, out := o.attentionParams(&args, shape), o.headsOutput(args.Out, args.ValueHeads)
+		params.out, params.splits = o.destination(out, args.ValueHeads), int32(splits)
+		if splits > 1 {
+			params.partialOut = o.matrix(o.scratch(kernels.F32, splits*out.Rows, out.Cols))
+		}
+		attentionKernels[shape].launch(o, o.attentionGrid(shape, schedule.MostTiles(capacity.Queries, capacity)*heads*splits), params)
+		if splits > 1 {
+			joinKernel.launch(o, vectorGrid(out), &joinParams{
+				params.partialOut, params.out.rows, o.extent(out, kernels.Tensor{}), params.splits, flag(out.Type == kernels.F16), args.Scale,
+			})
+		}
 	})
 }
 
 func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
+	const jobsPerTile, warpsPerBlock = 3, 8 // at most
 	return d.run(check.HSTUBackward(args, kernels.BF16), func(o *operation) {
-		o.attention(args.HSTU, func(variant attentionVariant, params *attentionParams) (kernel[attentionParams], int) {
-			params.dOut = o.headsMap(args.DOut, args.Heads, variant)
-			params.dQ = o.matrix(o.headsOutput(args.DQ, args.Heads))
-			params.dK = o.matrix(o.headsOutput(args.DK, args.Heads))
-			params.dV = o.matrix(o.headsOutput(args.DV, args.Heads))
-			params.bias.dPosition, params.bias.dTime = o.address(args.DPosition), o.address(args.DTime)
-			return variant.backward, 2
+		args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
+		capacity, heads := args.Schedule.Capacity, args.Heads.Count
+		if o.deterministic && args.DDenseBias.Present() && args.DenseBias.Heads == 1 {
+			heads = 1 // a launch for each, so that they add to the shared gradient in order
+		}
+		shape := o.chooseAttention(&args.HSTU, heads, true)
+		params := o.attentionParams(&args.HSTU, shape)
+		params.dOut = o.source(o.headsInput(args.DOut, args.ValueHeads), args.ValueHeads, shape.width)
+		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
+		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
+		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
+		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
+		grid := o.attentionGrid(shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*jobsPerTile)
+		o.sumBiasGradient(&params.bias, &args, grid.Blocks*warpsPerBlock, func() {
+			for ; int(params.firstHead) < args.Heads.Count; params.firstHead += params.heads {
+				attentionKernels[shape].launch(o, grid, params)
+			}
 		})
 	})
 }
 
-// attention launches the kernel that complete picks, with so many workers a block,
-// once complete has added what is particular to its pass.
-func (o *operation) attention(args kernels.HSTU, complete func(attentionVariant, *attentionParams) (k kernel[attentionParams], workers int)) {
-	const warpgroup, sharedBytes = 128, 227 << 10
-	maxTiles := (args.Schedule.Cols - 1) / wordsPerTile
-	if args.Q.Rows == 0 || maxTiles == 0 {
-		return
+// attentionParams fills in what both directions need.
+func (o *operation) attentionParams(args *kernels.HSTU, shape attentionShape) *attentionParams {
+	capacity, words := args.Schedule.Capacity, args.Schedule.Words
+	if want := schedule.Len(capacity); words.Cols < want {
+		o.fail(fmt.Errorf("%w: Schedule.Words is %v, and its capacity needs %d elements", kernels.ErrInvalid, words, want))
 	}
-	variant := o.chooseAttention(args.Heads, args.Q.Rows)
-	params := &attentionParams{
-		q: o.headsMap(args.Q, args.Heads, variant), k: o.headsMap(args.K, args.Heads, variant), v: o.headsMap(args.V, args.Heads, variant),
-		bias: biasParams{
-			queryTimes: o.address(args.Bias.QueryTimes), keyTimes: o.address(args.Bias.KeyTimes),
-			position: o.address(args.Bias.Position), time: o.address(args.Bias.Time),
-			cells: o.constant(timeCells), reach: int64(args.Bias.Position.Cols+1) / 2,
-		},
-		schedule: o.address(args.Schedule), jobCounter: o.constant(jobCounter), maxTiles: int32(maxTiles),
-		rows: int32(args.Q.Rows), heads: int32(args.Heads.Count), headStride: int32(kernels.BF16.Pad(args.Heads.Size)),
+	keys := func(t, scales kernels.Tensor) driver.TensorMap {
+		return o.source(o.operand(t, scales, args.Heads, shape.dtype), args.Heads, shape.width)
+	}
+	// The weights are not quantised, so the second product is never FP8.
+	values := func(t, scales kernels.Tensor) driver.TensorMap {
+		return o.source(o.operand(t, scales, args.ValueHeads, kernels.BF16), args.ValueHeads, shape.width)
+	}
+	return &attentionParams{
+		q: keys(args.Q, args.Scales.Q), k: keys(args.K, args.Scales.K), v: values(args.V, args.Scales.V),
+		cachedK: keys(args.Cache.K, kernels.Tensor{}), cachedV: values(args.Cache.V, kernels.Tensor{}),
+		qScales: o.matrix(args.Scales.Q), kScales: o.matrix(args.Scales.K), bias: o.relativeBias(args),
+		dense:    denseBias{values: o.matrix(args.DenseBias.Values), heads: int32(args.DenseBias.Heads), longest: int32(capacity.Longest)},
+		schedule: o.address(words), jobCounter: o.constant(jobCounter), fingerprint: schedule.Fingerprint(capacity),
+		queries: int32(capacity.Queries), pageSize: int32(capacity.PageSize), heads: int32(args.Heads.Count), splits: 1,
 		alpha: args.Alpha, scale: args.Scale,
 	}
-	k, workers := complete(variant, params)
-	blocks := min(o.multiprocessors, maxTiles*args.Heads.Count*2) // backward has two jobs a tile
-	k.launch(o, driver.Grid{Blocks: blocks, Threads: (workers + 1) * warpgroup, SharedBytes: sharedBytes}, params)
-}
-
-// packedHeads returns t if the kernels can use it, and otherwise scratch that they can.
-func (o *operation) packedHeads(t kernels.Tensor, heads kernels.Heads) (packed kernels.Tensor, same bool) {
-	stride := kernels.BF16.Pad(heads.Size)
-	if aligned(t) && heads.Stride == stride {
-		return t, true
-	}
-	return o.scratch(t.Type, t.Rows, heads.Count*stride), false
-}
-
-func (o *operation) headsOutput(t kernels.Tensor, heads kernels.Heads) kernels.Tensor {
-	packed, same := o.packedHeads(t, heads)
-	if !same {
-		o.writeBacks = append(o.writeBacks, func() { o.repackHeads(packed, t, heads.Count, heads.Size) })
-	}
-	return packed
-}
-
-// headsMap describes tiles of one head. The map ends at the head's size, so the
-// copy engine pads it with zeros to the kernel's width.
-func (o *operation) headsMap(t kernels.Tensor, heads kernels.Heads, variant attentionVariant) driver.TensorMap {
-	packed, same := o.packedHeads(t, heads)
-	if !same {
-		o.repackHeads(t, packed, heads.Count, heads.Size)
-	}
-	size := t.Type.Size()
-	return o.encode(driver.Tiling{
-		Address: o.address(packed), ElementSize: size, Rank: 3, Swizzle: variant.width * size,
-		Sizes:   [3]uint64{uint64(heads.Size), uint64(heads.Count), uint64(t.Rows)},
-		Strides: [2]uint64{uint64(packed.Cols / heads.Count * size), rowPitch(packed)},
-		Box:     [3]uint32{uint32(variant.width), 1, attentionTile},
-	})
 }

@@ -142,9 +142,9 @@ func (o *operation) update(t kernels.Tensor) kernels.Tensor {
 func (o *operation) tensorMap(t kernels.Tensor, boxRows, boxCols, swizzle int) driver.TensorMap {
 	return o.encode(driver.Tiling{
 		Address: o.address(t), ElementSize: t.Type.Size(), Rank: 2, Swizzle: swizzle,
-		Sizes:   [3]uint64{uint64(t.Cols), uint64(t.Rows)},
-		Strides: [2]uint64{rowPitch(t)},
-		Box:     [3]uint32{uint32(boxCols), uint32(boxRows)},
+		Sizes:   [4]uint64{uint64(t.Cols), uint64(t.Rows)},
+		Strides: [3]uint64{rowPitch(t)},
+		Box:     [4]uint32{uint32(boxCols), uint32(boxRows)},
 	})
 }
 

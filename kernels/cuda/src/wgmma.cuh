@@ -4,6 +4,10 @@
 // 16·(t / 32) + (t % 32) / 4 and then 8 rows lower, columns 8j + 2·(t % 4) and the next.
 #pragma once
 
+#include <cuda_fp16.h>
+
+#include <concepts>
+
 #include "hopper.cuh"
 
 // Which index of an operand is contiguous in shared memory.
@@ -63,25 +67,34 @@ DEVICE void pin(float (&values)[N]) {
 
 // Defines wgmma, d = a·b (+ d if `add`), for N columns in R registers: once with a in shared
 // memory, once with a in registers. The last arguments number the operands after d's.
-#define WGMMA_DEFINE(N, R, p0, p1, p2, p3, p4, p5, p6)                                                       \
-  template <Major A, Major B>                                                                                \
-  DEVICE void wgmma(float (&d)[R], uint64_t a, uint64_t b, bool add) {                                       \
-    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p2 ", 0;\n"                                           \
-                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.bf16.bf16 {" WGMMA_NAMES_##R "}, "          \
-                 "%" #p0 ", %" #p1 ", p, 1, 1, %" #p3 ", %" #p4 ";\n}"                                       \
-                 : WGMMA_BIND_##R(d, 0)                                                                      \
-                 : "l"(a), "l"(b), "r"(int(add)), "n"(int(A)), "n"(int(B)));                                 \
-  }                                                                                                          \
-  template <Major B>                                                                                         \
-  DEVICE void wgmma(float (&d)[R], const uint32_t (&a)[4], uint64_t b, bool add) {                           \
-    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p5 ", 0;\n"                                           \
-                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.bf16.bf16 {" WGMMA_NAMES_##R "}, "          \
-                 "{%" #p0 ", %" #p1 ", %" #p2 ", %" #p3 "}, %" #p4 ", p, 1, 1, %" #p6 ";\n}"                 \
-                 : WGMMA_BIND_##R(d, 0)                                                                      \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)), "n"(int(B)));          \
+#define WGMMA_DEFINE_FOR(Type, name, N, R, p0, p1, p2, p3, p4, p5, p6)                              \
+  template <Major A, Major B, std::same_as<Type> T = bf16>                                          \
+  DEVICE void wgmma(float (&d)[R], uint64_t a, uint64_t b, bool add) {                              \
+    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p2 ", 0;\n"                                  \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32" name name " {" WGMMA_NAMES_##R    \
+                 "}, %" #p0 ", %" #p1 ", p, 1, 1, %" #p3 ", %" #p4 ";\n}"                           \
+                 : WGMMA_BIND_##R(d, 0)                                                             \
+                 : "l"(a), "l"(b), "r"(int(add)), "n"(int(A)), "n"(int(B)));                        \
+  }                                                                                                 \
+  template <Major B, std::same_as<Type> T = bf16>                                                   \
+  DEVICE void wgmma(float (&d)[R], const uint32_t (&a)[4], uint64_t b, bool add) {                  \
+    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p5 ", 0;\n"                                  \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32" name name " {" WGMMA_NAMES_##R    \
+                 "}, {%" #p0 ", %" #p1 ", %" #p2 ", %" #p3 "}, %" #p4 ", p, 1, 1, %" #p6 ";\n}"     \
+                 : WGMMA_BIND_##R(d, 0)                                                             \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)), "n"(int(B))); \
   }
+#define WGMMA_DEFINE(...) WGMMA_DEFINE_FOR(bf16, ".bf16", __VA_ARGS__) WGMMA_DEFINE_FOR(__half, ".f16", __VA_ARGS__)
 
 WGMMA_DEFINE(32, 16, 16, 17, 18, 19, 20, 21, 22)
 WGMMA_DEFINE(64, 32, 32, 33, 34, 35, 36, 37, 38)
 WGMMA_DEFINE(128, 64, 64, 65, 66, 67, 68, 69, 70)
 WGMMA_DEFINE(256, 128, 128, 129, 130, 131, 132, 133, 134)
+
+// The same for FP8, 32 of K a step. Both operands are K-major.
+DEVICE void wgmma_e4m3(float (&d)[32], const uint32_t (&a)[4], uint64_t b, bool add) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %37, 0;\n"
+               "wgmma.mma_async.sync.aligned.m64n64k32.f32.e4m3.e4m3 {" WGMMA_NAMES_32 "}, {%32, %33, %34, %35}, %36, p, 1, 1;\n}"
+               : WGMMA_BIND_32(d, 0)
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)));
+}

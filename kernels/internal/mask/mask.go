@@ -122,7 +122,7 @@ func (s *Sequence) AppendVisible(dst []kernels.Span, query int) []kernels.Span {
 	default:
 		add(start, end)
 	}
-	return dst[:first+merge(dst[first:])]
+	return dst[:first+Merge(dst[first:])]
 }
 
 // lookBack adds the keys of position r under a [kernels.Lookback].
@@ -155,8 +155,8 @@ func (s *Sequence) lookBack(r int, add func(start, end int)) {
 	}
 }
 
-// merge sorts spans and joins those that touch. It returns how many are left.
-func merge(spans []kernels.Span) int {
+// Merge sorts spans and joins those that touch. It returns how many are left.
+func Merge(spans []kernels.Span) int {
 	slices.SortFunc(spans, func(a, b kernels.Span) int { return cmp.Compare(a.Start, b.Start) })
 	kept := 0
 	for _, span := range spans {

@@ -21,8 +21,10 @@ import (
 )
 
 var (
-	slowCode  = regexp.MustCompile(`[1-9]\d* bytes (spill|stack frame)|Potential Performance Loss`)
-	registers = regexp.MustCompile(`(?s)entry function '(\w+)'.*?Used (\d+) registers`)
+	slowCode = regexp.MustCompile(`[1-9]\d* bytes (spill|stack frame)|Potential Performance Loss`)
+	// Ampere cannot move registers between warps, so attention's backward pass parks a few values.
+	slowAmpereCode = regexp.MustCompile(`\d{3,} bytes stack frame`)
+	registers      = regexp.MustCompile(`(?s)entry function '(\w+)'.*?Used (\d+) registers`)
 )
 
 func main() {
@@ -92,7 +94,7 @@ func compile(image string, form *target.Target) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, report)
 	}
-	if slowCode.Match(report) {
+	if form.Path == target.Hopper && slowCode.Match(report) || slowAmpereCode.Match(report) {
 		return nil, fmt.Errorf("a kernel uses local memory or has serialised wgmma\n%s", report)
 	}
 	for _, kernel := range registers.FindAllSubmatch(report, -1) {

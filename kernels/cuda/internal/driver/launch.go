@@ -65,6 +65,13 @@ func (*Context) AllowSharedMemory(function Function, bytes int) error {
 	return cuFuncSetAttribute.call(uintptr(function), maxDynamicSharedBytes, uintptr(bytes))
 }
 
+// ActiveBlocks is how many blocks of such a launch one multiprocessor can hold at once.
+func (*Context) ActiveBlocks(function Function, grid Grid) (int, error) {
+	var blocks int32
+	err := cuOccupancyActiveBlocks.call(uintptr(unsafe.Pointer(&blocks)), uintptr(function), uintptr(grid.Threads), uintptr(grid.SharedBytes))
+	return int(blocks), err
+}
+
 // ActiveClusters is how many clusters of such a launch the card can hold at once.
 func (*Context) ActiveClusters(function Function, grid Grid) (int, error) {
 	var clusters int32

@@ -50,6 +50,7 @@ var (
 	cuEventRecord             = newEntry("cuEventRecord")
 	cuEventElapsedTime        = newEntry("cuEventElapsedTime")
 	cuEventDestroy            = newEntry("cuEventDestroy_v2")
+	cuOccupancyActiveBlocks   = newEntry("cuOccupancyMaxActiveBlocksPerMultiprocessor")
 	cuOccupancyActiveClusters = newEntry("cuOccupancyMaxActiveClusters")
 )
 

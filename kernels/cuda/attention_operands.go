@@ -1,0 +1,95 @@
+package cuda
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
+)
+
+// destination is Destination in src/attention_params.cuh.
+type destination struct {
+	rows       matrix
+	headStride int64
+}
+
+// packedHeads returns t if each of its heads starts on a vector and is padded no
+// further, and otherwise scratch of that form.
+func (o *operation) packedHeads(t kernels.Tensor, heads kernels.Heads) (packed kernels.Tensor, same bool) {
+	stride := roundUp(heads.Size, vectorBytes/t.Type.Size())
+	if aligned(t) && heads.Stride == stride {
+		return t, true
+	}
+	return o.scratch(t.Type, t.Rows, heads.Count*stride), false
+}
+
+// headsInput is input for a tensor of heads.
+func (o *operation) headsInput(t kernels.Tensor, heads kernels.Heads) kernels.Tensor {
+	packed, same := o.packedHeads(t, heads)
+	if !same {
+		o.repackHeads(t, packed, heads.Count, heads.Size)
+	}
+	return packed
+}
+
+// headsOutput is output for a tensor of heads.
+func (o *operation) headsOutput(t kernels.Tensor, heads kernels.Heads) kernels.Tensor {
+	packed, same := o.packedHeads(t, heads)
+	if !same {
+		o.writeBacks = append(o.writeBacks, func() { o.repackHeads(packed, t, heads.Count, heads.Size) })
+	}
+	return packed
+}
+
+func (o *operation) destination(packed kernels.Tensor, heads kernels.Heads) destination {
+	return destination{o.matrix(packed), int64(packed.Cols / heads.Count)}
+}
+
+type dequantizeParams struct {
+	codes, scales, out    matrix
+	extent                extent
+	codeStride, outStride int32
+}
+
+var dequantizeKernel = newKernel[dequantizeParams]("attention_support", "dequantize_heads")
+
+// operand returns an input of attention with packed heads and the given type: FP8 is
+// widened where a kernel wants bf16.
+func (o *operation) operand(t, scales kernels.Tensor, heads kernels.Heads, dtype kernels.DType) kernels.Tensor {
+	if !t.Present() {
+		return t
+	}
+	packed := o.headsInput(t, heads)
+	if t.Type != kernels.E4M3 || dtype == kernels.E4M3 {
+		return packed
+	}
+	stride := kernels.BF16.Pad(heads.Size)
+	wide := o.scratch(kernels.BF16, t.Rows, heads.Count*stride)
+	dequantizeKernel.launch(o, vectorGrid(wide), &dequantizeParams{
+		o.matrix(packed), o.matrix(scales), o.matrix(wide), o.extent(wide, kernels.Tensor{}), int32(packed.Cols / heads.Count), int32(stride),
+	})
+	return wide
+}
+
+// source is Source in src/attention_params.cuh, for an operand whose heads a kernel pads to width.
+//
+// The map ends at the head's size, so the copy engine supplies that padding. Its rows appear
+// twice, as a start and as 64 rows from there, so that a tile can begin before its
+// sequence does and read zeros instead of another sequence's rows.
+func (o *operation) source(packed kernels.Tensor, heads kernels.Heads, width int) driver.TensorMap {
+	const panelBytes = 128
+	if packed.Rows == 0 {
+		return driver.TensorMap{}
+	}
+	size := packed.Type.Size()
+	headPitch := uint64(packed.Cols / heads.Count * size)
+	if o.ampere {
+		return driver.TensorMap{uint64(o.address(packed)), rowPitch(packed), headPitch, uint64(heads.Size * size)}
+	}
+	boxBytes := min(width*size, panelBytes)
+	return o.encode(driver.Tiling{
+		Address: o.address(packed), ElementSize: size, Rank: 4, Swizzle: boxBytes,
+		Sizes:   [4]uint64{uint64(heads.Size), uint64(heads.Count), schedule.Tile, uint64(packed.Rows)},
+		Strides: [3]uint64{headPitch, rowPitch(packed), rowPitch(packed)},
+		Box:     [4]uint32{uint32(boxBytes / size), 1, schedule.Tile, 1},
+	})
+}

@@ -1,0 +1,119 @@
+package cuda
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
+)
+
+// attentionShape is Shape in src/attention_layout.cuh.
+type attentionShape struct {
+	dtype       kernels.DType
+	backward    bool
+	width       int // the head size as multiplied
+	headsPerJob int // they share the work of the bias and the mask
+}
+
+var attentionKernels = declareAttentionKernels()
+
+func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
+	declared := map[attentionShape]kernel[attentionParams]{}
+	add := func(s attentionShape) {
+		declare, direction := newKernel[attentionParams], "forward"
+		if s.headsPerJob > 1 || s.dtype == kernels.E4M3 {
+			declare = newHopperKernel[attentionParams]
+		}
+		if s.backward {
+			direction = "backward"
+		}
+		declared[s] = declare(fmt.Sprint("hstu_", s.width), fmt.Sprintf("hstu_%s_%v_%dx%d", direction, s.dtype, s.width, s.headsPerJob))
+	}
+	for width := 32; width <= kernels.MaxHeadSize; width *= 2 {
+		for heads := mostHeadsPerJob(width); heads > 0; heads /= 2 {
+			for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
+				add(attentionShape{dtype, false, width, heads})
+				add(attentionShape{dtype, true, width, heads})
+			}
+		}
+		if width >= leastFP8Width {
+			add(attentionShape{kernels.E4M3, false, width, 1})
+		}
+	}
+	return declared
+}
+
+// leastFP8Width is where FP8 tensor cores start to pay. Narrower heads are bound by tanh.
+const leastFP8Width = 128
+
+// mostHeadsPerJob is as many as have accumulators in 64 registers.
+func mostHeadsPerJob(width int) int { return max(128/width, 1) }
+
+// chooseAttention groups as many heads as still leaves a job for every multiprocessor.
+// heads is the number that one launch covers.
+func (d *device) chooseAttention(args *kernels.HSTU, heads int, backward bool) attentionShape {
+	size := max(args.Heads.Size, args.ValueHeads.Size, 32)
+	s := attentionShape{args.Q.Type, backward, 1 << bits.Len(uint(size-1)), 1}
+	if s.dtype == kernels.E4M3 && (backward || d.ampere || s.width < leastFP8Width) {
+		s.dtype = kernels.BF16
+	}
+	if !d.ampere && args.DenseBias.Heads <= 1 {
+		s.headsPerJob = mostHeadsPerJob(s.width)
+	}
+	for s.headsPerJob > 1 && (heads%s.headsPerJob != 0 || args.Q.Rows/schedule.Tile*heads/s.headsPerJob < d.multiprocessors) {
+		s.headsPerJob /= 2
+	}
+	return s
+}
+
+// team repeats a part of tuning() in src/attention_layout.cuh.
+func (d *device) team(s attentionShape) (workers, members int) {
+	switch {
+	case d.ampere:
+		return 1, 1
+	case s.width > 64:
+		return 1, 2
+	case s.backward:
+		return 2, 1
+	}
+	return 3, 1
+}
+
+// attentionGrid fills the card with persistent blocks, but has no more than there can be jobs.
+func (o *operation) attentionGrid(s attentionShape, jobs int) driver.Grid {
+	const warpgroup, warp, narrowForwardBytes = 128, 32, 76 << 10
+	workers, members := o.team(s)
+	grid := driver.Grid{Threads: (workers*members + 1) * warpgroup, SharedBytes: o.maxSharedBytes()}
+	resident := 1
+	if o.ampere {
+		grid.Threads = warpgroup + warp
+		if !s.backward && s.width <= 64 {
+			grid.SharedBytes = narrowForwardBytes
+		}
+		k := attentionKernels[s]
+		if function := o.function(k.image, k.name, grid.SharedBytes); o.err == nil {
+			resident, o.err = o.context.ActiveBlocks(function, grid)
+		}
+	}
+	grid.Blocks = min(o.multiprocessors*max(resident, 1), jobs)
+	return grid
+}
+
+// keySplits is the number of jobs, a power of two, that share the keys of one tile of
+// queries. It is above 1 where few queries on many keys would leave the card idle.
+func (d *device) keySplits(s attentionShape, capacity kernels.Capacity, heads int) int {
+	const leastStepsPerSplit, mostSplits = 4, 32
+	workers, members := d.team(s)
+	jobs := max(capacity.Sequences, ceilDiv(capacity.Queries, members*schedule.Tile), 1) * heads / s.headsPerJob
+	keys := capacity.Longest
+	if keys == 0 {
+		keys = capacity.Keys
+	}
+	splits := min(d.multiprocessors*workers/jobs, keys/schedule.Tile/leastStepsPerSplit, mostSplits)
+	if s.headsPerJob > 1 || capacity.CacheRows == 0 && capacity.Keys <= capacity.Queries {
+		splits = 1
+	}
+	return 1 << (bits.Len(uint(max(splits, 1))) - 1)
+}

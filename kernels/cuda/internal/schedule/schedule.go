@@ -1,0 +1,145 @@
+// Package schedule plans attention over a batch for the GPU kernels: which 64-row tiles of
+// queries and of keys meet, and in which order workers take them.
+package schedule
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/internal/check"
+	"github.com/transducer/transducer/kernels/internal/mask"
+)
+
+// Tile is the number of rows in a tile.
+const Tile = 64
+
+func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }
+
+func bit(set bool) int32 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// header is ScheduleHeader in src/attention_params.cuh. After it come each
+// side's entries and pairs, the page ids, and the spans of every row of Q.
+type header struct {
+	fingerprint                 int32
+	before, after               int32
+	spansPerQuery, spans, pages int32
+	sides                       [2]struct{ entryCount, entries, pairCount, pairs int32 }
+}
+
+// wordsOf views structs of int32 fields as their words.
+func wordsOf[T any](values []T) []int32 {
+	return unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(values[0])/4))
+}
+
+// Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
+func Fingerprint(c kernels.Capacity) int32 {
+	hash := int32(17)
+	for _, size := range []int{c.Sequences, c.Queries, c.Keys, c.Longest, c.CacheRows, c.PageSize, int(bit(c.Backward))} {
+		hash = hash*1000003 + int32(size)
+	}
+	return hash | 1
+}
+
+// MostTiles bounds the entries of a side. A slot's used and unused rows may each add a partial tile.
+func MostTiles(rows int, c kernels.Capacity) int { return min(rows/Tile+2*c.Sequences, rows) }
+
+// Len is the most words that Append appends.
+func Len(c kernels.Capacity) int {
+	const headerWords, entryWords = int(unsafe.Sizeof(header{}) / 4), int(unsafe.Sizeof(entry{}) / 4)
+	tiles := MostTiles(c.Queries, c)
+	if c.Backward {
+		tiles += MostTiles(c.Keys, c)
+	}
+	return headerWords + tiles*(entryWords+1) + c.Pages + 2*c.Spans*c.Queries
+}
+
+var planners = sync.Pool{New: func() any { return new(planner) }}
+
+// Append checks a batch and appends its schedule.
+func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int32, error) {
+	if err := check.Batch(capacity, &batch); err != nil {
+		return dst, err
+	}
+	p := planners.Get().(*planner)
+	defer planners.Put(p)
+	p.plan(capacity, &batch)
+
+	start := len(dst)
+	section := func(words []int32) (offset int32) {
+		offset, dst = int32(len(dst)-start), append(dst, words...)
+		return offset
+	}
+	headers := []header{{fingerprint: Fingerprint(capacity), before: int32(p.before), after: int32(p.after), spansPerQuery: int32(p.spansPerQuery)}}
+	first := &headers[0]
+	section(wordsOf(headers))
+	for i := range p.sides {
+		side, listed := &p.sides[i], &first.sides[i]
+		side.shortenTail()
+		listed.entryCount, listed.entries = int32(len(side.entries)), section(wordsOf(side.entries))
+		listed.pairCount, listed.pairs = int32(len(side.pairs)), section(side.pairs)
+	}
+	first.pages, first.spans = section(p.pages), section(wordsOf(p.spans))
+	copy(dst[start:], wordsOf(headers))
+	return dst, nil
+}
+
+// side is the tiles of queries or of keys, in the order in which workers take them.
+type side struct {
+	entries []entry
+	pairs   []int32 // for workers of two members
+}
+
+// shortenTail orders the last pairs by falling work, so that the launch does not end on a long job.
+func (s *side) shortenTail() {
+	const tail = 128
+	slices.SortStableFunc(s.pairs[max(len(s.pairs)-tail, 0):], func(a, b int32) int {
+		return cmp.Compare(s.entries[b/2].steps(), s.entries[a/2].steps())
+	})
+}
+
+// planner keeps its memory from one batch to the next.
+type planner struct {
+	sides [2]side
+	pages []int32
+	spans []kernels.Span
+
+	capacity      kernels.Capacity
+	before, after int
+	spansPerQuery int
+
+	order          []uint64
+	found, visible []kernels.Span // by one query, and by those of a tile
+	queries, keys  []entry        // of one sequence
+}
+
+// plan puts long sequences first, so that the launch ends on short jobs, and keeps
+// a sequence's tiles together, so that they meet in the L2 cache.
+func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
+	for i := range p.sides {
+		p.sides[i] = side{p.sides[i].entries[:0], p.sides[i].pairs[:0]}
+	}
+	p.capacity, p.pages, p.spans, p.order = capacity, p.pages[:0], p.spans[:0], p.order[:0]
+	p.before, p.after = mask.Band(&batch.Mask)
+	count := mask.Count(batch)
+	if p.spansPerQuery = mask.SpansPerQuery(batch); p.spansPerQuery > 0 && count > 0 {
+		p.spans = append(p.spans, make([]kernels.Span, int(batch.Queries.Offsets[count])*p.spansPerQuery)...)
+	}
+	for index := range count {
+		s := mask.Of(batch, index)
+		p.order = append(p.order, uint64(s.KeyCount())<<32|uint64(index))
+	}
+	slices.Sort(p.order)
+	for _, key := range slices.Backward(p.order) {
+		index := int(uint32(key))
+		s := mask.Of(batch, index)
+		p.planSequence(&s, int32(index))
+	}
+}

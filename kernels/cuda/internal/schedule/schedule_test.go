@@ -1,0 +1,122 @@
+package schedule
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/internal/mask"
+)
+
+func randomSlots(random *rand.Rand, count int) kernels.Slots {
+	slots := kernels.Slots{Offsets: []int32{0}}
+	for i := range count {
+		length := random.Int32N(2 << random.IntN(9))
+		slots.Lengths = append(slots.Lengths, length)
+		slots.Offsets = append(slots.Offsets, slots.Offsets[i]+length+random.Int32N(2)*random.Int32N(90))
+	}
+	return slots
+}
+
+func randomBatch(random *rand.Rand) (kernels.Capacity, kernels.Batch) {
+	count, coin := 1+random.IntN(3), func() bool { return random.IntN(2) == 0 }
+	batch := kernels.Batch{Queries: randomSlots(random, count), Mask: kernels.Mask{Causal: coin()}}
+	if batch.Keys = batch.Queries; coin() {
+		batch.Keys = randomSlots(random, count)
+	}
+	c := kernels.Capacity{Sequences: count, Queries: int(batch.Queries.Offsets[count]), Keys: int(batch.Keys.Offsets[count]), Backward: coin()}
+	if !c.Backward && coin() {
+		c.PageSize, batch.Pages.Offsets = 1+random.IntN(150), []int32{0}
+		for range count {
+			cached := random.IntN(300)
+			for range ceilDiv(cached, c.PageSize) {
+				batch.Pages.IDs = append(batch.Pages.IDs, int32(len(batch.Pages.IDs)))
+			}
+			batch.Pages.Offsets, batch.Pages.Lengths = append(batch.Pages.Offsets, int32(len(batch.Pages.IDs))), append(batch.Pages.Lengths, int32(cached))
+		}
+		c.Pages, c.CacheRows, c.Longest = len(batch.Pages.IDs)+1, (len(batch.Pages.IDs)+1)*c.PageSize, 1000
+	}
+	if coin() {
+		batch.Mask.Window = &kernels.Window{Before: random.IntN(200) - 1, After: random.IntN(100) - 1}
+	}
+	switch random.IntN(3) {
+	case 0:
+		c.Spans = 2
+		for _, keys := range batch.Keys.Lengths {
+			batch.Mask.Contexts, batch.Mask.Targets = append(batch.Mask.Contexts, random.Int32N(keys/8+1)), append(batch.Mask.Targets, random.Int32N(keys/2+1))
+		}
+	case 1:
+		c.Spans = 1 + random.IntN(5)
+		for row := range c.Queries * c.Spans {
+			start := int32(row/c.Spans/50*70+row%c.Spans*130) % 600
+			batch.Mask.Spans = append(batch.Mask.Spans, kernels.Span{Start: start, End: start + int32(random.IntN(2)+200/c.Spans/c.Spans)})
+		}
+	}
+	return c, batch
+}
+
+// streamedTiles lists the tiles that an entry may meet, as the kernel's loading warp finds them.
+func streamedTiles(e *entry, pageSize int32) (tiles []tile) {
+	for page := int32(0); page*pageSize < e.cached; page++ {
+		for key := page * pageSize; key < min((page+1)*pageSize, e.cached); key += Tile {
+			pad := Tile - min(Tile, (page+1)*pageSize-key, e.cached-key)
+			tiles = append(tiles, tile{pad: pad, position: key - pad})
+		}
+	}
+	for number := range ceilDiv(int(e.otherCount), Tile) {
+		tiles = append(tiles, tileOf(number, int(e.otherCount), int(e.otherRow), int(e.otherPosition)))
+	}
+	return tiles
+}
+
+// checkEntry fails if the entry skips a tile in which something is seen, or calls one full
+// in which something is hidden, or, under a plain band, visits one in which nothing is seen.
+func checkEntry(t *testing.T, e *entry, ownsKeys bool, c kernels.Capacity, batch *kernels.Batch) {
+	s := mask.Of(batch, int(e.sequence))
+	for number, other := range streamedTiles(e, int32(c.PageSize)) {
+		queries, keys, walked := e.tile, other, -int32(number)
+		if ownsKeys {
+			queries, keys, walked = other, e.tile, int32(number)
+		}
+		firstQuery, endQuery := queries.positions()
+		firstKey, endKey := keys.positions()
+		seen := 0
+		for r := firstQuery; r < endQuery; r++ {
+			for _, span := range s.AppendVisible(nil, r-s.Position(0)) {
+				seen += max(min(int(span.End), endKey)-max(int(span.Start), firstKey), 0)
+			}
+		}
+		holds := func(r run) bool { return walked >= r.first && walked < r.end }
+		met, all := slices.ContainsFunc(e.runs[:], holds), seen == (endQuery-firstQuery)*(endKey-firstKey)
+		if seen > 0 && !met || holds(e.full) && !all || c.Spans == 0 && (met != (seen > 0) || !ownsKeys && holds(e.full) != all) {
+			t.Fatalf("entry %+v sees %d of tile %d, %+v\n%+v\n%+v", *e, seen, number, other, c, batch.Mask.Window)
+		}
+	}
+}
+
+func TestScheduleCoversEveryRowAndEverySeenKey(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for range 600 {
+		c, batch := randomBatch(random)
+		if words, err := Append(nil, c, batch); err != nil || len(words) > Len(c) {
+			t.Fatalf("%+v: %d words of at most %d, error %v", c, len(words), Len(c), err)
+		}
+		var p planner
+		p.plan(c, &batch)
+		for i, rows := range []int{c.Queries, c.Keys}[:1+bit(c.Backward)] {
+			written := make([]int, rows)
+			for _, pair := range p.sides[i].pairs {
+				for _, e := range p.sides[i].entries[pair/2:][:1+pair%2] {
+					for row := range Tile - e.tile.pad {
+						written[e.tile.row+row]++
+					}
+					checkEntry(t, &e, i == 1, c, &batch)
+				}
+			}
+			if row := slices.IndexFunc(written, func(times int) bool { return times != 1 }); row >= 0 {
+				t.Fatalf("%+v: row %d of side %d is in %d tiles", c, row, i, written[row])
+			}
+		}
+	}
+}

@@ -1,0 +1,202 @@
+package schedule
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/internal/mask"
+)
+
+// tile is Tile in src/attention_params.cuh. Tiles are aligned to the end of their
+// rows, so that those of queries and of keys meet on the diagonal.
+type tile struct {
+	row, pad, position int32
+}
+
+// tileOf returns the number-th tile of count rows, the first of which has the given row and position.
+func tileOf(number, count, row, position int) tile {
+	first := number*Tile - (ceilDiv(count, Tile)*Tile - count)
+	return tile{int32(row + max(first, 0)), int32(max(-first, 0)), int32(position + first)}
+}
+
+// positions are those of the tile's rows, without its padding.
+func (t tile) positions() (start, end int) {
+	return int(t.position + t.pad), int(t.position + Tile)
+}
+
+// run is the tiles from first up to end.
+type run struct {
+	first, end int32
+}
+
+func (r run) len() int32 { return max(r.end-r.first, 0) }
+
+// backwards is the run as a tile of queries walks it, from the diagonal.
+func (r run) backwards() run { return run{1 - r.end, 1 - r.first} }
+
+// entry is Entry in src/attention_params.cuh.
+type entry struct {
+	tile                                tile
+	sequence                            int32
+	otherRow, otherCount, otherPosition int32
+	cached, firstPage                   int32
+	full                                run
+	runs                                [3]run
+}
+
+func (e *entry) steps() int32 { return e.runs[0].len() + e.runs[1].len() + e.runs[2].len() }
+
+// meet adds tiles that start no earlier than those added before. Where that would make
+// a fourth run, the narrowest gap is filled; its tiles are then computed and masked.
+func (e *entry) meet(added run) {
+	var runs [len(e.runs) + 1]run
+	count := copy(runs[:], e.runs[:])
+	for count > 0 && runs[count-1].len() == 0 {
+		count--
+	}
+	if count > 0 && added.first <= runs[count-1].end {
+		e.runs[count-1].end = max(runs[count-1].end, added.end)
+		return
+	}
+	runs[count] = added
+	if count == len(e.runs) {
+		gap := func(i int) int32 { return runs[i+1].first - runs[i].end }
+		narrowest := slices.MinFunc([]int{0, 1, 2}, func(a, b int) int { return cmp.Compare(gap(a), gap(b)) })
+		runs[narrowest].end = runs[narrowest+1].end
+		copy(runs[narrowest+1:], runs[narrowest+2:])
+	}
+	copy(e.runs[:], runs[:])
+}
+
+// keyTiles numbers a sequence's tiles of keys: the pieces of its pages, then its rows.
+type keyTiles struct {
+	pageSize, cached, count int
+}
+
+// of is the number of the tile that holds a key, or of all tiles for the end.
+func (k keyTiles) of(key int) int32 {
+	inPages := func(keys int) int {
+		return keys / k.pageSize * ceilDiv(k.pageSize, Tile)
+	}
+	if key < k.cached {
+		return int32(inPages(key) + key%k.pageSize/Tile)
+	}
+	number := ceilDiv(k.count-k.cached, Tile) - ceilDiv(k.count-key, Tile)
+	if k.cached > 0 {
+		number += inPages(k.cached) + ceilDiv(k.cached%k.pageSize, Tile)
+	}
+	return int32(number)
+}
+
+// between returns the tiles that hold any of the keys from start up to end, and those that hold no others.
+func (k keyTiles) between(start, end int) (touched, covered run) {
+	if start, end = max(start, 0), min(end, k.count); start >= end {
+		return run{}, run{}
+	}
+	touched, covered = run{k.of(start), k.of(end-1) + 1}, run{0, k.of(end)}
+	if start > 0 {
+		covered.first = k.of(start-1) + 1
+	}
+	return touched, covered
+}
+
+// planSequence finds which tiles of queries meet which tiles of keys, and lists both.
+func (p *planner) planSequence(s *mask.Sequence, index int32) {
+	queries, keys := s.Queries.Len(), keyTiles{p.capacity.PageSize, s.Cached, s.KeyCount()}
+	p.queries, p.keys = p.queries[:0], p.keys[:0]
+	for number := 0; p.capacity.Backward && number*Tile < keys.count; number++ {
+		p.keys = append(p.keys, entry{
+			tile: tileOf(number, keys.count, s.Keys.Start, 0), sequence: index,
+			otherRow: int32(s.Queries.Start), otherCount: int32(queries), otherPosition: int32(s.Position(0)),
+		})
+	}
+	for number := range ceilDiv(queries, Tile) {
+		e := entry{
+			tile: tileOf(number, queries, s.Queries.Start, s.Position(0)), sequence: index,
+			otherRow: int32(s.Keys.Start), otherCount: int32(s.Keys.Len()), otherPosition: int32(s.Cached),
+			cached: int32(s.Cached), firstPage: int32(len(p.pages)),
+		}
+		if p.spansPerQuery > 0 {
+			p.meetSpans(&e, s, keys)
+		} else {
+			p.meetBand(&e, keys)
+		}
+		if p.capacity.Backward {
+			p.tellKeys(&e, int32(number))
+		}
+		for i, r := range e.runs {
+			e.runs[i] = r.backwards()
+		}
+		e.full = e.full.backwards()
+		p.queries = append(p.queries, e)
+	}
+	p.pages = append(p.pages, s.Pages...)
+	slices.Reverse(p.queries) // under a causal mask, the longest first
+	p.sides[0].add(p.queries, s.Queries)
+	if p.capacity.Backward {
+		p.sides[1].add(p.keys, s.Keys)
+	}
+}
+
+func (p *planner) meetBand(e *entry, keys keyTiles) {
+	start, end := e.tile.positions()
+	e.runs[0], _ = keys.between(start-p.before, end+p.after)
+	_, e.full = keys.between(end-1-p.before, start+p.after+1)
+}
+
+// meetSpans also stores the spans of the tile's queries, for the kernel's mask.
+func (p *planner) meetSpans(e *entry, s *mask.Sequence, keys keyTiles) {
+	common := kernels.Span{End: int32(keys.count)} // keys that every query sees
+	p.visible = p.visible[:0]
+	for row := int(e.tile.row); row < int(e.tile.row+Tile-e.tile.pad); row++ {
+		p.found = s.AppendVisible(p.found[:0], row-s.Queries.Start)
+		copy(p.spans[row*p.spansPerQuery:], p.found)
+		var widest kernels.Span
+		for _, span := range p.found {
+			shared := kernels.Span{Start: max(span.Start, common.Start), End: min(span.End, common.End)}
+			if shared.End-shared.Start > widest.End-widest.Start {
+				widest = shared
+			}
+		}
+		common, p.visible = widest, append(p.visible, p.found...)
+	}
+	_, e.full = keys.between(int(common.Start), int(common.End))
+	for _, span := range p.visible[:mask.Merge(p.visible)] {
+		touched, _ := keys.between(int(span.Start), int(span.End))
+		e.meet(touched)
+	}
+}
+
+// tellKeys records, in the tiles of keys, what the number-th tile of queries meets.
+func (p *planner) tellKeys(query *entry, number int32) {
+	for _, r := range query.runs {
+		for key := r.first; key < r.end; key++ {
+			e := &p.keys[key]
+			if e.runs[0].end == number && number > 0 { // the usual case, kept quick
+				e.runs[0].end++
+			} else {
+				e.meet(run{number, number + 1})
+			}
+			switch {
+			case key < query.full.first || key >= query.full.end:
+			case e.full.end == number:
+				e.full.end++
+			case e.full.len() <= number-e.full.end: // a short early run, such as the contexts', gives way
+				e.full = run{number, number + 1}
+			}
+		}
+	}
+}
+
+// add lists one sequence's tiles, and then its unused rows as tiles that meet nothing, to be zeroed.
+func (s *side) add(entries []entry, slot mask.Slot) {
+	for i := 0; i < len(entries); i += 2 {
+		s.pairs = append(s.pairs, int32(2*(len(s.entries)+i))+bit(i+1 < len(entries)))
+	}
+	s.entries = append(s.entries, entries...)
+	for number := range ceilDiv(slot.End-slot.Used, Tile) {
+		s.pairs = append(s.pairs, int32(2*len(s.entries)))
+		s.entries = append(s.entries, entry{tile: tileOf(number, slot.End-slot.Used, slot.Used, 0)})
+	}
+}

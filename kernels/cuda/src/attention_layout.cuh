@@ -1,0 +1,170 @@
+// How attention's work is divided, and what lies in shared memory.
+//
+// A block holds one or more independent workers. A worker is a warp that loads, and one or
+// two warpgroups ("members") that multiply. In a job each member keeps one tile of one sequence
+// ("own"), for a group of heads, and the tiles that those meet are streamed past, one a step.
+//
+// The backward pass is several kinds of job, some owning queries and some keys. That repeats
+// two products, but no gradient is summed across workers: there is no f32 copy of dQ to clear,
+// add to and convert, and the result does not depend on timing.
+#pragma once
+
+#include "attention_params.cuh"
+
+constexpr int kTileValues = kTile * kTile / kWarpgroup;  // of one thread
+constexpr int kWarps = kWarpgroup / 32;
+
+// What a job computes.
+enum Pass { kForward, kGradQ, kGradKV, kGradK, kGradV, kFinished };
+
+constexpr __host__ __device__ bool owns_keys(int pass) { return pass >= kGradKV; }
+constexpr __host__ __device__ bool sums_weights(int pass) { return pass != kGradQ && pass != kGradK; }
+constexpr __host__ __device__ bool sums_score_gradients(int pass) { return pass != kForward && pass != kGradV; }
+
+enum Direction { kForwardOnly, kForwardFP8, kBackward };
+
+struct Tuning {
+  int workers, members;
+  int own_stages, streamed_stages;  // heads, and single tiles
+  int bias_stages;
+  bool lean;  // the bias's tables and sums stay in global memory, for want of room
+};
+
+// Narrow heads suit short sequences, so each warpgroup has a job of its own. Wide heads
+// would then need more of the L2 cache than it can give, so two share their streamed tiles.
+constexpr Tuning tuning(Direction direction, int width) {
+  int size = width == 32 ? 0 : width == 64 ? 1 : width == 128 ? 2 : 3;
+#if HOPPER
+  constexpr Tuning table[][4] = {
+      {{3, 1, 6, 11, 2}, {3, 1, 2, 6, 2}, {1, 2, 1, 10, 4}, {1, 2, 1, 4, 3}},
+      {{}, {}, {1, 2, 1, 10, 4}, {1, 2, 1, 5, 3}},
+      {{2, 1, 6, 10, 2}, {2, 1, 2, 7, 2}, {1, 2, 1, 7, 3}, {1, 2, 1, 3, 1, true}},
+  };
+#else
+  constexpr Tuning table[][4] = {
+      {{1, 1, 2, 8, 2}, {1, 1, 2, 6, 2}, {1, 1, 1, 4, 2}, {1, 1, 1, 2, 1, true}},
+      {},
+      {{1, 1, 2, 8, 2}, {1, 1, 2, 5, 2}, {1, 1, 1, 4, 1, true}, {1, 1, 1, 1, 1, true}},
+  };
+#endif
+  return table[direction][size];
+}
+
+// Width is the head size as multiplied, and Heads the number of heads in a job that owns queries.
+template <class T, Direction Way, int Width, int Heads>
+struct Shape {
+  using Float = T;
+  static constexpr Tuning kTuning = tuning(Way, Width);
+  static constexpr bool kIsBackward = Way == kBackward, kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
+  static constexpr int kWidth = Width, kWorkers = kTuning.workers, kMembers = kTuning.members;
+  static constexpr int kValueBytes = 2 * Width, kKeyBytes = kFP8 ? Width : 2 * Width;  // of a row
+  static constexpr int kOwnStages = kTuning.own_stages, kStreamedStages = kTuning.streamed_stages;
+  static constexpr int kBiasStages = kTuning.bias_stages, kStepStages = 4;
+  static constexpr int kMultiplying = kWorkers * kMembers * kWarpgroup;
+  static constexpr int kThreads = kMultiplying + (HOPPER ? kWarpgroup : 32);
+
+  // A job that owns keys has two accumulators a head, or else dK and dV are separate jobs.
+  static constexpr bool kSeparateKV = Width > (HOPPER ? 128 : 64);
+  static constexpr bool kSplitsKeys = !kIsBackward && Heads == 1;
+  static constexpr int kQueryHeads = Heads, kKeyHeads = Heads > 1 && Width == 32 ? 2 : 1;
+  static constexpr __host__ __device__ int heads(int pass) { return owns_keys(pass) ? kKeyHeads : kQueryHeads; }
+};
+
+enum Visibility { kHidden, kPartial, kFull };
+
+// What the loading warp tells the members at each step. A job that meets no tile has one step, which streams nothing.
+struct alignas(16) Step {
+  int pass, head, sequence, split;
+  Tile streamed;
+  int first_offset;  // streamed position less own position, at BiasStep::positions[0]
+  struct Member {
+    Tile own;  // all padding if the member has no tile
+    int visibility;
+  } members[2];
+  int streams, last;
+};
+
+template <int Members, bool FP8>
+struct alignas(16) BiasStep {
+  int64_t own_times[Members][kTile], streamed_times[kTile];
+  float positions[(Members + 1) * kTile];
+  float key_scales[FP8 ? kTile : 1];
+};
+
+// The barriers of a ring. Both ends count the items that have passed.
+template <int Stages>
+struct Ring {
+  Barrier full[Stages], empty[Stages];
+
+  DEVICE void init(int fillers, int warps) {
+    for (int i = 0; i < Stages; i++) full[i].init(fillers), empty[i].init(warps);
+  }
+  DEVICE int await_empty(uint32_t item) {
+    empty[item % Stages].wait(~(item / Stages) & 1);
+    return item % Stages;
+  }
+  DEVICE int await_full(uint32_t item) {
+    full[item % Stages].wait(item / Stages & 1);
+    return item % Stages;
+  }
+  DEVICE void release(uint32_t item) {
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) empty[item % Stages].arrive();
+  }
+};
+
+struct Counts {
+  uint32_t steps = 0, biases = 0, own = 0, streamed = 0;
+};
+
+// A tile is panels of up to 128 bytes a row, side by side, swizzled as the copy engine does it.
+template <int RowBytes>
+struct Panels {
+  static constexpr int kRowBytes = RowBytes < 128 ? RowBytes : 128, kBytes = kTile * kRowBytes;
+  static constexpr int kCount = RowBytes / kRowBytes, kVectors = kRowBytes / 16;
+
+  static DEVICE uint32_t offset(uint32_t row, uint32_t vector) {
+    return vector / kVectors * kBytes + row * kRowBytes + (vector % kVectors ^ row * kVectors / 8 % kVectors) * 16;
+  }
+};
+
+template <class S>
+struct alignas(1024) Worker {
+  uint8_t own[S::kOwnStages][S::kMembers][S::kIsBackward ? 2 : 1][kTile * S::kKeyBytes];
+  uint8_t streamed[S::kStreamedStages][kTile * S::kValueBytes];
+  BiasStep<S::kMembers, S::kFP8> biases[S::kBiasStages];
+  Step steps[S::kStepStages];
+  Ring<S::kOwnStages> own_ring;
+  Ring<S::kStreamedStages> streamed_ring;
+  Ring<S::kBiasStages> bias_ring;
+  Ring<S::kStepStages> step_ring;
+  Entry entries[S::kMembers];  // private to the loading warp
+
+  DEVICE void init() {
+    constexpr int kTileFillers = HOPPER ? 1 : 32, kReaders = S::kMembers * kWarps;
+    own_ring.init(kTileFillers, kReaders);
+    streamed_ring.init(kTileFillers, kReaders);
+    bias_ring.init(32, kReaders);
+    step_ring.init(1, kReaders);
+  }
+};
+
+template <class S>
+DEVICE bool has_bias_steps(const AttentionParams& p) {
+  return S::kFP8 || p.bias.position;
+}
+
+// Where this thread's values lie in a 64×64 accumulator. wgmma and mma.sync agree on it.
+struct Fragment {
+  int warp, lane;
+
+  // Read afresh each time, or the compiler keeps dozens of indices for rare paths in registers.
+  DEVICE Fragment() {
+    uint32_t thread;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+    warp = thread / 32 % kWarps, lane = thread % 32;
+  }
+
+  DEVICE int row(int i) const { return 16 * warp + lane / 4 + i / 2 % 2 * 8; }
+  DEVICE int col(int i) const { return 2 * (lane % 4) + i / 4 * 8 + i % 2; }
+};

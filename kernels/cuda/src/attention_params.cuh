@@ -1,0 +1,89 @@
+// What attention's launcher and its schedule tell the kernels. See attention.go and internal/schedule.
+#pragma once
+
+#include "barrier.cuh"
+
+constexpr int kTile = 64;  // rows
+
+// One tensor's heads: a tensor map on Hopper, and on Ampere the same facts in the open.
+union alignas(64) Source {
+  uint64_t map[16];
+  struct {
+    const uint8_t* data;
+    int64_t row_bytes, head_bytes, used_bytes;
+  };
+};
+
+// In pairs, so that a pass names the two tensors of one side by the first.
+enum SourceIndex { kQ, kDOut, kK, kV, kCachedK, kCachedV, kSources };
+
+struct Destination {
+  Matrix<uint16_t> rows;
+  int64_t head_stride;
+};
+
+struct RelativeBias {
+  const int64_t *query_times, *key_times, *cached_times;
+  const float *position, *time;  // null without this bias
+  float *d_position, *d_time;
+  int64_t* exact_sums;  // in deterministic mode, where the two gradients go instead
+  void* block_sums;     // room for the blocks that have none in shared memory
+  const int* cells;
+  int64_t centre;  // N − 1: the position table's entry for a query's own key
+};
+
+struct DenseBias {
+  Matrix<uint16_t> values;
+  Matrix<float> gradient;
+  int heads, longest;
+};
+
+struct AttentionParams {
+  Source sources[kSources];
+  Destination out, dq, dk, dv;
+  Matrix<float> partial_out;  // [splits × queries, Out's columns], where keys are split
+  Matrix<float> q_scales, k_scales;
+  RelativeBias bias;
+  DenseBias dense;
+  const int* schedule;
+  unsigned* job_counter;
+  int fingerprint, queries, page_size, first_head, heads, splits;
+  float alpha, scale;
+};
+
+// Up to 64 rows of one sequence, at the end of a tile. The `pad` rows before them read as zero.
+struct Tile {
+  int row, pad;
+  int position;  // of the tile's row 0, which may be padding
+
+  // The tensor's row for the tile's i-th. Padding takes the first, so that it can be read.
+  DEVICE int row_at(int i) const { return row + max(i - pad, 0); }
+};
+
+// The start of a schedule. Offsets count words from there.
+struct ScheduleHeader {
+  int fingerprint;  // of the capacity, so that a schedule made for other tensors touches none of these
+  int before, after;  // a query sees the keys within this band, unless there are spans
+  int spans_per_query, spans, pages;
+  struct {
+    int entry_count, entries;
+    int pair_count, pairs;  // each the index of an entry, doubled, plus 1 if the next one goes with it
+  } sides[2];               // queries, keys
+};
+
+// A tile, and the tiles of the other side that it meets. Those are numbered: first the pieces
+// of the sequence's pages, then its rows. A tile of queries walks them backwards, so its
+// runs and its `full` hold negated numbers.
+struct Entry {
+  static constexpr int kRuns = 3;
+  struct Run {
+    int first, end;
+  };
+
+  Tile tile;
+  int sequence;
+  int other_row, other_count, other_position;
+  int cached, first_page;
+  Run full;  // where nothing is hidden
+  Run runs[kRuns];
+};

@@ -1,0 +1,311 @@
+// HSTU attention, forward and backward. With own and streamed each (Q, dOut) or (K, V),
+// a step computes for each head:
+//
+//   scores = own₀·streamed₀ᵀ      weights = silu(α·(scores + bias))
+//   d_weights = own₁·streamed₁ᵀ   d_scores = d_weights ∘ silu′
+//   weighted += weights·streamed₁     (Out, or dV)
+//   gradient += d_scores·streamed₀    (dQ or dK)
+//
+// Padding rows are zeros on both sides, so they add nothing and need no mask.
+#pragma once
+
+#include "attention_feed.cuh"
+#include "attention_mask.cuh"
+#include "dense_bias.cuh"
+#include "relative_bias.cuh"
+
+// This makes tanh exactly −1, so that the weight and its gradient are exactly 0.
+constexpr float kHiddenScore = -1e20f;
+
+template <class S, bool Lean = S::kLean>
+struct Block {
+  Worker<S> workers[S::kWorkers];
+  WarpSums warp_sums[S::kIsBackward ? S::kMultiplying / 32 : 1];
+  int cell_table[kCells];
+  float time_table[kTimeBuckets];
+
+  DEVICE WarpSums* sums(const RelativeBias&) { return warp_sums; }
+  DEVICE const int* cells(const RelativeBias&) const { return cell_table; }
+  DEVICE const float* time(const RelativeBias&) const { return time_table; }
+  DEVICE void load_tables(const RelativeBias& bias) {
+    for (int i = threadIdx.x; i < kCells; i += S::kMultiplying) cell_table[i] = bias.cells[i];
+    for (int i = threadIdx.x; i < kTimeBuckets; i += S::kMultiplying) time_table[i] = bias.time[i];
+  }
+};
+
+template <class S>
+struct Block<S, true> {
+  Worker<S> workers[S::kWorkers];
+
+  DEVICE WarpSums* sums(const RelativeBias& bias) { return static_cast<WarpSums*>(bias.block_sums) + blockIdx.x * (S::kMultiplying / 32); }
+  DEVICE const int* cells(const RelativeBias& bias) const { return bias.cells; }
+  DEVICE const float* time(const RelativeBias& bias) const { return bias.time; }
+  DEVICE void load_tables(const RelativeBias&) {}
+};
+
+// The steps of an own tile that a pass has registers to hold.
+template <class S>
+constexpr __host__ __device__ int held_steps(Pass pass, int tensor) {
+  constexpr int all = S::kKeyBytes / 32;
+  if (S::kFP8) return all;
+  if (!HOPPER) return pass == kForward && S::kWidth <= 64 ? all : 0;
+  if (S::kWidth == 128) return pass == kForward || pass == kGradQ && tensor == 0 ? all : 0;
+  return S::kWidth == 256 && !sums_score_gradients(pass) && tensor == 0 ? all / 2 : 0;
+}
+
+// One member's part of one job.
+template <Pass P, class S>
+struct Job {
+  using T = typename S::Float;
+  static constexpr int kHeads = S::heads(P);
+  static constexpr bool kOwnsKeys = owns_keys(P), kWeights = sums_weights(P), kGradients = sums_score_gradients(P);
+  static constexpr bool kHoldsAny = held_steps<S>(P, 0) > 0, kHoldsAll = !kGradients && held_steps<S>(P, 0) == S::kKeyBytes / 32;
+
+  const AttentionParams& p;
+  Block<S>& block;
+  Worker<S>& w;
+  Counts& taken;
+  const int member;
+  OwnTile<S, held_steps<S>(P, 0)> own_first;
+  OwnTile<S, held_steps<S>(P, 1)> own_second;
+  float query_scales[2];
+  float weighted[kHeads][S::kWidth / 2], gradient[kHeads][S::kWidth / 2];
+
+  DEVICE const uint8_t* own(int head, int tensor) const { return w.own[(taken.own + head) % S::kOwnStages][member][tensor]; }
+
+  // Each head has two streamed tiles. The second is still needed after the scores.
+  DEVICE uint32_t item(int head, int second) const { return taken.streamed + 2 * head + second; }
+  DEVICE const uint8_t* streamed(int head, int second) const { return w.streamed[item(head, second) % S::kStreamedStages]; }
+  DEVICE void await_streamed(int head, int second) { w.streamed_ring.await_full(item(head, second)); }
+  DEVICE void release_streamed(int head, int second) { w.streamed_ring.release(item(head, second)); }
+  static constexpr bool kKeepsFirst = kWeights && kGradients;
+
+  DEVICE void await_operands(int head, bool first_step) {
+    if (!kHoldsAny && first_step) w.own_ring.await_full(taken.own + head);
+    await_streamed(head, 0);
+    if (HOPPER && kGradients) await_streamed(head, 1);
+  }
+
+  DEVICE void start_scores(int head, float (&scores)[kTileValues], float (&d_weights)[kTileValues]) {
+    if constexpr (kGradients) {
+      own_second.multiply(d_weights, own(head, 1), streamed(head, 0));
+    } else {
+      own_first.multiply(scores, own(head, 0), streamed(head, 0));
+    }
+    // Ampere's products have ended by now, and its ring may have a single stage.
+    if (!HOPPER && !kKeepsFirst) release_streamed(head, 0);
+    if constexpr (kGradients) {
+      if (!HOPPER) await_streamed(head, 1);
+      own_first.multiply(scores, own(head, 0), streamed(head, 1));
+    }
+  }
+
+  // Adds the biases, times `factor`, to the values that are seen, and makes the others `hidden`.
+  DEVICE void add_bias_and_mask(float (&values)[kTileValues], Buckets& buckets, const Step& step, float factor, float hidden) {
+    const Step::Member& mine = step.members[member];
+    if (has_bias_steps<S>(p)) {
+      const auto& shared = w.biases[w.bias_ring.await_full(taken.biases)];
+      if constexpr (S::kFP8) {
+        Fragment at;
+        UNROLL for (int i = 0; i < kTileValues; i++) values[i] *= shared.key_scales[at.col(i)];
+      }
+      if (p.bias.position) {
+        int first = step.streamed.position - mine.own.position - step.first_offset;
+        add_relative_bias(values, buckets, shared, member, first, block.cells(p.bias), block.time(p.bias), factor);
+      }
+      w.bias_ring.release(taken.biases++);
+    }
+    if (p.dense.values) add_dense_bias<kOwnsKeys, T>(values, p.dense, step, mine.own, factor);
+    if (mine.visibility != kFull) Mask(p.schedule).apply<kOwnsKeys>(values, hidden, mine.own, step.streamed);
+  }
+
+  DEVICE void compute(const Step& step, bool first_step, bool last_step) {
+    float scores[kTileValues], d_weights[kTileValues], bias[kTileValues], d_bias[kTileValues];
+    Buckets buckets = {};
+    const float half_alpha = 0.5f * p.alpha;
+    if constexpr (kHeads > 1) {  // once for all heads
+      UNROLL for (float& value : bias) value = 0;
+      add_bias_and_mask(bias, buckets, step, half_alpha, kHiddenScore);
+    } else if constexpr (!HOPPER) {  // as the start of the sum, while registers are still free
+      UNROLL for (int i = 0; i < kTileValues; i++) scores[i] = d_weights[i] = 0;
+      add_bias_and_mask(scores, buckets, step, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
+    }
+    await_operands(0, first_step);
+    begin_products();
+    start_scores(0, scores, d_weights);
+
+    auto release_kept = [&](int head) {
+      if (kKeepsFirst) release_streamed(head, 0);
+      release_streamed(head, 1);
+    };
+    UNROLL for (int head = 0; head < kHeads; head++) {
+      await_products();
+      pin(scores);
+      if constexpr (kGradients) pin(d_weights);
+      if (head > 0) release_kept(head - 1);
+      if (HOPPER && !kKeepsFirst) release_streamed(head, 0);
+      if (!kHoldsAll && last_step) w.own_ring.release(taken.own + head);
+
+      UNROLL for (int i = 0; i < kTileValues; i++) {
+        scores[i] = kHeads > 1 ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * (S::kFP8 ? query_scales[i / 2 % 2] : half_alpha);
+      }
+      if constexpr (HOPPER && kHeads == 1) add_bias_and_mask(scores, buckets, step, half_alpha, kHiddenScore);
+      Weights weights, d_scores;
+      UNROLL for (int i = 0; i < kTileValues; i += 2) {
+        Silu even(scores[i]), odd(scores[i + 1]);
+        if constexpr (kWeights) weights[i / 8][i / 2 % 4] = pack<T>(even.value(), odd.value());
+        if constexpr (kGradients) {
+          float d_even = even.twice_gradient(d_weights[i]), d_odd = odd.twice_gradient(d_weights[i + 1]);
+          d_scores[i / 8][i / 2 % 4] = pack<T>(d_even, d_odd);
+          d_bias[i] = head ? d_bias[i] + d_even : d_even;
+          d_bias[i + 1] = head ? d_bias[i + 1] + d_odd : d_odd;
+        }
+      }
+
+      if (!kGradients) await_streamed(head, 1);
+      if (head + 1 < kHeads) await_operands(head + 1, first_step);
+      begin_products();
+      if constexpr (kWeights) accumulate<S>(weighted[head], weights, streamed(head, !kGradients));
+      if constexpr (kGradients) accumulate<S>(gradient[head], d_scores, streamed(head, 1));
+      if (head + 1 < kHeads) start_scores(head + 1, scores, d_weights);
+    }
+    await_products();
+    UNROLL for (int head = 0; head < kHeads; head++) {
+      if constexpr (kWeights) pin(weighted[head]);
+      if constexpr (kGradients) pin(gradient[head]);
+    }
+    release_kept(kHeads - 1);
+
+    if constexpr (P == kGradQ) {
+      const Tile& mine = step.members[member].own;
+      if (p.bias.position) {
+        WarpSums& sums = block.sums(p.bias)[(S::kWorkers > 1 ? &w - block.workers : member) * kWarps + Fragment().warp];
+        sums.add<!S::kLean>(p.bias, d_bias, buckets, mine.position - step.streamed.position, half_alpha * p.scale);
+      }
+      if (p.dense.gradient) add_dense_gradient(d_bias, p.dense, step, mine, half_alpha * p.scale);
+    }
+  }
+
+  // Passes over a step that only the other member meets. Waiting for what it then releases
+  // keeps this member from getting a lap ahead.
+  DEVICE void skip(bool first_step, bool last_step) {
+    if (has_bias_steps<S>(p)) w.bias_ring.await_full(taken.biases), w.bias_ring.release(taken.biases++);
+    if (!kHoldsAny && first_step) w.own_ring.await_full(taken.own);
+    UNROLL for (int second = 0; second < 2; second++) await_streamed(0, second), release_streamed(0, second);
+    if (!kHoldsAll && last_step) w.own_ring.release(taken.own);
+  }
+
+  DEVICE void run(const Step* step) {
+    UNROLL for (int h = 0; h < kHeads; h++) {
+      UNROLL for (int i = 0; i < S::kWidth / 2; i++) weighted[h][i] = gradient[h][i] = 0;
+    }
+    if (step->streams) {
+      if constexpr (S::kFP8) {
+        UNROLL for (int i = 0; i < 2; i++) {
+          query_scales[i] = 0.5f * p.alpha * p.q_scales.row(step->members[member].own.row_at(Fragment().row(2 * i)))[step->head];
+        }
+      }
+      if constexpr (kHoldsAny) {
+        w.own_ring.await_full(taken.own);
+        own_first.hold(own(0, 0));
+        if constexpr (kGradients) own_second.hold(own(0, 1));
+        if (kHoldsAll) w.own_ring.release(taken.own);
+      }
+      for (bool first = true;; first = false) {
+        bool last = step->last;
+        if (S::kMembers > 1 && step->members[member].visibility == kHidden) {
+          skip(first, last);
+        } else {
+          compute(*step, first, last);
+        }
+        taken.streamed += 2 * kHeads;
+        if (last) break;
+        w.step_ring.release(taken.steps++);
+        step = w.steps + w.step_ring.await_full(taken.steps);
+      }
+      taken.own += kHeads;
+    }
+    const int row = step->members[member].own.row, pad = step->members[member].own.pad, head = step->head, split = step->split;
+    w.step_ring.release(taken.steps++);
+
+    UNROLL for (int h = 0; h < kHeads; h++) {
+      if (S::kSplitsKeys && p.splits > 1) {
+        store_partial_head(p, row, pad, head + h, split, weighted[h]);
+      } else if constexpr (kWeights) {
+        store_head<T>(kOwnsKeys ? p.dv : p.out, row, pad, head + h, weighted[h], p.scale);
+      }
+      if constexpr (kGradients) store_head<T>(kOwnsKeys ? p.dk : p.dq, row, pad, head + h, gradient[h], 0.5f * p.alpha * p.scale);
+    }
+  }
+};
+
+template <class S>
+DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t warpgroup) {
+  if (p.bias.position) {
+    block.load_tables(p.bias);
+    if constexpr (S::kIsBackward) {
+      int4* sums = reinterpret_cast<int4*>(block.sums(p.bias));
+      for (int i = threadIdx.x; i < S::kMultiplying / 32 * sizeof(WarpSums) / sizeof(int4); i += S::kMultiplying) sums[i] = int4{};
+    }
+    sync_threads(1, S::kMultiplying);
+  }
+  Worker<S>& w = block.workers[S::kWorkers > 1 ? warpgroup : 0];
+  for (Counts taken;;) {
+    const Step* step = w.steps + w.step_ring.await_full(taken.steps);
+    int pass = step->pass;
+    if (pass == kFinished) break;
+    auto run = [&]<Pass P>() { Job<P, S>{p, block, w, taken, int(warpgroup % S::kMembers)}.run(step); };
+    if constexpr (!S::kIsBackward) {
+      run.template operator()<kForward>();
+    } else if (pass == kGradQ) {
+      run.template operator()<kGradQ>();
+    } else if constexpr (!S::kSeparateKV) {
+      run.template operator()<kGradKV>();
+    } else if (pass == kGradK) {
+      run.template operator()<kGradK>();
+    } else {
+      run.template operator()<kGradV>();
+    }
+  }
+  if (S::kIsBackward && p.bias.position) flush_bias_gradient<S::kMultiplying / 32>(p.bias, block.sums(p.bias));
+}
+
+template <class S>
+DEVICE void attend(const AttentionParams& p) {
+  static_assert(sizeof(Block<S>) <= kMaxSharedBytes);
+  static_assert(HOPPER || S::kIsBackward || S::kWidth > 64 || sizeof(Block<S>) <= 76 << 10, "narrowForwardBytes in attention.go");
+  extern __shared__ __align__(1024) uint8_t shared_memory[];
+  Block<S>& block = *reinterpret_cast<Block<S>*>(shared_memory);
+  if (threadIdx.x < S::kWorkers) block.workers[threadIdx.x].init();
+#if HOPPER
+  fence_barrier_init();
+  if (threadIdx.x < kSources && p.sources[threadIdx.x].map[0]) prefetch_map(reinterpret_cast<const TensorMap&>(p.sources[threadIdx.x]));
+#endif
+  __syncthreads();
+  await_previous_kernel();
+
+  constexpr int kGroups = S::kMultiplying / kWarpgroup;
+  constexpr int kLoadingRegisters = kGroups == 2 ? 40 : S::kWidth * S::kQueryHeads < 128 ? 56 : 32;
+  uint32_t warp = warp_uniform(threadIdx.x / 32);
+  if (warp >= S::kMultiplying / 32) {
+    if constexpr (HOPPER) give_up_registers<kLoadingRegisters>();
+    int worker = warp % kWarps;
+    if (worker < S::kWorkers) Feeder<S>{p, block.workers[worker]}.run(worker);
+  } else {
+    if constexpr (HOPPER) take_registers<(512 - kLoadingRegisters) / kGroups / 8 * 8>();
+    multiply_jobs(p, block, warp / kWarps);
+  }
+}
+
+// On Ampere a block is one worker, and two blocks should fit a multiprocessor where registers allow.
+#define HSTU_KERNEL(name, T, Way, Width, Heads)                                                          \
+  KERNEL((Shape<T, Way, Width, Heads>::kThreads), HOPPER || Width > 128 ? 1 : 2)                         \
+  hstu_##name##_##Width##x##Heads(const __grid_constant__ AttentionParams p) {                           \
+    attend<Shape<T, Way, Width, Heads>>(p);                                                              \
+  }
+
+#define HSTU_KERNELS(Width, Heads)                                 \
+  HSTU_KERNEL(forward_bf16, bf16, kForwardOnly, Width, Heads)      \
+  HSTU_KERNEL(backward_bf16, bf16, kBackward, Width, Heads)        \
+  HSTU_KERNEL(forward_f16, __half, kForwardOnly, Width, Heads)     \
+  HSTU_KERNEL(backward_f16, __half, kBackward, Width, Heads)
