@@ -1,0 +1,74 @@
+// Package testkit holds what the tests of layers and models share.
+package testkit
+
+import (
+	"errors"
+	"io"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/transducer/transducer/kernels"
+)
+
+// Check ends the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Must is Check for a call with a result: Must(f())(t).
+func Must[V any](value V, err error) func(testing.TB) V {
+	return func(t testing.TB) V {
+		t.Helper()
+		Check(t, err)
+		return value
+	}
+}
+
+// Refused fails the test unless err is a [kernels.ErrInvalid] that says each of words.
+func Refused(t testing.TB, err error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, kernels.ErrInvalid) {
+		t.Errorf("got %v, want a refusal that says %q", err, words)
+		return
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("%q does not say %q", err, word)
+		}
+	}
+}
+
+// CloseLater closes something when the test ends.
+func CloseLater(t testing.TB, closer io.Closer) {
+	t.Cleanup(func() { Check(t, closer.Close()) })
+}
+
+// Bound picks the bound for a device's float type.
+func Bound(device kernels.Device, f32, bf16 float64) float64 {
+	if device.Info().Float == kernels.F32 {
+		return f32
+	}
+	return bf16
+}
+
+// Errors returns the largest difference over the largest magnitude of want, and the relative L2 error.
+// A NaN in got gives NaN.
+func Errors(got, want []float32) (ofLargest, relativeL2 float64) {
+	if len(got) != len(want) {
+		return math.NaN(), math.NaN()
+	}
+	var worst, largest, squaredError, squared float64
+	for i := range want {
+		difference, value := float64(got[i])-float64(want[i]), float64(want[i])
+		worst, largest = max(worst, math.Abs(difference)), max(largest, math.Abs(value))
+		squaredError, squared = squaredError+difference*difference, squared+value*value
+	}
+	if worst == 0 {
+		return 0, 0
+	}
+	return worst / largest, math.Sqrt(squaredError / squared)
+}
