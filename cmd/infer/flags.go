@@ -30,7 +30,7 @@ func (name deviceName) Validate() error {
 func (f deviceFlag) open(console *console) (kernels.Device, error) {
 	device, reason, err := model.OpenDevice(string(f.Device))
 	if err == nil && f.Device == "auto" {
-		console.notef("using %s: %s", device.Info().ID, reason)
+		console.notef("using %s (%s): %s", device.Info().ID, device.Info().Name, reason)
 	}
 	return device, err
 }

@@ -154,7 +154,7 @@ func readItemRows(table *csv.Reader) ([]model.ImportedItem, error) {
 			return ""
 		}
 		line, _ := table.FieldPos(0)
-		row, err := strconv.Atoi(cell("row"))
+		row, err := strconv.Atoi(strings.TrimSuffix(cell("row"), ".0")) // as pandas writes a column with gaps
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("line %d: the row %.80q is not a whole number", line, cell("row"))

@@ -105,7 +105,7 @@ func TestItemMaps(t *testing.T) {
 	for _, content := range []string{
 		"row,item,label\n1,007,\"Mug, red\"\n3,NA\n",
 		"\ufeffOur items\r\n\r\nName; Item ;ROW;\r\nMug, red; 007 ;1;\r\n;;;\r\n;NA;3;",
-		"row\titem\tlabel\n1\t007\tMug, red\n3\tNA\t\n",
+		"row\titem\tlabel\n1\t007\tMug, red\n3.0\tNA\t\n",
 	} {
 		if got, err := readItemMap(writeFile(t, "items.csv", content)); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q: got %v, %v", content, got, err)

@@ -68,7 +68,8 @@ func (c *recommendCommand) Run(ctx context.Context, console *console) error {
 		if err := output.write(replies); err != nil {
 			return err
 		}
-		if failures.add(replies); len(batch) == 0 {
+		failures.add(replies)
+		if len(batch) == 0 {
 			return failures.err(source)
 		}
 	}

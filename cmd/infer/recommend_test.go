@@ -196,7 +196,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	}
 
 	asCSV := call(t, exitFailure, request+"{\n", "recommend", "--model", path, "--output", "csv")
-	contains(t, asCSV.err, "line 2: ")
+	contains(t, asCSV.err, "line 2: requests are JSON Lines")
 	rows, err := csv.NewReader(strings.NewReader(asCSV.out)).ReadAll()
 	if err != nil || len(rows) != 1+len(ids) || strings.Join(rows[0], ",") != "user,rank,item,label,score,line" {
 		t.Fatalf("%v in:\n%s", err, asCSV.out)

@@ -16,7 +16,10 @@ const (
 	maxBatch        = 1024
 )
 
-var errLongRequest = &model.FieldError{Message: fmt.Sprintf("the line is longer than the limit of %d MiB", maxRequestBytes>>20)}
+var (
+	errLongRequest   = &model.FieldError{Message: fmt.Sprintf("the line is longer than the limit of %d MiB", maxRequestBytes>>20)}
+	errSpreadRequest = &model.FieldError{Message: "requests are JSON Lines: one whole object on each line, as jq -c writes them"}
+)
 
 type requestLine struct {
 	number  int // from 1
@@ -41,14 +44,20 @@ func streamRequests(ctx context.Context, input io.Reader) *requestStream {
 
 func (s *requestStream) parse(ctx context.Context, input *bufio.Reader) error {
 	for number := 1; ; number++ {
-		text, tooLong, err := readLine(input)
-		if err != nil && !errors.Is(err, io.EOF) {
+		text, err := readLine(input)
+		tooLong := errors.Is(err, bufio.ErrBufferFull)
+		if err != nil && !tooLong && !errors.Is(err, io.EOF) {
 			return err
 		}
 		// Files that were joined have a byte-order mark in the middle.
 		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); len(text) > 0 || tooLong {
-			line := requestLine{number: number, err: errLongRequest}
-			if !tooLong {
+			line := requestLine{number: number}
+			switch {
+			case tooLong:
+				line.err = errLongRequest
+			case text[0] == '[' || string(text) == "{":
+				line.err = errSpreadRequest
+			default:
 				line.request, line.err = model.ParseRequest(text)
 			}
 			select {
@@ -57,21 +66,24 @@ func (s *requestStream) parse(ctx context.Context, input *bufio.Reader) error {
 				return ctx.Err()
 			}
 		}
-		if err != nil {
+		for errors.Is(err, bufio.ErrBufferFull) && ctx.Err() == nil {
+			_, err = input.ReadSlice('\n')
+		}
+		if errors.Is(err, io.EOF) {
 			return nil
+		} else if err != nil {
+			return err
 		}
 	}
 }
 
-// readLine passes over a line that is too long without keeping it.
-func readLine(input *bufio.Reader) (text []byte, tooLong bool, err error) {
+// readLine stops at the limit with bufio.ErrBufferFull, leaving the rest of the line unread.
+func readLine(input *bufio.Reader) (text []byte, err error) {
 	for {
 		part, err := input.ReadSlice('\n')
-		if tooLong = tooLong || len(text)+len(part) > maxRequestBytes; !tooLong {
-			text = append(text, part...)
-		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return text, tooLong, err
+		text = append(text, part...)
+		if !errors.Is(err, bufio.ErrBufferFull) || len(text) >= maxRequestBytes {
+			return text, err
 		}
 	}
 }

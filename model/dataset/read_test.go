@@ -189,6 +189,9 @@ func TestSignsOfDamageAreNoted(t *testing.T) {
 			t.Errorf("no note on %s in %q", want, notes)
 		}
 	}
+	if notes := read(t, dataset.Options{}, "user,item,time\nu,a,1706706300\nu,b,17067").Summary.Notes; len(notes) != 1 || !strings.Contains(notes[0], "cut short") {
+		t.Errorf("notes on a cut row: %q", notes)
+	}
 }
 
 func TestBadLogsNameTheCause(t *testing.T) {

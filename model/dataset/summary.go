@@ -60,7 +60,12 @@ var roundedNumber = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 // doubts lists the signs that an export damaged the log.
 func doubts(log *Log) []string {
 	var notes []string
-	if log.Timed && time.Unix(log.Summary.Last, 0).UTC().Year() == 1970 {
+	const yearSeconds = 365 * 24 * 60 * 60
+	switch first, last := log.Summary.First, log.Summary.Last; {
+	case !log.Timed || first < 0 || first >= yearSeconds:
+	case last >= 20*yearSeconds:
+		notes = append(notes, "some times are in 1970, long before the newest; look for zeros, or for a row that was cut short")
+	case last < yearSeconds:
 		notes = append(notes, "the times were read as Unix seconds and end in 1970; if they are a spreadsheet's day numbers or a counter, their order holds but their gaps are wrong")
 	}
 	for _, ids := range [][]string{log.Users, log.Items} {
