@@ -1,3 +1,5 @@
+//go:build !race
+
 package cpu
 
 import (
@@ -6,5 +8,6 @@ import (
 	"github.com/transducer/transducer/internal/cases"
 )
 
-// TestCases splits work as a larger machine would, whatever this one has.
+// TestCases splits work as a larger machine would, whatever this one has. The
+// race detector, under which the list takes minutes, meets it in package kernels.
 func TestCases(t *testing.T) { cases.Run(t, open(t, 7)) }
