@@ -96,6 +96,11 @@ func FirstRows(count int) []int {
 	return rows
 }
 
+// dot and addScaled are most of the references' work. The race detector is there for
+// the back ends, and would make these loops many times slower.
+//
+//go:norace
+//go:nocheckptr
 func dot(a, b []float64) float64 {
 	sum := 0.0
 	b = b[:len(a)]
@@ -105,6 +110,8 @@ func dot(a, b []float64) float64 {
 	return sum
 }
 
+//go:norace
+//go:nocheckptr
 func addScaled(sum []float64, factor float64, values []float64) {
 	sum = sum[:len(values)]
 	for i, value := range values {
