@@ -51,6 +51,15 @@ func TestPoolRunsEveryTaskOnce(t *testing.T) {
 	}
 }
 
+func TestPanicReachesTheCaller(t *testing.T) {
+	defer func() {
+		if report, _ := recover().(string); !strings.Contains(report, "a bug") {
+			t.Errorf("recovered %q", report)
+		}
+	}()
+	newPool(4).each(100, math.MaxInt32, func(*worker, int) { panic("a bug") })
+}
+
 func refused(t *testing.T, err error, cause string) {
 	t.Helper()
 	if !errors.Is(err, kernels.ErrInvalid) || !strings.Contains(err.Error(), cause) {

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,6 +54,7 @@ type job struct {
 	tasks      int64
 	next, done atomic.Int64
 	finished   sync.WaitGroup
+	panicked   atomic.Pointer[string]
 }
 
 func newPool(threads int) *pool {
@@ -97,6 +100,9 @@ func (p *pool) each(tasks, cost int, run func(w *worker, task int)) {
 	spin(func() bool { return j.done.Load() == j.tasks })
 	j.finished.Wait()
 	p.current.Store(nil)
+	if report := j.panicked.Load(); report != nil {
+		panic(*report)
+	}
 }
 
 func (p *pool) help(w *worker) {
@@ -123,11 +129,22 @@ func (p *pool) help(w *worker) {
 
 func (j *job) work(w *worker) {
 	for task := j.next.Add(1) - 1; task < j.tasks; task = j.next.Add(1) - 1 {
-		j.run(w, int(task))
+		j.runTask(w, int(task))
+	}
+}
+
+// runTask keeps a panic for the calling goroutine, where the program can recover from it.
+func (j *job) runTask(w *worker, task int) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			report := fmt.Sprintf("%v\n%s", cause, debug.Stack())
+			j.panicked.CompareAndSwap(nil, &report)
+		}
 		if j.done.Add(1) == j.tasks {
 			j.finished.Done()
 		}
-	}
+	}()
+	j.run(w, task)
 }
 
 // spin reports whether a condition came true within linger.
