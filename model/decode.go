@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/transducer/transducer/model/internal/arch"
@@ -153,8 +154,12 @@ func parseTime(value any, field func() string) (time.Time, error) {
 		}
 		return time.Unix(seconds, 0), nil
 	}
-	if stamp, err := time.Parse(time.RFC3339, text); err == nil {
-		return stamp, nil
+	// RFC 3339 allows a space for the T and lower case; strftime writes the offset without its colon.
+	spelt := strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
+		if stamp, err := time.Parse(layout, spelt); err == nil {
+			return stamp, nil
+		}
 	}
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && math.Abs(seconds) < math.MaxInt64 {
 		whole, fraction := math.Modf(seconds)

@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -127,4 +128,12 @@ func randomHistory(seed uint64, events int) []model.Event {
 		history[i] = model.Event{Item: itemID(order[i%catalogue]), Time: time.Unix(now, 0)}
 	}
 	return history
+}
+
+func refusedField(t *testing.T, err error, field, says string) {
+	t.Helper()
+	testkit.Refused(t, err, says)
+	if problem, found := errors.AsType[*model.FieldError](err); !found || problem.Field != field {
+		t.Errorf("%v does not name the field %q", err, field)
+	}
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/transducer/transducer/model/internal/arch"
@@ -79,9 +80,11 @@ func (m *Model) resolveAllowed(requests []Request, queries []core.Query, replies
 // inOrder checks a history and returns it oldest first, without changing the caller's.
 func inOrder(history []Event) (ordered []Event, timed bool, err error) {
 	timed = len(history) > 0 && !history[0].Time.IsZero()
-	sorted := true
+	sorted, before := true, int64(math.MinInt64)
 	for i := range history {
-		switch event := &history[i]; {
+		event := &history[i]
+		seconds := event.Time.Unix()
+		switch {
 		case event.Item == "":
 			return nil, false, arch.Fieldf(eventField(i, ".item"), "it is missing or empty")
 		case event.Time.IsZero() == timed:
@@ -90,11 +93,12 @@ func inOrder(history []Event) (ordered []Event, timed bool, err error) {
 				untimed = i
 			}
 			return nil, false, arch.Fieldf(eventField(untimed, ".time"), "it is missing, and other events have one: give all events a time, or none")
-		case timed && !plausible(event.Time.Unix()):
-			return nil, false, implausible(eventField(i, ".time"), event.Time.Unix())
-		case timed && i > 0 && event.Time.Before(history[i-1].Time):
+		case timed && !plausible(seconds):
+			return nil, false, implausible(eventField(i, ".time"), seconds)
+		case seconds < before || seconds == before && event.Time.Nanosecond() < history[i-1].Time.Nanosecond():
 			sorted = false
 		}
+		before = seconds
 	}
 	if !sorted {
 		history = slices.SortedStableFunc(slices.Values(history), func(a, b Event) int { return a.Time.Compare(b.Time) })

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -83,39 +82,12 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	for _, metrics := range r.allMetrics() {
 		metrics.divide(r.Targets)
 	}
-	r.Warnings = append(splitWarnings(split, seen), r.resultWarnings(contents.Provenance)...)
-	if contents.Provenance.Timed && !split.Log.Timed {
-		r.Warnings = append(r.Warnings, "the model was trained with times and the log has none: its events count as simultaneous")
-	}
+	r.Warnings = append(splitWarnings(split, seen), r.resultWarnings(contents.Provenance, split.Log)...)
 	return r, nil
 }
 
 func (r *Report) allMetrics() []*Metrics {
 	return []*Metrics{&r.Metrics, &r.Baselines.Popular, &r.Baselines.Recent, &r.Baselines.Repeat}
-}
-
-// checkUntrained refuses targets that are no newer than the training events, unless training held them out.
-func checkUntrained(provenance model.Provenance, split *dataset.Split) error {
-	trainedWith := dataset.Holdout(provenance.Holdout)
-	if trainedWith == "" || trainedWith == split.Holdout || trainedWith == dataset.HoldoutLastTime {
-		return nil
-	}
-	trained := 0
-	for _, c := range split.Cases {
-		heldOut := trainedWith == dataset.HoldoutLast && len(c.History.Items)+1 == len(split.Log.History(c.User).Items)
-		if !heldOut && (c.Now <= provenance.TrainedThrough || !provenance.Timed) {
-			trained++
-		}
-	}
-	if trained == 0 {
-		return nil
-	}
-	through := ""
-	if provenance.Timed {
-		through = " through " + time.Unix(provenance.TrainedThrough, 0).UTC().Format(time.RFC3339)
-	}
-	return core.Invalidf("the model was trained%s with the hold-out %q, so it was trained on the targets of %d of these %d users: "+
-		"evaluate on later events, or train with --holdout %s", through, trainedWith, trained, len(split.Cases), split.Holdout)
 }
 
 // evaluation sums a report.

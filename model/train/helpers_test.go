@@ -1,7 +1,11 @@
 package train
 
 import (
+	"fmt"
+	"math"
+	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
@@ -30,4 +34,63 @@ func uploaded(t *testing.T, trainer *Trainer, histories []dataset.History) *step
 	testkit.Check(t, err)
 	testkit.Check(t, plan.Upload())
 	return plan
+}
+
+const catalogue = 40
+
+// smallConfig has heads and rows that need padding.
+func smallConfig(t *testing.T) model.Config {
+	config := testkit.Must(model.Preset("hstu"))(t)
+	config.Dim, config.Heads, config.MaxLen, config.Negatives, config.Batch, config.Epochs = 20, 2, 30, 8, 16, 1
+	return config
+}
+
+func newSmall(t *testing.T, config model.Config, options Options) *Trainer {
+	items := make([]string, catalogue)
+	for i := range items {
+		items[i] = fmt.Sprint(i)
+	}
+	trainer := testkit.Must(NewForItems(config, items, options))(t)
+	testkit.CloseLater(t, trainer)
+	return trainer
+}
+
+// randomBatch has histories that give so many tokens each.
+func randomBatch(seed uint64, tokens ...int) []dataset.History {
+	random := rand.New(rand.NewPCG(seed, 0))
+	histories := make([]dataset.History, len(tokens))
+	for i, count := range tokens {
+		h, now := &histories[i], int64(1e9)
+		for range count + 1 {
+			now += int64(math.Exp(12 * random.Float64()))
+			h.Items, h.Times = append(h.Items, random.Int32N(catalogue)), append(h.Times, now)
+		}
+	}
+	return histories
+}
+
+// cyclicEvents has users who each walk along the catalogue from some item, an hour a step.
+func cyclicEvents(users, length int) (events []dataset.Event) {
+	for user := range users {
+		for step := range length {
+			events = append(events, dataset.Event{
+				User: fmt.Sprint(user), Item: fmt.Sprint((7*user + step) % catalogue), Time: time.Unix(int64(1e9+3600*step), 0),
+			})
+		}
+	}
+	return events
+}
+
+func splitOf(t *testing.T, events []dataset.Event, holdout dataset.Holdout) *dataset.Split {
+	return testkit.Must(testkit.Must(dataset.FromEvents(events, dataset.Options{}))(t).Split(holdout))(t)
+}
+
+// fitted trains a model on a split, and opens it on the same device.
+func fitted(t *testing.T, config model.Config, split *dataset.Split, options Options) *model.Model {
+	trainer := testkit.Must(New(config, split, options))(t)
+	testkit.CloseLater(t, trainer)
+	testkit.Check(t, trainer.Fit(t.Context(), nil))
+	m := testkit.Must(testkit.Must(trainer.Snapshot())(t).Open(options.Options))(t)
+	testkit.CloseLater(t, m)
+	return m
 }

@@ -57,7 +57,9 @@ func New(config model.Config, split *dataset.Split, options Options) (*Trainer, 
 	if err != nil {
 		return nil, err
 	}
-	provenance := model.Provenance{Log: howRead, Holdout: string(split.Holdout), Timed: log.Timed, TrainedThrough: split.Through}
+	provenance := model.Provenance{
+		Log: howRead, Holdout: string(split.Holdout), Timed: log.Timed, LogStart: log.Summary.First, TrainedThrough: split.Through,
+	}
 	counts := make([]int64, len(log.Items))
 	for user := range log.Users {
 		items := split.Train(user).Items

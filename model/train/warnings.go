@@ -32,7 +32,14 @@ func splitWarnings(split *dataset.Split, seen model.Seen) (warnings []string) {
 }
 
 // resultWarnings says what in a report should not be overlooked.
-func (r *Report) resultWarnings(provenance model.Provenance) (warnings []string) {
+func (r *Report) resultWarnings(provenance model.Provenance, log *dataset.Log) (warnings []string) {
+	if provenance.Timed && !log.Timed {
+		warnings = append(warnings, "the model was trained with times and the log has none: its events count as simultaneous")
+	}
+	if endsEarly(provenance, log) {
+		warnings = append(warnings, fmt.Sprintf(
+			"the model was trained through %s, past the end of this log: it may have been trained on these targets", formatTime(provenance.TrainedThrough)))
+	}
 	if provenance.RowIDs {
 		warnings = append(warnings, "the model was imported without --items, so its ids are row numbers: these figures hold only if the log's ids are too")
 	}

@@ -33,7 +33,8 @@ type Provenance struct {
 	Log            json.RawMessage `json:"log,omitempty"`
 	Holdout        string          `json:"holdout,omitempty"`
 	Timed          bool            `json:"timed"`                     // whether its events had times
-	TrainedThrough int64           `json:"trained_through,omitempty"` // the newest of them, in Unix seconds
+	LogStart       int64           `json:"log_start,omitempty"`       // the log's oldest time, in Unix seconds
+	TrainedThrough int64           `json:"trained_through,omitempty"` // the newest time trained on
 	Seen           Seen            `json:"seen"`
 	Precision      string          `json:"precision,omitempty"` // what training computed in: "f32", "bf16" or "fp8"
 	Users          int             `json:"users,omitempty"`

@@ -1,0 +1,66 @@
+package model_test
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/train"
+)
+
+func TestPresetsHaveThePapersSizes(t *testing.T) {
+	items := make([]string, 3952)
+	for i := range items {
+		items[i] = itemID(i)
+	}
+	for name, want := range map[string]int{"hstu": 234_400, "hstu-large": 313_000} {
+		trainer := testkit.Must(train.NewForItems(testkit.Must(model.Preset(name))(t), items, train.Options{Options: model.Options{Device: "cpu"}}))(t)
+		testkit.CloseLater(t, trainer)
+		if got := testkit.Must(trainer.Snapshot())(t).Describe().Parameters; got != want {
+			t.Errorf("%s has %d parameters, want %d", name, got, want)
+		}
+	}
+	_, err := model.Preset("huge")
+	testkit.Refused(t, err, "hstu-large")
+}
+
+func TestValidateNamesTheField(t *testing.T) {
+	for field, spoil := range map[string]func(*model.Config){
+		"architecture": func(c *model.Config) { c.Architecture = "lstm" },
+		"dim":          func(c *model.Config) { c.Dim = 4097 },
+		"blocks":       func(c *model.Config) { c.Blocks = 0 },
+		"heads":        func(c *model.Config) { c.Heads, c.HeadSize = 65, 57 },
+		"head_size":    func(c *model.Config) { c.HeadSize = 65 },
+		"max_len":      func(c *model.Config) { c.MaxLen = -1 },
+		"dropout":      func(c *model.Config) { c.Dropout = 1 },
+		"temperature":  func(c *model.Config) { c.Temperature = 0 },
+		"negatives":    func(c *model.Config) { c.Negatives = 0 },
+		"batch":        func(c *model.Config) { c.Batch = math.MaxInt },
+		"epochs":       func(c *model.Config) { c.Epochs = 0 },
+		"rate":         func(c *model.Config) { c.Rate = float32(math.NaN()) },
+		"weight_decay": func(c *model.Config) { c.WeightDecay = -1 },
+	} {
+		config := smallConfig(t)
+		spoil(&config)
+		refusedField(t, config.Validate(), field, field)
+	}
+}
+
+func TestOpenDevice(t *testing.T) {
+	for _, name := range []string{"gpu", "cuda:", "cuda:-1", "cuda:x", "CPU"} {
+		_, _, err := model.OpenDevice(name)
+		testkit.Refused(t, err, name)
+	}
+	auto, reason, err := model.OpenDevice("auto")
+	testkit.Check(t, err)
+	testkit.CloseLater(t, auto)
+	gpu, _, err := model.OpenDevice("cuda")
+	if err == nil {
+		testkit.CloseLater(t, gpu)
+	}
+	if hasGPU := strings.HasPrefix(auto.Info().ID, "cuda"); hasGPU != (err == nil) || !hasGPU && reason != err.Error() {
+		t.Errorf("auto chose %s because %q, and cuda gives %v", auto.Info().ID, reason, err)
+	}
+}

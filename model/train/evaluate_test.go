@@ -1,0 +1,190 @@
+package train
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+)
+
+// skewedEvents has repeats, baskets, and a few items far more popular than the rest.
+func skewedEvents(users int) (events []dataset.Event) {
+	random := rand.New(rand.NewPCG(7, 8))
+	for user := range users {
+		day := int64(12_000)
+		for range 4 + random.IntN(12) {
+			day += random.Int64N(4)
+			item := int(catalogue * math.Pow(random.Float64(), 3))
+			events = append(events, dataset.Event{User: fmt.Sprint(user), Item: fmt.Sprint(item), Time: time.Unix(day*86400, 0)})
+		}
+	}
+	return events
+}
+
+func near(a, b Metrics, bound float64) bool {
+	return max(math.Abs(a.HR10-b.HR10), math.Abs(a.NDCG10-b.NDCG10), math.Abs(a.MRR-b.MRR)) <= bound
+}
+
+// byLists scores a split from each case's whole list of items, best first.
+func byLists(split *dataset.Split, seen model.Seen, maxLen int, list func(dataset.Case) []int32) (metrics Metrics) {
+	targets := 0
+	for _, c := range split.Cases {
+		window := c.History.Items[max(len(c.History.Items)-maxLen, 0):]
+		ranked := slices.DeleteFunc(list(c), func(item int32) bool { return seen == model.SeenDrop && slices.Contains(window, item) })
+		for _, target := range c.Targets {
+			metrics.add(1 + slices.Index(ranked, target))
+			targets++
+		}
+	}
+	metrics.divide(targets)
+	return metrics
+}
+
+// byCounts lists all items by how often they occur in some events, then among all training events.
+func byCounts(split *dataset.Split, events func(dataset.Case) []int32) func(dataset.Case) []int32 {
+	count := func(items []int32) []int {
+		counts := make([]int, len(split.Log.Items))
+		for _, item := range items {
+			counts[item]++
+		}
+		return counts
+	}
+	always := count(trainedAfter(split, math.MinInt64))
+	return func(c dataset.Case) (items []int32) {
+		counts := count(events(c))
+		for item := range counts {
+			items = append(items, int32(item))
+		}
+		slices.SortStableFunc(items, func(a, b int32) int { return cmp.Or(counts[b]-counts[a], always[b]-always[a]) })
+		return items
+	}
+}
+
+func trainedAfter(split *dataset.Split, time int64) (items []int32) {
+	for user := range split.Log.Users {
+		for i, item := range split.Train(user).Items {
+			if split.Train(user).Times[i] > time {
+				items = append(items, item)
+			}
+		}
+	}
+	return items
+}
+
+func byRecommend(t *testing.T, m *model.Model, log *dataset.Log) func(dataset.Case) []int32 {
+	return func(c dataset.Case) (items []int32) {
+		request := model.Request{Now: time.Unix(c.Now, 0), Top: catalogue, Seen: model.SeenKeep}
+		for i, item := range c.History.Items {
+			request.History = append(request.History, model.Event{Item: log.Items[item], Time: time.Unix(c.History.Times[i], 0)})
+		}
+		for _, scored := range testkit.Must(m.Recommend(t.Context(), request))(t).Items {
+			items = append(items, int32(slices.Index(log.Items, scored.Item)))
+		}
+		return items
+	}
+}
+
+func TestEvaluateAgreesWithWholeLists(t *testing.T) {
+	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+		config := smallConfig(t)
+		config.MaxLen = 5
+		for holdout, seen := range map[dataset.Holdout]model.Seen{dataset.HoldoutLast: model.SeenDrop, dataset.HoldoutLastTime: model.SeenKeep} {
+			split := splitOf(t, skewedEvents(150), holdout)
+			m := fitted(t, config, split, on(device))
+			report := testkit.Must(Evaluate(t.Context(), m, split, EvalOptions{Seen: seen}))(t)
+			lately := trainedAfter(split, split.Through-7*86400)
+			for _, c := range []struct {
+				name  string
+				got   Metrics
+				list  func(dataset.Case) []int32
+				bound float64
+			}{
+				{"model", report.Metrics, byRecommend(t, m, split.Log), testkit.Bound(device, 1e-9, 0.02)},
+				{"popular", report.Baselines.Popular, byCounts(split, func(dataset.Case) []int32 { return nil }), 1e-9},
+				{"recent", report.Baselines.Recent, byCounts(split, func(dataset.Case) []int32 { return lately }), 1e-9},
+				{"repeat", report.Baselines.Repeat, byCounts(split, func(c dataset.Case) []int32 { return c.History.Items }), 1e-9},
+			} {
+				if want := byLists(split, seen, config.MaxLen, c.list); !near(c.got, want, c.bound) || want.HR10 == 0 {
+					t.Errorf("%s, %s: got %+v, want %+v", holdout, c.name, c.got, want)
+				}
+			}
+			if report.Users != len(split.Cases) || (report.Targets > report.Users) != (holdout == dataset.HoldoutLastTime) {
+				t.Errorf("%s: %d users and %d targets", holdout, report.Users, report.Targets)
+			}
+			if !strings.Contains(strings.Join(report.Warnings, "\n"), "below the best baseline") {
+				t.Errorf("a model of one epoch gets the warnings %q", report.Warnings)
+			}
+		}
+	})
+}
+
+func TestMetrics(t *testing.T) {
+	for rank, want := range map[int]Metrics{
+		1: {1, 1, 1}, 3: {1, 0.5, 1.0 / 3}, 10: {1, 0.2890648, 0.1}, 11: {0, 0, 1.0 / 11},
+		2500: {0, 0, 1.0 / 2500}, 90000: {0, 0, 1.0 / 2501}, 0: {0, 0, 1.0 / 2501},
+	} {
+		var got Metrics
+		if got.add(rank); !near(got, want, 1e-7) {
+			t.Errorf("rank %d: got %+v", rank, got)
+		}
+	}
+}
+
+func TestEvaluateRefusesTargetsTrainedOn(t *testing.T) {
+	events := skewedEvents(30)
+	later := slices.Clone(events)
+	for i := range later {
+		later[i].Time = later[i].Time.AddDate(1, 0, 0)
+	}
+	const last, lastTime, none = dataset.HoldoutLast, dataset.HoldoutLastTime, dataset.HoldoutNone
+	for holdouts, leaks := range map[[2]dataset.Holdout]bool{{none, last}: true, {last, lastTime}: true, {lastTime, last}: false, {last, last}: false} {
+		m := fitted(t, smallConfig(t), splitOf(t, events, holdouts[0]), onCPU)
+		split := splitOf(t, events, holdouts[1])
+		if _, err := Evaluate(t.Context(), m, split, EvalOptions{}); leaks {
+			testkit.Refused(t, err, "trained on", "--holdout")
+		} else {
+			testkit.Check(t, err)
+		}
+		testkit.Must(Evaluate(t.Context(), m, split, EvalOptions{AllowTrained: true}))(t)
+		testkit.Must(Evaluate(t.Context(), m, splitOf(t, later, holdouts[1]), EvalOptions{}))(t)
+		_, err := Evaluate(t.Context(), m, splitOf(t, events, none), EvalOptions{})
+		testkit.Refused(t, err, "nothing to evaluate")
+	}
+}
+
+func TestEvaluateOnPartOfTheTrainingLog(t *testing.T) {
+	events := cyclicEvents(10, 8)
+	m := fitted(t, smallConfig(t), splitOf(t, events, dataset.HoldoutLast), onCPU)
+	hours := func(first, end int64) *dataset.Split {
+		outside := func(e dataset.Event) bool { return e.Time.Unix() < 1e9+3600*first || e.Time.Unix() >= 1e9+3600*end }
+		return splitOf(t, slices.DeleteFunc(slices.Clone(events), outside), dataset.HoldoutLast)
+	}
+	_, err := Evaluate(t.Context(), m, hours(0, 4), EvalOptions{})
+	testkit.Refused(t, err, "trained on its targets")
+	// This could as well be a log of other users.
+	if report := testkit.Must(Evaluate(t.Context(), m, hours(1, 4), EvalOptions{}))(t); !strings.Contains(strings.Join(report.Warnings, "\n"), "may have been trained") {
+		t.Errorf("warnings %q", report.Warnings)
+	}
+}
+
+func TestEvaluateWithUnknownItems(t *testing.T) {
+	m := fitted(t, smallConfig(t), splitOf(t, skewedEvents(30), dataset.HoldoutLast), onCPU)
+	// The first user's target is new; the second has only a new event, so gets the most popular item.
+	events := []dataset.Event{{User: "a", Item: "1"}, {User: "a", Item: "new"}, {User: "b", Item: "new"}, {User: "b", Item: "0"}}
+	report := testkit.Must(Evaluate(t.Context(), m, splitOf(t, events, dataset.HoldoutLast), EvalOptions{}))(t)
+	if report.Targets != 2 || report.UnknownTargets != 1 || report.NDCG10 != 0.5 || !strings.Contains(strings.Join(report.Warnings, "\n"), "does not know") {
+		t.Errorf("got %+v", report)
+	}
+	_, err := Evaluate(t.Context(), m, splitOf(t, events[:2], dataset.HoldoutLast), EvalOptions{})
+	testkit.Refused(t, err, "knows none", `"new"`)
+}
