@@ -39,7 +39,10 @@ func (l *Linear) Forward(b *graph.Builder, x Operand, residual *graph.Value) *gr
 	switch {
 	case !l.FP8:
 		return l.apply(b, "linear", floatProducts{x.Value, weight, l.Weight}, x.Value, weight.Rows, residual)
-	case l.Weight.stored.Present():
+	case l.Weight.value.Present() && !l.Weight.master.Present():
+		b.Failf("%s was not loaded as FP8", l.Weight.Name)
+		fallthrough
+	case !l.Weight.master.Present():
 		return l.forwardStored(b, x, residual)
 	}
 	return l.apply(b, "fp8 linear", newFP8Products(b, x, l.Weight), x.Value, weight.Rows, residual)

@@ -70,12 +70,8 @@ type fp8Products struct {
 
 // newFP8Products quantises the master weights afresh on every run.
 func newFP8Products(b *graph.Builder, x Operand, param *Param) fp8Products {
-	master := param.master
-	if !master.Present() {
-		master = param.layout(kernels.F32) // enough to draw the graph
-	}
 	p := fp8Products{x: x.Value, input: x.quantized(b), param: param}
-	p.weight, p.weightTransposed = quantize(b, b.External(param.Name+" master", master), kernels.Block128x128)
+	p.weight, p.weightTransposed = quantize(b, b.External(param.Name+" master", param.master), kernels.Block128x128)
 	return p
 }
 
@@ -110,6 +106,9 @@ func (p fp8Products) backward(b *graph.Builder, dProduct, dx, dWeight *graph.Val
 // without padding, so padded heads are closed up before and spread out after.
 func (l *Linear) forwardStored(b *graph.Builder, x Operand, residual *graph.Value) *graph.Value {
 	in, out, stored := l.Weight.cols, l.Weight.rows, l.Weight.stored
+	if !stored.Present() { // shapes are enough to draw the graph
+		stored = l.Weight.layoutFP8()
+	}
 	if isPadded(in) {
 		x = Operand{Value: moveHeads(b, x.Value, in, in.Stride, in.Size)}
 	}

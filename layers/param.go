@@ -104,6 +104,17 @@ func (p *Param) layout(float kernels.DType) kernels.Tensor {
 	return kernels.Tensor{Type: float, Rows: p.rows.Cols(), Cols: p.cols.Cols(), Stride: p.stride()}
 }
 
+// layoutFP8 is the shape of the parameter's codes and scales in a file.
+func (p *Param) layoutFP8() kernels.Quantized {
+	rows, cols := logical(p.rows), logical(p.cols)
+	scaleRows, scaleCols := kernels.Block128x128.Grid(rows, cols)
+	return kernels.Quantized{
+		Codes:  kernels.Tensor{Type: kernels.E4M3, Rows: rows, Cols: cols},
+		Scales: kernels.Tensor{Type: kernels.F32, Rows: scaleRows, Cols: scaleCols},
+		Block:  kernels.Block128x128,
+	}
+}
+
 func (p *Param) stride() int { return roundUp(p.cols.Cols(), kernels.Align) }
 
 // in declares the parameter in a graph. A nil parameter is an absent argument.

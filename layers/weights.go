@@ -31,14 +31,11 @@ func (w *Weights) LoadFP8(p *Param, codes []byte, scales []float32) (err error) 
 	if err := p.checkLen(len(codes)); err != nil {
 		return err
 	}
-	stored := kernels.Quantized{Block: kernels.Block128x128}
-	rows, cols := logical(p.rows), logical(p.cols)
-	if stored.Codes, err = w.NewTensor(kernels.E4M3, rows, cols); err != nil {
-		return err
-	}
-	scaleRows, scaleCols := stored.Block.Grid(rows, cols)
-	if stored.Scales, err = w.NewTensor(kernels.F32, scaleRows, scaleCols); err != nil {
-		return err
+	stored := p.layoutFP8()
+	for _, tensor := range []*kernels.Tensor{&stored.Codes, &stored.Scales} {
+		if *tensor, err = w.NewTensor(tensor.Type, tensor.Rows, tensor.Cols); err != nil {
+			return err
+		}
 	}
 	if err := kernels.Upload(w.device, stored.Codes, codes); err != nil {
 		return err

@@ -128,7 +128,7 @@ func TestConvertMakesOnlyWideLayersFP8(t *testing.T) {
 	}
 	var dot strings.Builder
 	testkit.Check(t, result.WriteDOT(&dot))
-	for _, label := range []string{`"fp8 linear"`, `"linear"`, `"hstu attention"`, `"top k"`, `"blocks.0.time_bias"`} {
+	for _, label := range []string{`"fp8 linear"`, `"linear"`, `"hstu attention"`, `"top k"`, `"blocks.0.time_bias"`, `"blocks.0.uvqk.weight codes"`} {
 		if !strings.Contains(dot.String(), label) {
 			t.Errorf("the drawing lacks %s", label)
 		}
