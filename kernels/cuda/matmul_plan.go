@@ -52,26 +52,27 @@ func (p *product) has(t tile) bool {
 
 // choose picks a tiling from the capacities.
 func (p *product) choose(multiprocessors int) tiling {
-	t := tiling{tile: squareTile, splits: 1, band: 16, buffers: 4, blocksEach: 1}
-	if p.has(alternatingTile) {
-		t.tile = alternatingTile
-	}
-	if p.addsToC {
-		if p.tiles(t.tile) <= 4 {
+	t := tiling{tile: squareTile, splits: 1, band: 8, buffers: 4, blocksEach: 1}
+	fillsCard := func(t tile) bool { return 2*p.tiles(t) > multiprocessors && 2*p.c.Cols > t.cols }
+	shallow := p.has(alternatingTile) && p.steps() <= 8
+	switch {
+	case p.has(wideTile) && fillsCard(wideTile) && !shallow:
+		t.tile, t.paired = wideTile, p.c.Rows > wideTile.rows
+		if !p.Residual.Present() && p.steps() > 4 {
+			t.buffers = 2
+		}
+	case p.addsToC:
+		if p.tiles(squareTile) <= 4 {
 			t.tile = smallTile
 		}
 		t.splits = max(min(multiprocessors/p.tiles(t.tile), p.steps()/4), 1)
-		return t
-	}
-	switch {
-	case p.c.Cols <= smallTile.cols || 2*p.tiles(t.tile) <= multiprocessors:
+	case !fillsCard(squareTile):
 		t.tile, t.buffers = smallTile, 2
 		t.blocksEach = min(ceilDiv(p.tiles(smallTile), multiprocessors), 3)
-	case p.steps() > 8 && p.tiles(wideTile) >= multiprocessors:
-		t.tile, t.paired, t.band = wideTile, true, 8
-		if !p.Residual.Present() {
-			t.buffers = 2
-		}
+	case p.has(alternatingTile):
+		t.tile = alternatingTile
+		idle := multiprocessors % ceilDiv(p.c.Cols, t.cols)
+		t.resident = p.steps() <= 4 && idle <= multiprocessors/16
 	}
 	return t
 }

@@ -18,15 +18,16 @@ struct Epilogue {
   int live_rows;
   int row, col;  // of the warp's first sum
   int next_buffer = 0, residual_parity = 0;
+  int matrix_row = offset(lane() % 16, lane() / 16);  // this lane's, for the first 16 columns of a chunk
 
   static DEVICE int lane() { return threadIdx.x % 32; }
 
   // Calls update(sum, value) on each sum, with its column's value in an aligned row.
   template <class Update>
   DEVICE void for_columns(Sums& sums, const float* values, Update update) const {
-    int first = col + lane() % 4 * 2;
+    int first = col + lane() % 4 * 2, left = p.cols - first;
     UNROLL for (int j = 0; j < T::kCols / 8; j++) {
-      float2 pair = first + 8 * j < p.cols ? *reinterpret_cast<const float2*>(values + first + 8 * j) : float2{};
+      float2 pair = 8 * j < left ? *reinterpret_cast<const float2*>(values + first + 8 * j) : float2{};
       UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
         UNROLL for (int i = 0; i < 4; i++) update(sums[slab][4 * j + i], i % 2 ? pair.y : pair.x, i / 2);
       }
@@ -34,7 +35,7 @@ struct Epilogue {
   }
 
   DEVICE void prefetch_columns(const float* values) const {
-    if (lane() < T::kCols / 8 && col + 8 * lane() < p.cols) prefetch_line(values + col + 8 * lane());
+    if (values && lane() < T::kCols / 8 && col + 8 * lane() < p.cols) prefetch_line(values + col + 8 * lane());
   }
 
   // Sums start from the bias, whose loads then overlap the wait for the first stage.
@@ -48,12 +49,20 @@ struct Epilogue {
     }
   }
 
+  DEVICE void add_bias(Sums& sums) const {
+    if (p.bias) for_columns(sums, p.bias, [](float& sum, float bias, int) { sum += bias; });
+  }
+
   // Whether fetch_residual must be called during a tile's products. Pre needs the buffers first.
   DEVICE bool prefetches() const { return p.has_residual && !p.pre; }
 
   DEVICE void store_bf16(Sums& sums) {
+    if (!p.silu && !p.has_residual) {  // apart, so that the commonest case runs straight through
+      store_as_is(sums, p.c_map, p.c);
+      return;
+    }
     if (p.pre) {
-      for_chunks<bf16>(sums, [&](float* values, int y, int x) { send<bf16>(fill(acquire(), values), p.pre_map, p.pre, y, x); });
+      store_as_is(sums, p.pre_map, p.pre);
       if (p.has_residual) fetch_residual();
     }
     if (p.has_residual) {
@@ -70,36 +79,38 @@ struct Epilogue {
     });
   }
 
+  DEVICE void store_as_is(Sums& sums, const TensorMap& map, Matrix<void> matrix) {
+    for_chunks<bf16>(sums, [&](float* values, int y, int x) { send<bf16>(fill(acquire(), values), map, matrix, y, x); });
+  }
+
   template <bool Add>
   DEVICE void store_f32(Sums& sums) {
     for_chunks<float>(sums, [&](float* values, int y, int x) {
       uint8_t* buffer = acquire();
       UNROLL for (int i = 0; i < 8; i++) {
-        uint8_t* to = at(buffer, lane() / 4 + i % 2 * 8, i / 2 * 2 + lane() % 4 / 2) + lane() % 2 * 8;
+        uint8_t* to = buffer + offset(lane() / 4 + i % 2 * 8, i / 2 * 2 + lane() % 4 / 2) + lane() % 2 * 8;
         *reinterpret_cast<float2*>(to) = make_float2(values[2 * i], values[2 * i + 1]);
       }
       send<float, Add>(buffer, p.c_map, p.c, y, x);
     });
   }
 
-  // Visits the chunks that are at least partly live, with this thread's sums in each.
+  // Visits the chunks of the slabs in which the warp has live rows, with this thread's sums in each.
   template <class Value, class Visit>
   DEVICE void for_chunks(Sums& sums, Visit visit) const {
     constexpr int cols = kChunkRowBytes / sizeof(Value);
     UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
-      UNROLL for (int x = 0; x < T::kCols; x += cols) {
-        if (is_live(row + slab * kSlab, col + x)) visit(&sums[slab][x / 2], row + slab * kSlab, col + x);
-      }
+      if (row + slab * kSlab >= live_rows) break;
+      UNROLL for (int x = 0; x < T::kCols; x += cols) visit(&sums[slab][x / 2], row + slab * kSlab, col + x);
     }
   }
 
-  DEVICE bool is_live(int y, int x) const { return y < live_rows && x < p.cols; }
-
   // A unit of 16 bytes in a swizzled chunk.
-  static DEVICE uint8_t* at(uint8_t* buffer, int y, int unit) { return buffer + y * kChunkRowBytes + (unit ^ y % 8) * 16; }
+  static DEVICE int offset(int y, int unit) { return y * kChunkRowBytes + (unit ^ y % 8) * 16; }
 
   DEVICE uint8_t* acquire() {
-    p.buffers == 2 ? await_store_reads<1>() : await_store_reads<3>();
+    await_store_reads<3>();
+    if (p.buffers == 2) await_store_reads<1>();
     __syncwarp();
     return buffers + (next_buffer++ & (p.buffers - 1)) * kChunkBytes;
   }
@@ -110,22 +121,19 @@ struct Epilogue {
     __syncwarp();
     next_buffer = 0;
     if (elect_one()) {
-      int bytes = 0;
+      residual_landed.arrive_expecting(T::kSlabs * kChunksAcross * kChunkBytes);
       UNROLL for (int i = 0; i < T::kSlabs * kChunksAcross; i++) {
-        int y = row + i / kChunksAcross * kSlab, x = col + i % kChunksAcross * kChunkCols;
-        if (!is_live(y, x)) continue;
-        tma_load(buffers + bytes, p.residual, residual_landed, x, y);
-        bytes += kChunkBytes;
+        tma_load(buffers + i * kChunkBytes, p.residual, residual_landed, col + i % kChunksAcross * kChunkCols,
+                 row + i / kChunksAcross * kSlab);
       }
-      residual_landed.arrive_expecting(bytes);
     }
     __syncwarp();
   }
 
-  static DEVICE void add_residual(float* values, uint8_t* buffer) {
+  DEVICE void add_residual(float* values, uint8_t* buffer) const {
     UNROLL for (int j = 0; j < kChunkCols / 16; j++) {
       uint32_t pairs[4];
-      load_matrices(pairs, at(buffer, lane() % 16, 2 * j + lane() / 16));
+      load_matrices(pairs, buffer + (matrix_row ^ 32 * j));
       UNROLL for (int i = 0; i < 4; i++) {
         values[8 * j + 2 * i] += low_bf16(pairs[i]);
         values[8 * j + 2 * i + 1] += high_bf16(pairs[i]);
@@ -133,10 +141,10 @@ struct Epilogue {
     }
   }
 
-  static DEVICE uint8_t* fill(uint8_t* buffer, const float* values) {
+  DEVICE uint8_t* fill(uint8_t* buffer, const float* values) const {
     UNROLL for (int j = 0; j < kChunkCols / 16; j++) {
       const float* v = values + 8 * j;
-      store_matrices(at(buffer, lane() % 16, 2 * j + lane() / 16), pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]),
+      store_matrices(buffer + (matrix_row ^ 32 * j), pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]),
                      pack_bf16(v[4], v[5]), pack_bf16(v[6], v[7]));
     }
     return buffer;
@@ -153,10 +161,11 @@ struct Epilogue {
       commit_stores();
     }
     // The copy engine would overwrite what follows a row that ends inside a unit.
-    if (whole_cols < min(p.cols, x + cols) && lane() < min(kChunkRows, live_rows - y)) {
-      const Value* from = reinterpret_cast<Value*>(at(buffer, lane(), (whole_cols - x) / unit));
+    if (whole_cols != p.cols && (whole_cols & -cols) == x) {
+      const Value* from = reinterpret_cast<Value*>(buffer + offset(lane(), (whole_cols - x) / unit));
       Value* to = static_cast<Value*>(matrix.data) + (y + lane()) * matrix.stride + whole_cols;
-      _Pragma("unroll 1") for (int i = 0; i < p.cols - whole_cols; i++) {
+      int count = lane() < min(kChunkRows, live_rows - y) ? p.cols - whole_cols : 0;
+      _Pragma("unroll 1") for (int i = 0; i < count; i++) {
         if constexpr (Add) {
           atomicAdd(to + i, from[i]);
         } else {
@@ -164,6 +173,5 @@ struct Epilogue {
         }
       }
     }
-    __syncwarp();
   }
 };

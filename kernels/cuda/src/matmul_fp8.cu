@@ -27,7 +27,7 @@ DEVICE void wgmma_e4m3(float (&d)[64], const uint32_t (&a)[4], uint64_t b, bool 
 struct Fp8Product {
   static constexpr Major kMajorA = kMajorK, kMajorB = kMajorK;
   static constexpr int kStepDepth = kStepBytes;
-  static constexpr bool kMayStoreF32 = false;
+  static constexpr bool kStartsFromBias = false, kMayStoreF32 = false;
 };
 
 // Scales that change at every step: each step's product is made apart, a part of the columns at a
@@ -37,7 +37,7 @@ struct BlockProduct : Fp8Product {
   static constexpr int kPartCols = T::kCols < 128 ? T::kCols : 128, kParts = T::kCols / kPartCols;
   static constexpr int kBScales = Gradient ? T::kCols : kParts;
   static constexpr int kScalesPerStage = T::kRows + (Gradient ? T::kCols : 2);
-  static constexpr bool kAddsToC = Gradient, kStartsFromBias = !Gradient;
+  static constexpr bool kAddsToC = Gradient;
 
   // A lane's share of a stage's scales: those of the tile's rows, and then B's.
   struct ScaleSource {
@@ -96,6 +96,7 @@ struct BlockProduct : Fp8Product {
       }
       return;
     }
+    if (!Gradient) consumer.epilogue.prefetch_columns(p.bias);
     float partial[kPartCols / 2];
     constexpr bool kOrdered = VAR & 1 && T::kGroups == 2, kInRegisters = VAR & 2 && kParts == 2;
     if (kOrdered && consumer.group == 1) asm volatile("bar.arrive 1, 256;" ::: "memory");
@@ -145,6 +146,7 @@ struct BlockProduct : Fp8Product {
       }
     }
     if (kOrdered && consumer.group == 0) sync_threads(1, 256);
+    if (!Gradient) consumer.epilogue.add_bias(sums);
   }
 };
 
@@ -154,7 +156,7 @@ struct BlockProduct : Fp8Product {
 template <class T>
 struct RowProduct : Fp8Product {
   static constexpr int kScalesPerStage = 0, kSums = T::kCols / 2;
-  static constexpr bool kAddsToC = false, kStartsFromBias = false;
+  static constexpr bool kAddsToC = false;
 
   static DEVICE void multiply(float (&sums)[kSums], uint64_t a, uint64_t b) { wgmma_e4m3(sums, a, b, true); }
 
@@ -172,23 +174,25 @@ struct RowProduct : Fp8Product {
     auto& epilogue = consumer.epilogue;
     const float* b_scales = p.b_scales.values.data;
     epilogue.prefetch_columns(b_scales);
-    if (p.bias) epilogue.prefetch_columns(p.bias);
-    float a_scale[2];
-    UNROLL for (int i = 0; i < 2; i++) a_scale[i] = *p.a_scales.of_row(min(epilogue.row + epilogue.lane() / 4 + 8 * i, p.rows - 1));
+    epilogue.prefetch_columns(p.bias);
+    auto a_scale_of = [&](int row) { return p.a_scales.of_row(min(epilogue.row + row, p.rows - 1)); };
+    prefetch_line(a_scale_of(epilogue.lane() % kChunkRows));
 
     // The warpgroups pause at different steps, so that one keeps the tensor cores busy.
     uint32_t leading[kSums / 2] = {};
     for (int begin = 0, end = consumer.steps > kRun ? kRun - consumer.group * kRun / 2 : kRun;; begin = end, end += kRun) {
       consumer.template accumulate<RowProduct>(sums, begin, min(end, consumer.steps));
       if (begin > 0) add_leading(sums[0], leading, 1);
+      pin(sums[0]);
       if (end >= consumer.steps) break;
       UNROLL for (int i = 0; i < kSums / 2; i++) {
         leading[i] = __byte_perm(__float_as_uint(sums[0][2 * i]), __float_as_uint(sums[0][2 * i + 1]), 0x7632);
       }
       add_leading(sums[0], leading, -1);
     }
+    float a_scale[2] = {*a_scale_of(epilogue.lane() / 4), *a_scale_of(epilogue.lane() / 4 + 8)};
     epilogue.for_columns(sums, b_scales, [&](float& sum, float scale, int half) { sum *= a_scale[half] * scale; });
-    if (p.bias) epilogue.for_columns(sums, p.bias, [](float& sum, float bias, int) { sum += bias; });
+    epilogue.add_bias(sums);
   }
 };
 

@@ -191,10 +191,12 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
                           T::kTeams > 1 ? warp / 4 / T::kGroups : 0, warp / 4 % T::kGroups, warp_uniform(plan.steps)};
   int turn_parity = consumer.team ^ 1;  // the first team's first turn needs no signal
   consumer.ring.skip(consumer.team * plan.steps);
-  for (int index = plan.first + consumer.team * plan.stride; index < plan.jobs; index += T::kTeams * plan.stride) {
-    Job job = plan.job(index);
-    consumer.epilogue.row = job.row + consumer.group * T::kSlabs * kSlab + warp % 4 * kChunkRows;
-    consumer.epilogue.col = job.col;
+  int stride = T::kTeams * plan.stride;
+  Job ahead;  // each lane locates one of the next 32 jobs, which keeps divisions from between tiles
+  for (int index = plan.first + consumer.team * plan.stride, lane = 0; index < plan.jobs; index += stride, lane = (lane + 1) % 32) {
+    if (lane == 0) ahead = plan.job(min(index + int(threadIdx.x % 32) * stride, plan.jobs - 1));
+    consumer.epilogue.row = __shfl_sync(kAllLanes, ahead.row, lane) + consumer.group * T::kSlabs * kSlab + warp % 4 * kChunkRows;
+    consumer.epilogue.col = __shfl_sync(kAllLanes, ahead.col, lane);
     typename T::Sums sums;
     consumer.epilogue.start(sums, Product::kStartsFromBias ? p.bias : nullptr);
     if constexpr (T::kTeams > 1) {
@@ -216,16 +218,17 @@ template <class T, class Product>
 DEVICE void matmul(const MatMulParams& p) {
   extern __shared__ __align__(kSwizzleAlignment) uint8_t shared_memory[];
   Ring<T, Product::kScalesPerStage> ring{p, shared_memory};
+  constexpr int kProducerRegisters = Product::kScalesPerStage > 0 ? 40 : 24;  // every thread starts with 168
   ring.init();
   int warp = warp_uniform(threadIdx.x / 32);
   if (warp >= T::kConsumers / 32) {
-    if constexpr (T::kTradesRegisters) give_up_registers<40>();
+    if constexpr (T::kTradesRegisters) give_up_registers<kProducerRegisters>();
     if (warp == T::kConsumers / 32) produce<T, Product>(p, ring);
     if constexpr (Product::kScalesPerStage > 0) {
       if (warp == T::kConsumers / 32 + 1) gather_scales<T, Product>(p, ring);
     }
   } else {
-    if constexpr (T::kTradesRegisters) take_registers<232>();
+    if constexpr (T::kTradesRegisters) take_registers<(3 * 168 - kProducerRegisters) / 2>();
     consume<T, Product>(p, ring, warp);
   }
 }
