@@ -32,7 +32,7 @@ func TestValidateNamesTheField(t *testing.T) {
 		"dim":          func(c *model.Config) { c.Dim = 4097 },
 		"blocks":       func(c *model.Config) { c.Blocks = 0 },
 		"heads":        func(c *model.Config) { c.Heads, c.HeadSize = 65, 57 },
-		"head_size":    func(c *model.Config) { c.HeadSize = 65 },
+		"head_size":    func(c *model.Config) { c.HeadSize = 257 },
 		"max_len":      func(c *model.Config) { c.MaxLen = -1 },
 		"dropout":      func(c *model.Config) { c.Dropout = 1 },
 		"temperature":  func(c *model.Config) { c.Temperature = 0 },

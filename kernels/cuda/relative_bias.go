@@ -3,6 +3,7 @@ package cuda
 import (
 	"encoding/binary"
 	"math"
+	"sort"
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
@@ -30,8 +31,9 @@ var timeCells = newConstant(encodeTimeCells)
 
 // encodeTimeCells builds the cells of src/relative_bias.cuh: adding a cell's
 // entry to the bits of a gap in it leaves the gap's bucket above the low 21 bits.
+// The least gap of each bucket follows.
 func encodeTimeCells() (table []byte) {
-	const cells, shift = 256, 21
+	const cells, shift, intBuckets = 256, 21, 72
 	thresholds, bucket := timebucket.Thresholds(), 0
 	for cell := range uint32(cells) {
 		start := math.Float32bits(1) + cell<<shift
@@ -45,6 +47,10 @@ func encodeTimeCells() (table []byte) {
 			bucket = next
 		}
 		table = binary.LittleEndian.AppendUint32(table, uint32(bucket+1)<<shift-carry)
+	}
+	for bucket := range intBuckets {
+		least := sort.Search(math.MaxInt32, func(gap int) bool { return timebucket.Of(int64(gap)) >= bucket })
+		table = binary.LittleEndian.AppendUint32(table, uint32(least))
 	}
 	return table
 }

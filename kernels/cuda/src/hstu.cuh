@@ -21,14 +21,14 @@ template <class S, bool Lean = S::kLean>
 struct Block {
   Worker<S> workers[S::kWorkers];
   WarpSums warp_sums[S::kIsBackward ? S::kMultiplying / 32 : 1];
-  int cell_table[kCells];
+  int cell_table[kBucketWords];
   float time_table[kTimeBuckets];
 
   DEVICE WarpSums* sums(const RelativeBias&) { return warp_sums; }
   DEVICE const int* cells(const RelativeBias&) const { return cell_table; }
   DEVICE const float* time(const RelativeBias&) const { return time_table; }
   DEVICE void load_tables(const RelativeBias& bias) {
-    for (int i = threadIdx.x; i < kCells; i += S::kMultiplying) cell_table[i] = bias.cells[i];
+    for (int i = threadIdx.x; i < kBucketWords; i += S::kMultiplying) cell_table[i] = bias.cells[i];
     for (int i = threadIdx.x; i < kTimeBuckets; i += S::kMultiplying) time_table[i] = bias.time[i];
   }
 };
@@ -110,8 +110,11 @@ struct Job {
         UNROLL for (int i = 0; i < kTileValues; i++) values[i] *= shared.key_scales[at.col(i)];
       }
       if (p.bias.position) {
-        int first = step.streamed.position - mine.own.position - step.first_offset;
-        add_relative_bias(values, buckets, shared, member, first, block.cells(p.bias), block.time(p.bias), factor);
+        int offset = step.streamed.position - mine.own.position;
+        StepBias bias{shared.own_times[member], shared.streamed_times, shared.positions + (offset - step.first_offset),
+                      block.cells(p.bias), block.time(p.bias), factor};
+        constexpr bool kTriesTwo = HOPPER && S::kIsBackward && S::kWidth <= 64;  // where the bias costs most
+        if (!(kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<kOwnsKeys>(values, buckets))) bias.add(values, buckets);
       }
       w.bias_ring.release(taken.biases++);
     }

@@ -12,26 +12,80 @@ constexpr int kTimeBuckets = 129;
 // to carry into the cell's bits exactly there. See encodeTimeCells in relative_bias.go.
 constexpr int kCells = 256, kCellShift = 21, kFirstCell = 127 << 2;
 
+// After the cells comes the least gap of each bucket that an int can reach.
+constexpr int kIntBuckets = 72, kBucketWords = kCells + kIntBuckets;
+
 using Buckets = uint32_t[kTileValues / 4];  // a byte for each of a thread's values
 
-// `first` is where this member's row 0 and column 0 lie in step.positions.
-template <class Step>
-DEVICE void add_relative_bias(float (&values)[kTileValues], Buckets& buckets, const Step& step, int member, int first, const int* cells,
-                              const float* time, float factor) {
-  Fragment at;
-  const int64_t own_times[2] = {step.own_times[member][at.row(0)], step.own_times[member][at.row(2)]};
-  UNROLL for (int group = 0; group < kTileValues; group += 4) {
-    longlong2 streamed_times = *reinterpret_cast<const longlong2*>(step.streamed_times + at.col(group));
-    buckets[group / 4] = 0;
-    UNROLL for (int i = group; i < group + 4; i++) {
-      float gap = own_times[i / 2 % 2] - (i % 2 ? streamed_times.y : streamed_times.x);
-      uint32_t bits = __float_as_uint(fmaxf(fabsf(gap), 1));
-      uint32_t bucket = (bits + (cells - kFirstCell)[bits >> kCellShift]) >> kCellShift;
-      values[i] = fmaf(time[bucket] + step.positions[first + at.col(i) - at.row(i)], factor, values[i]);
-      buckets[group / 4] += bucket << i % 4 * 8;
+// One member's view of a step's bias.
+struct StepBias {
+  const int64_t *own_times, *streamed_times;
+  const float* positions;  // at row 0 and column 0
+  const int* cells;
+  const float* time;
+  float factor;
+
+  DEVICE uint32_t bucket_of(float gap) const {
+    uint32_t bits = __float_as_uint(fmaxf(fabsf(gap), 1));
+    return (bits + (cells - kFirstCell)[bits >> kCellShift]) >> kCellShift;
+  }
+
+  DEVICE void add(float (&values)[kTileValues], Buckets& buckets) const {
+    Fragment at;
+    const int64_t own[2] = {own_times[at.row(0)], own_times[at.row(2)]};
+    UNROLL for (int group = 0; group < kTileValues; group += 4) {
+      longlong2 streamed = *reinterpret_cast<const longlong2*>(streamed_times + at.col(group));
+      buckets[group / 4] = 0;
+      UNROLL for (int i = group; i < group + 4; i++) {
+        uint32_t bucket = bucket_of(own[i / 2 % 2] - (i % 2 ? streamed.y : streamed.x));
+        values[i] = fmaf(time[bucket] + positions[at.col(i) - at.row(i)], factor, values[i]);
+        buckets[group / 4] += bucket << i % 4 * 8;
+      }
     }
   }
-}
+
+  // Far from the diagonal a row mostly meets two buckets at most, and one comparison tells
+  // them apart. False, with nothing added, if that is not so for every row of this warp.
+  template <bool OwnsKeys>
+  DEVICE bool add_if_two_buckets(float (&values)[kTileValues], Buckets& buckets) const {
+    Fragment at;
+    const int64_t base = streamed_times[0];
+    bool suits = true;
+    auto narrow = [&](int64_t time) {  // signed so that a gap is own less streamed
+      int64_t relative = OwnsKeys ? base - time : time - base;
+      suits &= uint64_t(relative + (1 << 30)) < 1u << 31;
+      return int(relative);
+    };
+    longlong2 pair = reinterpret_cast<const longlong2*>(streamed_times)[at.lane];
+    int even = narrow(pair.x), odd = narrow(pair.y);
+    int earliest = __reduce_min_sync(kAllLanes, min(even, odd)), latest = __reduce_max_sync(kAllLanes, max(even, odd));
+    int own[2];
+    uint32_t near[2], far[2];
+    UNROLL for (int half = 0; half < 2; half++) {
+      own[half] = narrow(own_times[at.row(2 * half)]);
+      near[half] = bucket_of(own[half] - latest), far[half] = bucket_of(own[half] - earliest);
+      suits &= own[half] >= latest && far[half] - near[half] <= 1;
+    }
+    if (!__all_sync(kAllLanes, suits)) return false;
+
+    int cut[2];
+    float near_bias[2], far_bias[2];
+    UNROLL for (int half = 0; half < 2; half++) {
+      cut[half] = far[half] > near[half] ? own[half] - cells[kCells + far[half]] : INT_MIN;
+      near_bias[half] = time[near[half]], far_bias[half] = time[far[half]];
+    }
+    UNROLL for (int group = 0; group < kTileValues; group += 4) {
+      int streamed[2] = {__shfl_sync(kAllLanes, even, at.col(group) / 2), __shfl_sync(kAllLanes, odd, at.col(group) / 2)};
+      buckets[group / 4] = near[0] * 0x0101 + near[1] * 0x01010000;
+      UNROLL for (int i = group; i < group + 4; i++) {
+        bool is_far = streamed[i % 2] <= cut[i / 2 % 2];
+        values[i] = fmaf((is_far ? far_bias[i / 2 % 2] : near_bias[i / 2 % 2]) + positions[at.col(i) - at.row(i)], factor, values[i]);
+        if (is_far) buckets[group / 4] += 1 << i % 4 * 8;
+      }
+    }
+    return true;
+  }
+};
 
 DEVICE int position_entry(const RelativeBias& bias, int distance) {
   int centre = bias.centre;
