@@ -19,7 +19,6 @@ type matMulParams struct {
 	scaleStepShift                int32
 	splits, band, stages, buffers int32
 	paired, resident              int32
-	tune                          int32
 }
 
 // scales is Scales in src/matmul_plan.cuh.
@@ -92,8 +91,6 @@ func (o *operation) multiply(p product) {
 	o.launchProduct(p, p.plan(p.choose(o.multiprocessors), o.multiprocessors))
 }
 
-var tuneBits int32
-
 func (o *operation) launchProduct(p product, plan productPlan) {
 	var c kernels.Tensor
 	if p.addsToC {
@@ -112,7 +109,6 @@ func (o *operation) launchProduct(p product, plan productPlan) {
 		scaleStepShift: log2(p.a.Block.Cols / stepBytes),
 		splits:         int32(plan.splits), band: int32(plan.band), stages: int32(plan.stages), buffers: int32(plan.buffers),
 		paired: flag(plan.paired), resident: flag(plan.resident),
-		tune: tuneBits,
 	}
 	if live := o.address(p.live); !plan.ignoresLive {
 		params.live = live

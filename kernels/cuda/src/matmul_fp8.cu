@@ -15,15 +15,6 @@ WGMMA_DEFINE_E4M3(64, 32, 32, 33, 34)
 WGMMA_DEFINE_E4M3(128, 64, 64, 65, 66)
 WGMMA_DEFINE_E4M3(256, 128, 128, 129, 130)
 
-#ifndef VAR
-#define VAR 0
-#endif
-DEVICE void wgmma_e4m3(float (&d)[64], const uint32_t (&a)[4], uint64_t b, bool add) {
-  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %69, 0;\n"
-               "wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {" WGMMA_NAMES_64 "}, {%64, %65, %66, %67}, %68, p, 1, 1;\n}"
-               : WGMMA_BIND_64(d, 0)
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)));
-}
 struct Fp8Product {
   static constexpr Major kMajorA = kMajorK, kMajorB = kMajorK;
   static constexpr int kStepDepth = kStepBytes;
@@ -54,7 +45,7 @@ struct BlockProduct : Fp8Product {
     DEVICE void copy(float* to, int block) const {
       UNROLL for (int i = 0; i < kEach; i++) {
         int index = 32 * i + threadIdx.x % 32;
-        if (index < kScales && !(VAR & 8)) copy_async(to + index, rows[i] + block);
+        if (index < kScales) copy_async(to + index, rows[i] + block);
       }
     }
   };
@@ -63,60 +54,17 @@ struct BlockProduct : Fp8Product {
   static DEVICE void run(const MatMulParams& p, C& consumer, typename T::Sums& sums) {
     auto& ring = consumer.ring;
     int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
-    if constexpr (VAR & 4 && kParts == 1 && !Gradient) {
-      struct Step { float partial[kPartCols / 2], scale[2]; int stage; } even, odd;
-      auto issue = [&](Step& s, int step) {
-        ring.await_full();
-        auto a = consumer.a(), b = consumer.b(step);
-        pin(s.partial);
-        wgmma_begin();
-        UNROLL for (int k = 0; k < 4; k++) wgmma_e4m3(s.partial, a.template step<kMajorK>(k), b.template step<kMajorK>(k), k > 0);
-        wgmma_commit();
-        UNROLL for (int i = 0; i < 2; i++) s.scale[i] = ring.scales()[row + 8 * i] * ring.scales()[T::kRows];
-        s.stage = ring.stage;
-        ring.advance();
-      };
-      auto promote = [&](Step& s) {
-        pin(s.partial);
-        ring.release(s.stage);
-        UNROLL for (int i = 0; i < kPartCols / 2; i++) sums[0][i] = fmaf(s.partial[i], s.scale[i / 2 % 2], sums[0][i]);
-        pin(sums[0]);
-      };
-      if (consumer.epilogue.prefetches()) consumer.epilogue.fetch_residual();
-      int step = 0;
-      _Pragma("unroll 1") for (; step + 4 <= consumer.steps; step += 4) {
-        issue(even, step); issue(odd, step + 1);
-        wgmma_wait<1>(); promote(even); issue(even, step + 2);
-        wgmma_wait<1>(); promote(odd); issue(odd, step + 3);
-        wgmma_wait<1>(); promote(even);
-        wgmma_wait<0>(); promote(odd);
-      }
-      _Pragma("unroll 1") for (; step < consumer.steps; step++) {
-        issue(even, step); wgmma_wait<0>(); promote(even);
-      }
-      return;
-    }
     if (!Gradient) consumer.epilogue.prefetch_columns(p.bias);
     float partial[kPartCols / 2];
-    constexpr bool kOrdered = VAR & 1 && T::kGroups == 2, kInRegisters = VAR & 2 && kParts == 2;
-    if (kOrdered && consumer.group == 1) asm volatile("bar.arrive 1, 256;" ::: "memory");
-    const uint8_t* a_row = ring.first_a() + (threadIdx.x / 32 * 16 + threadIdx.x % 16) * 128;
     _Pragma("unroll 1") for (int step = 0; step < consumer.steps; step++, ring.advance()) {
       ring.await_full();
-      uint32_t a_values[4][4];
-      if constexpr (kInRegisters) {
-        UNROLL for (int k = 0; k < 4; k++) load_matrices(a_values[k], a_row + ring.stage * T::kRows * 128 + ((2 * k + threadIdx.x % 32 / 16) ^ threadIdx.x % 8) * 16);
-      }
       auto a = consumer.a(), b = consumer.b(step);
       const float *a_scales = ring.scales() + row, *b_scales = ring.scales() + T::kRows;
       float a_scale[2], b_scale[kParts];
       UNROLL for (int part = 0; part < kParts; part++) {
         pin(partial);
-        if (kOrdered) sync_threads(1 + consumer.group, 256);
         wgmma_begin();
         UNROLL for (int k = 0; k < kStepDepth / 32; k++) {
-          if (kOrdered && k == 3) asm volatile("bar.arrive %0, 256;" ::"r"(2 - consumer.group) : "memory");
-          if constexpr (kInRegisters) wgmma_e4m3(partial, a_values[k], b.plus_bytes(part * kPartCols * kStepBytes).template step<kMajorK>(k), k > 0); else
           wgmma_e4m3(partial, a.template step<kMajorK>(k), b.plus_bytes(part * kPartCols * kStepBytes).template step<kMajorK>(k), k > 0);
         }
         wgmma_commit();
@@ -145,7 +93,6 @@ struct BlockProduct : Fp8Product {
         ring.release(ring.stage);
       }
     }
-    if (kOrdered && consumer.group == 0) sync_threads(1, 256);
     if (!Gradient) consumer.epilogue.add_bias(sums);
   }
 };
@@ -156,6 +103,7 @@ struct BlockProduct : Fp8Product {
 template <class T>
 struct RowProduct : Fp8Product {
   static constexpr int kScalesPerStage = 0, kSums = T::kCols / 2;
+  static constexpr int kRun = 4;  // steps between moves
   static constexpr bool kAddsToC = false;
 
   static DEVICE void multiply(float (&sums)[kSums], uint64_t a, uint64_t b) { wgmma_e4m3(sums, a, b, true); }
@@ -170,7 +118,6 @@ struct RowProduct : Fp8Product {
 
   template <class C>
   static DEVICE void run(const MatMulParams& p, C& consumer, typename T::Sums& sums) {
-    const int kRun = p.tune >> 8 ? p.tune >> 8 : 4;
     auto& epilogue = consumer.epilogue;
     const float* b_scales = p.b_scales.values.data;
     epilogue.prefetch_columns(b_scales);

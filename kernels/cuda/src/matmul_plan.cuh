@@ -49,7 +49,6 @@ struct MatMulParams {
   int buffers;   // of each warp's epilogue: 2 or 4
   int paired;    // whether blocks are clusters of two, one above the other, that share the loads of B
   int resident;  // whether a block stays in one column of tiles, and keeps all K of its B
-  int tune;
 };
 
 // Where a piece of work starts in C and along K.
