@@ -25,6 +25,7 @@ type attentionParams struct {
 	schedule, jobCounter            driver.Pointer
 	fingerprint, queries, pageSize  int32
 	firstHead, heads, splits        int32
+	passByPass                      int32
 	alpha, scale                    float32
 }
 
@@ -81,6 +82,7 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
+		params.passByPass = flag(o.ampere || args.Bias.Present())
 		grid := o.attentionGrid(shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*jobsPerTile)
 		o.sumBiasGradient(&params.bias, &args, grid.Blocks*warpsPerBlock, func() {
 			for ; int(params.firstHead) < args.Heads.Count; params.firstHead += params.heads {

@@ -26,11 +26,11 @@ var (
 	embedBackwardKernel = newKernel[embedParams]("embed", "embed_backward")
 )
 
-// embedParams leaves the tables and their gradients to its caller.
+// embedParams leaves it to its caller to align the tables, or to add their gradients.
 func (o *operation) embedParams(args kernels.Embed, tokens kernels.Tensor) *embedParams {
 	return &embedParams{
-		items:     lookup{ids: o.address(args.Items.IDs), rows: int64(args.Items.Table.Rows)},
-		positions: lookup{ids: o.address(args.Positions.IDs), rows: int64(args.Positions.Table.Rows)},
+		items:     lookup{table: o.matrix(args.Items.Table), ids: o.address(args.Items.IDs), rows: int64(args.Items.Table.Rows)},
+		positions: lookup{table: o.matrix(args.Positions.Table), ids: o.address(args.Positions.IDs), rows: int64(args.Positions.Table.Rows)},
 		tokens:    o.matrix(tokens), dropout: o.dropout(args.Dropout), extent: o.extent(tokens, args.Live), scale: args.Scale,
 	}
 }

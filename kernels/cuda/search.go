@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	scoreBytes     = 256 << 20 // the most scores held at once, unless one query has more
+	scoreBytes     = 128 << 20 // the most scores held at once, unless one query has more
 	maxScoreRows   = 1<<16 - 1 // a grid's limit along Y
 	selectSegment  = 4096      // kSegment in src/search.cu
 	placesPerPass  = 128       // a larger K takes several passes over the scores

@@ -60,10 +60,17 @@ struct Feeder {
     return p.heads / S::kQueryHeads * splits() + (S::kIsBackward ? p.heads / S::kKeyHeads * (S::kSeparateKV ? 2 : 1) : 0);
   }
 
-  // The jobs of the n-th queries and the n-th keys are neighbours, since they mostly read the
-  // same sequence. False if this side has fewer.
-  DEVICE bool take(uint32_t job) {
-    int unit = job / jobs_per_unit(), group = job % jobs_per_unit(), query_groups = p.heads / S::kQueryHeads;
+  // The jobs of the n-th queries and the n-th keys are neighbours, since they mostly read the same
+  // sequence. But where the passes' code would not fit the instruction cache together, each pass
+  // has its turn. False if this side has no n-th.
+  DEVICE bool take(uint32_t job, uint32_t all_units) {
+    uint32_t query_groups = p.heads / S::kQueryHeads, groups = jobs_per_unit(), first_group = 0;
+    if (S::kIsBackward && p.pass_by_pass) {
+      for (groups = query_groups; job >= all_units * groups; groups = p.heads / S::kKeyHeads) {
+        job -= all_units * groups, first_group += groups;
+      }
+    }
+    int unit = job / groups, group = first_group + job % groups;
     pass = S::kIsBackward ? kGradQ : kForward;
     split = group & splits() - 1;
     if constexpr (!S::kIsBackward) {
@@ -191,12 +198,13 @@ struct Feeder {
   // After its first job a worker takes whichever is next. There is one increment of the
   // counter for each job, so the counter wraps to 0 for the next launch.
   DEVICE void run(int worker) {
-    uint32_t jobs = header().fingerprint != p.fingerprint ? 0 : max(units(0), S::kIsBackward ? units(1) : 0) * jobs_per_unit();
+    uint32_t all_units = header().fingerprint != p.fingerprint ? 0 : max(units(0), S::kIsBackward ? units(1) : 0);
+    uint32_t jobs = all_units * jobs_per_unit();
     for (uint32_t job = worker * gridDim.x + blockIdx.x; job < jobs; job = warp_uniform(job) + S::kWorkers * gridDim.x) {
       auto claim_next = [&] {
         if (lane() == 0) job = atomicInc(p.job_counter, jobs - 1);
       };
-      if (!take(job)) {
+      if (!take(job, all_units)) {
         claim_next();
         continue;
       }

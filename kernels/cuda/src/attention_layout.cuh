@@ -67,6 +67,8 @@ struct Shape {
   static constexpr bool kSeparateKV = Width > (HOPPER ? 128 : 64);
   static constexpr bool kSplitsKeys = !kIsBackward && Heads == 1;
   static constexpr int kQueryHeads = Heads, kKeyHeads = Heads > 1 && Width == 32 ? 2 : 1;
+  // Unrolled, the backward pass would overflow the instruction cache, which holds about 2,000 instructions.
+  static constexpr int kUnrolledHeads = kIsBackward ? 1 : Heads;
   static constexpr __host__ __device__ int heads(int pass) { return owns_keys(pass) ? kKeyHeads : kQueryHeads; }
 };
 

@@ -48,6 +48,7 @@ struct AttentionParams {
   const int* schedule;
   unsigned* job_counter;
   int fingerprint, queries, page_size, first_head, heads, splits;
+  int pass_by_pass;  // the order of backward jobs; see Feeder::take
   float alpha, scale;
 };
 

@@ -115,25 +115,33 @@ DEVICE void transpose_quad(uint32_t (&words)[4]) {
   }
 }
 
-// Writes one head of the own tile, 16 bytes a lane.
-template <class T, int Values>
-DEVICE void store_head(const Destination& to, int row, int pad, int head, const float (&values)[Values], float factor) {
+// Writes a job's heads of the own tile, 16 bytes a lane.
+template <class S, int Heads, int Values>
+DEVICE void store_heads(const Destination& to, int row, int pad, int first_head, const float (&values)[Heads][Values], float factor) {
   Fragment at;
   int stride = to.head_stride, col = at.lane % 4 * kVector;
-  UNROLL for (int lower = 0; lower < 4; lower += 2) {
-    uint16_t* start = to.rows.row(row - pad + at.row(lower)) + (head * stride + col);
-    UNROLL for (int first = 0; first < Values; first += 16) {  // 32 columns
-      uint32_t words[4];
-      UNROLL for (int j = 0; j < 4; j++) words[j] = pack<T>(values[first + 4 * j + lower] * factor, values[first + 4 * j + lower + 1] * factor);
-      transpose_quad(words);
-      if (at.row(lower) >= pad && 2 * first + col < stride) {
-        *reinterpret_cast<uint4*>(start + 2 * first) = make_uint4(words[0], words[1], words[2], words[3]);
+  constexpr int kUnrolled = S::kUnrolledHeads;
+#pragma unroll kUnrolled
+  for (int head = 0; head < Heads; head++) {
+    uint32_t pairs[Values / 2];
+    UNROLL for (int h = 0; h < Heads; h++) {
+      if (h != head) continue;
+      UNROLL for (int i = 0; i < Values; i += 2) pairs[i / 2] = pack<typename S::Float>(values[h][i] * factor, values[h][i + 1] * factor);
+    }
+    UNROLL for (int half = 0; half < 2; half++) {
+      uint16_t* start = to.rows.row(row - pad + at.row(2 * half)) + ((first_head + head) * stride + col);
+      UNROLL for (int first = 0; first < Values / 2; first += 8) {  // 32 columns
+        uint32_t words[] = {pairs[first + half], pairs[first + half + 2], pairs[first + half + 4], pairs[first + half + 6]};
+        transpose_quad(words);
+        if (at.row(2 * half) >= pad && 4 * first + col < stride) {
+          *reinterpret_cast<uint4*>(start + 4 * first) = make_uint4(words[0], words[1], words[2], words[3]);
+        }
       }
     }
   }
 }
 
-// The same, unrounded, for one split of the keys.
+// Writes one head, unrounded, for one split of the keys.
 template <int Values>
 DEVICE void store_partial_head(const AttentionParams& p, int row, int pad, int head, int split, const float (&values)[Values]) {
   Fragment at;

@@ -21,6 +21,7 @@ template <class S, bool Lean = S::kLean>
 struct Block {
   Worker<S> workers[S::kWorkers];
   WarpSums warp_sums[S::kIsBackward ? S::kMultiplying / 32 : 1];
+  uint4 parked_buckets[2][S::kIsBackward && S::kQueryHeads > 1 ? S::kMultiplying : 1];
   int cell_table[kBucketWords];
   float time_table[kTimeBuckets];
 
@@ -51,6 +52,18 @@ constexpr __host__ __device__ int held_steps(Pass pass, int tensor) {
   if (!HOPPER) return pass == kForward && S::kWidth <= 64 ? all : 0;
   if (S::kWidth == 128) return pass == kForward || pass == kGradQ && tensor == 0 ? all : 0;
   return S::kWidth == 256 && !sums_score_gradients(pass) && tensor == 0 ? all / 2 : 0;
+}
+
+// Two members take turns at the activation, so that the products of each run during the other's.
+// Left alone they fall into step, and the tensor cores idle while both are busy.
+template <class S>
+DEVICE void await_turn(int member) {
+  if (S::kMembers == 2) sync_threads(2 + member, 2 * kWarpgroup);
+}
+
+template <class S>
+DEVICE void end_turn(int member) {
+  if (S::kMembers == 2) signal_threads(3 - member, 2 * kWarpgroup);
 }
 
 // One member's part of one job.
@@ -114,7 +127,8 @@ struct Job {
         StepBias bias{shared.own_times[member], shared.streamed_times, shared.positions + (offset - step.first_offset),
                       block.cells(p.bias), block.time(p.bias), factor};
         constexpr bool kTriesTwo = HOPPER && S::kIsBackward && S::kWidth <= 64;  // where the bias costs most
-        if (!(kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<kOwnsKeys>(values, buckets))) bias.add(values, buckets);
+        buckets.two = kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<kOwnsKeys>(values, buckets);
+        if (!buckets.two) bias.add(values, buckets);
       }
       w.bias_ring.release(taken.biases++);
     }
@@ -123,12 +137,15 @@ struct Job {
   }
 
   DEVICE void compute(const Step& step, bool first_step, bool last_step) {
-    float scores[kTileValues], d_weights[kTileValues], bias[kTileValues], d_bias[kTileValues];
+    float scores[kTileValues], d_weights[kTileValues], bias[kTileValues], d_bias[kTileValues] = {};
     Buckets buckets = {};
     const float half_alpha = 0.5f * p.alpha;
     if constexpr (kHeads > 1) {  // once for all heads
       UNROLL for (float& value : bias) value = 0;
       add_bias_and_mask(bias, buckets, step, half_alpha, kHiddenScore);
+      if constexpr (P == kGradQ) {  // the heads need every register
+        if (p.bias.position) buckets.park(block.parked_buckets);
+      }
     } else if constexpr (!HOPPER) {  // as the start of the sum, while registers are still free
       UNROLL for (int i = 0; i < kTileValues; i++) scores[i] = d_weights[i] = 0;
       add_bias_and_mask(scores, buckets, step, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
@@ -136,19 +153,17 @@ struct Job {
     await_operands(0, first_step);
     begin_products();
     start_scores(0, scores, d_weights);
+    await_products();
 
-    auto release_kept = [&](int head) {
-      if (kKeepsFirst) release_streamed(head, 0);
-      release_streamed(head, 1);
-    };
-    UNROLL for (int head = 0; head < kHeads; head++) {
-      await_products();
+    constexpr int kUnrolled = S::kUnrolledHeads;
+#pragma unroll kUnrolled
+    for (int head = 0; head < kHeads; head++) {
       pin(scores);
       if constexpr (kGradients) pin(d_weights);
-      if (head > 0) release_kept(head - 1);
       if (HOPPER && !kKeepsFirst) release_streamed(head, 0);
       if (!kHoldsAll && last_step) w.own_ring.release(taken.own + head);
 
+      await_turn<S>(member);
       UNROLL for (int i = 0; i < kTileValues; i++) {
         scores[i] = kHeads > 1 ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * (S::kFP8 ? query_scales[i / 2 % 2] : half_alpha);
       }
@@ -160,28 +175,32 @@ struct Job {
         if constexpr (kGradients) {
           float d_even = even.twice_gradient(d_weights[i]), d_odd = odd.twice_gradient(d_weights[i + 1]);
           d_scores[i / 8][i / 2 % 4] = pack<T>(d_even, d_odd);
-          d_bias[i] = head ? d_bias[i] + d_even : d_even;
-          d_bias[i + 1] = head ? d_bias[i + 1] + d_odd : d_odd;
+          d_bias[i] = kHeads > 1 ? d_bias[i] + d_even : d_even;
+          d_bias[i + 1] = kHeads > 1 ? d_bias[i + 1] + d_odd : d_odd;
         }
       }
 
+      end_turn<S>(member);
       if (!kGradients) await_streamed(head, 1);
       if (head + 1 < kHeads) await_operands(head + 1, first_step);
-      begin_products();
-      if constexpr (kWeights) accumulate<S>(weighted[head], weights, streamed(head, !kGradients));
-      if constexpr (kGradients) accumulate<S>(gradient[head], d_scores, streamed(head, 1));
-      if (head + 1 < kHeads) start_scores(head + 1, scores, d_weights);
+      UNROLL for (int h = 0; h < kHeads; h++) {
+        if (h != head) continue;
+        begin_products();
+        if constexpr (kWeights) accumulate<S>(weighted[h], weights, streamed(head, !kGradients));
+        if constexpr (kGradients) accumulate<S>(gradient[h], d_scores, streamed(head, 1));
+        if (h + 1 < kHeads) start_scores(head + 1, scores, d_weights);
+        await_products();
+        if constexpr (kWeights) pin(weighted[h]);
+        if constexpr (kGradients) pin(gradient[h]);
+      }
+      if (kKeepsFirst) release_streamed(head, 0);
+      release_streamed(head, 1);
     }
-    await_products();
-    UNROLL for (int head = 0; head < kHeads; head++) {
-      if constexpr (kWeights) pin(weighted[head]);
-      if constexpr (kGradients) pin(gradient[head]);
-    }
-    release_kept(kHeads - 1);
 
     if constexpr (P == kGradQ) {
       const Tile& mine = step.members[member].own;
       if (p.bias.position) {
+        if constexpr (kHeads > 1) buckets.unpark(block.parked_buckets);
         WarpSums& sums = block.sums(p.bias)[(S::kWorkers > 1 ? &w - block.workers : member) * kWarps + Fragment().warp];
         sums.add<!S::kLean>(p.bias, d_bias, buckets, mine.position - step.streamed.position, half_alpha * p.scale);
       }
@@ -196,6 +215,7 @@ struct Job {
     if (!kHoldsAny && first_step) w.own_ring.await_full(taken.own);
     UNROLL for (int second = 0; second < 2; second++) await_streamed(0, second), release_streamed(0, second);
     if (!kHoldsAll && last_step) w.own_ring.release(taken.own);
+    await_turn<S>(member), end_turn<S>(member);
   }
 
   DEVICE void run(const Step* step) {
@@ -231,14 +251,9 @@ struct Job {
     const int row = step->members[member].own.row, pad = step->members[member].own.pad, head = step->head, split = step->split;
     w.step_ring.release(taken.steps++);
 
-    UNROLL for (int h = 0; h < kHeads; h++) {
-      if (S::kSplitsKeys && p.splits > 1) {
-        store_partial_head(p, row, pad, head + h, split, weighted[h]);
-      } else if constexpr (kWeights) {
-        store_head<T>(kOwnsKeys ? p.dv : p.out, row, pad, head + h, weighted[h], p.scale);
-      }
-      if constexpr (kGradients) store_head<T>(kOwnsKeys ? p.dk : p.dq, row, pad, head + h, gradient[h], 0.5f * p.alpha * p.scale);
-    }
+    if (S::kSplitsKeys && p.splits > 1) return store_partial_head(p, row, pad, head, split, weighted[0]);
+    if constexpr (kWeights) store_heads<S>(kOwnsKeys ? p.dv : p.out, row, pad, head, weighted, p.scale);
+    if constexpr (kGradients) store_heads<S>(kOwnsKeys ? p.dk : p.dq, row, pad, head, gradient, 0.5f * p.alpha * p.scale);
   }
 };
 
@@ -253,6 +268,7 @@ DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t wa
     sync_threads(1, S::kMultiplying);
   }
   Worker<S>& w = block.workers[S::kWorkers > 1 ? warpgroup : 0];
+  if (warpgroup == 1) end_turn<S>(1);
   for (Counts taken;;) {
     const Step* step = w.steps + w.step_ring.await_full(taken.steps);
     int pass = step->pass;
@@ -270,6 +286,7 @@ DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t wa
       run.template operator()<kGradV>();
     }
   }
+  if (warpgroup == 0) await_turn<S>(0);
   if (S::kIsBackward && p.bias.position) flush_bias_gradient<S::kMultiplying / 32>(p.bias, block.sums(p.bias));
 }
 

@@ -15,7 +15,25 @@ constexpr int kCells = 256, kCellShift = 21, kFirstCell = 127 << 2;
 // After the cells comes the least gap of each bucket that an int can reach.
 constexpr int kIntBuckets = 72, kBucketWords = kCells + kIntBuckets;
 
-using Buckets = uint32_t[kTileValues / 4];  // a byte for each of a thread's values
+// The buckets of a thread's values: a byte for each or, with `two`, each row's nearer bucket
+// and then a bit for each value that lies in the next.
+struct Buckets {
+  static constexpr int kFarBits = 2;
+  uint32_t words[kTileValues / 4];
+  bool two;
+
+  template <int Threads>
+  DEVICE void park(uint4 (&room)[2][Threads]) const {
+    UNROLL for (int i = 0; i < 2; i++) room[i][threadIdx.x] = make_uint4(words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]);
+  }
+  template <int Threads>
+  DEVICE void unpark(const uint4 (&room)[2][Threads]) {
+    UNROLL for (int i = 0; i < 2; i++) {
+      uint4 four = room[i][threadIdx.x];
+      words[4 * i] = four.x, words[4 * i + 1] = four.y, words[4 * i + 2] = four.z, words[4 * i + 3] = four.w;
+    }
+  }
+};
 
 // One member's view of a step's bias.
 struct StepBias {
@@ -35,11 +53,11 @@ struct StepBias {
     const int64_t own[2] = {own_times[at.row(0)], own_times[at.row(2)]};
     UNROLL for (int group = 0; group < kTileValues; group += 4) {
       longlong2 streamed = *reinterpret_cast<const longlong2*>(streamed_times + at.col(group));
-      buckets[group / 4] = 0;
+      buckets.words[group / 4] = 0;
       UNROLL for (int i = group; i < group + 4; i++) {
         uint32_t bucket = bucket_of(own[i / 2 % 2] - (i % 2 ? streamed.y : streamed.x));
         values[i] = fmaf(time[bucket] + positions[at.col(i) - at.row(i)], factor, values[i]);
-        buckets[group / 4] += bucket << i % 4 * 8;
+        buckets.words[group / 4] += bucket << i % 4 * 8;
       }
     }
   }
@@ -70,17 +88,18 @@ struct StepBias {
 
     int cut[2];
     float near_bias[2], far_bias[2];
+    buckets.words[Buckets::kFarBits] = 0;
     UNROLL for (int half = 0; half < 2; half++) {
+      buckets.words[half] = near[half];
       cut[half] = far[half] > near[half] ? own[half] - cells[kCells + far[half]] : INT_MIN;
       near_bias[half] = time[near[half]], far_bias[half] = time[far[half]];
     }
     UNROLL for (int group = 0; group < kTileValues; group += 4) {
       int streamed[2] = {__shfl_sync(kAllLanes, even, at.col(group) / 2), __shfl_sync(kAllLanes, odd, at.col(group) / 2)};
-      buckets[group / 4] = near[0] * 0x0101 + near[1] * 0x01010000;
       UNROLL for (int i = group; i < group + 4; i++) {
         bool is_far = streamed[i % 2] <= cut[i / 2 % 2];
         values[i] = fmaf((is_far ? far_bias[i / 2 % 2] : near_bias[i / 2 % 2]) + positions[at.col(i) - at.row(i)], factor, values[i]);
-        if (is_far) buckets[group / 4] += 1 << i % 4 * 8;
+        if (is_far) buckets.words[Buckets::kFarBits] |= 1u << i;
       }
     }
     return true;
@@ -103,6 +122,33 @@ struct alignas(16) WarpSums {
   int ignored[32];  // adding here is cheaper than branching around the add
   float time[kTimeBuckets], position[kNearDistances];
 
+  DEVICE void add_to_buckets(const int (&fixed)[kTileValues], const Buckets& buckets, int lane) {
+    // Neighbours in a row mostly share a bucket, so only the end of each run is added.
+    auto bucket = [&](int i) { return __byte_perm(buckets.words[i / 4], 0, 0x4440 + i % 4); };
+    UNROLL for (int first = 0; first < 4; first += 2) {
+      int run = 0;
+      UNROLL for (int n = 0; n < kTileValues / 2; n++) {
+        int i = first + n / 2 * 4 + n % 2, next = i + (n % 2 ? 3 : 1);
+        bool ends = next >= kTileValues || bucket(next % kTileValues) != bucket(i);
+        run += fixed[i];
+        atomicAdd(ends ? &fixed_time[bucket(i)].x + lane % 4 : ignored + lane, run);
+        run = ends ? 0 : run;
+      }
+    }
+  }
+
+  DEVICE void add_to_two_buckets(const int (&fixed)[kTileValues], const Buckets& buckets, int lane) {
+    int all[2] = {}, far[2] = {};
+    UNROLL for (int i = 0; i < kTileValues; i++) {
+      all[i / 2 % 2] += fixed[i];
+      if (buckets.words[Buckets::kFarBits] >> i & 1) far[i / 2 % 2] += fixed[i];
+    }
+    UNROLL for (int half = 0; half < 2; half++) {
+      atomicAdd(&fixed_time[buckets.words[half]].x + lane % 4, all[half] - far[half]);
+      atomicAdd(&fixed_time[buckets.words[half] + 1].x + lane % 4, far[half]);
+    }
+  }
+
   // Takes the gradients of a step that owns queries, still to be multiplied by `factor`.
   // `distance` is the query's position less the key's, at row 0 and column 0.
   template <bool InSharedMemory>
@@ -119,18 +165,7 @@ struct alignas(16) WarpSums {
       fixed[i] = __float_as_int(fmaf(gradients[i], to_fixed, kRounder)) - __float_as_int(kRounder);
     }
 
-    // Neighbours in a row mostly share a bucket, so only the end of each run is added.
-    auto bucket = [&](int i) { return __byte_perm(buckets[i / 4], 0, 0x4440 + i % 4); };
-    UNROLL for (int first = 0; first < 4; first += 2) {
-      int run = 0;
-      UNROLL for (int n = 0; n < kTileValues / 2; n++) {
-        int i = first + n / 2 * 4 + n % 2, next = i + (n % 2 ? 3 : 1);
-        bool ends = next >= kTileValues || bucket(next % kTileValues) != bucket(i);
-        run += fixed[i];
-        atomicAdd(ends ? &fixed_time[bucket(i)].x + at.lane % 4 : ignored + at.lane, run);
-        run = ends ? 0 : run;
-      }
-    }
+    buckets.two ? add_to_two_buckets(fixed, buckets, at.lane) : add_to_buckets(fixed, buckets, at.lane);
     // The value 8 rows down and 8 columns right lies on the same diagonal.
     int* diagonal = fixed_diagonals + 15 + at.col(0) - at.lane / 4;
     UNROLL for (int group = -1; group < kTile / 8; group++) {
@@ -160,20 +195,25 @@ struct alignas(16) WarpSums {
       by_diagonal[lap] = (InSharedMemory ? *from : __ldcg(from)) * unit;
     }
     UNROLL for (int lap = 0; lap < kBucketLaps; lap++) {
-      int b = lane + 32 * lap;
-      if (b < kTimeBuckets) fixed_time[b] = int4{};
-      if (bias.exact_sums) {
-        if (by_bucket[lap] != 0) add_exactly(bias.exact_sums + b * kLimbs, by_bucket[lap]);
-      } else if (b < kTimeBuckets) {
-        time[b] += by_bucket[lap];
+      if (lane + 32 * lap < kTimeBuckets) fixed_time[lane + 32 * lap] = int4{};
+    }
+    UNROLL for (int lap = 0; lap < kDiagonalLaps; lap++) fixed_diagonals[lane + 32 * lap] = 0;
+
+    if (bias.exact_sums) {
+      UNROLL for (int lap = 0; lap < kBucketLaps + kDiagonalLaps; lap++) {
+        bool is_time = lap < kBucketLaps;
+        int entry = is_time ? lane + 32 * lap : kTimeBuckets + position_entry(bias, farthest - lane - 32 * (lap - kBucketLaps));
+        float sum = is_time ? by_bucket[lap % kBucketLaps] : by_diagonal[max(lap - kBucketLaps, 0)];
+        if (sum != 0) add_exactly(bias.exact_sums + int64_t(entry) * kLimbs, sum);
       }
+      return;
+    }
+    UNROLL for (int lap = 0; lap < kBucketLaps; lap++) {
+      if (lane + 32 * lap < kTimeBuckets) time[lane + 32 * lap] += by_bucket[lap];
     }
     UNROLL for (int lap = 0; lap < kDiagonalLaps; lap++) {
       int distance = farthest - lane - 32 * lap;
-      fixed_diagonals[lane + 32 * lap] = 0;
-      if (bias.exact_sums) {
-        if (by_diagonal[lap] != 0) add_exactly(bias.exact_sums + int64_t(kTimeBuckets + position_entry(bias, distance)) * kLimbs, by_diagonal[lap]);
-      } else if (uint32_t(distance) < kNearDistances) {
+      if (uint32_t(distance) < kNearDistances) {
         position[distance] += by_diagonal[lap];
       } else if (by_diagonal[lap] != 0) {
         atomicAdd(bias.d_position + position_entry(bias, distance), by_diagonal[lap]);
