@@ -5,13 +5,17 @@ import (
 	"github.com/transducer/transducer/layers/graph"
 )
 
-// minFP8Width is the least width, in and out, at which FP8's faster products pay
-// for quantising their operands.
-const minFP8Width = 512
+// The least widths, in and out, at which FP8 is faster. The backward pass has to
+// quantise gradients and transposed copies, which only much wider products pay for.
+const (
+	minFP8Width         = 512
+	minFP8TrainingWidth = 2048
+)
 
-// GainsFromFP8 reports whether the layer is wide enough to run faster in FP8.
-func (l *Linear) GainsFromFP8() bool {
-	return min(logical(l.Weight.rows), logical(l.Weight.cols)) >= minFP8Width
+// GainsFromFP8 reports whether the layer is wide enough to run, or to train, faster in FP8.
+func (l *Linear) GainsFromFP8(training bool) bool {
+	width := min(logical(l.Weight.rows), logical(l.Weight.cols))
+	return width >= minFP8TrainingWidth || width >= minFP8Width && !training
 }
 
 // quantized is an FP8 matrix in a graph.

@@ -170,9 +170,11 @@ func TestLinearRefusesOtherShapes(t *testing.T) {
 }
 
 func TestOnlyWideLayersGainFromFP8(t *testing.T) {
-	for size, want := range map[[2]int]bool{{minFP8Width, minFP8Width}: true, {4 * minFP8Width, minFP8Width - 1}: false, {minFP8Width - 1, minFP8Width}: false} {
-		if layer := (Linear{Weight: NewMatrix("", Width(size[0]), Width(size[1]), nil)}); layer.GainsFromFP8() != want {
-			t.Errorf("%v: want %v", size, want)
+	for training, least := range map[bool]int{false: minFP8Width, true: minFP8TrainingWidth} {
+		for size, want := range map[[2]int]bool{{least, least}: true, {4 * least, least - 1}: false, {least - 1, least}: false} {
+			if layer := (Linear{Weight: NewMatrix("", Width(size[0]), Width(size[1]), nil)}); layer.GainsFromFP8(training) != want {
+				t.Errorf("%v, training %v: want %v", size, training, want)
+			}
 		}
 	}
 }

@@ -37,7 +37,7 @@ func (s *Snapshot) Convert(options ConvertOptions) (*Snapshot, []TensorError, er
 		return nil, nil, arch.Fieldf("dtype", "forcing FP8 needs the type fp8")
 	}
 	source, network := s.core().File(), s.core().Network()
-	toFP8 := options.DType == "fp8" && network.ChooseFP8(options.ForceFP8)
+	toFP8 := options.DType == "fp8" && network.ChooseFP8(false, options.ForceFP8)
 	var changes []TensorError
 	converted, err := core.NewSnapshot(s.core().Contents(), network.Params, func(file *weights.File, p *layers.Param) error {
 		dtype := rest

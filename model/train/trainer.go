@@ -152,7 +152,7 @@ func (t *Trainer) setPrecision(options Options) error {
 		}
 		return nil
 	}
-	if !t.network.ChooseFP8(options.ForceFP8) {
+	if !t.network.ChooseFP8(true, options.ForceFP8) {
 		t.lease.Logger.Warn("no linear layer is wide enough to gain from FP8, so all stay in " + own + " (--force-fp8 overrides this)")
 		return nil
 	}

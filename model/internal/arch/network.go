@@ -46,9 +46,9 @@ func LayerName(linear *layers.Linear) string {
 
 // ChooseFP8 turns FP8 on in the linear layers that gain from it or, with force, in
 // all. It reports whether any layer is then FP8.
-func (n *Network) ChooseFP8(force bool) (some bool) {
+func (n *Network) ChooseFP8(training, force bool) (some bool) {
 	for _, linear := range n.Linears {
-		linear.FP8 = linear.FP8 || force || linear.GainsFromFP8()
+		linear.FP8 = linear.FP8 || force || linear.GainsFromFP8(training)
 		some = some || linear.FP8
 	}
 	return some
