@@ -22,9 +22,21 @@ DEVICE void copy_tile(uint8_t* to, const Source& from, Barrier& done, int head, 
   int bytes = max(min(int(from.used_bytes) - 16 * vector, 16), 0);
   int64_t row_bytes = from.row_bytes;
   const uint8_t* at = from.data + (row - pad + first) * row_bytes + head * from.head_bytes + 16 * vector;
-#pragma unroll 8
-  for (int i = first; i < first + kTile; i += kDown, at += kDown * row_bytes) {
-    copy_vector_async(shared_address(to) + P::offset(i, vector), at, i >= pad ? bytes : 0);
+  uint32_t offset = P::offset(first, vector);
+  auto copy_rows = [&](auto bytes_of_row) {
+#pragma unroll 1
+    for (int lap = 0; lap < kTile; lap += 8 * kDown) {
+      UNROLL for (int i = 0; i < 8 * kDown; i += kDown, at += kDown * row_bytes) {
+        uint32_t swizzled = (offset ^ P::offset(i % 8, 0)) + (lap + i / 8 * 8) * P::kRowBytes;
+        copy_vector_async(shared_address(to) + swizzled, at, bytes_of_row(first + lap + i));
+      }
+    }
+  };
+  // One warp feeds four, and a copy of constant size takes a third of the instructions.
+  if (pad == 0 && from.used_bytes == RowBytes) {
+    copy_rows([](int) { return 16; });
+  } else {
+    copy_rows([&](int i) { return i >= pad ? bytes : 0; });
   }
 #endif
 }
