@@ -42,8 +42,8 @@ DEVICE void copy_tile(uint8_t* to, const Source& from, Barrier& done, int head, 
 }
 
 // Fills the ring's next stage with `bytes`, by copies(stage, barrier).
-template <int Stages, class Copies>
-DEVICE void fill(Ring<Stages>& ring, uint32_t& item, int bytes, Copies copies) {
+template <class AnyRing, class Copies>
+DEVICE void fill(AnyRing& ring, uint32_t& item, int bytes, Copies copies) {
   int stage = ring.await_empty(item++);
 #if HOPPER
   if (elect_one()) {
@@ -155,13 +155,12 @@ struct Feeder {
       }
       to.members[lane()] = member;
     }
-    __syncwarp();
     if (lane() == 0) {
       to.pass = pass, to.head = head, to.sequence = w.entries[0].sequence, to.split = split;
       to.streamed = streamed, to.first_offset = first_offset(streamed);
       to.streams = tile != kNoTile, to.last = last;
-      w.step_ring.full[stage].arrive();
     }
+    if (lane() < S::kMembers) w.step_ring.full[stage].arrive();
   }
 
   DEVICE void send_bias(const Tile& streamed, int source) {
@@ -240,7 +239,8 @@ struct Feeder {
       }
     }
     int stage = w.step_ring.await_empty(sent.steps);
-    if (lane() == 0) w.steps[stage].pass = kFinished, w.step_ring.full[stage].arrive();
+    if (lane() == 0) w.steps[stage].pass = kFinished;
+    if (lane() < S::kMembers) w.step_ring.full[stage].arrive();
     if (!HOPPER) asm volatile("cp.async.wait_all;" ::: "memory");
   }
 };

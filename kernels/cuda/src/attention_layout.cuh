@@ -67,8 +67,8 @@ struct Shape {
   static constexpr bool kSeparateKV = Width > (HOPPER ? 128 : 64);
   static constexpr bool kSplitsKeys = !kIsBackward && Heads == 1;
   static constexpr int kQueryHeads = Heads, kKeyHeads = Heads > 1 && Width == 32 ? 2 : 1;
-  // Unrolled, the backward pass would overflow the instruction cache, which holds about 2,000 instructions.
-  static constexpr int kUnrolledHeads = kIsBackward ? 1 : Heads;
+  // Unrolled four times, the backward pass would overflow the instruction cache, which holds about 2,000 instructions.
+  static constexpr int kUnrolledHeads = kIsBackward && Heads > 2 ? 1 : Heads;
   static constexpr __host__ __device__ int heads(int pass) { return owns_keys(pass) ? kKeyHeads : kQueryHeads; }
 };
 
@@ -93,13 +93,14 @@ struct alignas(16) BiasStep {
   float key_scales[FP8 ? kTile : 1];
 };
 
-// The barriers of a ring. Both ends count the items that have passed.
-template <int Stages>
+// The barriers of a ring. Both ends count the items that have passed. Where only the tensor
+// cores read a stage, one lane releases it for its warp.
+template <int Stages, bool LanesRead = true>
 struct Ring {
   Barrier full[Stages], empty[Stages];
 
   DEVICE void init(int fillers, int warps) {
-    for (int i = 0; i < Stages; i++) full[i].init(fillers), empty[i].init(warps);
+    for (int i = 0; i < Stages; i++) full[i].init(fillers), empty[i].init(LanesRead ? 32 * warps : warps);
   }
   DEVICE int await_empty(uint32_t item) {
     empty[item % Stages].wait(~(item / Stages) & 1);
@@ -110,8 +111,7 @@ struct Ring {
     return item % Stages;
   }
   DEVICE void release(uint32_t item) {
-    __syncwarp();
-    if (threadIdx.x % 32 == 0) empty[item % Stages].arrive();
+    if (LanesRead || threadIdx.x % 32 == 0) empty[item % Stages].arrive();
   }
 };
 
@@ -136,8 +136,8 @@ struct alignas(1024) Worker {
   uint8_t streamed[S::kStreamedStages][kTile * S::kValueBytes];
   BiasStep<S::kMembers, S::kFP8> biases[S::kBiasStages];
   Step steps[S::kStepStages];
-  Ring<S::kOwnStages> own_ring;
-  Ring<S::kStreamedStages> streamed_ring;
+  Ring<S::kOwnStages, !HOPPER || S::kMembers == 2> own_ring;
+  Ring<S::kStreamedStages, !HOPPER> streamed_ring;
   Ring<S::kBiasStages> bias_ring;
   Ring<S::kStepStages> step_ring;
   Entry entries[S::kMembers];  // private to the loading warp
@@ -147,7 +147,7 @@ struct alignas(1024) Worker {
     own_ring.init(kTileFillers, kReaders);
     streamed_ring.init(kTileFillers, kReaders);
     bias_ring.init(32, kReaders);
-    step_ring.init(1, kReaders);
+    step_ring.init(S::kMembers, kReaders);
   }
 };
 

@@ -26,8 +26,12 @@ DEVICE void begin_products() {
   if (HOPPER) wgmma_begin();
 }
 
+DEVICE void commit_products() {
+  if (HOPPER) wgmma_commit();
+}
+
 DEVICE void await_products() {
-  if (HOPPER) wgmma_commit(), wgmma_wait();
+  if (HOPPER) wgmma_wait();
 }
 
 // An own tile, as a left operand. Its first Held steps of 32 bytes stay in registers,

@@ -11,9 +11,6 @@ DEVICE int warp_uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 // A barrier among some of a block's warps. Id 0 is __syncthreads'.
 DEVICE void sync_threads(int id, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
 
-// Counts towards such a barrier without waiting at it.
-DEVICE void signal_threads(int id, int threads) { asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
-
 // Copies one value of 4, 8 or 16 bytes from global to shared memory without waiting for it.
 template <class T>
 DEVICE void copy_async(T* to, const T* from) {

@@ -54,18 +54,6 @@ constexpr __host__ __device__ int held_steps(Pass pass, int tensor) {
   return S::kWidth == 256 && !sums_score_gradients(pass) && tensor == 0 ? all / 2 : 0;
 }
 
-// Two members take turns at the activation, so that the products of each run during the other's.
-// Left alone they fall into step, and the tensor cores idle while both are busy.
-template <class S>
-DEVICE void await_turn(int member) {
-  if (S::kMembers == 2) sync_threads(2 + member, 2 * kWarpgroup);
-}
-
-template <class S>
-DEVICE void end_turn(int member) {
-  if (S::kMembers == 2) signal_threads(3 - member, 2 * kWarpgroup);
-}
-
 // One member's part of one job.
 template <Pass P, class S>
 struct Job {
@@ -82,6 +70,11 @@ struct Job {
   OwnTile<S, held_steps<S>(P, 0)> own_first;
   OwnTile<S, held_steps<S>(P, 1)> own_second;
   float query_scales[2];
+  struct Ahead {
+    const Step* step;
+    int visibility, last;
+  } now, next;
+  bool first_step;
   float weighted[kHeads][S::kWidth / 2], gradient[kHeads][S::kWidth / 2];
 
   DEVICE const uint8_t* own(int head, int tensor) const { return w.own[(taken.own + head) % S::kOwnStages][member][tensor]; }
@@ -93,7 +86,27 @@ struct Job {
   DEVICE void release_streamed(int head, int second) { w.streamed_ring.release(item(head, second)); }
   static constexpr bool kKeepsFirst = kWeights && kGradients;
 
-  DEVICE void await_operands(int head, bool first_step) {
+  // A barrier takes tens of cycles even when it is open, so a step's are passed while the last
+  // product of the step before runs. That needs a ring with room for both steps' tiles.
+  static constexpr bool kLooksAhead = HOPPER && S::kStreamedStages > 4;
+  DEVICE bool was_awaited(int head) const { return kLooksAhead && head == 0 && !first_step; }
+
+  DEVICE Ahead await_step(uint32_t item) const {
+    const Step* step = w.steps + w.step_ring.await_full(item);
+    return {step, step->members[member].visibility, step->last};
+  }
+
+  DEVICE void look_ahead() {
+    if (now.last) return;
+    next = await_step(taken.steps + 1);
+    if constexpr (kLooksAhead) {
+      if (has_bias_steps<S>(p)) w.bias_ring.await_full(taken.biases);
+      await_streamed(kHeads, 0), await_streamed(kHeads, 1);
+    }
+  }
+
+  DEVICE void await_operands(int head) {
+    if (was_awaited(head)) return;
     if (!kHoldsAny && first_step) w.own_ring.await_full(taken.own + head);
     await_streamed(head, 0);
     if (HOPPER && kGradients) await_streamed(head, 1);
@@ -117,7 +130,8 @@ struct Job {
   DEVICE void add_bias_and_mask(float (&values)[kTileValues], Buckets& buckets, const Step& step, float factor, float hidden) {
     const Step::Member& mine = step.members[member];
     if (has_bias_steps<S>(p)) {
-      const auto& shared = w.biases[w.bias_ring.await_full(taken.biases)];
+      if (!was_awaited(0)) w.bias_ring.await_full(taken.biases);
+      const auto& shared = w.biases[taken.biases % S::kBiasStages];
       if constexpr (S::kFP8) {
         Fragment at;
         UNROLL for (int i = 0; i < kTileValues; i++) values[i] *= shared.key_scales[at.col(i)];
@@ -133,10 +147,11 @@ struct Job {
       w.bias_ring.release(taken.biases++);
     }
     if (p.dense.values) add_dense_bias<kOwnsKeys, T>(values, p.dense, step, mine.own, factor);
-    if (mine.visibility != kFull) Mask(p.schedule).apply<kOwnsKeys>(values, hidden, mine.own, step.streamed);
+    if (now.visibility != kFull) Mask(p.schedule).apply<kOwnsKeys>(values, hidden, mine.own, step.streamed);
   }
 
-  DEVICE void compute(const Step& step, bool first_step, bool last_step) {
+  DEVICE void compute() {
+    const Step& step = *now.step;
     float scores[kTileValues], d_weights[kTileValues], bias[kTileValues], d_bias[kTileValues] = {};
     Buckets buckets = {};
     const float half_alpha = 0.5f * p.alpha;
@@ -150,9 +165,10 @@ struct Job {
       UNROLL for (int i = 0; i < kTileValues; i++) scores[i] = d_weights[i] = 0;
       add_bias_and_mask(scores, buckets, step, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
     }
-    await_operands(0, first_step);
+    await_operands(0);
     begin_products();
     start_scores(0, scores, d_weights);
+    commit_products();
     await_products();
 
     constexpr int kUnrolled = S::kUnrolledHeads;
@@ -161,9 +177,8 @@ struct Job {
       pin(scores);
       if constexpr (kGradients) pin(d_weights);
       if (HOPPER && !kKeepsFirst) release_streamed(head, 0);
-      if (!kHoldsAll && last_step) w.own_ring.release(taken.own + head);
+      if (!kHoldsAll && now.last) w.own_ring.release(taken.own + head);
 
-      await_turn<S>(member);
       UNROLL for (int i = 0; i < kTileValues; i++) {
         scores[i] = kHeads > 1 ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * (S::kFP8 ? query_scales[i / 2 % 2] : half_alpha);
       }
@@ -180,15 +195,16 @@ struct Job {
         }
       }
 
-      end_turn<S>(member);
-      if (!kGradients) await_streamed(head, 1);
-      if (head + 1 < kHeads) await_operands(head + 1, first_step);
+      if (!kGradients && !was_awaited(head)) await_streamed(head, 1);
+      if (head + 1 < kHeads) await_operands(head + 1);
       UNROLL for (int h = 0; h < kHeads; h++) {
         if (h != head) continue;
         begin_products();
         if constexpr (kWeights) accumulate<S>(weighted[h], weights, streamed(head, !kGradients));
         if constexpr (kGradients) accumulate<S>(gradient[h], d_scores, streamed(head, 1));
         if (h + 1 < kHeads) start_scores(head + 1, scores, d_weights);
+        commit_products();
+        if (kLooksAhead && h + 1 == kHeads) look_ahead();
         await_products();
         if constexpr (kWeights) pin(weighted[h]);
         if constexpr (kGradients) pin(gradient[h]);
@@ -206,16 +222,17 @@ struct Job {
       }
       if (p.dense.gradient) add_dense_gradient(d_bias, p.dense, step, mine, half_alpha * p.scale);
     }
+    if (!kLooksAhead) look_ahead();
   }
 
   // Passes over a step that only the other member meets. Waiting for what it then releases
   // keeps this member from getting a lap ahead.
-  DEVICE void skip(bool first_step, bool last_step) {
+  DEVICE void skip() {
     if (has_bias_steps<S>(p)) w.bias_ring.await_full(taken.biases), w.bias_ring.release(taken.biases++);
     if (!kHoldsAny && first_step) w.own_ring.await_full(taken.own);
     UNROLL for (int second = 0; second < 2; second++) await_streamed(0, second), release_streamed(0, second);
-    if (!kHoldsAll && last_step) w.own_ring.release(taken.own);
-    await_turn<S>(member), end_turn<S>(member);
+    if (!kHoldsAll && now.last) w.own_ring.release(taken.own);
+    look_ahead();
   }
 
   DEVICE void run(const Step* step) {
@@ -234,18 +251,14 @@ struct Job {
         if constexpr (kGradients) own_second.hold(own(0, 1));
         if (kHoldsAll) w.own_ring.release(taken.own);
       }
-      for (bool first = true;; first = false) {
-        bool last = step->last;
-        if (S::kMembers > 1 && step->members[member].visibility == kHidden) {
-          skip(first, last);
-        } else {
-          compute(*step, first, last);
-        }
+      now = {step, step->members[member].visibility, step->last};
+      for (first_step = true;; first_step = false, now = next) {
+        S::kMembers > 1 && now.visibility == kHidden ? skip() : compute();
         taken.streamed += 2 * kHeads;
-        if (last) break;
+        if (now.last) break;
         w.step_ring.release(taken.steps++);
-        step = w.steps + w.step_ring.await_full(taken.steps);
       }
+      step = now.step;
       taken.own += kHeads;
     }
     const int row = step->members[member].own.row, pad = step->members[member].own.pad, head = step->head, split = step->split;
@@ -268,7 +281,6 @@ DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t wa
     sync_threads(1, S::kMultiplying);
   }
   Worker<S>& w = block.workers[S::kWorkers > 1 ? warpgroup : 0];
-  if (warpgroup == 1) end_turn<S>(1);
   for (Counts taken;;) {
     const Step* step = w.steps + w.step_ring.await_full(taken.steps);
     int pass = step->pass;
@@ -286,7 +298,6 @@ DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t wa
       run.template operator()<kGradV>();
     }
   }
-  if (warpgroup == 0) await_turn<S>(0);
   if (S::kIsBackward && p.bias.position) flush_bias_gradient<S::kMultiplying / 32>(p.bias, block.sums(p.bias));
 }
 
