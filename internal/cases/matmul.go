@@ -17,6 +17,8 @@ var (
 		{bias: true}, {silu: true}, {silu: true, pre: true}, {residual: true},
 		{bias: true, residual: true, inPlace: true}, fullEpilogue,
 	}
+	// These go with products that are deep and tall enough for one tile's stores to overlap the next tile.
+	deepEpilogues = []epilogue{{bias: true}, {residual: true}, fullEpilogue}
 )
 
 func (e epilogue) String() string {
@@ -93,6 +95,9 @@ func matMulCases(l *list) {
 		add(shape(whole(20000), 520, 40))
 		add(matMulCase{layout, partial(60001, 65536), 72, 456, false, fullEpilogue})
 		add(shape(whole(3), 40000, 24))
+		for _, e := range deepEpilogues {
+			add(matMulCase{layout, partial(900, 1100), 301, 600, false, e})
+		}
 		for _, e := range epilogues {
 			add(matMulCase{layout, partial(150, 300), 200, 50, false, e})
 		}

@@ -54,6 +54,9 @@ func matMulFP8Cases(l *list) {
 	for _, s := range scalings[:2] {
 		add(matMulFP8Case{scaling: s, m: whole(20000), n: 520, k: 40})
 		add(matMulFP8Case{scaling: s, m: partial(40001, 40960), n: 40, k: 900, epilogue: fullEpilogue})
+		for _, e := range deepEpilogues {
+			add(matMulFP8Case{scaling: s, m: partial(900, 1100), n: 301, k: 1200, epilogue: e})
+		}
 		for _, rows := range liveExtents {
 			add(matMulFP8Case{scaling: s, m: rows, n: 136, k: 144})
 		}

@@ -149,6 +149,9 @@ func wholeVectors(t kernels.Tensor) kernels.Tensor {
 }
 
 func (o *operation) scales(q kernels.Quantized) scales {
+	if q.Scales.Cols > 1 { // these are read four at a time
+		q.Scales = o.input(q.Scales)
+	}
 	return scales{o.matrix(q.Scales), log2(q.Block.Rows)}
 }
 

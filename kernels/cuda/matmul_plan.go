@@ -53,26 +53,27 @@ func (p *product) has(t tile) bool {
 // choose picks a tiling from the capacities.
 func (p *product) choose(multiprocessors int) tiling {
 	t := tiling{tile: squareTile, splits: 1, band: 8, buffers: 4, blocksEach: 1}
-	fillsCard := func(t tile) bool { return 2*p.tiles(t) > multiprocessors && 2*p.c.Cols > t.cols }
-	shallow := p.has(alternatingTile) && p.steps() <= 8
+	fillsCard := func(t tile) bool { return 2*p.tiles(t) > multiprocessors }
+	// A wide tile loads the least for its products, but its epilogue is the hardest to hide.
+	suitsWide := p.steps() > 8 || !p.has(alternatingTile) && p.tiles(wideTile) >= 8*multiprocessors
 	switch {
-	case p.has(wideTile) && fillsCard(wideTile) && !shallow:
+	case p.has(wideTile) && fillsCard(wideTile) && p.c.Cols > squareTile.cols && suitsWide:
 		t.tile, t.paired = wideTile, p.c.Rows > wideTile.rows
-		if !p.Residual.Present() && p.steps() > 4 {
-			t.buffers = 2
+		if !p.Residual.Present() {
+			t.buffers = 2 // leaves room for a fourth stage
 		}
 	case p.addsToC:
 		if p.tiles(squareTile) <= 4 {
 			t.tile = smallTile
 		}
 		t.splits = max(min(multiprocessors/p.tiles(t.tile), p.steps()/4), 1)
-	case !fillsCard(squareTile):
+	case !fillsCard(squareTile) || p.c.Cols <= smallTile.cols && p.steps() <= 2:
 		t.tile, t.buffers = smallTile, 2
 		t.blocksEach = min(ceilDiv(p.tiles(smallTile), multiprocessors), 3)
 	case p.has(alternatingTile):
 		t.tile = alternatingTile
 		idle := multiprocessors % ceilDiv(p.c.Cols, t.cols)
-		t.resident = p.steps() <= 4 && idle <= multiprocessors/16
+		t.resident = p.steps() <= 4 && !p.Pre.Present() && idle <= multiprocessors/16
 	}
 	return t
 }

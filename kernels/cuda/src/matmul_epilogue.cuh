@@ -19,14 +19,18 @@ struct Epilogue {
   int row, col;  // of the warp's first sum
   int next_buffer = 0, residual_parity = 0;
   int matrix_row = offset(lane() % 16, lane() / 16);  // this lane's, for the first 16 columns of a chunk
+  uint32_t held[T::kCols / 4] = {};                   // the previous tile's output
+  int held_row = INT32_MAX, held_col = 0;
 
   static DEVICE int lane() { return threadIdx.x % 32; }
 
   // Calls update(sum, value) on each sum, with its column's value in an aligned row.
+  // A wide tile's second half comes after a branch, or its loads would need too many registers.
   template <class Update>
   DEVICE void for_columns(Sums& sums, const float* values, Update update) const {
     int first = col + lane() % 4 * 2, left = p.cols - first;
     UNROLL for (int j = 0; j < T::kCols / 8; j++) {
+      if (j == 128 / 8 && col + 128 >= p.cols) break;
       float2 pair = 8 * j < left ? *reinterpret_cast<const float2*>(values + first + 8 * j) : float2{};
       UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
         UNROLL for (int i = 0; i < 4; i++) update(sums[slab][4 * j + i], i % 2 ? pair.y : pair.x, i / 2);
@@ -40,13 +44,10 @@ struct Epilogue {
 
   // Sums start from the bias, whose loads then overlap the wait for the first stage.
   DEVICE void start(Sums& sums, const float* bias) const {
-    if (bias) {
-      for_columns(sums, bias, [](float& sum, float value, int) { sum = value; });
-    } else {
-      UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
-        UNROLL for (int i = 0; i < T::kCols / 2; i++) sums[slab][i] = 0;
-      }
+    UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
+      UNROLL for (int i = 0; i < T::kCols / 2; i++) sums[slab][i] = 0;
     }
+    if (bias) for_columns(sums, bias, [](float& sum, float value, int) { sum = value; });
   }
 
   DEVICE void add_bias(Sums& sums) const {
@@ -77,6 +78,28 @@ struct Epilogue {
       if (p.has_residual) add_residual(values, buffer);
       send<bf16>(fill(buffer, values), p.c_map, p.c, y, x);
     });
+  }
+
+  DEVICE bool can_hold(int steps) const { return !p.silu && !p.has_residual && steps >= kChunksAcross; }
+
+  DEVICE void hold(Sums& sums) {
+    UNROLL for (int i = 0; i < T::kCols / 4; i++) held[i] = pack_bf16(sums[0][2 * i], sums[0][2 * i + 1]);
+    held_row = row, held_col = col;
+  }
+
+  // Shows the compiler that these registers were free during the epilogue.
+  DEVICE void hold_nothing() {
+    UNROLL for (int i = 0; i < T::kCols / 4; i++) held[i] = 0;
+  }
+
+  // Stores one chunk at each step, until all have gone.
+  DEVICE void send_held(int step) {
+    if (step >= kChunksAcross || held_row >= live_rows) return;
+    uint8_t* buffer = acquire();
+    UNROLL for (int chunk = 0; chunk < kChunksAcross; chunk++) {
+      if (step == chunk) fill(buffer, held + chunk * kChunkCols / 4);
+    }
+    send<bf16>(buffer, p.c_map, p.c, held_row, held_col + step * kChunkCols);
   }
 
   DEVICE void store_as_is(Sums& sums, const TensorMap& map, Matrix<void> matrix) {
@@ -141,13 +164,17 @@ struct Epilogue {
     }
   }
 
-  DEVICE uint8_t* fill(uint8_t* buffer, const float* values) const {
+  DEVICE uint8_t* fill(uint8_t* buffer, const uint32_t* pairs) const {
     UNROLL for (int j = 0; j < kChunkCols / 16; j++) {
-      const float* v = values + 8 * j;
-      store_matrices(buffer + (matrix_row ^ 32 * j), pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]),
-                     pack_bf16(v[4], v[5]), pack_bf16(v[6], v[7]));
+      store_matrices(buffer + (matrix_row ^ 32 * j), pairs[4 * j], pairs[4 * j + 1], pairs[4 * j + 2], pairs[4 * j + 3]);
     }
     return buffer;
+  }
+
+  DEVICE uint8_t* fill(uint8_t* buffer, const float* values) const {
+    uint32_t pairs[kChunkCols / 4];
+    UNROLL for (int i = 0; i < kChunkCols / 4; i++) pairs[i] = pack_bf16(values[2 * i], values[2 * i + 1]);
+    return fill(buffer, pairs);
   }
 
   template <class Value, bool Add = false>

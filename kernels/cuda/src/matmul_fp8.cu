@@ -23,30 +23,43 @@ struct Fp8Product {
 };
 
 // Scales that change at every step: each step's product is made apart, a part of the columns at a
-// time, and added to the sums times its scales. B has one scale a part or, for a weight gradient, a column.
+// time, and added to the sums times its scales. B has one scale for 128 columns or, in a weight
+// gradient, for each.
 template <class T, bool Gradient>
 struct BlockProduct : Fp8Product {
   static constexpr int kPartCols = T::kCols < 128 ? T::kCols : 128, kParts = T::kCols / kPartCols;
   static constexpr int kBScales = Gradient ? T::kCols : kParts;
   static constexpr int kScalesPerStage = T::kRows + (Gradient ? T::kCols : 2);
-  static constexpr bool kAddsToC = Gradient;
+  static constexpr bool kAddsToC = Gradient, kHoldsOutput = false;
 
-  // A lane's share of a stage's scales: those of the tile's rows, and then B's.
+  // A lane's share of the scales, for four blocks of K: those of the tile's rows, and then B's.
+  // Such scattered loads compete with the tensor cores for shared memory, so they are kept few.
   struct ScaleSource {
     static constexpr int kScales = T::kRows + kBScales, kEach = (kScales + 31) / 32;
-    const float* rows[kEach];
+    const MatMulParams& p;
+    Job job;
+    int first_block = -1;
+    float4 values[kEach];
 
-    DEVICE ScaleSource(const MatMulParams& p, Job job) {
+    DEVICE void fetch(int block) {
+      if ((block & -4) == first_block) return;
+      first_block = block & -4;
       UNROLL for (int i = 0; i < kEach; i++) {
-        int index = 32 * i + threadIdx.x % 32, col = (index - T::kRows) * (T::kCols / kBScales);
-        rows[i] = 32 * i < T::kRows ? p.a_scales.of_row(min(job.row + index, p.rows - 1))
-                                    : p.b_scales.of_row(min(job.col + col, p.cols - 1));
+        int index = 32 * i + threadIdx.x % 32, col = min(index - T::kRows, kBScales - 1) * (T::kCols / kBScales);
+        const float* row = 32 * i < T::kRows ? p.a_scales.of_row(min(job.row + index, p.rows - 1))
+                                             : p.b_scales.of_row(min(job.col + col, p.cols - 1));
+        if (p.depth <= kStepDepth << p.scale_step_shift) {  // a single column is not padded
+          values[i].x = *row;
+        } else {
+          values[i] = *reinterpret_cast<const float4*>(row + first_block);
+        }
       }
     }
-    DEVICE void copy(float* to, int block) const {
+    DEVICE void store(float* to, int block) const {
       UNROLL for (int i = 0; i < kEach; i++) {
         int index = 32 * i + threadIdx.x % 32;
-        if (index < kScales) copy_async(to + index, rows[i] + block);
+        float4 v = values[i];
+        if (index < kScales) to[index] = block & 2 ? (block & 1 ? v.w : v.z) : (block & 1 ? v.y : v.x);
       }
     }
   };
@@ -57,16 +70,20 @@ struct BlockProduct : Fp8Product {
     int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     if (!Gradient) consumer.epilogue.prefetch_columns(p.bias);
     float partial[kPartCols / 2];
-    _Pragma("unroll 1") for (int step = 0; step < consumer.steps; step++, ring.advance()) {
-      ring.await_full();
+    ring.await_full();
+    int step = 0;
+    _Pragma("unroll 1") do {
       auto a = consumer.a(), b = consumer.b(step);
       const float *a_scales = ring.scales() + row, *b_scales = ring.scales() + T::kRows;
       float a_scale[2], b_scale[kParts];
+      int stage = ring.stage;
       UNROLL for (int part = 0; part < kParts; part++) {
+        bool last = part == kParts - 1;
         pin(partial);
         wgmma_begin();
         UNROLL for (int k = 0; k < kStepDepth / 32; k++) {
-          wgmma_e4m3(partial, a.template step<kMajorK>(k), b.plus_bytes(part * kPartCols * kStepBytes).template step<kMajorK>(k), k > 0);
+          uint64_t b_part = b.plus_bytes(part * kPartCols * kStepBytes).template step<kMajorK>(k);
+          wgmma_e4m3(partial, a.template step<kMajorK>(k), b_part, k > 0);
         }
         wgmma_commit();
         if (part == 0) {
@@ -75,13 +92,17 @@ struct BlockProduct : Fp8Product {
           consumer.template issued<BlockProduct>(step);
         }
         float scale[2] = {a_scale[0] * b_scale[part], a_scale[1] * b_scale[part]};
+        if (last) {  // checking the next stage now, while the products run, shortens the pause between them
+          ring.advance();
+          if (step + 1 < consumer.steps) ring.await_full();
+        }
         wgmma_wait();
         pin(partial);
-        if (!Gradient && part == kParts - 1) ring.release(ring.stage);
+        if (!Gradient && last) ring.release(stage);
         UNROLL for (int i = 0; i < kPartCols / 2; i++) {
           float factor = scale[i / 2 % 2];
           if (Gradient) {
-            float2 pair = reinterpret_cast<const float2*>(b_scales)[i / 4 * 4 + threadIdx.x % 4];
+            float2 pair = reinterpret_cast<const float2*>(b_scales + part * kPartCols)[i / 4 * 4 + threadIdx.x % 4];
             factor *= i % 2 ? pair.y : pair.x;
           }
           float& sum = sums[0][part * kPartCols / 2 + i];
@@ -91,9 +112,9 @@ struct BlockProduct : Fp8Product {
       }
       if (Gradient) {
         __syncwarp();
-        ring.release(ring.stage);
+        ring.release(stage);
       }
-    }
+    } while (++step < consumer.steps);
     if (!Gradient) consumer.epilogue.add_bias(sums);
   }
 };
@@ -104,8 +125,8 @@ struct BlockProduct : Fp8Product {
 template <class T>
 struct RowProduct : Fp8Product {
   static constexpr int kScalesPerStage = 0, kSums = T::kCols / 2;
-  static constexpr int kRun = 4;  // steps between moves
-  static constexpr bool kAddsToC = false;
+  static constexpr int kRun = 8;  // steps between moves
+  static constexpr bool kAddsToC = false, kHoldsOutput = T::kCols == 256;
 
   static DEVICE void multiply(float (&sums)[kSums], uint64_t a, uint64_t b) { wgmma_e4m3(sums, a, b, true); }
 
@@ -126,8 +147,8 @@ struct RowProduct : Fp8Product {
     auto a_scale_of = [&](int row) { return p.a_scales.of_row(min(epilogue.row + row, p.rows - 1)); };
     prefetch_line(a_scale_of(epilogue.lane() % kChunkRows));
 
+    auto& leading = epilogue.held;  // free again by the first move
     // The warpgroups pause at different steps, so that one keeps the tensor cores busy.
-    uint32_t leading[kSums / 2] = {};
     for (int begin = 0, end = consumer.steps > kRun ? kRun - consumer.group * kRun / 2 : kRun;; begin = end, end += kRun) {
       consumer.template accumulate<RowProduct>(sums, begin, min(end, consumer.steps));
       if (begin > 0) add_leading(sums[0], leading, 1);

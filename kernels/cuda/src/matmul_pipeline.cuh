@@ -50,7 +50,7 @@ struct Ring {
     constexpr int team_warps = T::kGroups * kWarpgroup / 32;
     int i = threadIdx.x;
     if (i < p.stages) {
-      barriers().full[i].init(ScalesPerStage ? 1 + 32 : 1);
+      barriers().full[i].init(ScalesPerStage ? 2 : 1);
       barriers().empty[i].init(team_warps << p.paired);
     }
     if (i < T::kTeams) barriers().turn[i].init(team_warps);
@@ -113,15 +113,22 @@ DEVICE void gather_scales(const MatMulParams& p, R ring) {
   Plan<T, Product> plan(p);
   for (int index = plan.first; index < plan.jobs; index += plan.stride) {
     Job job = plan.job(index);
-    typename Product::ScaleSource source(p, job);
+    typename Product::ScaleSource source{p, job};
     _Pragma("unroll 1") for (int step = 0; step < plan.steps; step++, ring.advance()) {
+      int block = max(job.depth / Product::kStepDepth + step, 0) >> p.scale_step_shift;
+      source.fetch(block);
       ring.await_empty();
-      source.copy(ring.scales(), max(job.depth / Product::kStepDepth + step, 0) >> p.scale_step_shift);
-      ring.full().arrive_after_copies();
+      source.store(ring.scales(), block);
+      __syncwarp();
+      if (threadIdx.x % 32 == 0) ring.full().arrive();
     }
   }
-  asm volatile("cp.async.wait_all;" ::: "memory");
 }
+
+// A wide tile has no second team to cover its epilogue. Where there are registers for it, the tile
+// is only rounded at its end, and stored during the next one's first steps.
+template <class T, class Product>
+constexpr bool kHoldsOutput = T::kCols == 256 && Product::kHoldsOutput;
 
 // What a Product's loop over K works with.
 template <class T, class R>
@@ -148,6 +155,7 @@ struct Consumer {
   template <class Product>
   DEVICE void issued(int step) {
     if (!Product::kAddsToC && step == prefetch_step) epilogue.fetch_residual();
+    if constexpr (kHoldsOutput<T, Product>) epilogue.send_held(step);
     if (T::kTeams > 1 && step == steps - 1 && threadIdx.x % 32 == 0) ring.barriers().turn[team ^ 1].arrive();
   }
 
@@ -211,8 +219,12 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
     if constexpr (T::kTeams > 1) consumer.ring.skip(plan.steps);
     if (Product::kAddsToC || Product::kMayStoreF32 && p.c_is_f32) {
       consumer.epilogue.template store_f32<Product::kAddsToC>(sums);
+      consumer.epilogue.hold_nothing();
+    } else if (kHoldsOutput<T, Product> && index + stride < plan.jobs && consumer.epilogue.can_hold(plan.steps)) {
+      consumer.epilogue.hold(sums);
     } else {
       consumer.epilogue.store_bf16(sums);
+      consumer.epilogue.hold_nothing();
     }
   }
   await_store_reads<0>();
@@ -222,7 +234,7 @@ template <class T, class Product>
 DEVICE void matmul(const MatMulParams& p) {
   extern __shared__ __align__(kSwizzleAlignment) uint8_t shared_memory[];
   Ring<T, Product::kScalesPerStage> ring{p, shared_memory};
-  constexpr int kProducerRegisters = Product::kScalesPerStage > 0 ? 40 : 24;  // every thread starts with 168
+  constexpr int kProducerRegisters = T::kCols * T::kSlabs < 256 ? 88 : Product::kScalesPerStage > 0 ? 40 : 24;  // every thread starts with 168
   ring.init();
   int warp = warp_uniform(threadIdx.x / 32);
   if (warp >= T::kConsumers / 32) {

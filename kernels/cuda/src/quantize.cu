@@ -36,6 +36,32 @@ DEVICE void store_codes(uint8_t* to, Vector v, float inverse, int count) {
   }
 }
 
+// A thread's 8×8 values, as they were loaded: bf16 stays packed, so that more blocks fit a multiprocessor.
+template <class T>
+struct Patch {
+  Vector rows[kVector];
+
+  DEVICE void fetch(int i, const float* from, int count) { rows[i] = Vector::load(from, count); }
+  DEVICE void trim(int) {}
+  DEVICE Vector row(int i) const { return rows[i]; }
+  DEVICE void narrow_again() {}
+};
+
+template <>
+struct Patch<bf16> {
+  uint4 rows[kVector];
+
+  DEVICE void fetch(int i, const bf16* from, int count) { rows[i] = Vector::fetch(from, count); }
+  DEVICE void trim(int cols) {
+    UNROLL for (uint4& bits : rows) bits = Vector::widen(bits, cols).narrow();
+  }
+  DEVICE Vector row(int i) const { return Vector::widen(rows[i], kVector); }
+  // Stops the compiler from keeping the values that it has widened so far.
+  DEVICE void narrow_again() {
+    UNROLL for (uint4& bits : rows) asm volatile("" : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w));
+  }
+};
+
 // Reads a tile of 128×128 once and writes it in either orientation or both. A thread holds 8×8
 // values and a warp 32×64, so that it writes whole 32-byte sectors both ways.
 template <class T>
@@ -52,25 +78,23 @@ DEVICE void quantize_tile(const QuantizeParams& p) {
   int down = warp / 2 * 4 + lane / 8, across = warp % 2 * 8 + lane % 8;
   int row = top + down * kVector, col = left + across * kVector, cols = p.extent.cols - col;
 
-  Vector rows[kVector];
-  if constexpr (sizeof(T) == sizeof(bf16)) {
-    uint4 bits[kVector];
-    UNROLL for (int i = 0; i < kVector; i++) bits[i] = Vector::fetch(p.at<T>(row + i, col), row + i < live ? cols : 0);
-    UNROLL for (int i = 0; i < kVector; i++) rows[i] = Vector::widen(bits[i], cols);
-  } else {
-    UNROLL for (int i = 0; i < kVector; i++) rows[i] = Vector::load(p.at<T>(row + i, col), row + i < live ? cols : 0);
-  }
+  Patch<T> patch;
+  UNROLL for (int i = 0; i < kVector; i++) patch.fetch(i, p.at<T>(row + i, col), row + i < live ? cols : 0);
+  if (cols < kVector) patch.trim(cols);
   auto column = [&](int j) {
     Vector v;
-    UNROLL for (int i = 0; i < kVector; i++) v[i] = rows[i][j];
+    UNROLL for (int i = 0; i < kVector; i++) v[i] = patch.row(i)[j];
     return v;
   };
 
-  Vector amaxes;
-  UNROLL for (int i = 0; i < kVector; i++) amaxes[i] = largest_magnitude(rows[i]);
-  amaxes.store(&patch_amax[across][down * kVector], kVector);
-  UNROLL for (int j = 0; j < kVector; j++) amaxes[j] = largest_magnitude(column(j));
-  amaxes.store(&patch_amax[down][kTile + across * kVector], kVector);
+  Vector row_amaxes, column_amaxes{};
+  UNROLL for (int i = 0; i < kVector; i++) {
+    Vector v = patch.row(i);
+    row_amaxes[i] = largest_magnitude(v);
+    UNROLL for (int j = 0; j < kVector; j++) column_amaxes[j] = fmaxf(column_amaxes[j], fabsf(v[j]));
+  }
+  row_amaxes.store(&patch_amax[across][down * kVector], kVector);
+  column_amaxes.store(&patch_amax[down][kTile + across * kVector], kVector);
   __syncthreads();
 
   // Each thread now finds the scale of one line.
@@ -94,11 +118,13 @@ DEVICE void quantize_tile(const QuantizeParams& p) {
   __syncthreads();
 
   if (p.out.codes) {
+    patch.narrow_again();
     UNROLL for (int i = 0; i < kVector; i++) {
-      if (row + i < live) store_codes(p.out.codes.row(row + i) + col, rows[i], inverses[down * kVector + i], cols);
+      if (row + i < live) store_codes(p.out.codes.row(row + i) + col, patch.row(i), inverses[down * kVector + i], cols);
     }
   }
   if (p.transposed.codes) {
+    patch.narrow_again();
     UNROLL for (int j = 0; j < kVector; j++) {
       if (j < cols) {
         store_codes(p.transposed.codes.row(col + j) + row, column(j), inverses[kTile + across * kVector + j], p.extent.rows - row);
@@ -107,7 +133,7 @@ DEVICE void quantize_tile(const QuantizeParams& p) {
   }
 }
 
-KERNEL(kThreads, 2) quantize_tile_bf16(const __grid_constant__ QuantizeParams p) { quantize_tile<bf16>(p); }
+KERNEL(kThreads, 3) quantize_tile_bf16(const __grid_constant__ QuantizeParams p) { quantize_tile<bf16>(p); }
 KERNEL(kThreads, 2) quantize_tile_f32(const __grid_constant__ QuantizeParams p) { quantize_tile<float>(p); }
 
 // Blocks too large for registers are read twice, the second time from the caches: a whole row by
