@@ -6,6 +6,7 @@ package kernels
 // A sequence has Lq queries and Lk keys: first those in its pages, then its rows of
 // K and V. Key c has position c. The queries are the last positions, so query i has
 // position r = i + Lk − Lq, which is negative where there are more queries than keys.
+// With Mask.TopLeft they are the first instead: r = i.
 type Batch struct {
 	Queries Slots
 	Keys    Slots // without Offsets, the same as Queries
@@ -40,6 +41,7 @@ type Pages struct {
 //  5. Seen.
 type Mask struct {
 	Causal            bool
+	TopLeft           bool // as PyTorch's is_causal; it excludes Contexts, Targets, Lookback and Pages
 	Window            *Window
 	Contexts, Targets []int32 // optional: nc and nt of each sequence, with nc + nt ≤ Lk
 	TargetGroup       int     // targets that see each other; 0 is 1

@@ -72,6 +72,9 @@ type Device interface {
 	AdamW(AdamW) error
 	TopK(TopK) error
 	Rank(Rank) error
+	softmaxAttention
+	blockOperations
+	trainingOperations
 
 	// Close frees every Buffer and Program of the device.
 	Close() error

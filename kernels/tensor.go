@@ -13,12 +13,13 @@ const (
 	E4M3
 	I32
 	I64
+	Bool // one byte, 0 or 1; in masks only
 )
 
 // Size is the number of bytes in one element, or 0 for an unknown type.
 func (t DType) Size() int {
 	switch t {
-	case E4M3:
+	case E4M3, Bool:
 		return 1
 	case BF16, F16:
 		return 2
@@ -31,10 +32,10 @@ func (t DType) Size() int {
 }
 
 func (t DType) String() string {
-	if t < F32 || t > I64 {
+	if t < F32 || t > Bool {
 		return fmt.Sprintf("DType(%d)", uint8(t))
 	}
-	return [...]string{F32: "f32", BF16: "bf16", F16: "f16", E4M3: "e4m3", I32: "i32", I64: "i64"}[t]
+	return [...]string{F32: "f32", BF16: "bf16", F16: "f16", E4M3: "e4m3", I32: "i32", I64: "i64", Bool: "bool"}[t]
 }
 
 // Align is the number of floats to which rows and heads are padded: a vector
@@ -45,7 +46,7 @@ const Align = 8
 // Pad rounds a width up to the stride at which no back end needs to repack it.
 // Index types and single columns are not padded.
 func (t DType) Pad(cols int) int {
-	if t == I32 || t == I64 || cols == 1 && t == F32 {
+	if t == I32 || t == I64 || t == Bool || cols == 1 && t == F32 {
 		return cols
 	}
 	unit := Align

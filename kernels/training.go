@@ -46,3 +46,6 @@ type AdamW struct {
 	Step                           Tensor
 	Beta1, Beta2, Eps, WeightDecay float32
 }
+
+// trainingOperations are those of a Device for other losses and optimisers.
+type trainingOperations interface{}

@@ -20,18 +20,23 @@ type commands struct {
 	Train     trainCommand     `cmd:"" help:"Train a model on logs of who did what and when."`
 	Eval      evalCommand      `cmd:"" help:"Measure a model on held-out events, beside three baselines."`
 	Recommend recommendCommand `cmd:"" help:"Answer requests, given as JSON Lines, with the best next items."`
-	Import    importCommand    `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU."`
-	Convert   convertCommand   `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
-	Inspect   inspectCommand   `cmd:"" help:"Describe a model file."`
-	Bench     benchCommand     `cmd:"" help:"Time the kernels and whole models."`
-	Devices   devicesCommand   `cmd:"" help:"List the devices that can run a model."`
+	logCommands
+	Import  importCommand  `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU."`
+	Convert convertCommand `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
+	Inspect inspectCommand `cmd:"" help:"Describe a model file."`
+	Bench   benchCommand   `cmd:"" help:"Time the kernels and whole models."`
+	Devices devicesCommand `cmd:"" help:"List the devices that can run a model."`
 }
 
 const (
 	exitSuccess   = 0
 	exitFailure   = 1
 	exitWrongCall = 2
+	exitRegressed = 3
 )
+
+// regressionError says that eval found a model to be worse than the one it is to replace.
+type regressionError struct{ error }
 
 // usageError is a fault in the command line, not in the files that it names.
 type usageError struct{ error }
@@ -83,6 +88,9 @@ func run(ctx context.Context, args []string, console *console) (status int) {
 	case errors.As(err, &usageError{}):
 		console.notef("infer: %v\nSee: %s --help", err, commandPath(call, err))
 		return exitWrongCall
+	case errors.As(err, &regressionError{}):
+		console.notef("infer: %v", err)
+		return exitRegressed
 	case errors.Is(err, context.Canceled):
 		console.notef("infer: interrupted")
 	case errors.Is(err, weights.ErrCheckpoint):

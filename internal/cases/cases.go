@@ -12,16 +12,19 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/transducer/transducer/kernels"
 )
 
-var operations = []struct {
+type operationCases struct {
 	name  string
 	cases func(*list)
-}{
+}
+
+var operations = slices.Concat([]operationCases{
 	{"Device", deviceCases},
 	{"Copy", copyCases},
 	{"Add", addCases},
@@ -44,7 +47,7 @@ var operations = []struct {
 	{"TopK", func(l *list) { searchCases(l, searchCase.topK) }},
 	{"Rank", func(l *list) { searchCases(l, searchCase.rank) }},
 	{"Invalid", invalidCases},
-}
+}, sdpaOperations, blockOperations, trainingOperations)
 
 // Run checks device against every case, in subtests named Operation/case. Cases of
 // several gigabytes run only with TRANSDUCER_LARGE=1.

@@ -145,3 +145,5 @@ func adamW(r *rig, n, step int, decay float32, working bool) {
 		r.expect("Working", args.Working, 1, r.download(args.Weights, []int{0}).Map(rounding(r.float)), 0)
 	}
 }
+
+var trainingOperations []operationCases

@@ -64,7 +64,12 @@ func Of(batch *kernels.Batch, index int) Sequence {
 func (s *Sequence) KeyCount() int { return s.Cached + s.Keys.Len() }
 
 // Position is that of the sequence's query-th query.
-func (s *Sequence) Position(query int) int { return query + s.KeyCount() - s.Queries.Len() }
+func (s *Sequence) Position(query int) int {
+	if s.batch.Mask.TopLeft {
+		return query
+	}
+	return query + s.KeyCount() - s.Queries.Len()
+}
 
 // Band returns the part of a mask that shows position r the keys from r − before to r + after.
 func Band(m *kernels.Mask) (before, after int) {

@@ -27,6 +27,7 @@ type Config struct {
 	Rate        float32 `json:"rate"` // AdamW's learning rate
 	WeightDecay float32 `json:"weight_decay"`
 	Seed        uint64  `json:"seed"`
+	Recipe
 }
 
 // The limits of a Config, besides those of the kernels.
@@ -78,7 +79,7 @@ func (c Config) Validate() error {
 	case !(c.WeightDecay >= 0 && c.WeightDecay <= 10):
 		return Fieldf("weight_decay", "%v is not from 0 to 10", c.WeightDecay)
 	}
-	return nil
+	return c.validateRecipe()
 }
 
 // Resolved returns a valid c with its defaults filled in, as a file keeps it.
