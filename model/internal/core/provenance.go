@@ -42,4 +42,11 @@ type Provenance struct {
 	Steps          int64           `json:"steps,omitempty"`
 	// RowIDs marks an import whose item ids are only the row numbers of its table.
 	RowIDs bool `json:"row_ids,omitempty"`
+
+	// From is the id of the model that this one was fine-tuned from.
+	From string `json:"from,omitempty"`
+	// Since is the oldest time that fine-tuning predicted; 0 if it took all events.
+	Since int64 `json:"since,omitempty"`
+	// InheritedThrough is the newest time at which an earlier model may have been trained on what Holdout holds out.
+	InheritedThrough int64 `json:"inherited_through,omitempty"`
 }

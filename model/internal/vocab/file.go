@@ -13,6 +13,7 @@ const (
 	idsName       = "vocabulary.ids"
 	labelsName    = "vocabulary.labels"
 	countsName    = "vocabulary.counts"
+	retiredName   = "vocabulary.retired"
 	lengthsSuffix = "_lengths"
 )
 
@@ -24,6 +25,9 @@ func (v *Vocabulary) Store(tensors map[string]weights.Tensor) {
 	}
 	if v.Counts != nil {
 		tensors[countsName] = weights.FromInt64(v.Counts)
+	}
+	if v.Retired > 0 {
+		tensors[retiredName] = weights.FromInt64([]int64{int64(v.Retired)})
 	}
 }
 
@@ -45,7 +49,19 @@ func Load(tensors map[string]weights.Tensor) (*Vocabulary, error) {
 			return nil, err
 		}
 	}
-	return New(ids, labels, counts)
+	v, err := New(ids, labels, counts)
+	if _, found := tensors[retiredName]; err != nil || !found {
+		return v, err
+	}
+	retired, err := loadIntegers(tensors, retiredName)
+	if err != nil {
+		return nil, err
+	}
+	if len(retired) != 1 || retired[0] < 0 || retired[0] >= int64(len(ids)) {
+		return nil, fmt.Errorf("tensor %q is not one number below the %d items", retiredName, len(ids))
+	}
+	v.Retired = int(retired[0])
+	return v, nil
 }
 
 func storeTexts(tensors map[string]weights.Tensor, name string, texts []string) {

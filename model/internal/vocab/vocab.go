@@ -18,8 +18,10 @@ type Vocabulary struct {
 	IDs    []string
 	Labels []string // nil, or one an item
 	Counts []int64  // nil, or how often each item was trained on
-	index  map[string]int32
-	// Popular lists the items by falling count.
+	// Retired counts the first items, which histories may hold but which are never recommended.
+	Retired int
+	index   map[string]int32
+	// Popular lists the items by falling count, with the retired ones last.
 	Popular func() []int32
 }
 
@@ -40,10 +42,20 @@ func New(ids, labels []string, counts []int64) (*Vocabulary, error) {
 			return nil, fmt.Errorf("%w: two items have the id %q", kernels.ErrInvalid, id)
 		}
 	}
-	return &Vocabulary{
-		IDs: ids, Labels: labels, Counts: counts, index: index,
-		Popular: sync.OnceValue(func() []int32 { return ByFallingCount(counts) }),
-	}, nil
+	v := &Vocabulary{IDs: ids, Labels: labels, Counts: counts, index: index}
+	v.Popular = sync.OnceValue(v.popular)
+	return v, nil
+}
+
+func (v *Vocabulary) popular() []int32 {
+	if v.Retired == 0 || v.Counts == nil {
+		return ByFallingCount(v.Counts)
+	}
+	counts := slices.Clone(v.Counts)
+	for item := range v.Retired {
+		counts[item] = -1
+	}
+	return ByFallingCount(counts)
 }
 
 // Len is the number of items.
