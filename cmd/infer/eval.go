@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/transducer/transducer/model"
@@ -38,12 +37,11 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 	defer func() { _ = m.Close() }()
 
 	trained := m.Describe().Provenance
-	var remembered dataset.Options
-	if len(trained.Log) > 0 {
-		if err := json.Unmarshal(trained.Log, &remembered); err != nil {
-			return fmt.Errorf("%s: the record of how its log was read: %w", c.Model, err)
-		}
+	remembered, err := dataset.Remembered(trained.Log)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Model, err)
 	}
+	remembered.Label = ""
 	if trained.Holdout != string(dataset.HoldoutNone) {
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, trained.Holdout)
 	}

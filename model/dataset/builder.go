@@ -15,15 +15,18 @@ import (
 // builder collects events from any format, in columns, and groups them into a Log.
 // Its times are Unix microseconds, so that fractions of a second still order events.
 type builder struct {
-	userIDs, itemIDs vocabulary
-	labels           map[int32]timedLabel
+	userIDs, itemIDs, actionIDs vocabulary
+	labels                      map[int32]timedLabel
+
+	counts []int32 // of each user's events
 
 	users, items []int32
+	actions      []int32 // if acted
 	times        []int64
 	sources      []source
 
-	timed   bool
-	summary Summary
+	timed, acted bool
+	summary      Summary
 }
 
 // source is the run of events that came from one file.
@@ -46,9 +49,10 @@ type vocabulary struct {
 
 func newBuilder() *builder {
 	return &builder{
-		userIDs: vocabulary{numbers: map[string]int32{}},
-		itemIDs: vocabulary{numbers: map[string]int32{}},
-		labels:  map[int32]timedLabel{},
+		userIDs:   vocabulary{numbers: map[string]int32{}},
+		itemIDs:   vocabulary{numbers: map[string]int32{}},
+		actionIDs: vocabulary{numbers: map[string]int32{}},
+		labels:    map[int32]timedLabel{},
 	}
 }
 
@@ -103,15 +107,38 @@ func excerpt(text []byte) string {
 	return fmt.Sprintf("%q", text)
 }
 
-// add copies what it keeps of its arguments.
-func (b *builder) add(userID, itemID, label []byte, micros int64) error {
-	user, err := b.userIDs.number(userID)
+// row is an event as a reader found it.
+type row struct {
+	user, item, action, label []byte
+	micros                    int64
+}
+
+// add copies what it keeps of the row.
+func (b *builder) add(r row) error {
+	label, micros := r.label, r.micros
+	user, err := b.userIDs.number(r.user)
 	if err != nil {
 		return fmt.Errorf("the user %w", err)
 	}
-	item, err := b.itemIDs.number(itemID)
+	item, err := b.itemIDs.number(r.item)
 	if err != nil {
 		return fmt.Errorf("the item %w", err)
+	}
+	if int(user) == len(b.counts) {
+		b.counts = append(b.counts, 0)
+	}
+	if b.counts[user]++; b.counts[user] > MaxHistory {
+		return fmt.Errorf("the user %s has more events than the limit of %d; if that id stands for unknown users, drop it with --where", excerpt(r.user), MaxHistory)
+	}
+	if b.acted {
+		if len(r.action) == 0 {
+			return errors.New("the action is empty; every event needs one")
+		}
+		action, err := b.actionIDs.number(r.action)
+		if err != nil {
+			return fmt.Errorf("the action %w", err)
+		}
+		b.actions = append(b.actions, action)
 	}
 	if len(label) > 0 {
 		if held, ok := b.labels[item]; !ok || micros > held.micros {
@@ -161,20 +188,26 @@ func (b *builder) orderSources() {
 }
 
 func (b *builder) finish(options Options) (*Log, error) {
-	if len(b.users) == 0 {
-		if b.summary.SkippedRows > 0 {
-			return nil, fmt.Errorf("no events: all %s lack a user or an item", count(b.summary.SkippedRows, "row"))
+	if len(b.users) > 0 {
+		if err := b.dropEvents(options); err != nil {
+			return nil, err
 		}
-		return nil, errors.New("no events")
 	}
-	log := &Log{Timed: b.timed, Options: options, Summary: b.summary}
+	if len(b.users) == b.summary.LateEvents+b.summary.UnwantedEvents {
+		return nil, errors.New(strings.Join(append([]string{"no events"}, b.summary.losses()...), "; "))
+	}
+	zone, err := time.LoadLocation(options.Timezone)
+	if err != nil {
+		return nil, err
+	}
+	log := &Log{Timed: b.timed, Options: options, Summary: b.summary, zone: zone}
 	if b.timed {
 		b.orderSources()
 	}
 	if err := b.groupByUser(log); err != nil {
 		return nil, err
 	}
-	b.numberItems(log)
+	b.renumber(log)
 
 	for user := range log.Users {
 		if history := log.History(user); !slices.IsSorted(history.Times) {
@@ -188,36 +221,44 @@ func (b *builder) finish(options Options) (*Log, error) {
 
 	summary := &log.Summary
 	summary.Users, summary.Items, summary.Events = len(log.Users), len(log.Items), log.Events()
-	summary.DroppedUsers, summary.DroppedEvents = len(b.userIDs.ids)-summary.Users, len(b.users)-summary.Events
 	summary.First, summary.Last = slices.Min(times), slices.Max(times)
-	summary.Notes = doubts(log)
+	summary.Notes = append(summary.Notes, doubts(log)...)
 	return log, nil
 }
 
 // groupByUser is a counting sort, which keeps each user's events in file order.
 func (b *builder) groupByUser(log *Log) error {
-	counts := make([]int, len(b.userIDs.ids))
-	for _, user := range b.users {
-		counts[user]++
+	counts := b.counts
+	isKept := func(user int) bool { return user != dropped && int(counts[user]) >= max(log.Options.MinEvents, 1) }
+	for user, events := range counts {
+		if events > 0 && !isKept(user) {
+			log.Summary.DroppedUsers++
+			log.Summary.DroppedEvents += int(events)
+		}
 	}
-	isKept := func(user int) bool { return counts[user] >= log.Options.MinEvents }
 	kept := b.userIDs.sorted(isKept)
 	if len(kept) == 0 {
-		return fmt.Errorf("--min-events %d leaves no user: the longest history has %s", log.Options.MinEvents, count(slices.Max(counts), "event"))
+		return fmt.Errorf("--min-events %d leaves no user: the longest history has %s", log.Options.MinEvents, count(int(slices.Max(counts)), "event"))
 	}
 	next := make([]int, len(counts))
 	log.Users, log.offsets = make([]string, len(kept)), make([]int, len(kept)+1)
 	for i, user := range kept {
 		log.Users[i] = b.userIDs.ids[user]
 		next[user] = log.offsets[i]
-		log.offsets[i+1] = log.offsets[i] + counts[user]
+		log.offsets[i+1] = log.offsets[i] + int(counts[user])
 	}
 	events := log.offsets[len(kept)]
 	log.events = History{Items: make([]int32, events), Times: make([]int64, events)}
+	if b.acted {
+		log.events.Actions = make([]int32, events)
+	}
 	for _, s := range b.sources {
 		for i := s.from; i < s.to; i++ {
 			if user := b.users[i]; isKept(int(user)) {
 				log.events.Items[next[user]], log.events.Times[next[user]] = b.items[i], b.times[i]
+				if b.acted {
+					log.events.Actions[next[user]] = b.actions[i]
+				}
 				next[user]++
 			}
 		}
@@ -225,22 +266,31 @@ func (b *builder) groupByUser(log *Log) error {
 	return nil
 }
 
-func (b *builder) numberItems(log *Log) {
-	used := make([]bool, len(b.itemIDs.ids))
-	for _, item := range log.events.Items {
-		used[item] = true
-	}
-	final := make([]int32, len(used))
-	for i, item := range b.itemIDs.sorted(func(item int) bool { return used[item] }) {
-		final[item] = int32(i)
-		log.Items = append(log.Items, b.itemIDs.ids[item])
-		if len(b.labels) > 0 {
-			log.Labels = append(log.Labels, b.labels[item].text)
+func (b *builder) renumber(log *Log) {
+	log.Items, log.Actions = b.itemIDs.renumber(log.events.Items), b.actionIDs.renumber(log.events.Actions)
+	if len(b.labels) > 0 {
+		log.Labels = make([]string, len(log.Items))
+		for item, id := range log.Items {
+			log.Labels[item] = b.labels[b.itemIDs.numbers[id]].text
 		}
 	}
-	for i, item := range log.events.Items {
-		log.events.Items[i] = final[item]
+}
+
+// renumber returns the ids that occur in a column, sorted, and makes the column index them.
+func (v *vocabulary) renumber(column []int32) (ids []string) {
+	used := make([]bool, len(v.ids))
+	for _, number := range column {
+		used[number] = true
 	}
+	final := make([]int32, len(used))
+	for i, number := range v.sorted(func(number int) bool { return used[number] }) {
+		final[number] = int32(i)
+		ids = append(ids, v.ids[number])
+	}
+	for i, number := range column {
+		column[i] = final[number]
+	}
+	return ids
 }
 
 type byTime History
@@ -250,4 +300,7 @@ func (h byTime) Less(i, j int) bool { return h.Times[i] < h.Times[j] }
 func (h byTime) Swap(i, j int) {
 	h.Items[i], h.Items[j] = h.Items[j], h.Items[i]
 	h.Times[i], h.Times[j] = h.Times[j], h.Times[i]
+	if h.Actions != nil {
+		h.Actions[i], h.Actions[j] = h.Actions[j], h.Actions[i]
+	}
 }

@@ -94,6 +94,17 @@ func (c *clock) read(text []byte, event, line int) (int64, error) {
 	return 0, fmt.Errorf("%s is neither Unix time nor a date such as 2024-01-31 13:05:00 or 2024-01-31T13:05:00+01:00", excerpt(text))
 }
 
+// readAlone parses a time that no later one can settle.
+func (c *clock) readAlone(text []byte) (int64, error) {
+	micros, err := c.read(text, 0, 0)
+	if err == nil && c.undecided != nil {
+		return 0, fmt.Errorf("%s could have the day or the month first; give --date-order dmy or mdy", excerpt(text))
+	}
+	return micros, err
+}
+
+var compactClock = regexp.MustCompile(`(?i)\dT\d{6}`)
+
 func compactLayout(text string) string {
 	const longest = "20060102150405"
 	if len(text) != 8 && len(text) != 12 && len(text) != 14 {

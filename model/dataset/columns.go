@@ -38,14 +38,23 @@ type role struct {
 	usual [][]string
 }
 
-type roles struct{ user, item, time, label role }
+type roles struct {
+	user, item, time, action, label role
+	tested                          []role // by each condition
+}
 
-func rolesOf(options Options) roles {
+func rolesOf(options Options, conditions []condition) roles {
+	var tested []role
+	for _, c := range conditions {
+		tested = append(tested, role{"where", c.column, nil})
+	}
 	return roles{
-		user:  role{"user", strings.TrimSpace(options.User), usualUsers},
-		item:  role{"item", strings.TrimSpace(options.Item), usualItems},
-		time:  role{"time", strings.TrimSpace(options.Time), usualTimes},
-		label: role{"label", strings.TrimSpace(options.Label), nil},
+		tested: tested,
+		action: role{"action", strings.TrimSpace(options.Action), nil},
+		user:   role{"user", strings.TrimSpace(options.User), usualUsers},
+		item:   role{"item", strings.TrimSpace(options.Item), usualItems},
+		time:   role{"time", strings.TrimSpace(options.Time), usualTimes},
+		label:  role{"label", strings.TrimSpace(options.Label), nil},
 	}
 }
 
@@ -138,7 +147,17 @@ func (r roles) assign(table *layout) error {
 	if doubtful := slices.IndexFunc(table.header, possibleTime.Match); table.time == absent && r.time.given == "" && doubtful >= 0 {
 		return fmt.Errorf("column %s may be the time of the event; say so with --time %[1]s, or give --time none", table.name(doubtful))
 	}
+	for _, tested := range r.tested {
+		column, err := tested.find(table)
+		if err != nil {
+			return err
+		}
+		table.tested = append(table.tested, column)
+	}
 	var err error
+	if table.action, err = r.action.find(table); err != nil {
+		return err
+	}
 	table.label, err = r.label.find(table)
 	return err
 }

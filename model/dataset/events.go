@@ -1,24 +1,31 @@
 package dataset
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
 // Event is one row of a log that is held in memory.
 type Event struct {
 	User, Item string
+	Action     string    // in every event, or in none
 	Label      string    // optional
 	Time       time.Time // zero in every event, or in none
 }
 
 // FromEvents makes a log of events that are in memory. Of the options, only the
-// filters apply.
+// time zone and the filters apply, and Where does not.
 func FromEvents(events []Event, options Options) (*Log, error) {
-	if err := options.validate(); err != nil {
+	if err := options.Validate(); err != nil {
 		return nil, err
 	}
+	if len(options.Where) > 0 {
+		return nil, errors.New("events in memory have no columns for Where to test")
+	}
 	b := newBuilder()
+	b.acted = slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" })
 	timed := false
 	for i, event := range events {
 		if event.User == "" || event.Item == "" {
@@ -35,7 +42,7 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 		if timed {
 			micros = event.Time.UnixMicro()
 		}
-		if err := b.add([]byte(event.User), []byte(event.Item), []byte(event.Label), micros); err != nil {
+		if err := b.add(row{[]byte(event.User), []byte(event.Item), []byte(event.Action), []byte(event.Label), micros}); err != nil {
 			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
 	}

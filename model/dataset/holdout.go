@@ -3,10 +3,15 @@ package dataset
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 )
 
-// Holdout is a rule for keeping events out of training, to evaluate on.
+// Holdout is a rule for keeping events out of training, to evaluate on: one of
+// the constants, or a date such as "2011-12-01". A date holds out each distinct
+// user, day and item from that day on, to be ranked from earlier days. Days are
+// those of the log's time zone.
 type Holdout string
 
 const (
@@ -18,7 +23,7 @@ const (
 	HoldoutNone Holdout = "none"
 )
 
-// ParseHoldout checks a hold-out's name. The empty string means [HoldoutLast].
+// ParseHoldout checks a hold-out, and spells a date as 2011-12-01. The empty string means [HoldoutLast].
 func ParseHoldout(text string) (Holdout, error) {
 	switch holdout := Holdout(text); holdout {
 	case "":
@@ -26,19 +31,29 @@ func ParseHoldout(text string) (Holdout, error) {
 	case HoldoutLast, HoldoutLastTime, HoldoutNone:
 		return holdout, nil
 	}
-	return "", fmt.Errorf("unknown hold-out %q: it must be last, last-time or none", text)
+	day, err := Options{}.ParseTime(text)
+	if err != nil || !isWholeDay(text) {
+		return "", fmt.Errorf("unknown hold-out %q: it must be last, last-time, none or a date such as 2024-01-31", text)
+	}
+	return Holdout(day.Format(time.DateOnly)), nil
 }
+
+// IsDate reports whether the hold-out is a date.
+func (h Holdout) IsDate() bool { return h != "" && isDigit(h[0]) }
 
 // Split is a log divided into events to train on and cases to evaluate.
 type Split struct {
 	Log     *Log
 	Holdout Holdout
-	Cases   []Case // a user with nothing before the held-out events has none
+	// Cases are in the order of users, then of time. Held-out events with nothing before them make none.
+	Cases []Case
 	// Tied counts the cases whose target shares its time with the event before
 	// it. Part of the target's basket is then in the history, which flatters a model.
 	Tied int
 	// Through is the newest time among the events to train on.
 	Through int64
+	// Validation is empty, or the rule by which [Split.Validate] chose the cases.
+	Validation Holdout
 
 	trainEvents []int // for each user
 }
@@ -47,13 +62,14 @@ type Split struct {
 type Case struct {
 	User    int
 	History History // every earlier event; at least one
-	Now     int64
-	Targets []int32 // distinct
+	Held    History // the events that follow it and are asked for
+	Now     int64   // the time of the first of them
+	Targets []int32 // their distinct items
 }
 
 // Train returns the events of a user that may be trained on. There may be none.
 func (s *Split) Train(user int) History {
-	return s.Log.History(user).slice(0, s.trainEvents[user])
+	return s.Log.History(user).Slice(0, s.trainEvents[user])
 }
 
 // Split divides the log. It shares the log's memory.
@@ -62,43 +78,113 @@ func (l *Log) Split(holdout Holdout) (*Split, error) {
 	if err != nil {
 		return nil, err
 	}
-	if holdout == HoldoutLastTime && !l.Timed {
-		return nil, errors.New("the hold-out last-time needs times, and this log has none")
+	if !l.Timed && (holdout == HoldoutLastTime || holdout.IsDate()) {
+		return nil, fmt.Errorf("the hold-out %s needs times, and this log has none", holdout)
 	}
-	split := &Split{Log: l, Holdout: holdout, Through: l.Summary.First, trainEvents: make([]int, len(l.Users))}
-	for user := range l.Users {
-		history := l.History(user)
-		cut := holdout.firstHeldOut(history.Times)
-		split.trainEvents[user] = cut
-		if cut == 0 {
-			continue
-		}
-		split.Through = max(split.Through, history.Times[cut-1])
-		if cut == len(history.Items) {
-			continue
-		}
-		if l.Timed && history.Times[cut] == history.Times[cut-1] {
-			split.Tied++
-		}
-		split.Cases = append(split.Cases, Case{
-			User:    user,
-			History: history.slice(0, cut),
-			Now:     history.Times[cut],
-			Targets: distinct(history.Items[cut:]),
-		})
+	split := &Split{Log: l, Holdout: holdout}
+	split.divide(holdout, l.History)
+	if holdout.IsDate() && len(split.Cases) == 0 {
+		return nil, fmt.Errorf("--holdout %s leaves nothing to evaluate: no user has events both before that day and from it on; the log runs from %s to %s UTC",
+			holdout, dateTime(l.Summary.First), dateTime(l.Summary.Last))
 	}
 	return split, nil
 }
 
-func (h Holdout) firstHeldOut(times []int64) int {
-	switch h {
-	case HoldoutLast:
-		return len(times) - 1
-	case HoldoutLastTime:
-		first, _ := slices.BinarySearch(times, times[len(times)-1])
+// Validate divides the training events once more, for choosing settings and for
+// stopping early. The result trains on less, and its cases and their histories
+// hold nothing that s holds out. The rule is that of s applied again; for a
+// date, the newest days before it; for none, last-time (without times, last).
+func (s *Split) Validate() (*Split, error) {
+	rule := s.Holdout
+	switch {
+	case rule.IsDate():
+		rule = s.newestDays()
+	case rule == HoldoutNone && s.Log.Timed:
+		rule = HoldoutLastTime
+	case rule == HoldoutNone:
+		rule = HoldoutLast
+	}
+	inner := &Split{Log: s.Log, Holdout: s.Holdout, Validation: rule}
+	inner.divide(rule, s.Train)
+	if len(inner.Cases) == 0 {
+		return nil, errors.New("there is nothing to validate on: no user has enough events besides the held-out ones")
+	}
+	return inner, nil
+}
+
+// newestDays is the first of the fewest days that hold a fiftieth of the training
+// events: enough to measure on, while a model still learns what sells now.
+func (s *Split) newestDays() Holdout {
+	const share = 50
+	eventsOn, total, days := map[int64]int{}, 0, calendar{zone: s.Log.zone}
+	for user := range s.Log.Users {
+		for _, moment := range s.Train(user).Times {
+			start, _ := days.around(moment)
+			eventsOn[start]++
+			total++
+		}
+	}
+	var first int64
+	held := 0
+	for _, first = range slices.Backward(slices.Sorted(maps.Keys(eventsOn))) {
+		if held += eventsOn[first]; held*share >= total {
+			break
+		}
+	}
+	return Holdout(time.Unix(first, 0).In(s.Log.zone).Format(time.DateOnly))
+}
+
+// divide applies a rule to the given events of each user.
+func (s *Split) divide(rule Holdout, events func(user int) History) {
+	s.Through, s.trainEvents = s.Log.Summary.First, make([]int, len(s.Log.Users))
+	firstHeldOut, days := rule.cutter(s.Log.zone), calendar{zone: s.Log.zone}
+	for user := range s.Log.Users {
+		history := events(user)
+		if len(history.Times) == 0 {
+			continue
+		}
+		cut := firstHeldOut(history.Times)
+		if s.trainEvents[user] = cut; cut > 0 {
+			s.Through = max(s.Through, history.Times[cut-1])
+		}
+		for cut < len(history.Times) {
+			end := len(history.Times)
+			if rule.IsDate() {
+				_, nextDay := days.around(history.Times[cut])
+				end, _ = slices.BinarySearch(history.Times, nextDay)
+			}
+			if cut > 0 {
+				s.addCase(user, history.Slice(0, cut), history.Slice(cut, end))
+			}
+			cut = end
+		}
+	}
+}
+
+func (s *Split) addCase(user int, before, held History) {
+	if s.Log.Timed && held.Times[0] == before.Times[len(before.Times)-1] {
+		s.Tied++
+	}
+	s.Cases = append(s.Cases, Case{User: user, History: before, Held: held, Now: held.Times[0], Targets: distinct(held.Items)})
+}
+
+// cutter returns a function that finds the first held-out event of a history.
+func (h Holdout) cutter(zone *time.Location) func(times []int64) int {
+	from := func(times []int64, moment int64) int {
+		first, _ := slices.BinarySearch(times, moment)
 		return first
 	}
-	return len(times)
+	switch h {
+	case HoldoutLast:
+		return func(times []int64) int { return len(times) - 1 }
+	case HoldoutLastTime:
+		return func(times []int64) int { return from(times, times[len(times)-1]) }
+	case HoldoutNone:
+		return func(times []int64) int { return len(times) }
+	}
+	day, _ := time.Parse(time.DateOnly, string(h)) // ParseHoldout spelled it
+	start := startOfDay(day.Year(), day.Month(), day.Day(), zone)
+	return func(times []int64) int { return from(times, start) }
 }
 
 func distinct(items []int32) []int32 {

@@ -22,7 +22,8 @@ type layout struct {
 	header     [][]byte // nil if there is none
 	width      int
 
-	user, item, time, label int // from 0, or absent
+	user, item, time, action, label int   // from 0, or absent
+	tested                          []int // by each condition
 }
 
 func (l *layout) name(column int) string {
@@ -34,6 +35,9 @@ func (l *layout) name(column int) string {
 
 func (l *layout) String() string {
 	text := fmt.Sprintf("user %s, item %s", l.name(l.user), l.name(l.item))
+	if l.action != absent {
+		text += ", action " + l.name(l.action)
+	}
 	if l.label != absent {
 		text += ", label " + l.name(l.label)
 	}
@@ -43,11 +47,10 @@ func (l *layout) String() string {
 	return text + ", time " + l.name(l.time)
 }
 
-func findLayout(sample [][]byte, options Options) (*layout, error) {
+func findLayout(sample [][]byte, roles roles) (*layout, error) {
 	if bytes.IndexByte(sample[0], 0) >= 0 {
 		return nil, errors.New("this is not text in UTF-8, or in UTF-16 with a byte-order mark")
 	}
-	roles := rolesOf(options)
 	table := namedTable(sample, roles)
 	if table == nil {
 		var err error

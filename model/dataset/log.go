@@ -4,10 +4,13 @@
 // Ids are text and stay text: 0108775 and 108775 are two items.
 package dataset
 
+import "time"
+
 // Input past these limits is refused.
 const (
 	MaxLineBytes = 16 << 20 // a row of a log, with the line breaks inside its quotes
-	MaxIDBytes   = 1024     // a user, an item or a label
+	MaxIDBytes   = 1024     // a user, an item, an action or a label
+	MaxHistory   = 1 << 22  // the events of one user
 )
 
 // Log holds every user's history. Users and items are numbered from 0 in the
@@ -17,23 +20,31 @@ type Log struct {
 	Users   []string
 	Items   []string // those that occur in a history
 	Labels  []string // the newest label of each item; nil if there are none
+	Actions []string // the distinct actions, sorted; nil without an action column
 	Timed   bool     // without times, every time is 0 and the order is the file's
 	Options Options  // reads another log in the same way
 	Summary Summary
 
 	offsets []int // user u has events offsets[u] to offsets[u+1]
 	events  History
+	zone    *time.Location
 }
 
 // History is a run of one user's events, oldest first. Events at one time are
 // in the order of the file.
 type History struct {
-	Items []int32 // indices into Log.Items
-	Times []int64 // Unix seconds
+	Items   []int32 // indices into Log.Items
+	Times   []int64 // Unix seconds
+	Actions []int32 // indices into Log.Actions; nil if there are none
 }
 
-func (h History) slice(from, to int) History {
-	return History{Items: h.Items[from:to:to], Times: h.Times[from:to:to]}
+// Slice returns the events from one index up to another, without copying them.
+func (h History) Slice(from, to int) History {
+	part := History{Items: h.Items[from:to:to], Times: h.Times[from:to:to]}
+	if h.Actions != nil {
+		part.Actions = h.Actions[from:to:to]
+	}
+	return part
 }
 
 // Events is the number of events in all histories.
@@ -41,7 +52,7 @@ func (l *Log) Events() int { return len(l.events.Items) }
 
 // History returns a user's events without copying them. There is at least one.
 func (l *Log) History(user int) History {
-	return l.events.slice(l.offsets[user], l.offsets[user+1])
+	return l.events.Slice(l.offsets[user], l.offsets[user+1])
 }
 
 // RepeatShare is the share of events whose item the same user had before.

@@ -19,7 +19,7 @@ import (
 // user::item::rating::time, plain or gzipped. Where the files have times, the
 // order in which they are named does not matter.
 func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
-	if err := options.validate(); err != nil {
+	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	if err := checkPaths(paths); err != nil {
@@ -29,7 +29,12 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := reader{options: options, clock: clock, builder: newBuilder()}
+	conditions, err := parseConditions(options)
+	if err != nil {
+		return nil, err
+	}
+	r := reader{options: options, clock: clock, conditions: conditions, builder: newBuilder()}
+	r.acted = options.Action != ""
 	for _, path := range paths {
 		timed, err := r.readFile(ctx, path)
 		if err != nil {
@@ -75,8 +80,9 @@ func checkPaths(paths []string) error {
 // reader holds what the files of one log share.
 type reader struct {
 	*builder
-	options Options
-	clock   *clock
+	options    Options
+	clock      *clock
+	conditions []condition
 }
 
 func (r *reader) readFile(ctx context.Context, path string) (timed bool, err error) {

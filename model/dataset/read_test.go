@@ -202,7 +202,7 @@ func TestBadLogsNameTheCause(t *testing.T) {
 		want    string
 	}{
 		{content: "", want: "log1.csv: no events"},
-		{content: "user,item\n,a\n", want: "lack a user or an item"},
+		{content: "user,item\n,a\n", want: "no events; skipped 1 row without a user or an item"},
 		{content: "who,item\nu,a\n", want: `line 1: no user column was recognised among "who", "item"; name it with --user`},
 		{content: "user,sku,item_id\nu,a,b\n", want: `column 2, "sku", or column 3, "item_id"; choose with --item`},
 		{content: "user,item,date,time\nu,a,2024-01-31,13:05\n", want: "choose with --time"},

@@ -15,6 +15,9 @@ type Summary struct {
 	First, Last          int64 // Unix seconds; 0 without times
 
 	SkippedRows                 int // rows without a user or an item
+	FilteredRows                int // by Options.Where
+	LateEvents                  int // after Options.Until
+	UnwantedEvents              int // of Options.DropItems
 	DroppedUsers, DroppedEvents int // under Options.MinEvents
 
 	Columns []string // the columns taken, once for each different layout
@@ -34,16 +37,26 @@ func (s Summary) String() string {
 	for _, columns := range s.Columns {
 		lines = append(lines, "columns: "+columns)
 	}
-	if s.SkippedRows > 0 {
-		lines = append(lines, fmt.Sprintf("skipped %s without a user or an item", count(s.SkippedRows, "row")))
-	}
-	if s.DroppedUsers > 0 {
-		lines = append(lines, fmt.Sprintf("--min-events dropped %s with %s", count(s.DroppedUsers, "user"), count(s.DroppedEvents, "event")))
-	}
+	lines = append(lines, s.losses()...)
 	for _, note := range s.Notes {
 		lines = append(lines, "note: "+note)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// losses says what was read and not kept.
+func (s Summary) losses() (lines []string) {
+	add := func(n int, noun, format string) {
+		if n > 0 {
+			lines = append(lines, fmt.Sprintf(format, count(n, noun)))
+		}
+	}
+	add(s.SkippedRows, "row", "skipped %s without a user or an item")
+	add(s.FilteredRows, "row", "--where dropped %s")
+	add(s.LateEvents, "event", "--until dropped %s")
+	add(s.UnwantedEvents, "event", "--drop-items dropped %s")
+	add(s.DroppedUsers, "user", "--min-events dropped %s with "+count(s.DroppedEvents, "event"))
+	return lines
 }
 
 func count(n int, noun string) string {

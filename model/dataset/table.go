@@ -15,7 +15,7 @@ func (r *reader) readTable(ctx context.Context, lines *lines) (timed bool, err e
 	if err != nil || !slices.ContainsFunc(sample, func(line []byte) bool { return len(trim(line)) > 0 }) {
 		return false, err
 	}
-	layout, err := findLayout(sample, r.options)
+	layout, err := findLayout(sample, rolesOf(r.options, r.conditions))
 	if err != nil {
 		return false, err
 	}
@@ -60,6 +60,14 @@ func (r *reader) addRow(layout *layout, cells [][]byte, line int) error {
 	if bytes.EqualFold(user, cell(layout.header, layout.user)) && bytes.EqualFold(item, cell(layout.header, layout.item)) {
 		return nil // the header again, in files that were joined
 	}
+	for i, column := range layout.tested {
+		if holds, err := r.conditions[i].holds(cell(cells, column)); err != nil {
+			return fmt.Errorf("--where %q: %w", r.conditions[i].text, err)
+		} else if !holds {
+			r.summary.FilteredRows++
+			return nil
+		}
+	}
 	var micros int64
 	if layout.time != absent {
 		var err error
@@ -67,7 +75,7 @@ func (r *reader) addRow(layout *layout, cells [][]byte, line int) error {
 			return fmt.Errorf("column %s: %w", layout.name(layout.time), err)
 		}
 	}
-	return r.add(user, item, cell(cells, layout.label), micros)
+	return r.add(row{user, item, cell(cells, layout.action), cell(cells, layout.label), micros})
 }
 
 func cell(cells [][]byte, column int) []byte {

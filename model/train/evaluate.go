@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -53,7 +54,7 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	if split == nil || len(split.Cases) == 0 {
 		return nil, core.Invalidf("there is nothing to evaluate: no user has an event that is held out and an earlier one")
 	}
-	if !options.AllowTrained {
+	if !options.AllowTrained && split.Validation == "" {
 		if err := checkUntrained(contents.Provenance, split); err != nil {
 			return nil, err
 		}
@@ -104,7 +105,7 @@ func newEvaluation(contents *core.Contents, split *dataset.Split, seen model.See
 	vocabulary := contents.Vocabulary
 	e := &evaluation{
 		contents: contents, toModel: make([]int32, len(split.Log.Items)), users: map[int]bool{},
-		report: &Report{Protocol: protocol(split.Holdout, seen, contents.Config.MaxLen), Holdout: string(split.Holdout), Seen: seen, Items: vocabulary.Len()},
+		report: &Report{Protocol: protocol(cmp.Or(split.Validation, split.Holdout), seen, contents.Config.MaxLen), Holdout: string(split.Holdout), Seen: seen, Items: vocabulary.Len()},
 	}
 	for logItem, id := range split.Log.Items {
 		item, known := vocabulary.Find(id)
@@ -124,6 +125,9 @@ func protocol(holdout dataset.Holdout, seen model.Seen, maxLen int) string {
 	targets, pool := "each user's last event", "all items"
 	if holdout == dataset.HoldoutLastTime {
 		targets = "each item at a user's last time"
+	}
+	if holdout.IsDate() {
+		targets = "each distinct user, day and item from that day on, from earlier days"
 	}
 	if seen == model.SeenDrop {
 		pool = fmt.Sprintf("all items but those of the user's %d events before", maxLen)

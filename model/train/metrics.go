@@ -27,6 +27,12 @@ func (m *Metrics) add(rank int) {
 	m.MRR += 1 / float64(rank)
 }
 
+// Get returns a metric by its name in the JSON, such as "ndcg@10".
+func (m Metrics) Get(name string) (value float64, known bool) {
+	value, known = map[string]float64{"hr@10": m.HR10, "ndcg@10": m.NDCG10, "mrr": m.MRR}[name]
+	return value, known
+}
+
 func (m *Metrics) divide(targets int) {
 	m.HR10 /= float64(targets)
 	m.NDCG10 /= float64(targets)

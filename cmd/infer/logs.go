@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/transducer/transducer/model/dataset"
+)
+
+// readingFlags say how to read logs. They are unset by default, so that what a model remembers can stand in.
+type readingFlags struct {
+	User      string   `placeholder:"COLUMN" help:"The user's column, by name or by position from 1. The usual names need no flag."`
+	Item      string   `placeholder:"COLUMN" help:"The item's column."`
+	Time      string   `placeholder:"COLUMN" help:"The time's column, or none to keep the order of the file."`
+	Action    string   `placeholder:"COLUMN" help:"A column that says what the user did, such as an event's type or a rating."`
+	Label     string   `placeholder:"COLUMN" help:"A column of display names for the items."`
+	Timezone  string   `placeholder:"ZONE" help:"The zone of days, and of times that name none, such as Europe/London. The default is UTC."`
+	DateOrder *string  `enum:"dmy,mdy" placeholder:"dmy|mdy" help:"Whether 03/04/2024 has the day or the month first, if no date in the log settles it."`
+	Where     []string `sep:"none" placeholder:"CONDITION" help:"Keep the rows that meet a condition, such as 'Quantity>0' or event=view,cart. May be repeated."`
+	DropItems *string  `placeholder:"FILE" help:"Drop the events of the items in this file, one id a line."`
+	Until     string   `placeholder:"DATE" help:"Drop the events after this day or moment."`
+	MinEvents *int     `placeholder:"N" help:"Drop the users who have fewer events."`
+}
+
+// over lays the flags over the defaults, all but --drop-items. An empty --where clears the conditions.
+func (f readingFlags) over(defaults dataset.Options) dataset.Options {
+	options := dataset.Options{
+		User:      cmp.Or(f.User, defaults.User),
+		Item:      cmp.Or(f.Item, defaults.Item),
+		Time:      cmp.Or(f.Time, defaults.Time),
+		Action:    cmp.Or(f.Action, defaults.Action),
+		Label:     cmp.Or(f.Label, defaults.Label),
+		Timezone:  cmp.Or(f.Timezone, defaults.Timezone),
+		DateOrder: *cmp.Or(f.DateOrder, &defaults.DateOrder),
+		Where:     defaults.Where,
+		DropItems: defaults.DropItems,
+		Until:     f.Until,
+		MinEvents: *cmp.Or(f.MinEvents, &defaults.MinEvents),
+	}
+	if f.Where != nil {
+		options.Where = slices.DeleteFunc(slices.Clone(f.Where), func(condition string) bool { return condition == "" })
+	}
+	return options
+}
+
+func (f readingFlags) check() error {
+	if err := f.over(dataset.Options{}).Validate(); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+// readLog reads the logs and prints their summary.
+func (f readingFlags) readLog(ctx context.Context, paths []string, defaults dataset.Options, console *console) (log *dataset.Log, err error) {
+	options := f.over(defaults)
+	if f.DropItems != nil {
+		if options.DropItems, err = readIDs(*f.DropItems); err != nil {
+			return nil, err
+		}
+	}
+	if log, err = dataset.Read(ctx, paths, options); err != nil {
+		return nil, err
+	}
+	console.notef("%s", log.Summary)
+	return log, nil
+}
+
+// readIDs returns the distinct ids of a file that has one a line. No path is no ids.
+func readIDs(path string) (ids []string, err error) {
+	if path == "" {
+		return nil, nil
+	}
+	lines, err := readList(path)
+	for _, line := range lines {
+		if id := spreadsheetCell(strings.TrimSpace(line)); id != "" {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), err
+}
+
+// logFlags say how to read logs, and how to divide them.
+type logFlags struct {
+	readingFlags
+	Holdout string `placeholder:"RULE" help:"What to evaluate on: last (each user's last event, the default), last-time (all events at the user's last time), a date (all from that day on) or none."`
+}
+
+func (f logFlags) check() error {
+	if _, err := dataset.ParseHoldout(f.Holdout); err != nil {
+		return usagef("--holdout: %v", err)
+	}
+	return f.readingFlags.check()
+}
+
+// read reads and divides the logs, with the flags laid over the defaults.
+func (f logFlags) read(ctx context.Context, paths []string, defaults dataset.Options, console *console) (*dataset.Split, error) {
+	log, err := f.readLog(ctx, paths, defaults, console)
+	if err != nil {
+		return nil, err
+	}
+	return log.Split(dataset.Holdout(f.Holdout))
+}
