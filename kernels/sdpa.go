@@ -1,6 +1,9 @@
 package kernels
 
-type softmaxAttention interface{}
+type softmaxAttention interface {
+	SDPA(SDPA) error
+	SDPABackward(SDPABackward) error
+}
 
 // Broadcast is a [Sequences, Heads, Queries, Values.Cols] array over sequence b, head h,
 // query i and key c, each numbered within its sequence. A dimension of 1 is shared by all.

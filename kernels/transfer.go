@@ -8,7 +8,7 @@ import (
 )
 
 // Element is a Go type that moves to and from tensors: float32 for F32, BF16 and F16,
-// byte for E4M3 codes, and int32 and int64 for I32 and I64.
+// byte for E4M3 codes and Bool, and int32 and int64 for I32 and I64.
 type Element interface {
 	float32 | byte | int32 | int64
 }
@@ -98,7 +98,7 @@ func checkTransfer[E Element](t Tensor) error {
 	case float32:
 		fits = t.Type == F32 || t.Type == BF16 || t.Type == F16
 	case byte:
-		fits = t.Type == E4M3
+		fits = t.Type == E4M3 || t.Type == Bool
 	case int32:
 		fits = t.Type == I32
 	case int64:

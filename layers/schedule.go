@@ -17,7 +17,7 @@ type Schedule struct {
 
 	// Declared when a layer first needs them.
 	groups []rowGroups
-	zeros  *graph.Value
+	zeros  map[int]*graph.Value // by width
 }
 
 // NewSchedule declares a schedule. length is the device's ScheduleLen for the capacity.
@@ -25,7 +25,7 @@ func NewSchedule(b *graph.Builder, name string, capacity kernels.Capacity, lengt
 	if length < 1 {
 		b.Failf("the device has no schedule for the capacity %+v", capacity)
 	}
-	return &Schedule{name: name, capacity: capacity, words: b.Input(name, kernels.I32, length)}
+	return &Schedule{name: name, capacity: capacity, words: b.Input(name, kernels.I32, length), zeros: map[int]*graph.Value{}}
 }
 
 // Fill plans a batch for the plan's next Upload. Its slots must cover the live rows.
@@ -43,10 +43,13 @@ func (s *Schedule) Fill(device kernels.Device, plan *graph.Plan, batch kernels.B
 	return nil
 }
 
-// zeroRow is an F32 input that is never filled, as wide as a dense bias.
-func (s *Schedule) zeroRow(b *graph.Builder) *graph.Value {
-	if s.zeros == nil {
-		s.zeros = b.Input(s.name+" zeros", kernels.F32, s.capacity.Longest)
+// zeroRow is as wide as a dense bias.
+func (s *Schedule) zeroRow(b *graph.Builder) *graph.Value { return s.zerosOf(b, s.capacity.Longest) }
+
+// zerosOf is an F32 input that is never filled.
+func (s *Schedule) zerosOf(b *graph.Builder, cols int) *graph.Value {
+	if s.zeros[cols] == nil {
+		s.zeros[cols] = b.Input(fmt.Sprintf("%s zeros %d", s.name, cols), kernels.F32, cols)
 	}
-	return s.zeros
+	return s.zeros[cols]
 }

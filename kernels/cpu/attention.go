@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"cmp"
+
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 )
@@ -23,6 +25,11 @@ func (b *binding) headed(values, scales, cached kernels.Tensor, heads kernels.He
 
 // head is the part of m, which is shaped as h, that starts at a row and a head.
 func (h *headed) head(m matrix, row, head int) vec.Matrix { return corner(m, row, head*h.heads.Stride) }
+
+// columns are those of some heads.
+func (h *headed) columns(heads block) block {
+	return block{heads.first * h.heads.Stride, heads.count * h.heads.Stride}
+}
 
 // outCols is the width written for a head. It takes in the head's padding, which
 // zero panels keep zero, where that saves partial stores.
@@ -56,36 +63,39 @@ func (h *headed) keys(s scratch, t *tile, head int) vec.Matrix {
 	return gathered
 }
 
-// attention is what the forward and backward passes share.
+// attention is what both passes of HSTU and SDPA share.
 type attention struct {
-	op           string
-	q, k, v      headed
-	alpha, scale float32
-	bias         relativeBias
-	dense        denseBias
-	capacity     kernels.Capacity
-	words        []int32
-	schedule     schedule // of the current run
+	op       string
+	q, k, v  headed
+	capacity kernels.Capacity
+	words    []int32
+	schedule schedule // of the current run
 }
 
-func (b *binding) attention(args *kernels.HSTU) *attention {
-	capacity, words := args.Schedule.Capacity, args.Schedule.Words
+func (b *binding) attention(planned kernels.Schedule, q, k, v headed) attention {
+	capacity, words := planned.Capacity, planned.Words
 	if want := b.device.ScheduleLen(capacity); b.err == nil && words.Cols != want {
 		b.err = invalid(b.op, "Schedule.Words has %d columns, but its Capacity needs %d", words.Cols, want)
 	}
-	valueHeads := args.ValueHeads
-	if valueHeads == (kernels.Heads{}) {
-		valueHeads = args.Heads
-	}
-	return &attention{
-		op:    b.op,
-		q:     b.headed(args.Q, args.Scales.Q, kernels.Tensor{}, args.Heads),
-		k:     b.headed(args.K, args.Scales.K, args.Cache.K, args.Heads),
-		v:     b.headed(args.V, args.Scales.V, args.Cache.V, valueHeads),
+	return attention{op: b.op, q: q, k: k, v: v, capacity: capacity, words: b.int32s(words)}
+}
+
+type hstu struct {
+	attention
+	alpha, scale float32
+	bias         relativeBias
+	dense        denseBias
+}
+
+func (b *binding) hstu(args *kernels.HSTU) *hstu {
+	return &hstu{
+		attention: b.attention(args.Schedule,
+			b.headed(args.Q, args.Scales.Q, kernels.Tensor{}, args.Heads),
+			b.headed(args.K, args.Scales.K, args.Cache.K, args.Heads),
+			b.headed(args.V, args.Scales.V, args.Cache.V, cmp.Or(args.ValueHeads, args.Heads))),
 		alpha: args.Alpha, scale: args.Scale,
-		bias:     b.relativeBias(args.Bias, args.Cache.Times),
-		dense:    denseBias{b.matrix(args.DenseBias.Values), args.DenseBias.Heads},
-		capacity: capacity, words: b.int32s(words),
+		bias:  b.relativeBias(args.Bias, args.Cache.Times),
+		dense: denseBias{b.matrix(args.DenseBias.Values), args.DenseBias.Heads},
 	}
 }
 
@@ -120,6 +130,9 @@ func (h *headed) widen(d *device, memory []float32, rows int) []float32 {
 func (a *attention) cost(scores int) int {
 	return scores * a.q.heads.Count * ((a.q.heads.Size+a.v.heads.Size)/productsPerCost + slowCost)
 }
+
+// evenPart is the index-th of so many nearly equal parts of n things.
+func evenPart(index, parts, n int) block { return between(index*n/parts, (index+1)*n/parts) }
 
 // dots writes the products of a strip of a tile's rows with its columns, plus an optional addend.
 func (s strip) dots(dst, rows vec.Matrix, columns vec.Panels, depth int, addend vec.Matrix) {

@@ -9,10 +9,19 @@ import (
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
 
-type attentionBackward struct {
-	*attention
+// gradients are those of attention's output and operands.
+type gradients struct {
 	dOut, dQ, dK, dV matrix
-	dDense           denseBias
+}
+
+func (b *binding) gradients(dOut, dQ, dK, dV kernels.Tensor) gradients {
+	return gradients{b.matrix(dOut), b.matrix(dQ), b.matrix(dK), b.matrix(dV)}
+}
+
+type hstuBackward struct {
+	*hstu
+	gradients
+	dDense denseBias
 }
 
 // tileRow is a row of the square grid of tiles that covers a sequence's two slots.
@@ -28,7 +37,7 @@ func (r tileRow) keys(round int) block {
 }
 
 // tileRows returns the rows of every sequence's grid, and as much room again.
-func (a *attentionBackward) tileRows(d *device) (rows, room []tileRow, err error) {
+func (a *attention) tileRows(d *device) (rows, room []tileRow, err error) {
 	batch := &a.schedule.batch
 	most := mask.Count(batch) + (rowsOf(batch.Queries)+rowsOf(batch.Keys))/tileSize
 	memory, err := reserve(d, &d.work.tileRows, 2*most)
@@ -47,13 +56,46 @@ func (a *attentionBackward) tileRows(d *device) (rows, room []tileRow, err error
 	return rows, memory[most:], nil
 }
 
-// HSTUBackward goes through each grid in rounds, a wrapped diagonal at a time. The tiles
-// of one round share no queries and no keys, so they add to the gradients side by side,
-// and in an order that the shapes fix.
+// eachRound goes through every grid a wrapped diagonal at a time, and gives run the rows
+// that have work. The tiles of one round share no queries and no keys, so they add to the
+// gradients side by side, and in an order that the shapes fix.
+func (a *attention) eachRound(rows, room []tileRow, run func(round int, busy []tileRow, cost int)) {
+	for round := 0; len(rows) > 0; round++ {
+		busy, scores := room[:0], 0
+		for _, row := range rows {
+			if keys := row.keys(round); round == 0 || keys.count > 0 {
+				busy, scores = append(busy, row), scores+tileSize*keys.count
+			}
+		}
+		run(round, busy, 2*a.cost(scores))
+		rows = slices.DeleteFunc(rows, func(r tileRow) bool { return r.side == round+1 || r.reach.count == 0 })
+	}
+}
+
+// enter sets a tile to a row's part of a round, and reports whether anything is seen in it.
+// The first round touches each row of the gradients once, and clears it for some key heads.
+func (a *attention) enter(t *tile, row tileRow, round int, g *gradients, keyHeads block) bool {
+	own := block{row.index * tileSize, tileSize}
+	if round == 0 {
+		in := func(slot mask.Slot) block { return own.shift(slot.Start).within(between(slot.Start, slot.End)) }
+		clearRows(g.dQ, in(t.Queries), a.q.columns(a.readers(keyHeads)))
+		clearRows(g.dK, in(t.Keys), a.k.columns(keyHeads))
+		clearRows(g.dV, in(t.Keys), a.v.columns(keyHeads))
+	}
+	t.queries, t.keys = own.within(block{0, t.Queries.Len()}), row.keys(round)
+	return t.look()
+}
+
+// readers are the query heads that read some key heads.
+func (a *attention) readers(keyHeads block) block {
+	group := a.q.heads.Count / a.k.heads.Count
+	return block{keyHeads.first * group, keyHeads.count * group}
+}
+
 func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 	b := d.bind("HSTUBackward", check.HSTUBackward(args, kernels.F32))
-	a := &attentionBackward{
-		b.attention(&args.HSTU), b.matrix(args.DOut), b.matrix(args.DQ), b.matrix(args.DK), b.matrix(args.DV),
+	a := &hstuBackward{
+		b.hstu(&args.HSTU), b.gradients(args.DOut, args.DQ, args.DK, args.DV),
 		denseBias{b.matrix(args.DDenseBias), args.DenseBias.Heads},
 	}
 	dPosition, dTime := b.floats(args.DPosition), b.floats(args.DTime)
@@ -61,7 +103,7 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		if err := a.begin(d); err != nil {
 			return err
 		}
-		rows, busy, err := a.tileRows(d)
+		rows, room, err := a.tileRows(d)
 		if err != nil {
 			return err
 		}
@@ -71,22 +113,17 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 			return err
 		}
 		clear(partials)
-		for round := 0; len(rows) > 0; round++ {
-			busy = busy[:0]
-			scores := 0
-			for _, row := range rows {
-				if keys := row.keys(round); round == 0 || keys.count > 0 {
-					busy, scores = append(busy, row), scores+tileSize*keys.count
-				}
-			}
+		a.eachRound(rows, room, func(round int, busy []tileRow, cost int) {
 			lanes := min(len(busy), maxPartials) // each has its own sums for the bias
-			d.pool.each(lanes, 2*a.cost(scores), func(w *worker, lane int) {
+			d.pool.each(lanes, cost, func(w *worker, lane int) {
 				for i := lane; i < len(busy); i += lanes {
-					a.visit(w.scratch, busy[i], round, partials[lane*size:][:size])
+					sequence := a.schedule.sequence(busy[i].sequence)
+					if t := (tile{sequence: &sequence}); a.enter(&t, busy[i], round, &a.gradients, block{0, a.k.heads.Count}) {
+						a.backward(w.scratch, &t, partials[lane*size:][:size])
+					}
 				}
 			})
-			rows = slices.DeleteFunc(rows, func(r tileRow) bool { return r.side == round+1 || r.reach.count == 0 })
-		}
+		})
 		for at := 0; at < len(partials); at += size {
 			biasGradient(partials[at:][:size]).addTo(dPosition, dTime)
 		}
@@ -94,23 +131,8 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 	})
 }
 
-// visit does a row's part of a round. The first round touches each row of the gradients once, and clears it.
-func (a *attentionBackward) visit(s scratch, row tileRow, round int, dBias biasGradient) {
-	sequence, own := a.schedule.sequence(row.sequence), block{row.index * tileSize, tileSize}
-	if round == 0 {
-		in := func(slot mask.Slot) block { return own.shift(slot.Start).within(between(slot.Start, slot.End)) }
-		clearRows(a.dQ, in(sequence.Queries), block{0, a.dQ.cols})
-		clearRows(a.dK, in(sequence.Keys), block{0, a.dK.cols})
-		clearRows(a.dV, in(sequence.Keys), block{0, a.dV.cols})
-	}
-	t := tile{sequence: &sequence, queries: own.within(block{0, sequence.Queries.Len()}), keys: row.keys(round)}
-	if t.look() {
-		a.backward(s, &t, dBias)
-	}
-}
-
 // backward adds one tile's share to every gradient.
-func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
+func (a *hstuBackward) backward(s scratch, t *tile, dBias biasGradient) {
 	queryRow, keyRow, step := t.firstRow(), t.keyRow(t.keys.first), t.queries.count
 	buckets := take[byte](&s, tileSize*tileSize)
 	bias := a.bias.build(&s, t, buckets, func(i int) {
@@ -124,13 +146,7 @@ func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
 	weights, dScores, headSum := takeTile(&s), takeTile(&s), takeTile(&s)
 	keyMemory, valueMemory, keyRowMemory := a.k.takePanels(&s), a.v.takePanels(&s), a.k.takePanels(&s)
 	size, valueSize, watchers := a.k.heads.Size, a.v.heads.Size, t.watchers()
-	for i, seen := range t.seen[:t.queries.count] {
-		if seen.count == 0 { // its strip may be skipped, and yet lie between others that addToKeys reads
-			clear(weights.Row(i, t.keys.count))
-			clear(dScores.Row(i, t.keys.count))
-			clear(headSum.Row(i, t.keys.count))
-		}
-	}
+	t.clearBlind(weights, dScores, headSum)
 	for head := range a.q.heads.Count {
 		q, dOut, k := a.q.head(a.q.matrix, queryRow, head), a.v.head(a.dOut, queryRow, head), a.k.keys(s, t, head)
 		keyColumns := vec.PackTransposed(keyMemory, k, size, t.keys.count)
@@ -168,6 +184,16 @@ func (a *attentionBackward) backward(s scratch, t *tile, dBias biasGradient) {
 	}
 	if bias.Data != nil {
 		dBias.add(s, t, headSum, buckets)
+	}
+}
+
+// clearBlind zeroes the scores of the queries that see nothing. Their strip may be
+// skipped, and yet lie between others that addToKeys reads.
+func (t *tile) clearBlind(tiles ...vec.Matrix) {
+	for i, seen := range t.seen[:t.queries.count] {
+		for j := 0; seen.count == 0 && j < len(tiles); j++ {
+			clear(tiles[j].Row(i, t.keys.count))
+		}
 	}
 }
 

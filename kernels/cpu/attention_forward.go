@@ -61,7 +61,7 @@ func (a *attention) split(d *device) (shares []share, partialRows, scores int, e
 
 func (d *device) HSTU(args kernels.HSTU) error {
 	b := d.bind("HSTU", check.HSTU(args, kernels.F32))
-	a, out := b.attention(&args), b.matrix(args.Out)
+	a, out := b.hstu(&args), b.matrix(args.Out)
 	return b.launch(func() error {
 		if err := a.begin(d); err != nil {
 			return err
@@ -78,8 +78,7 @@ func (d *device) HSTU(args kernels.HSTU) error {
 		// Each group of heads builds the bias again, so there are several only if threads would idle.
 		groups := min(max(len(d.pool.workers)/len(shares), 1), heads)
 		d.pool.each(len(shares)*groups, a.cost(scores), func(w *worker, task int) {
-			group := task % groups
-			a.forwardShare(w.scratch, shares[task/groups], between(group*heads/groups, (group+1)*heads/groups), out, partials)
+			a.forwardShare(w.scratch, shares[task/groups], evenPart(task%groups, groups, heads), out, partials)
 		})
 		for _, some := range shares {
 			if some.partial != direct {
@@ -93,23 +92,37 @@ func (d *device) HSTU(args kernels.HSTU) error {
 	})
 }
 
-func (a *attention) forwardShare(s scratch, some share, heads block, out, partials matrix) {
-	sequence := a.schedule.sequence(some.sequence)
-	row, stride := sequence.Queries.Start+some.rows.first, a.v.heads.Stride
+// start clears some heads of the rows that a share writes, and returns them.
+func (a *attention) start(some share, sequence *sequence, heads block, out, partials matrix) vec.Matrix {
+	row := sequence.Queries.Start + some.rows.first
 	if some.partial != direct {
 		out, row = partials, some.partial
 	}
-	clearRows(out, block{row, some.rows.count}, block{heads.first * stride, heads.count * stride})
-	t := tile{sequence: &sequence, queries: some.rows.within(block{0, sequence.Queries.Len()})}
-	for key := some.keys.first; key < some.keys.end(); key += tileSize {
+	clearRows(out, block{row, some.rows.count}, a.v.columns(heads))
+	return corner(out, row, 0)
+}
+
+// next moves a tile to the share's next keys of which its queries see any, if there are such.
+func (some share) next(t *tile) bool {
+	t.queries = some.rows.within(block{0, t.Queries.Len()})
+	for key := max(some.keys.first, t.keys.end()); key < some.keys.end(); key += tileSize {
 		if t.keys = (block{key, tileSize}).within(some.keys); t.look() {
-			a.forward(s, &t, heads, corner(out, row, 0))
+			return true
 		}
+	}
+	return false
+}
+
+func (a *hstu) forwardShare(s scratch, some share, heads block, out, partials matrix) {
+	sequence := a.schedule.sequence(some.sequence)
+	rows, t := a.start(some, &sequence, heads, out, partials), tile{sequence: &sequence}
+	for some.next(&t) {
+		a.forward(s, &t, heads, rows)
 	}
 }
 
 // forward adds one tile's share to out, which starts at its first query.
-func (a *attention) forward(s scratch, t *tile, heads block, out vec.Matrix) {
+func (a *hstu) forward(s scratch, t *tile, heads block, out vec.Matrix) {
 	queryRow, keyRow, keyEnd, step := t.firstRow(), t.keyRow(max(t.keys.first, t.Cached)), t.keyRow(t.keys.end()), t.queries.count
 	bias := a.bias.build(&s, t, nil, func(i int) {
 		prefetchRows(&a.q.matrix, queryRow+i, queryRow+step, step)

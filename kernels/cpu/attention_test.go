@@ -72,7 +72,7 @@ func TestAttentionDoesNotDependOnThreads(t *testing.T) {
 func TestFewQueriesAreSplitOverKeys(t *testing.T) {
 	r := newRig(t, 1)
 	args, b := r.attention(fewQueries()), r.bind("HSTU", nil)
-	a := b.attention(&args.HSTU)
+	a := b.hstu(&args.HSTU)
 	must(t, a.begin(r.device))
 	shares, _, _, err := a.split(r.device)
 	must(t, err)

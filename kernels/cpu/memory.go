@@ -109,9 +109,10 @@ type workspace struct {
 	keys    []uint64
 
 	// Attention's own.
-	operands []float32
-	shares   []share
-	tileRows []tileRow
+	operands  []float32
+	shares    []share
+	tileRows  []tileRow
+	softmaxes []running
 }
 
 // reserve returns n elements of a part of the workspace, holding anything.

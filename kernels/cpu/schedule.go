@@ -8,11 +8,11 @@ import (
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
 
-// A schedule is the batch with its mask worked out: the two sides of its band, then
-// each of batchLists after its length, and then in the same way the visible spans of
-// each row of Q, unless the band is the whole mask.
+// A schedule is the batch with its mask worked out: the two sides of its band and its
+// alignment, then each of batchLists after its length, and then in the same way the
+// visible spans of each row of Q, unless the band is the whole mask.
 const (
-	bandWords = 2
+	bandWords = 3
 	spanWords = 2
 	listCount = 7
 )
@@ -35,7 +35,11 @@ func (d *device) AppendSchedule(dst []int32, capacity kernels.Capacity, batch ke
 		return dst, err
 	}
 	before, after := mask.Band(&batch.Mask)
-	dst = append(dst, int32(before), int32(after))
+	var topLeft int32
+	if batch.Mask.TopLeft {
+		topLeft = 1
+	}
+	dst = append(dst, int32(before), int32(after), topLeft)
 	for _, list := range batchLists(&batch) {
 		dst = append(append(dst, int32(len(*list))), *list...)
 	}
@@ -67,7 +71,7 @@ func rowsOf(slots kernels.Slots) int {
 
 // schedule is a view of a schedule's words.
 type schedule struct {
-	batch         kernels.Batch // its Mask has only Spans: rising ones for each row, then empty ones
+	batch         kernels.Batch // its Mask has only TopLeft and Spans: rising ones for each row, then empty ones
 	before, after int           // the band, which counts only without spans
 	spansPerQuery int
 	pageSize      int
@@ -76,6 +80,7 @@ type schedule struct {
 // read checks the words again, since anything may have been written to them.
 func (s *schedule) read(op string, words []int32, capacity kernels.Capacity) error {
 	*s = schedule{before: int(words[0]), after: int(words[1]), pageSize: capacity.PageSize}
+	s.batch.Mask.TopLeft = words[2] != 0
 	words = words[bandWords:]
 	var spans []int32
 	lists := batchLists(&s.batch)

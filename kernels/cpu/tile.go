@@ -99,15 +99,26 @@ func (t *tile) hide(i int, scores []float32, col int) {
 	seen := t.seen[i].shift(-col)
 	clear(scores[:seen.first])
 	clear(scores[seen.end():])
+	t.fillGaps(i, cut(scores, seen), 0)
+}
+
+// fillGaps sets the scores that lie between the spans of query i. They are those of t.seen[i].
+func (t *tile) fillGaps(i int, scores []float32, value float32) {
 	if t.spansPerQuery < 2 {
 		return
 	}
 	spans := t.spans(t.queries.first + i)
 	for j, next := range spans[1:] {
 		if next.End > next.Start {
-			gap := between(int(spans[j].End), int(next.Start))
-			clear(cut(scores, gap.shift(-t.keys.first-col).within(seen)))
+			gap := between(int(spans[j].End), int(next.Start)).shift(-t.keys.first).within(t.seen[i])
+			fillWith(cut(scores, gap.shift(-t.seen[i].first)), value)
 		}
+	}
+}
+
+func fillWith(list []float32, value float32) {
+	for i := range list {
+		list[i] = value
 	}
 }
 

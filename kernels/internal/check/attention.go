@@ -14,12 +14,7 @@ func HSTU(args kernels.HSTU, float kernels.DType) error {
 // HSTUBackward checks the arguments of attention's gradients.
 func HSTUBackward(args kernels.HSTUBackward, float kernels.DType) error {
 	c := checker{op: "HSTUBackward", float: float}
-	if givenCache(&args.Cache) {
-		c.fail("Cache", "must not be given: a cache has no gradients")
-	}
-	if !args.Schedule.Capacity.Backward {
-		c.fail("Schedule", "was planned without Capacity.Backward")
-	}
+	c.differentiable(&args.Schedule, &args.Cache)
 	out := c.hstu(&args.HSTU)
 	c.input("DOut", args.DOut, out, args.Q.Rows, args.V.Cols)
 	c.output("DQ", args.DQ, out, args.Q.Rows, args.Q.Cols)
@@ -40,29 +35,52 @@ func HSTUBackward(args kernels.HSTUBackward, float kernels.DType) error {
 	return c.err
 }
 
-// hstu checks attention's inputs, and returns the type of its outputs.
-func (c *checker) hstu(args *kernels.HSTU) kernels.DType {
-	operands, out := c.float, c.float
-	switch {
-	case args.Q.Type == kernels.E4M3:
-		operands = kernels.E4M3
-	case args.Q.Type == kernels.F16 && c.float == kernels.BF16:
-		operands, out = kernels.F16, kernels.F16
-	case args.Q.Type == kernels.F16:
+func (c *checker) differentiable(schedule *kernels.Schedule, cache *kernels.Cache) {
+	if givenCache(cache) {
+		c.fail("Cache", "must not be given: a cache has no gradients")
+	}
+	if !schedule.Capacity.Backward {
+		c.fail("Schedule", "was planned without Capacity.Backward")
+	}
+}
+
+// attentionFloat is the type of attention's outputs, given that of Q.
+func (c *checker) attentionFloat(q kernels.DType) kernels.DType {
+	if q != kernels.F16 {
+		return c.float
+	}
+	if c.float != kernels.BF16 {
 		c.fail("Q", "has type %v, which a device whose float is %v does not support", kernels.F16, c.float)
 	}
-	capacity := &args.Schedule.Capacity
-	c.capacity(capacity)
-	c.input("Schedule.Words", args.Schedule.Words, kernels.I32, 1, anySize)
+	return kernels.F16
+}
+
+func (c *checker) scheduledRows(capacity *kernels.Capacity, q, k kernels.Tensor) {
+	if q.Rows != capacity.Queries {
+		c.fail("Q", "has %d rows, but the Schedule's Capacity.Queries is %d", q.Rows, capacity.Queries)
+	}
+	if k.Rows != capacity.Keys {
+		c.fail("K", "has %d rows, but the Schedule's Capacity.Keys is %d", k.Rows, capacity.Keys)
+	}
+}
+
+func (c *checker) schedule(schedule *kernels.Schedule) {
+	c.capacity(&schedule.Capacity)
+	c.input("Schedule.Words", schedule.Words, kernels.I32, 1, anySize)
+}
+
+// hstu checks attention's inputs, and returns the type of its outputs.
+func (c *checker) hstu(args *kernels.HSTU) kernels.DType {
+	out := c.attentionFloat(args.Q.Type)
+	operands := out
+	if args.Q.Type == kernels.E4M3 {
+		operands = kernels.E4M3
+	}
+	c.schedule(&args.Schedule)
 	c.input("Q", args.Q, operands, anySize, anySize)
 	c.input("K", args.K, operands, anySize, args.Q.Cols)
 	c.input("V", args.V, operands, args.K.Rows, anySize)
-	if args.Q.Rows != capacity.Queries {
-		c.fail("Q", "has %d rows, but the Schedule's Capacity.Queries is %d", args.Q.Rows, capacity.Queries)
-	}
-	if args.K.Rows != capacity.Keys {
-		c.fail("K", "has %d rows, but the Schedule's Capacity.Keys is %d", args.K.Rows, capacity.Keys)
-	}
+	c.scheduledRows(&args.Schedule.Capacity, args.Q, args.K)
 	c.attentionHeads("Heads", args.Heads, "Q", args.Q.Cols)
 	if args.ValueHeads == (kernels.Heads{}) {
 		c.attentionHeads("Heads", args.Heads, "V", args.V.Cols)
@@ -71,9 +89,9 @@ func (c *checker) hstu(args *kernels.HSTU) kernels.DType {
 	}
 	c.finite("Alpha", args.Alpha)
 	c.finite("Scale", args.Scale)
-	c.relativeBias(&args.Bias, capacity)
+	c.relativeBias(&args.Bias, &args.Schedule.Capacity)
 	c.denseBias(args, out)
-	c.cache(args)
+	c.hstuCache(args)
 	c.headScales(args)
 	return out
 }
@@ -123,18 +141,26 @@ func givenCache(cache *kernels.Cache) bool {
 	return given(cache.K) || given(cache.V) || given(cache.Times)
 }
 
-func (c *checker) cache(args *kernels.HSTU) {
-	cache, rows := &args.Cache, args.Schedule.Capacity.CacheRows
+// cachedKeys checks the keys and values of a cache of so many rows, and reports whether there is one.
+func (c *checker) cachedKeys(cache *kernels.Cache, rows int, k, v kernels.Tensor) bool {
 	switch {
 	case rows == 0 && !givenCache(cache):
-		return
-	case args.Q.Type == kernels.E4M3:
+		return false
+	case k.Type == kernels.E4M3:
 		c.fail("Cache", "is not supported with FP8 (%v) operands", kernels.E4M3)
 	case rows == 0:
 		c.fail("Cache", "must not be given: the Schedule's Capacity.CacheRows is 0")
 	}
-	c.input("Cache.K", cache.K, args.K.Type, rows, args.K.Cols)
-	c.input("Cache.V", cache.V, args.V.Type, rows, args.V.Cols)
+	c.input("Cache.K", cache.K, k.Type, rows, k.Cols)
+	c.input("Cache.V", cache.V, v.Type, rows, v.Cols)
+	return true
+}
+
+func (c *checker) hstuCache(args *kernels.HSTU) {
+	cache, rows := &args.Cache, args.Schedule.Capacity.CacheRows
+	if !c.cachedKeys(cache, rows, args.K, args.V) {
+		return
+	}
 	if args.Bias.Present() {
 		c.input("Cache.Times", cache.Times, kernels.I64, 1, rows)
 	} else {

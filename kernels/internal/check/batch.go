@@ -174,6 +174,9 @@ func (c *checker) mask(capacity *kernels.Capacity, batch *kernels.Batch, count i
 			c.fail("Mask.Lookback", "excludes Mask.Spans")
 		}
 	}
+	if m.TopLeft {
+		c.topLeft(batch)
+	}
 	c.size("Mask.TargetGroup", m.TargetGroup)
 	if m.TargetGroup > 1 && m.Targets == nil {
 		c.fail("Mask.TargetGroup", "must not be given without Mask.Targets")
@@ -183,6 +186,19 @@ func (c *checker) mask(capacity *kernels.Capacity, batch *kernels.Batch, count i
 	}
 	if c.err == nil && mask.SpansPerQuery(batch) > capacity.Spans {
 		c.fail("Mask", "needs %d spans a query, past Capacity.Spans, %d", mask.SpansPerQuery(batch), capacity.Spans)
+	}
+}
+
+func (c *checker) topLeft(batch *kernels.Batch) {
+	switch m := &batch.Mask; {
+	case m.Contexts != nil:
+		c.fail("Mask.TopLeft", "excludes Mask.Contexts")
+	case m.Targets != nil:
+		c.fail("Mask.TopLeft", "excludes Mask.Targets")
+	case m.Lookback != nil:
+		c.fail("Mask.TopLeft", "excludes Mask.Lookback")
+	case batch.Pages.Offsets != nil:
+		c.fail("Mask.TopLeft", "excludes Pages")
 	}
 }
 
