@@ -25,7 +25,8 @@ type device struct {
 	closed    bool
 }
 
-// New returns a device that uses as many threads as GOMAXPROCS now allows.
+// New returns a device that uses as many threads as GOMAXPROCS now allows. If
+// TRANSDUCER_CPU_PATH names instructions that the processor lacks, its calls fail.
 func New() kernels.Device { return newDevice(runtime.GOMAXPROCS(0)) }
 
 func newDevice(threads int) *device {
@@ -47,7 +48,7 @@ func (d *device) checkOpen(op string) error {
 	if d.closed {
 		return invalid(op, "the device is closed")
 	}
-	return nil
+	return vec.ErrPath
 }
 
 // checkImmediate refuses a call that cannot be recorded.

@@ -1,18 +1,17 @@
 // Package vec holds the vector routines of the CPU back end. Each is a variable
-// that starts as its plain Go twin; an architecture's file replaces it at start
-// with what the processor runs fastest.
+// that starts as its plain Go twin, and is replaced at start with what the
+// processor runs fastest.
 //
 // The first slice of a routine sets the length, and the others must be at least
 // as long: assembly does not check. A destination may be one of the sources.
 package vec
 
-//go:generate go -C _gen run . -out ../avx2_amd64.s -stubs ../avx2_amd64.go -pkg vec
+//go:generate go -C _gen run . avx2
+//go:generate go -C _gen run . avx512
+//go:generate go -C _gen run . neon
 
-// Lanes is the length whose multiples need no partial load or store.
+// Lanes is the length whose multiples need no slow partial load or store.
 const Lanes = 8
-
-// Name names the instructions in use.
-var Name = "plain Go"
 
 // Routines on lists.
 var (

@@ -13,7 +13,7 @@ var (
 )
 
 // guard is the number of elements past a list's end that must be left alone.
-const guard = 2 * Lanes
+const guard = PanelCols
 
 func normal(random *rand.Rand, n int) []float32 {
 	values := make([]float32, n)
@@ -71,7 +71,9 @@ func compare[F any](t *testing.T, name string, routine, twin F, call func(F, lis
 	})
 }
 
-func TestRoutinesMatchTwins(t *testing.T) {
+func TestRoutinesMatchTwins(t *testing.T) { onEachPath(t, routinesMatchTwins) }
+
+func routinesMatchTwins(t *testing.T) {
 	type floats = []float32
 	withSpecials := func(x floats) floats {
 		for i := 3; i < len(x); i += 5 {
@@ -121,7 +123,9 @@ func TestRoutinesMatchTwins(t *testing.T) {
 	})
 }
 
-func TestExpOverItsRange(t *testing.T) {
+func TestExpOverItsRange(t *testing.T) { onEachPath(t, expOverItsRange) }
+
+func expOverItsRange(t *testing.T) {
 	var x []float32
 	for value := float32(-87); value < 88; value += 0.003 {
 		x = append(x, value)
@@ -141,14 +145,16 @@ func TestExpOverItsRange(t *testing.T) {
 	requireNear(t, got, []float32{0, 0, 200, 1e30, infinity, nan}, 0, "silu")
 }
 
-func TestProductsMatchPlainLoops(t *testing.T) {
+func TestProductsMatchPlainLoops(t *testing.T) { onEachPath(t, productsMatchPlainLoops) }
+
+func productsMatchPlainLoops(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	matrix := func(rows, cols int) Matrix {
 		stride := cols + random.IntN(4)
 		return Matrix{normal(random, rows*stride+guard), stride}
 	}
-	for round := range 2000 {
-		rows, cols, depth := 1+random.IntN(20), 1+random.IntN(50), 1+random.IntN(30)
+	for round := range 1000 {
+		rows, cols, depth := 1+random.IntN(20), 1+random.IntN(150), 1+random.IntN(30)
 		a, b := matrix(rows, depth), matrix(depth, cols)
 		p := Product{Rows: rows, Cols: cols, Depth: depth, A: a, C: matrix(rows, cols), TransposedA: round%2 == 0}
 		if p.TransposedA {

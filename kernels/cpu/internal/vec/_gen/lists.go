@@ -1,155 +1,112 @@
 package main
 
-import (
-	"math"
-
-	. "github.com/mmcloughlin/avo/build"
-	. "github.com/mmcloughlin/avo/operand"
-	. "github.com/mmcloughlin/avo/reg"
-)
+import "math"
 
 // fill ends a function by setting each vector of dst.
-func fill(value func(cursor) VecVirtual) {
-	dst := base("dst")
-	eachVector(length("dst"), func(c cursor) { c.store(value(c), dst) })
-	finish()
+func fill(value func(cursor) vector) {
+	dst := m.list("dst")
+	m.eachVector("dst", func(c cursor) { c.store(value(c), dst) })
+	m.finish()
 }
 
 func arithmetic() {
-	binary := func(name string, instruction func(...Op)) {
+	binary := func(name string, op operation) {
 		function(name, "(dst, x, y []float32)")
-		x, y := base("x"), base("y")
-		fill(func(c cursor) VecVirtual { return apply(instruction, c.load(x), c.load(y)) })
+		x, y := m.list("x"), m.list("y")
+		fill(func(c cursor) vector { return m.apply(op, c.load(x), c.load(y)) })
 	}
-	binary("add", VADDPS)
-	binary("mul", VMULPS)
+	binary("Add", opAdd)
+	binary("Mul", opMul)
 
-	function("scale", "(dst, x []float32, a float32)")
-	x, a := base("x"), broadcast("a")
-	fill(func(c cursor) VecVirtual { return apply(VMULPS, c.load(x), a) })
+	function("Scale", "(dst, x []float32, a float32)")
+	x, a := m.list("x"), m.broadcast("a")
+	fill(func(c cursor) vector { return mul(c.load(x), a) })
 
-	function("combine", "(dst, x, y []float32, a, b float32)")
-	x, y, a, b := base("x"), base("y"), broadcast("a"), broadcast("b")
-	fill(func(c cursor) VecVirtual {
-		sum := apply(VMULPS, c.load(x), a)
-		VFMADD231PS(c.load(y), b, sum)
+	function("Combine", "(dst, x, y []float32, a, b float32)")
+	x, y, a, b := m.list("x"), m.list("y"), m.broadcast("a"), m.broadcast("b")
+	fill(func(c cursor) vector {
+		sum := mul(c.load(x), a)
+		m.addProduct(sum, c.load(y), b)
 		return sum
 	})
 
-	function("inverseRoot", "(dst, x []float32, least float32)")
-	x, least, ones := base("x"), broadcast("least"), apply(VMOVUPS, one())
-	fill(func(c cursor) VecVirtual { return apply(VDIVPS, apply(VMAXPS, apply(VSQRTPS, c.load(x)), least), ones) })
+	function("InverseRoot", "(dst, x []float32, least float32)")
+	x, least := m.list("x"), m.broadcast("least")
+	fill(func(c cursor) vector { return div(floats(1), m.apply(opMax, least, m.sqrt(c.load(x)))) })
 
-	function("select", "(dst, x []float32, keep []int32, shift float32)")
-	x, keep, shift := base("x"), base("keep"), broadcast("shift")
-	fill(func(c cursor) VecVirtual {
+	function("Select", "(dst, x []float32, keep []int32, shift float32)")
+	x, keep, shift := m.list("x"), m.list("keep"), m.broadcast("shift")
+	fill(func(c cursor) vector {
 		kept := c.load(keep)
-		return apply(VANDPS, kept, apply(VADDPS, load(c.at(x), kept), shift))
+		return m.apply(opAnd, kept, add(c.loadKept(x, kept), shift))
 	})
 }
 
 // dropout follows keyed.Draw.
 func dropout() {
-	var stride uint32 = 0x9E3779B9
-	function("dropout", "(dst, x []float32, row, threshold uint32, scale float32)")
-	x, counter, threshold, scale := base("x"), broadcastInteger("row"), broadcastInteger("threshold"), broadcast("scale")
-	VPADDD(table("drawLanes", 0, stride, 2*stride, 3*stride, 4*stride, 5*stride, 6*stride, 7*stride), counter, counter)
-	fold := func(v VecVirtual, bits uint8) VecVirtual {
-		folded := apply(VPSRLD, U8(bits), v)
-		VPXOR(v, folded, folded)
-		return folded
-	}
-	fill(func(c cursor) VecVirtual {
-		draw := apply(VPMULLD, integers("drawFirst", 0x7FEB352D), fold(counter, 16))
-		draw = fold(apply(VPMULLD, integers("drawSecond", 0x846CA68B), fold(draw, 15)), 16)
-		VPADDD(integers("drawStep", lanes*stride), counter, counter)
-		kept := apply(VPCMPEQD, draw, apply(VPMAXUD, threshold, draw))
-		return apply(VANDPS, kept, apply(VMULPS, c.load(x), scale))
+	const stride = 0x9E3779B9
+	function("Dropout", "(dst, x []float32, row, threshold uint32, scale float32)")
+	x, threshold, scale := m.list("x"), m.broadcast("threshold"), m.broadcast("scale")
+	counter := m.apply(opAddIntegers, m.broadcast("row"), m.ramp(0, stride))
+	fold := func(v vector, bits uint8) vector { return m.apply(opXor, v, m.shiftRight(v, bits)) }
+	fill(func(c cursor) vector {
+		draw := m.apply(opMulIntegers, fold(counter, 16), integers(0x7FEB352D))
+		draw = fold(m.apply(opMulIntegers, fold(draw, 15), integers(0x846CA68B)), 16)
+		m.update(counter, opAddIntegers, integers(c.step()*stride))
+		return m.whereAtLeast(draw, threshold, mul(c.load(x), scale))
 	})
 }
 
 func reductions() {
-	function("sum", "(x []float32) float32")
-	x, sum := base("x"), zero()
-	eachVector(length("x"), func(c cursor) { VADDPS(c.load(x), sum, sum) })
-	returnFloat(reduce(VADDPS, sum))
+	function("Sum", "(x []float32) float32")
+	x, sum := m.list("x"), m.zero()
+	m.eachVector("x", func(c cursor) { m.update(sum, opAdd, c.load(x)) })
+	m.result(opAdd, sum)
 
-	function("dot", "(x, y []float32) float32")
-	x, y, sum := base("x"), base("y"), zero()
-	eachVector(length("x"), func(c cursor) { VFMADD231PS(c.load(x), c.load(y), sum) })
-	returnFloat(reduce(VADDPS, sum))
+	function("Dot", "(x, y []float32) float32")
+	x, y, sum := m.list("x"), m.list("y"), m.zero()
+	m.eachVector("x", func(c cursor) { m.addProduct(sum, c.load(x), c.load(y)) })
+	m.result(opAdd, sum)
 
-	function("max", "(x []float32) float32")
-	x, largest := base("x"), apply(VMOVUPS, floats("minusInfinity", float32(math.Inf(-1))))
-	eachVector(length("x"), func(c cursor) {
-		values := c.load(x)
-		if c.mask != nil {
-			VBLENDVPS(c.mask, values, largest, values)
-		}
-		VMAXPS(largest, values, largest) // the first operand wins against NaN
-	})
-	returnFloat(reduce(VMAXPS, largest))
-}
-
-func comparisons() {
-	const greaterOrEqual = 0x1D
-	atLeast := func(c cursor, x Register, least VecVirtual) GPVirtual {
-		found, bits := apply(VCMPPS, U8(greaterOrEqual), least, c.load(x)), GP64()
-		if c.mask != nil {
-			VANDPS(c.mask, found, found)
-		}
-		VMOVMSKPS(found, bits.As32())
-		return bits
-	}
-
-	function("findAtLeast", "(x []float32, least float32) int")
-	x, least, n := base("x"), broadcast("least"), length("x")
-	eachVector(n, func(c cursor) {
-		none := label("none")
-		bits := atLeast(c, x, least)
-		TESTQ(bits, bits)
-		JZ(LabelRef(none))
-		BSFQ(bits, bits)
-		ADDQ(c.index, bits)
-		Store(bits, ReturnIndex(0))
-		finish()
-		Label(none)
-		if c.mask != nil {
-			NOP() // avo takes one label an instruction
-		}
-	})
-	Store(n, ReturnIndex(0))
-	finish()
-
-	function("countAtLeast", "(x []float32, least float32) int")
-	x, least, count := base("x"), broadcast("least"), GP64()
-	XORQ(count, count)
-	eachVector(length("x"), func(c cursor) {
-		bits := atLeast(c, x, least)
-		POPCNTQ(bits, bits)
-		ADDQ(bits, count)
-	})
-	Store(count, ReturnIndex(0))
-	finish()
+	function("Max", "(x []float32) float32")
+	x, largest := m.list("x"), m.variable(floats(float32(math.Inf(-1))))
+	m.eachVector("x", func(c cursor) { m.update(largest, opMaxNumber, c.loadOr(x, largest)) })
+	m.result(opMax, largest)
 }
 
 func adamW() {
-	function("adamW", "(weights, grads, mean, variance []float32, beta1, beta2, decay, rate, eps float32)")
-	weights, grads, means, variances := base("weights"), base("grads"), base("mean"), base("variance")
-	beta1, beta2, decay, rate, eps := broadcast("beta1"), broadcast("beta2"), broadcast("decay"), broadcast("rate"), broadcast("eps")
-	ones := apply(VMOVUPS, one())
-	rest1, rest2 := apply(VSUBPS, beta1, ones), apply(VSUBPS, beta2, ones)
-	eachVector(length("weights"), func(c cursor) {
+	function("AdamW", "(weights, grads, mean, variance []float32, beta1, beta2, decay, rate, eps float32)")
+	weights, grads, means, variances := m.list("weights"), m.list("grads"), m.list("mean"), m.list("variance")
+	beta1, beta2 := m.broadcast("beta1"), m.broadcast("beta2")
+	decay, rate, eps := m.broadcast("decay"), m.broadcast("rate"), m.broadcast("eps")
+	rest1, rest2, zeros := sub(floats(1), beta1), sub(floats(1), beta2), m.zero()
+	m.eachVector("weights", func(c cursor) {
 		grad := c.load(grads)
-		mean, variance := apply(VMULPS, grad, rest1), apply(VMULPS, grad, apply(VMULPS, grad, rest2))
-		VFMADD231PS(c.load(means), beta1, mean)
-		VFMADD231PS(c.load(variances), beta2, variance)
-		change := apply(VDIVPS, apply(VADDPS, eps, apply(VSQRTPS, variance)), apply(VMULPS, mean, rate))
-		VFMSUB231PS(c.load(weights), decay, change)
-		c.store(change, weights)
+		mean, variance := mul(grad, rest1), mul(mul(grad, rest2), grad)
+		m.addProduct(mean, c.load(means), beta1)
+		m.addProduct(variance, c.load(variances), beta2)
+		weight := sub(zeros, div(mul(mean, rate), add(m.sqrt(variance), eps)))
+		m.addProduct(weight, c.load(weights), decay)
+		c.store(weight, weights)
 		c.store(mean, means)
 		c.store(variance, variances)
-		c.store(zero(), grads)
+		c.store(zeros, grads)
 	})
-	finish()
+	m.finish()
+}
+
+func dotRows() {
+	function("DotRows", "(ids []int32, dots, squares, x, table []float32, stride int)")
+	dots, squares, x := m.list("dots"), m.list("squares"), m.list("x")
+	m.eachRow(func(row list, put func(list, vector)) {
+		dot, square := m.zero(), m.zero()
+		m.eachVector("x", func(c cursor) {
+			values := c.load(row)
+			m.addProduct(dot, values, c.load(x))
+			m.addProduct(square, values, values)
+		})
+		put(dots, dot)
+		put(squares, square)
+	})
+	m.finish()
 }
