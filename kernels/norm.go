@@ -17,10 +17,11 @@ type Dropout struct {
 // NormKind selects how a row is normalised.
 type NormKind uint8
 
-// The kinds of norm. Neither has learned terms.
+// The kinds of norm.
 const (
 	LayerNorm NormKind = iota // (x − mean) / √(biased variance + Eps)
 	UnitNorm                  // x / max(‖x‖₂, Eps)
+	RMSNorm                   // x / √(mean of x² + Eps)
 )
 
 // MaxRowWidth is the most columns in a row that is normalised or scored.
@@ -29,7 +30,7 @@ const MaxRowWidth = 4096
 // Norm computes Out = dropout(Gate ∘ norm(X)) row by row. Tensors are float and
 // of one shape. At least one of Out and Quantized is needed.
 type Norm struct {
-	Kind    NormKind
+	Kind    NormKind // LayerNorm or UnitNorm
 	Eps     float32
 	Heads   Heads // optional: which columns hold values; all heads share one norm
 	X       Tensor

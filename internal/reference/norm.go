@@ -41,6 +41,8 @@ func (n Norm) Backward(round Rounding, dOut, residual Matrix) NormGradients {
 		along, shift := dot(normal.Row(row), dNormal.Row(row)), 0.0
 		if n.Kind == kernels.LayerNorm {
 			along, shift = along/float64(n.X.Cols), mean(dNormal.Row(row))
+		} else if n.Kind == kernels.RMSNorm {
+			along /= float64(n.X.Cols)
 		} else if divisor == n.Eps {
 			along = 0 // below Eps the divisor is a constant
 		}
@@ -69,7 +71,9 @@ func (n Norm) moments(x []float64) (centre, divisor float64) {
 	if n.Kind == kernels.UnitNorm {
 		return 0, max(math.Sqrt(dot(x, x)), n.Eps)
 	}
-	centre = mean(x)
+	if n.Kind == kernels.LayerNorm {
+		centre = mean(x)
+	}
 	squares := 0.0
 	for _, value := range x {
 		squares += (value - centre) * (value - centre)

@@ -54,7 +54,9 @@ func (n *norm) divisor(values []float32) float32 {
 	if n.kind == kernels.UnitNorm {
 		return max(sqrt(vec.Dot(values, values)), n.eps)
 	}
-	n.centre(values)
+	if n.kind == kernels.LayerNorm {
+		n.centre(values)
+	}
 	return sqrt(vec.Dot(values, values)/n.count + n.eps)
 }
 
@@ -93,27 +95,32 @@ func (d *device) NormBackward(args kernels.NormBackward) error {
 		s := w.scratch
 		normed, grad := n.load(&s, n.x.row(i)), n.load(&s, dOut.row(i))
 		divisor := n.divisor(normed)
-		inverse := 1 / divisor
 		n.dropout.apply(grad, grad, i)
-		vec.Scale(normed, normed, inverse)
+		vec.Scale(normed, normed, 1/divisor)
 		if n.gate.present() {
 			vec.Mul(dGate.row(i), grad, normed)
 			vec.Mul(grad, grad, n.load(&s, n.gate.row(i)))
 		}
-
-		// The part of the gradient along the row only changes the divisor.
-		along := vec.Dot(grad, normed)
-		if n.kind == kernels.LayerNorm {
-			along /= n.count
-			n.centre(grad)
-		} else if divisor == n.eps {
-			along = 0
-		}
 		if residual.present() {
-			vec.Combine(grad, grad, normed, inverse, -inverse*along)
+			n.backward(grad, grad, normed, divisor)
 			vec.Add(dX.row(i), grad, n.load(&s, residual.row(i)))
 		} else {
-			vec.Combine(dX.row(i), grad, normed, inverse, -inverse*along)
+			n.backward(dX.row(i), grad, normed, divisor)
 		}
 	})
+}
+
+// backward sets dX from the gradient of a normalised row, which it may change.
+func (n *norm) backward(dX, grad, normed []float32, divisor float32) {
+	// The part of the gradient along the row only changes the divisor.
+	along, inverse := vec.Dot(grad, normed), 1/divisor
+	if n.kind != kernels.UnitNorm {
+		along /= n.count
+	} else if divisor == n.eps {
+		along = 0
+	}
+	if n.kind == kernels.LayerNorm {
+		n.centre(grad)
+	}
+	vec.Combine(dX, grad, normed, inverse, -inverse*along)
 }

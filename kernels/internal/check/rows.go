@@ -73,12 +73,17 @@ func NormBackward(args kernels.NormBackward, float kernels.DType) error {
 	if given(args.Residual) {
 		c.inPlace("Residual", args.Residual, args.DX)
 	}
-	if given(args.Gate) {
-		c.output("DGate", args.DGate, float, rows, cols)
-	} else {
-		c.absent("DGate", args.DGate, "without Gate")
-	}
+	c.gradientOf("DGate", args.DGate, args.Gate, "without Gate")
 	return c.err
+}
+
+// gradientOf checks an output that is given exactly when an input is, and is like it.
+func (c *checker) gradientOf(field string, gradient, input kernels.Tensor, otherwise string) {
+	if given(input) {
+		c.output(field, gradient, input.Type, input.Rows, input.Cols)
+	} else {
+		c.absent(field, gradient, otherwise)
+	}
 }
 
 // norm checks the inputs of a Norm, but for where X lies.
@@ -86,6 +91,10 @@ func (c *checker) norm(args *kernels.Norm) {
 	if args.Kind != kernels.LayerNorm && args.Kind != kernels.UnitNorm {
 		c.fail("Kind", "is %d, want LayerNorm or UnitNorm", args.Kind)
 	}
+	c.normInputs(args)
+}
+
+func (c *checker) normInputs(args *kernels.Norm) {
 	c.notNegative("Eps", args.Eps)
 	c.tensor("X", args.X, c.float, anySize, anySize)
 	c.rowWidth("X", args.X)
