@@ -27,6 +27,9 @@ type Sequences struct {
 	// DenseBias is for a bias that is computed or given, in place of the layer's own. It gets a gradient if that is needed.
 	DenseBias *graph.Value
 	Cache     Cache // given exactly when the schedule's capacity has one
+	// Remember, if given, is called by each attention layer in turn with its new keys and values,
+	// and their times if it has a relative bias. It returns that layer's Cache.
+	Remember func(b *graph.Builder, k, v, times *graph.Value) Cache
 }
 
 // Cache is one layer's [kernels.Cache]. Attention with a cache has no backward pass.
@@ -44,6 +47,13 @@ type attention struct {
 
 // Forward returns what each query reads from the keys that the schedule's mask shows it.
 func (h *HSTU) Forward(b *graph.Builder, q, k, v *graph.Value, in Sequences) *graph.Value {
+	if in.Remember != nil {
+		var times *graph.Value
+		if h.TimeBias != nil {
+			times = in.KeyTimes
+		}
+		in.Cache = in.Remember(b, k, v, times)
+	}
 	a := &attention{HSTU: h, in: in, position: h.PositionBias.in(b), time: h.TimeBias.in(b), dense: cmp.Or(in.DenseBias, h.DenseBias.in(b))}
 	out := b.New(q.WithCols(v.Cols))
 	if fault := a.fault(q, k, v); fault != "" {

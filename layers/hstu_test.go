@@ -152,7 +152,7 @@ func (c hstuCase) run(t *testing.T, device kernels.Device) {
 
 	// The reference has the same quantised operands, so FP8's own error is not allowed for.
 	operand := func(name string, m, scales *reference.Matrix, heads kernels.Heads, slots kernels.Slots, rows int) *graph.Value {
-		*m = r.draw(rows, logical(heads))
+		*m = r.draw(rows, logical(axis{heads}))
 		groups := hostGroups(slots, c.fp8, rows)
 		value := r.computed(name, r.tensor(*m, heads, groups))
 		if c.fp8 != 0 {
@@ -185,7 +185,7 @@ func (c hstuCase) run(t *testing.T, device kernels.Device) {
 		in.DenseBias = r.External("dense", r.tensor(values, longest, nil))
 	}
 	if rows := capacity.CacheRows; rows > 0 {
-		host.Cache = reference.Cache{K: r.draw(rows, logical(c.heads)), V: r.draw(rows, logical(valueHeads)), PageSize: capacity.PageSize}
+		host.Cache = reference.Cache{K: r.draw(rows, logical(axis{c.heads})), V: r.draw(rows, logical(axis{valueHeads})), PageSize: capacity.PageSize}
 		in.Cache.K = r.External("cached keys", r.tensor(host.Cache.K, c.heads, nil))
 		in.Cache.V = r.External("cached values", r.tensor(host.Cache.V, valueHeads, nil))
 		host.Cache.Times, in.Cache.Times = r.times("cached times", rows)
@@ -195,7 +195,7 @@ func (c hstuCase) run(t *testing.T, device kernels.Device) {
 		testkit.Check(t, state.Set(param, narrowed(values)))
 	}
 
-	dOut := r.draw(queryRows, logical(valueHeads))
+	dOut := r.draw(queryRows, logical(axis{valueHeads}))
 	out := r.copied(layer.Forward(r.Builder, q, k, v, in), kernels.F32, func(list) list {
 		return list{r.External("dOut", r.tensor(dOut, valueHeads, hostGroups(c.batch.Queries, 0, queryRows)))}
 	})

@@ -38,19 +38,26 @@ func (l *Linear) Forward(b *graph.Builder, x Operand, residual *graph.Value) *gr
 	}
 	switch {
 	case !l.FP8:
-		return l.apply(b, "linear", floatProducts{x.Value, weight, l.Weight}, x.Value, weight.Rows, residual)
+		return l.apply(b, "linear", floatProducts{x.Value, weight, l.Weight}, x.Value, l.Bias.in(b), weight.Rows, residual)
 	case l.Weight.value.Present() && !l.Weight.master.Present():
 		b.Failf("%s was not loaded as FP8", l.Weight.Name)
 		fallthrough
 	case !l.Weight.master.Present():
 		return l.forwardStored(b, x, residual)
 	}
-	return l.apply(b, "fp8 linear", newFP8Products(b, x, l.Weight), x.Value, weight.Rows, residual)
+	return l.apply(b, "fp8 linear", newFP8Products(b, x, l.Weight), x.Value, l.Bias.in(b), weight.Rows, residual)
 }
 
-func (l *Linear) apply(b *graph.Builder, name string, multiply products, x *graph.Value, width int, residual *graph.Value) *graph.Value {
-	weight, bias := l.Weight.in(b), l.Bias.in(b)
-	out := b.New(x.WithCols(width))
+// ForwardDropped returns dropout(the layer's output) + residual, in one launch unless something is dropped.
+func (l *Linear) ForwardDropped(b *graph.Builder, x Operand, residual *graph.Value, dropout Dropout, keys *graph.Value) *graph.Value {
+	if !dropout.acts(keys) {
+		return l.Forward(b, x, residual)
+	}
+	return Activation{Dropout: dropout}.Forward(b, l.Forward(b, x, nil), nil, residual, keys)
+}
+
+func (l *Linear) apply(b *graph.Builder, name string, multiply products, x, bias *graph.Value, width int, residual *graph.Value) *graph.Value {
+	weight, out := l.Weight.in(b), b.New(x.WithCols(width))
 	if residual != nil && residual.Shape != out.Shape || bias != nil && bias.Cols != width {
 		b.Failf("the bias or residual of %s does not fit %v", l.Weight.Name, out.Shape)
 	}

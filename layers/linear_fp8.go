@@ -114,31 +114,40 @@ func (l *Linear) forwardStored(b *graph.Builder, x Operand, residual *graph.Valu
 		stored = l.Weight.layoutFP8()
 	}
 	if isPadded(in) {
-		x = Operand{Value: moveHeads(b, x.Value, in, in.Stride, in.Size)}
+		x = Operand{Value: moveHeads(b, x.Value, in, false)}
 	}
 	multiply := fp8Products{x: x.Value, input: x.quantized(b), param: l.Weight, weight: quantized{
 		codes:  b.External(l.Weight.Name+" codes", stored.Codes),
 		scales: b.External(l.Weight.Name+" scales", stored.Scales),
 		block:  stored.Block,
 	}}
-	product := l.apply(b, "fp8 linear", multiply, x.Value, logical(out), residual)
-	if isPadded(out) {
-		return moveHeads(b, product, out, out.Size, out.Stride)
+	bias := l.Bias.in(b)
+	if !isPadded(out) {
+		return l.apply(b, "fp8 linear", multiply, x.Value, bias, logical(out), residual)
 	}
-	return product
+	if bias != nil {
+		bias = moveHeads(b, bias, out, false)
+	}
+	return moveHeads(b, l.apply(b, "fp8 linear", multiply, x.Value, bias, logical(out), residual), out, true)
 }
 
-// moveHeads copies heads from one spacing to another, leaving any padding unwritten.
-func moveHeads(b *graph.Builder, x *graph.Value, heads kernels.Heads, fromStride, toStride int) *graph.Value {
-	out := b.New(x.WithCols(heads.Count * toStride))
-	b.Apply(graph.Op{Name: "move heads", In: list{x}, Out: list{out}, Launch: func(f *graph.Frame) error {
-		for head := range heads.Count {
-			from, to := f.Tensor(x).SliceCols(head*fromStride, heads.Size), f.Tensor(out).SliceCols(head*toStride, heads.Size)
-			if err := f.Device.Copy(kernels.Copy{From: from, To: to, Live: f.Live(x)}); err != nil {
-				return err
+// moveHeads closes heads up or spreads them out, leaving any padding unwritten.
+func moveHeads(b *graph.Builder, x *graph.Value, heads axis, spread bool) *graph.Value {
+	width := logical(heads)
+	if spread {
+		width = heads.Cols()
+	}
+	out := b.New(x.WithCols(width))
+	b.Apply(graph.Op{Name: "move heads", In: list{x}, Out: list{out}, Launch: func(f *graph.Frame) (err error) {
+		heads.eachHead(func(to, from, size int) {
+			if spread {
+				from, to = to, from
 			}
-		}
-		return nil
+			if err == nil {
+				err = f.Device.Copy(kernels.Copy{From: f.Tensor(x).SliceCols(from, size), To: f.Tensor(out).SliceCols(to, size), Live: f.Live(x)})
+			}
+		})
+		return err
 	}})
 	return out
 }

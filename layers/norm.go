@@ -1,6 +1,8 @@
 package layers
 
 import (
+	"slices"
+
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
 )
@@ -34,13 +36,8 @@ func (n Norm) Forward(b *graph.Builder, x, gate, keys *graph.Value) Operand {
 			return f.Device.Norm(norm)
 		},
 		Backward: func(dOut list) list {
-			dx := b.New(x.Shape)
-			gradients := list{dx}
-			var dGate *graph.Value
-			if gate != nil {
-				dGate = b.New(gate.Shape)
-				gradients = append(gradients, dGate)
-			}
+			dx, dGate := b.New(x.Shape), gradientOf(b, gate)
+			gradients := given(dx, dGate)
 			b.Apply(graph.Op{Name: "norm backward", In: list{dOut[0], x, gate, keys}, Out: gradients, Sums: true, Launch: func(f *graph.Frame) error {
 				return f.Device.NormBackward(kernels.NormBackward{
 					Norm: args(f), DOut: f.Tensor(dOut[0]), Residual: f.Addend(), DX: f.Tensor(dx), DGate: f.Tensor(dGate),
@@ -50,4 +47,17 @@ func (n Norm) Forward(b *graph.Builder, x, gate, keys *graph.Value) Operand {
 		},
 	})
 	return out
+}
+
+// gradientOf declares the gradient of an optional value.
+func gradientOf(b *graph.Builder, x *graph.Value) *graph.Value {
+	if x == nil {
+		return nil
+	}
+	return b.New(x.Shape)
+}
+
+// given leaves out the absent values, as an op's outputs must.
+func given(values ...*graph.Value) list {
+	return slices.DeleteFunc(values, func(value *graph.Value) bool { return value == nil })
 }

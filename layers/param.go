@@ -21,10 +21,37 @@ func PaddedHeads(count, size int) kernels.Heads {
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
-// logical is the length of an axis without its padding.
-func logical(axis kernels.Heads) int { return axis.Count * axis.Size }
+// axis is the rows or the columns of a parameter: one or more runs of heads, end to end.
+type axis []kernels.Heads
 
-func isPadded(axis kernels.Heads) bool { return axis.Size != axis.Stride }
+// Cols is the length of the axis on the device.
+func (a axis) Cols() (length int) {
+	for _, heads := range a {
+		length += heads.Cols()
+	}
+	return length
+}
+
+// logical is the length of an axis without its padding.
+func logical(a axis) (length int) {
+	for _, heads := range a {
+		length += heads.Count * heads.Size
+	}
+	return length
+}
+
+func isPadded(a axis) bool { return logical(a) != a.Cols() }
+
+// eachHead calls visit with where each head starts without padding and with it.
+func (a axis) eachHead(visit func(tight, padded, size int)) {
+	tight, padded := 0, 0
+	for _, heads := range a {
+		for range heads.Count {
+			visit(tight, padded, heads.Size)
+			tight, padded = tight+heads.Size, padded+heads.Stride
+		}
+	}
+}
 
 // Init draws one initial value of a parameter.
 type Init func(*rand.Rand) float64
@@ -50,11 +77,20 @@ func Uniform(bound float64) Init {
 	return func(random *rand.Rand) float64 { return bound * (2*random.Float64() - 1) }
 }
 
+// Constant always gives one value.
+func Constant(value float64) Init { return func(*rand.Rand) float64 { return value } }
+
+// XavierUniform suits a matrix with so many inputs and outputs.
+func XavierUniform(inputs, outputs int) Init { return Uniform(math.Sqrt(6 / float64(inputs+outputs))) }
+
+// XavierNormal has the variance of XavierUniform.
+func XavierNormal(inputs, outputs int) Init { return Normal(math.Sqrt(2 / float64(inputs+outputs))) }
+
 // Param is a named tensor that training changes. Its values pass to and from the
 // host without padding; on the device the padding is zero and stays so.
 type Param struct {
 	Name       string
-	rows, cols kernels.Heads
+	rows, cols axis
 	isVector   bool
 	init       Init
 
@@ -65,12 +101,17 @@ type Param struct {
 
 // NewMatrix declares a parameter that layers read in the device's float type.
 func NewMatrix(name string, rows, cols kernels.Heads, init Init) *Param {
-	return &Param{Name: name, rows: rows, cols: cols, init: init}
+	return &Param{Name: name, rows: axis{rows}, cols: axis{cols}, init: init}
 }
 
 // NewVector declares a parameter that is F32 on every device.
 func NewVector(name string, length int, init Init) *Param {
-	return &Param{Name: name, rows: Width(1), cols: Width(length), isVector: true, init: init}
+	return NewPaddedVector(name, init, Width(length))
+}
+
+// NewPaddedVector is NewVector for a term of each column of these heads.
+func NewPaddedVector(name string, init Init, heads ...kernels.Heads) *Param {
+	return &Param{Name: name, rows: axis{Width(1)}, cols: heads, isVector: true, init: init}
 }
 
 // Shape is the parameter's shape on the host.
@@ -129,13 +170,15 @@ func (p *Param) in(b *graph.Builder) *graph.Value {
 }
 
 // eachHead calls visit with where each head of each row starts on the host and on the device.
-func (p *Param) eachHead(visit func(host, device int)) {
-	for row := range logical(p.rows) {
-		deviceRow := row/p.rows.Size*p.rows.Stride + row%p.rows.Size
-		for head := range p.cols.Count {
-			visit(row*logical(p.cols)+head*p.cols.Size, deviceRow*p.stride()+head*p.cols.Stride)
+func (p *Param) eachHead(visit func(host, device, size int)) {
+	hostStride, deviceStride := logical(p.cols), p.stride()
+	p.rows.eachHead(func(hostRow, deviceRow, rows int) {
+		for row := range rows {
+			p.cols.eachHead(func(hostCol, deviceCol, size int) {
+				visit((hostRow+row)*hostStride+hostCol, (deviceRow+row)*deviceStride+deviceCol, size)
+			})
 		}
-	}
+	})
 }
 
 // isDense reports whether the host and the device hold the values alike.
@@ -151,7 +194,7 @@ func (p *Param) upload(device kernels.Device, to kernels.Tensor, values []float3
 		return kernels.Upload(device, to, values)
 	}
 	padded := make([]float32, to.Rows*to.Cols)
-	p.eachHead(func(host, device int) { copy(padded[device:], values[host:host+p.cols.Size]) })
+	p.eachHead(func(host, device, size int) { copy(padded[device:], values[host:host+size]) })
 	return kernels.Upload(device, to, padded)
 }
 
@@ -162,7 +205,7 @@ func (p *Param) download(device kernels.Device, from kernels.Tensor) ([]float32,
 		return padded, err
 	}
 	values := make([]float32, p.Len())
-	p.eachHead(func(host, device int) { copy(values[host:host+p.cols.Size], padded[device:]) })
+	p.eachHead(func(host, device, size int) { copy(values[host:host+size], padded[device:]) })
 	return values, nil
 }
 

@@ -6,11 +6,12 @@ import (
 )
 
 // Config is a model's shape and how it is trained: Architecture, Dim, Blocks,
-// Heads, HeadSize and MaxLen; Dropout, Temperature, Negatives, Batch, Epochs, Rate,
+// Heads, HeadSize, MaxLen, KeyHeads and FeedForward; Dropout, Temperature, Negatives, Batch, Epochs, Rate,
 // WeightDecay and Seed. Start from a [Preset]. Its Validate method states the limits.
 type Config = arch.Config
 
-// Preset returns the paper's settings for MovieLens-1M: "hstu" or "hstu-large".
+// Preset returns the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec",
+// or "transformer", a model of that size with grouped-query attention.
 func Preset(name string) (Config, error) {
 	config := Config{
 		Architecture: "hstu", Dim: 50, Blocks: 2, Heads: 1, MaxLen: 200,
@@ -20,8 +21,12 @@ func Preset(name string) (Config, error) {
 	case "hstu":
 	case "hstu-large":
 		config.Blocks, config.Heads = 8, 2
+	case "sasrec":
+		config.Architecture = arch.SASRec
+	case "transformer":
+		config.Architecture, config.Dim, config.Heads, config.KeyHeads = arch.Transformer, 64, 2, 1
 	default:
-		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large", name)
+		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, sasrec, transformer", name)
 	}
 	return config, nil
 }

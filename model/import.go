@@ -32,7 +32,7 @@ type ImportedItem struct {
 	ID, Label string
 }
 
-// Import reads an HSTU model of Meta's generative-recommenders, from a file of
+// Import reads an HSTU or a SASRec of Meta's generative-recommenders, from a file of
 // torch.save or of safetensors. No code in the file is run.
 func Import(checkpoint string, options ImportOptions) (*Snapshot, error) {
 	if options.Heads < 1 {
@@ -79,78 +79,83 @@ func importState(state *weights.File, options ImportOptions, provenance Provenan
 	network, unused := arch.New(config, vocabulary.Len()), maps.Clone(state.Tensors)
 	contents := core.Contents{Config: config, Provenance: provenance, Vocabulary: vocabulary}
 	snapshot, err := core.NewSnapshot(contents, network.Params, func(file *weights.File, p *layers.Param) error {
-		key, transposed := arch.MetaKey(p)
-		delete(unused, key)
-		shape := p.Shape()
-		if transposed {
-			slices.Reverse(shape)
-		} else if p == network.Items {
-			shape[0] = tableRows
+		source := arch.InMeta(config, p)
+		delete(unused, source.Key)
+		if p == network.Items {
+			source.Shape[0] = tableRows
 		}
-		values, err := state.Float32(key, shape...)
+		values, err := state.Float32(source.Key, source.Shape...)
 		if err != nil {
 			return err
 		}
-		if transposed {
-			values = arch.Transpose(values, shape[0])
-		} else if p == network.Items {
+		if p == network.Items {
 			values = selectRows(values, config.Dim, rows)
 		}
-		if _, err := file.Put(p.Name, weights.F32, values, p.Shape()...); err != nil {
-			return fmt.Errorf("%s: %w", key, err)
+		if _, err := file.Put(p.Name, weights.F32, source.Extract(values), p.Shape()...); err != nil {
+			return fmt.Errorf("%s: %w", source.Key, err)
 		}
 		return nil
 	})
 	// Meta's model reaches its item table by more than one path, under keys that end alike.
 	maps.DeleteFunc(unused, func(key string, _ weights.Tensor) bool { return strings.HasSuffix(key, "_item_emb.weight") })
 	if err == nil && len(unused) > 0 {
-		return nil, fmt.Errorf("tensor %q is no part of the paper's HSTU, and would be lost", slices.Min(slices.Collect(maps.Keys(unused))))
+		return nil, fmt.Errorf("tensor %q is no part of the paper's %s, and would be lost", slices.Min(slices.Collect(maps.Keys(unused))), config.Architecture)
 	}
 	return snapshot, err
 }
 
 // inferConfig reads a model's shape from that of its tensors.
 func inferConfig(state *weights.File, heads int) (config Config, tableRows int, err error) {
-	if _, found := state.Tensors["attention_layers.0.in_proj_weight"]; found {
-		return config, 0, errors.New("it holds a SASRec model, and only HSTU can be imported")
-	}
 	if _, found := state.Tensors["items.weight"]; found {
 		return config, 0, errors.New("it is a Transducer model already, and needs no import")
 	}
-	var shapes [4][]int
-	for i, key := range []string{arch.MetaItems, arch.MetaPositions, arch.MetaBlocks + "0" + arch.MetaUVQK, arch.MetaBlocks + "0" + arch.MetaOutputWeight} {
+	architecture, inner := arch.HSTU, "uvqk.weight"
+	if countBlocks(state, arch.SASRec) > 0 {
+		architecture, inner = arch.SASRec, "up.weight"
+	}
+	keys := [...]string{arch.MetaItems, arch.MetaPositions, arch.MetaKey(architecture, "0", inner), arch.MetaKey(architecture, "0", "output.weight")}
+	var shapes [len(keys)][]int
+	for i, key := range keys {
 		tensor, found := state.Tensors[key]
 		if !found {
-			return config, 0, fmt.Errorf("tensor %q is missing: is it a checkpoint of Meta's HSTU?", key)
+			return config, 0, fmt.Errorf("tensor %q is missing: is it a checkpoint of Meta's HSTU or SASRec?", key)
 		}
-		if shapes[i] = tensor.Shape; len(tensor.Shape) != 2 || tensor.Len() == 0 {
+		if shapes[i] = tensor.Shape; len(tensor.Shape) < 2 || tensor.Len() == 0 {
 			return config, 0, fmt.Errorf("tensor %q has shape %v, and should be a matrix", key, tensor.Shape)
 		}
 	}
-	items, positions, uvqk, channels := shapes[0], shapes[1][0], shapes[2], shapes[3][1]
+	items, positions, innerShape, channels := shapes[0], shapes[1][0], shapes[2], shapes[3][1]
 	switch {
 	case positions <= arch.SparePositions:
 		return config, 0, fmt.Errorf("tensor %q has %d positions, and should have more than %d", arch.MetaPositions, positions, arch.SparePositions)
-	case uvqk[1] != 4*channels:
-		return config, 0, fmt.Errorf("tensor %q has shape %v, and should have %d columns: keys and values must be of one size",
-			arch.MetaBlocks+"0"+arch.MetaUVQK, uvqk, 4*channels)
+	case architecture == arch.HSTU && innerShape[1] != 4*channels:
+		return config, 0, fmt.Errorf("tensor %q has shape %v, and should have %d columns: keys and values must be of one size", keys[2], innerShape, 4*channels)
 	case channels%heads != 0:
 		return config, 0, arch.Fieldf("heads", "%d does not divide the %d channels of attention", heads, channels)
 	}
-	if config, err = Preset("hstu"); err != nil {
+	if config, err = Preset(architecture); err != nil {
 		return config, 0, err
 	}
 	config.Dim, config.Heads, config.HeadSize, config.MaxLen = items[1], heads, channels/heads, positions-arch.SparePositions
-	config.Blocks = 0
+	config.Blocks = countBlocks(state, architecture)
+	if architecture == arch.SASRec {
+		config.FeedForward = innerShape[0]
+	}
+	return config, items[0], config.Validate()
+}
+
+// countBlocks is one more than the highest number of an architecture's blocks, so that a missing tensor gets named.
+func countBlocks(state *weights.File, architecture string) (count int) {
+	prefix, _, _ := strings.Cut(arch.MetaKey(architecture, "0", "output.weight"), "0")
 	for key := range state.Tensors {
-		if rest, inBlock := strings.CutPrefix(key, arch.MetaBlocks); inBlock {
+		if rest, inBlock := strings.CutPrefix(key, prefix); inBlock {
 			digits, _, _ := strings.Cut(rest, ".")
 			if block, err := strconv.ParseUint(digits, 10, 16); err == nil {
-				config.Blocks = max(config.Blocks, int(block)+1)
+				count = max(count, int(block)+1)
 			}
 		}
 	}
-	return config, items[0], config.Validate()
+	return count
 }
 
 // importItems returns the vocabulary, and the checkpoint's row for each row of the new table.

@@ -19,8 +19,8 @@ import (
 
 func checkpoint(t *testing.T) string { return testenv.Shared(t, "reference", "hstu", "checkpoint.pt") }
 
-func referenceLines[V any](t *testing.T, name string) (values []V) {
-	for line := range bytes.Lines(testkit.Must(os.ReadFile(testenv.Shared(t, "reference", "hstu", name)))(t)) {
+func referenceLines[V any](t *testing.T, architecture, name string) (values []V) {
+	for line := range bytes.Lines(testkit.Must(os.ReadFile(testenv.Shared(t, "reference", architecture, name)))(t)) {
 		var value V
 		testkit.Check(t, json.Unmarshal(line, &value))
 		values = append(values, value)
@@ -29,10 +29,16 @@ func referenceLines[V any](t *testing.T, name string) (values []V) {
 }
 
 func TestImportedModelMatchesMeta(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "imported.model")
-	testkit.Check(t, testkit.Must(model.Import(checkpoint(t), model.ImportOptions{Heads: 2}))(t).Save(t.Context(), path, model.SaveOptions{}))
-	requests := referenceLines[model.Request](t, "requests.jsonl")
-	expected := referenceLines[struct{ Items []model.Scored }](t, "expected.jsonl")
+	for _, architecture := range []string{"hstu", "sasrec"} {
+		t.Run(architecture, func(t *testing.T) { matchMeta(t, architecture) })
+	}
+}
+
+func matchMeta(t *testing.T, architecture string) {
+	path, source := filepath.Join(t.TempDir(), "imported.model"), testenv.Shared(t, "reference", architecture, "checkpoint.pt")
+	testkit.Check(t, testkit.Must(model.Import(source, model.ImportOptions{Heads: 2}))(t).Save(t.Context(), path, model.SaveOptions{}))
+	requests := referenceLines[model.Request](t, architecture, "requests.jsonl")
+	expected := referenceLines[struct{ Items []model.Scored }](t, architecture, "expected.jsonl")
 
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		m := testkit.Must(model.Load(path, model.Options{Backend: device}))(t)
@@ -105,7 +111,7 @@ func TestImportRefusals(t *testing.T) {
 		{checkpoint(t), model.ImportOptions{Heads: 2, Items: []model.ImportedItem{{Row: 1501, ID: "a"}}}, "row 1501"},
 		{checkpoint(t), model.ImportOptions{Heads: 2, Items: []model.ImportedItem{{Row: 1, ID: "a"}, {Row: 1, ID: "b"}}}, "row 1 is listed twice"},
 		{checkpoint(t), model.ImportOptions{Heads: 2, Items: []model.ImportedItem{{Row: 1, ID: "a"}, {Row: 2, ID: "a"}}}, `the id "a"`},
-		{testenv.Shared(t, "reference", "sasrec", "checkpoint.pt"), two, "SASRec"},
+		{testenv.Shared(t, "reference", "sasrec", "checkpoint.pt"), model.ImportOptions{Heads: 5}, "does not divide the 48"},
 		{edited(func(tensors map[string]weights.Tensor) { delete(tensors, bias) }), two, "1._o.bias"},
 		{edited(func(tensors map[string]weights.Tensor) { tensors[bias] = weights.FromFloat32(make([]float32, 49)) }), two, "1._o.bias"},
 		{edited(func(tensors map[string]weights.Tensor) { tensors[bias] = weights.FromFloat32(notANumber) }), two, "1._o.bias"},

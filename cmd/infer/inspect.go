@@ -73,6 +73,12 @@ func (about inspection) describe(p *page) {
 	p.linef("file\t%s, %s, format %d", byteSize(about.FileBytes), coding, about.Format)
 	p.linef("architecture\t%s: dim %d, blocks %d, heads %d of size %d, max-len %d",
 		config.Architecture, config.Dim, config.Blocks, config.Heads, config.HeadSize, config.MaxLen)
+	if config.KeyHeads > 0 {
+		p.linef("key heads\t%d", config.KeyHeads)
+	}
+	if config.FeedForward > 0 {
+		p.linef("feed-forward width\t%d", config.FeedForward)
+	}
 	p.linef("parameters\t%d", about.Parameters)
 	p.linef("items\t%s", items)
 	p.linef("seen items\t%s", cmp.Or(origin.Seen, model.SeenDrop))

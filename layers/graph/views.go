@@ -13,11 +13,19 @@ func (b *Builder) Split(x *Value, count int) []*Value {
 		b.Failf("%v does not split into %d parts", x.Shape, count)
 		return slices.Repeat([]*Value{x}, max(count, 0))
 	}
-	width := x.Cols / count
-	parts := make([]*Value, count)
-	for i := range parts {
+	return b.Cut(x, slices.Repeat([]int{x.Cols / count}, count)...)
+}
+
+// Cut is Split into parts of the given widths.
+func (b *Builder) Cut(x *Value, widths ...int) []*Value {
+	parts, col := make([]*Value, len(widths)), 0
+	for i, width := range widths {
 		parts[i] = b.New(x.WithCols(width))
-		parts[i].parent, parts[i].firstCol = x, i*width
+		parts[i].parent, parts[i].firstCol = x, col
+		col += width
+	}
+	if col != x.Cols {
+		b.Failf("%v does not split into parts of %v columns", x.Shape, widths)
 	}
 	b.Apply(Op{
 		Name: "split", In: []*Value{x}, Out: parts, Wrt: []*Value{x},
@@ -33,16 +41,24 @@ func (b *Builder) join(shape Shape, parts []*Value) *Value {
 		b.Failf("a part of a split does not reach the loss")
 		return whole
 	}
-	placed := make([]*Value, len(parts))
+	placed, col := make([]*Value, len(parts)), 0
 	for i, part := range parts {
 		if !part.movable() {
 			part = b.copyOf(part)
 		}
-		part.parent, part.firstCol = whole, i*part.Cols
-		placed[i] = part
+		part.MoveInto(whole, col)
+		placed[i], col = part, col+part.Cols
 	}
 	b.Apply(Op{Name: "join", In: placed, Out: []*Value{whole}})
 	return whole
+}
+
+// MoveInto makes v some columns of whole, so that its op writes there. It does nothing
+// to a value that is a view already, or lies outside the arena.
+func (v *Value) MoveInto(whole *Value, firstCol int) {
+	if v.movable() {
+		v.parent, v.firstCol = whole, firstCol
+	}
 }
 
 func (b *Builder) copyOf(from *Value) *Value {

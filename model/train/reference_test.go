@@ -18,9 +18,9 @@ import (
 )
 
 // referenceStep is a trainer at the weights of Meta's checkpoint, with the batch and negatives of its recorded step.
-func referenceStep(t *testing.T, device kernels.Device) (*Trainer, []dataset.History, *weights.File) {
-	step := testkit.Must(weights.Read(testenv.Shared(t, "reference", "hstu", "step.safetensors")))(t)
-	imported := testkit.Must(model.Import(testenv.Shared(t, "reference", "hstu", "checkpoint.pt"), model.ImportOptions{Heads: 2}))(t)
+func referenceStep(t *testing.T, device kernels.Device, architecture string) (*Trainer, []dataset.History, *weights.File) {
+	step := testkit.Must(weights.Read(testenv.Shared(t, "reference", architecture, "step.safetensors")))(t)
+	imported := testkit.Must(model.Import(testenv.Shared(t, "reference", architecture, "checkpoint.pt"), model.ImportOptions{Heads: 2}))(t)
 	integers := func(name string) []int64 { return testkit.Must(step.Tensors[name].Int64())(t) }
 
 	config := imported.Describe().Config
@@ -57,6 +57,17 @@ func referenceStep(t *testing.T, device kernels.Device) (*Trainer, []dataset.His
 	return trainer, histories, step
 }
 
+func eachReference(t *testing.T, run func(*testing.T, kernels.Device, *Trainer, []dataset.History, *weights.File)) {
+	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+		for _, architecture := range []string{arch.HSTU, arch.SASRec} {
+			t.Run(architecture, func(t *testing.T) {
+				trainer, histories, step := referenceStep(t, device, architecture)
+				run(t, device, trainer, histories, step)
+			})
+		}
+	})
+}
+
 func checkLoss(t *testing.T, device kernels.Device, step int, got, want float32) {
 	t.Helper()
 	relative := math.Abs(float64(got-want)) / float64(want)
@@ -67,16 +78,12 @@ func checkLoss(t *testing.T, device kernels.Device, step int, got, want float32)
 }
 
 func TestGradientsMatchMeta(t *testing.T) {
-	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		trainer, histories, step := referenceStep(t, device)
+	eachReference(t, func(t *testing.T, device kernels.Device, trainer *Trainer, histories []dataset.History, step *weights.File) {
 		loss, gradients := lossAndGradients(t, trainer, histories)
 		checkLoss(t, device, 0, loss, testkit.Must(step.Float32("loss"))(t)[0])
 		for i, p := range trainer.network.Params {
-			key, transposed := arch.MetaKey(p)
-			want := testkit.Must(step.Float32("grad." + key))(t)
-			if transposed {
-				want = arch.Transpose(want, p.Shape()[1])
-			}
+			source := arch.InMeta(trainer.contents.Config, p)
+			want := source.Extract(testkit.Must(step.Float32("grad."+source.Key, source.Shape...))(t))
 			ofLargest, relativeL2 := testkit.Errors(gradients[i], want)
 			t.Logf("%s: off by %.1e of the largest, %.1e in L2", p.Name, ofLargest, relativeL2)
 			if !(relativeL2 <= 0.05) || device.Info().Float == kernels.F32 && !(ofLargest <= 1e-4) {
@@ -87,8 +94,7 @@ func TestGradientsMatchMeta(t *testing.T) {
 }
 
 func TestTenStepsMatchMeta(t *testing.T) {
-	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		trainer, histories, step := referenceStep(t, device)
+	eachReference(t, func(t *testing.T, device kernels.Device, trainer *Trainer, histories []dataset.History, step *weights.File) {
 		for i, want := range testkit.Must(step.Float32("losses", 10))(t) {
 			checkLoss(t, device, i, testkit.Must(trainer.Step(t.Context(), histories))(t), want)
 		}

@@ -2,22 +2,30 @@
 package arch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers"
 )
 
 // Config is a model's shape and how it is trained.
 type Config struct {
-	Architecture string `json:"architecture"` // "hstu"
+	Architecture string `json:"architecture"` // "hstu", "sasrec", "stu", "transformer", or several joined by "+"
 	Dim          int    `json:"dim"`
 	Blocks       int    `json:"blocks"`
 	Heads        int    `json:"heads"`
-	HeadSize     int    `json:"head_size"` // 0 is Dim / Heads, rounded up, and at most 64
+	HeadSize     int    `json:"head_size"` // 0 is Dim / Heads, rounded up, and at most 64 except in SASRec
 	MaxLen       int    `json:"max_len"`   // the newest so many events of a history are read
+
+	// KeyHeads is how many heads a transformer's keys and values have. It divides Heads; 0 is Heads.
+	KeyHeads int `json:"key_heads,omitempty"`
+	// FeedForward is the hidden width of SASRec and transformer blocks. 0 is Dim in SASRec,
+	// and 8/3 of it, rounded up to a multiple of 16, where there are transformer blocks.
+	FeedForward int `json:"feed_forward,omitempty"`
 
 	Dropout     float32 `json:"dropout"`
 	Temperature float32 `json:"temperature"` // divides the scores in the loss
@@ -32,12 +40,13 @@ type Config struct {
 
 // The limits of a Config, besides those of the kernels.
 const (
-	maxBlocks    = 256
-	maxMaxLen    = 1 << 16
-	maxNegatives = 1 << 14
-	maxBatch     = 1 << 16
-	maxEpochs    = 1_000_000
-	maxRate      = 10
+	maxBlocks      = 256
+	maxMaxLen      = 1 << 16
+	maxFeedForward = 1 << 15
+	maxNegatives   = 1 << 14
+	maxBatch       = 1 << 16
+	maxEpochs      = 1_000_000
+	maxRate        = 10
 )
 
 // maxDefaultHeadSize keeps attention cheap in a wide model, unless larger heads are asked for.
@@ -45,9 +54,9 @@ const maxDefaultHeadSize = 64
 
 // Validate returns a [*FieldError] for the first field that is out of range.
 func (c Config) Validate() error {
-	if architectures[c.Architecture] == nil {
-		known := strings.Join(slices.Sorted(maps.Keys(architectures)), ", ")
-		return Fieldf("architecture", "%q is not one of: %s", c.Architecture, known)
+	if slices.ContainsFunc(kindsOf(c), func(kind string) bool { return blockKinds[kind] == nil }) {
+		known := strings.Join(slices.Sorted(maps.Keys(blockKinds)), ", ")
+		return Fieldf("architecture", "%.60q is not one of: %s; or several of them joined by +", c.Architecture, known)
 	}
 	for _, count := range []struct {
 		field              string
@@ -58,6 +67,8 @@ func (c Config) Validate() error {
 		{"heads", c.Heads, 1, kernels.MaxRowWidth / kernels.Align},
 		{"head_size", c.HeadSize, 0, kernels.MaxHeadSize},
 		{"max_len", c.MaxLen, 1, maxMaxLen},
+		{"key_heads", c.KeyHeads, 0, c.Heads},
+		{"feed_forward", c.FeedForward, 0, maxFeedForward},
 		{"negatives", c.Negatives, 1, maxNegatives},
 		{"batch", c.Batch, 1, maxBatch},
 		{"epochs", c.Epochs, 1, maxEpochs},
@@ -67,7 +78,15 @@ func (c Config) Validate() error {
 		}
 	}
 	// Each test is negated so that NaN fails it.
-	switch heads := paddedHeads(c); {
+	switch heads := layers.PaddedHeads(c.Heads, Resolved(c).HeadSize); {
+	case len(kindsOf(c)) > c.Blocks:
+		return Fieldf("blocks", "%d is fewer than the %d that the architecture lists", c.Blocks, len(kindsOf(c)))
+	case c.KeyHeads != 0 && !hasBlock(c, Transformer):
+		return Fieldf("key_heads", "only transformer blocks share keys among heads, and the architecture has none")
+	case c.KeyHeads != 0 && c.Heads%c.KeyHeads != 0:
+		return Fieldf("key_heads", "%d does not divide the %d heads", c.KeyHeads, c.Heads)
+	case c.FeedForward != 0 && !hasBlock(c, Transformer) && !hasBlock(c, SASRec):
+		return Fieldf("feed_forward", "only sasrec and transformer blocks have one, and the architecture has neither")
 	case heads.Cols() > kernels.MaxRowWidth:
 		return Fieldf("heads", "%d heads of %d take %d columns, and the limit is %d", heads.Count, heads.Size, heads.Cols(), kernels.MaxRowWidth)
 	case !(c.Dropout >= 0 && c.Dropout < 1):
@@ -84,9 +103,15 @@ func (c Config) Validate() error {
 
 // Resolved returns a valid c with its defaults filled in, as a file keeps it.
 func Resolved(c Config) Config {
-	if c.HeadSize == 0 {
-		c.HeadSize = min((c.Dim+c.Heads-1)/c.Heads, maxDefaultHeadSize)
+	largestHead := maxDefaultHeadSize
+	if hasBlock(c, Transformer) {
+		const unit = 16 // so that FP8 rows need no repacking
+		c.KeyHeads, c.FeedForward = cmp.Or(c.KeyHeads, c.Heads), cmp.Or(c.FeedForward, (8*c.Dim+3*unit-1)/(3*unit)*unit)
 	}
+	if hasBlock(c, SASRec) {
+		largestHead, c.FeedForward = kernels.MaxHeadSize, cmp.Or(c.FeedForward, c.Dim)
+	}
+	c.HeadSize = cmp.Or(c.HeadSize, min((c.Dim+c.Heads-1)/c.Heads, largestHead))
 	return c
 }
 

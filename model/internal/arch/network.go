@@ -11,7 +11,7 @@ import (
 // FirstItemRow is the row of item 0 in the item table. The row before it is padding.
 const FirstItemRow = 1
 
-// The streams of random numbers; block i uses firstBlockStream + i.
+// The streams of random numbers; the blocks use those from firstBlockStream on.
 const (
 	NegativesStream = iota
 	inputStream
@@ -30,13 +30,9 @@ type Network struct {
 	Encode func(b *graph.Builder, tokens layers.Tokens, wanted *layers.Selection) *graph.Value
 }
 
-var architectures = map[string]func(c Config, tableRows int) *Network{
-	"hstu": newHSTU,
-}
-
 // New declares the network of a valid configuration.
 func New(c Config, items int) *Network {
-	return architectures[c.Architecture](Resolved(c), FirstItemRow+items)
+	return newRetriever(Resolved(c), FirstItemRow+items)
 }
 
 // LayerName is the name of a linear layer, such as "blocks.0.uvqk".
@@ -68,5 +64,3 @@ func (n *Network) add(p *layers.Param) *layers.Param {
 	n.Params = append(n.Params, p)
 	return p
 }
-
-func paddedHeads(c Config) kernels.Heads { return layers.PaddedHeads(c.Heads, Resolved(c).HeadSize) }
