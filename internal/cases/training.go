@@ -3,6 +3,7 @@ package cases
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/kernels"
@@ -112,6 +113,7 @@ func adamWCases(l *list) {
 		add(n, 3, 0.1, true)
 	}
 	add(1001, 1, 0, true, everyVariant...)
+	l.add("skipped", skippedAdamW, everyVariant...)
 	add(1001, 1000, 0.1, false, padded, odd)
 	for range randomCases {
 		add(l.upTo(5000), l.upTo(50), float32(l.random.IntN(2))/4, l.coin(), l.anyVariant())
@@ -146,4 +148,66 @@ func adamW(r *rig, n, step int, decay float32, working bool) {
 	}
 }
 
-var trainingOperations []operationCases
+// skippedAdamW declares no outputs, so that any write is a fault.
+func skippedAdamW(r *rig) {
+	state := func(name string, dtype kernels.DType) kernels.Tensor {
+		return r.constant(name, dtype, r.normal(1, 1001, 1))
+	}
+	args := kernels.AdamW{
+		Weights: state("Weights", kernels.F32), Grads: state("Grads", kernels.F32), Mean: state("Mean", kernels.F32), Variance: state("Variance", kernels.F32),
+		Working: state("Working", r.float), Step: r.constant("Step", kernels.F32, r.normal(1, 3, 1)), WeightDecay: 0.1, Live: r.live(partial(0, 1)),
+	}
+	r.launch(func() error { return r.device.AdamW(args) })
+}
+
+func crossEntropyCases(l *list) {
+	add := func(s shape, temperature float32, variants ...variant) {
+		l.add(fmt.Sprintf("%v,temperature%v", s, temperature), func(r *rig) { s.crossEntropy(r, temperature) }, variants...)
+	}
+	for _, cols := range []int{2, 31, 511, 512, 513, 4097, 20001} {
+		add(shape{whole(5), cols}, 0.05)
+	}
+	add(shape{partial(15, 30), 50}, 1, everyVariant...)
+	add(shape{partial(0, 8), 9}, 1)
+	add(shape{partial(520, 530), 3}, 1)
+	add(shape{whole(9), 70}, 0.002) // exp overflows F32 unless the maximum comes off
+}
+
+func (s shape) crossEntropy(r *rig, temperature float32) {
+	host := reference.CrossEntropy{
+		Scores: r.normal(s.rows.live, s.cols, 0.3), Offsets: r.normal(1, s.cols, 2).Data, Targets: r.ids(s.rows.live, s.cols, true),
+		Temperature: float64(temperature), Total: 2 * s.rows.live,
+	}
+	for col := 2; col < s.cols; col += 3 {
+		if !slices.Contains(host.Targets, col) {
+			host.Offsets[col] = math.Inf(-1)
+		}
+	}
+	args := kernels.CrossEntropy{
+		Scores: r.input("Scores", kernels.F32, s.rows, host.Scores), Offsets: r.constant("Offsets", kernels.F32, asRow(host.Offsets...)),
+		Targets: integers(r, "Targets", kernels.I32, s.rows.capacity, host.Targets), Temperature: temperature,
+		Live: r.live(s.rows), Total: integers(r, "Total", kernels.I32, 1, []int{host.Total}),
+		DScores: r.output("DScores", r.float, s.rows.capacity, s.cols),
+	}
+	var start matrix
+	args.Loss, start = r.accumulator("Loss", 1, 1, 1)
+	r.launch(func() error { return r.device.CrossEntropy(args) })
+	loss, dScores := host.Forward()
+	r.expectSum("Loss", args.Loss, start, asRow(loss), f32Bound(asRow(loss)))
+	r.expect("DScores", args.DScores, s.rows.live, dScores, r.bound(valueFactor, dScores, dScores.Map(reference.BF16)))
+}
+
+func asRow(values ...float64) matrix { return matrix{Rows: 1, Cols: len(values), Data: values} }
+
+var trainingOperations = []operationCases{
+	{"CrossEntropy", crossEntropyCases},
+	{"Zero", func(l *list) { rescaleCases(l, 0) }},
+	{"Scale", func(l *list) { rescaleCases(l, 0.375) }},
+	{"ClipGradients", clipCases},
+	{"DrawRows", drawCases},
+	{"ClaimRows", claimCases},
+	{"GatherRows", func(l *list) { sparseCases(l, sparseCase.gather) }},
+	{"AddRows", func(l *list) { sparseCases(l, sparseCase.add) }},
+	{"RowAdagrad", func(l *list) { sparseCases(l, sparseCase.adagrad) }},
+	{"InvalidTraining", func(l *list) { l.add("all", invalidOptimisers) }},
+}

@@ -43,3 +43,9 @@ func (d Dropout) apply(round Rounding, x Matrix) Matrix {
 		return round(x.At(row, col) / (1 - float64(d.Rate)))
 	})
 }
+
+// DrawRow returns a row of a table that is filled from pool.
+func DrawRow(pool []float64, key int64, row, cols int) []float64 {
+	first, second := Random{[]int64{key}, uint32(2 * row)}, Random{[]int64{key}, uint32(2*row + 1)}
+	return Generate(1, cols, func(_, col int) float64 { return pool[keyed.Below(first.draw(0, col)^second.draw(0, col), len(pool))] }).Data
+}

@@ -105,3 +105,48 @@ func (a AdamW) Update(weights, grads, mean, variance []float64) {
 		weights[i] -= a.Rate * (mean[i] / first) / (math.Sqrt(variance[i]/second) + a.Eps)
 	}
 }
+
+// CrossEntropy is the loss of each row's target among all columns.
+type CrossEntropy struct {
+	Scores      Matrix
+	Offsets     []float64
+	Targets     []int
+	Temperature float64
+	Total       int
+}
+
+// Forward returns the loss and its gradient by the scores.
+func (c CrossEntropy) Forward() (loss float64, dScores Matrix) {
+	dScores, weight := New(c.Scores.Rows, c.Scores.Cols), 1/float64(max(c.Total, 1))
+	for row, target := range c.Targets {
+		if target < 0 || target >= c.Scores.Cols {
+			continue
+		}
+		logits := slices.Clone(c.Offsets)
+		addScaled(logits, 1/c.Temperature, c.Scores.Row(row))
+		total := logSumExp(logits)
+		loss += (total - logits[target]) * weight
+		for col, logit := range logits {
+			dScores.Row(row)[col] = math.Exp(logit-total) * weight / c.Temperature
+		}
+		dScores.Row(row)[target] -= weight / c.Temperature
+	}
+	return loss, dScores
+}
+
+// Clip returns the norm of some rows together, and the factor that brings it within a limit, if that is not 0.
+func Clip(limit float64, rows ...[]float64) (norm, factor float64) {
+	for _, row := range rows {
+		norm += dot(row, row)
+	}
+	if norm = math.Sqrt(norm); limit > 0 && norm > limit {
+		return norm, limit / norm
+	}
+	return norm, 1
+}
+
+// RowAdagrad changes one row and its sum of squares in place.
+func RowAdagrad(row []float64, squares *float64, grad []float64, rate, eps float64) {
+	*squares += dot(grad, grad) / float64(len(grad))
+	addScaled(row, -rate/(math.Sqrt(*squares)+eps), grad)
+}

@@ -63,8 +63,11 @@ func (d *device) ColumnSum(args kernels.ColumnSum) error {
 func (d *device) AdamW(args kernels.AdamW) error {
 	b := d.bind("AdamW", check.AdamW(args, kernels.F32))
 	weights, grads, mean, variance := b.floats(args.Weights), b.floats(args.Grads), b.floats(args.Mean), b.floats(args.Variance)
-	working, step := b.floats(args.Working), b.floats(args.Step)
+	working, step, live := b.floats(args.Working), b.floats(args.Step), b.live(args.Live)
 	return b.launch(func() error {
+		if live.of(1) == 0 {
+			return nil
+		}
 		// Both bias corrections are folded into the rate and eps.
 		root := math.Sqrt(float64(step[2]))
 		rate, eps := float32(float64(step[0])*root/float64(step[1])), float32(float64(args.Eps)*root)

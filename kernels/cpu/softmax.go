@@ -58,15 +58,10 @@ func (s *softmax) token(t int, weight float32, dQuery []float32, ids []int32, we
 		}
 	}
 
-	logit, largest := scores[0], vec.Max(scores)
-	vec.Exp(scores, scores, -largest)
-	others := vec.Sum(scores[1:])
-	total := scores[0] + others
-	scores[0] = -others // p − 1, without cancellation when p is near 1
-	vec.Scale(scores, scores, weight/(total*s.temperature))
+	loss := softmaxGradient(scores, 0, weight/s.temperature)
 	vec.Mul(weights, weights, scores)
 	vec.SumRows(ids, weights, dQuery, s.table.data, s.table.stride)
-	return largest - logit + float32(math.Log(float64(total)))
+	return loss
 }
 
 func (d *device) SampledSoftmax(args kernels.SampledSoftmax) error {

@@ -106,7 +106,7 @@ func (d *device) AdamW(args kernels.AdamW) error {
 		adamWKernel.launch(o, vectorGrid(args.Weights), &adamWParams{
 			weights: o.matrix(o.update(args.Weights)), grads: o.matrix(o.update(args.Grads)),
 			mean: o.matrix(o.update(args.Mean)), variance: o.matrix(o.update(args.Variance)),
-			working: o.matrix(o.output(args.Working)), extent: o.extent(args.Weights, kernels.Tensor{}), step: o.address(args.Step),
+			working: o.matrix(o.update(args.Working)), extent: o.extent(args.Weights, args.Live), step: o.address(args.Step),
 			beta1: args.Beta1, beta2: args.Beta2, eps: args.Eps, weightDecay: args.WeightDecay,
 		})
 	})

@@ -41,11 +41,63 @@ func (c *checker) sampledSoftmax(args *kernels.SampledSoftmax) {
 	c.input("Table", args.Table, c.float, anySize, args.Queries.Cols)
 	c.input("Positives", args.Positives, kernels.I32, 1, args.Queries.Rows)
 	c.input("Negatives", args.Negatives, kernels.I32, args.Queries.Rows, anySize)
-	c.finite("Temperature", args.Temperature)
-	if args.Temperature <= 0 {
-		c.fail("Temperature", "is %v, want more than 0", args.Temperature)
-	}
+	c.aboveZero("Temperature", args.Temperature)
 	c.live(args.Live)
+}
+
+func (c *checker) aboveZero(field string, value float32) {
+	c.finite(field, value)
+	if value <= 0 {
+		c.fail(field, "is %v, want more than 0", value)
+	}
+}
+
+// CrossEntropy checks the arguments of the loss over shared candidates.
+func CrossEntropy(args kernels.CrossEntropy, float kernels.DType) error {
+	c := checker{op: "CrossEntropy", float: float}
+	c.input("Scores", args.Scores, kernels.F32, anySize, anySize)
+	c.input("Offsets", args.Offsets, kernels.F32, 1, args.Scores.Cols)
+	c.input("Targets", args.Targets, kernels.I32, 1, args.Scores.Rows)
+	c.aboveZero("Temperature", args.Temperature)
+	c.live(args.Live)
+	c.input("Total", args.Total, kernels.I32, 1, 1)
+	c.output("Loss", args.Loss, kernels.F32, 1, 1)
+	c.output("DScores", args.DScores, float, args.Scores.Rows, args.Scores.Cols)
+	return c.err
+}
+
+// Zero checks the arguments of a clearing.
+func Zero(args kernels.Zero, float kernels.DType) error {
+	c := checker{op: "Zero", float: float}
+	dtype := kernels.F32
+	if args.X.Type == kernels.I32 {
+		dtype = kernels.I32
+	}
+	c.output("X", args.X, dtype, anySize, anySize)
+	c.live(args.Live)
+	return c.err
+}
+
+// Scale checks the arguments of a multiplication by a number.
+func Scale(args kernels.Scale, float kernels.DType) error {
+	c := checker{op: "Scale", float: float}
+	c.output("X", args.X, kernels.F32, anySize, anySize)
+	c.aboveZero("Factor", args.Factor)
+	c.live(args.Live)
+	return c.err
+}
+
+// ClipGradients checks the arguments of clipping.
+func ClipGradients(args kernels.ClipGradients, float kernels.DType) error {
+	c := checker{op: "ClipGradients", float: float}
+	c.output("Dense", args.Dense, kernels.F32, 1, anySize)
+	if given(args.Sparse.Values) || given(args.Sparse.IDs) || given(args.Sparse.Live) {
+		c.sparseRows(args.Sparse, anySize)
+	}
+	c.notNegative("MaxNorm", args.MaxNorm)
+	c.output("Norm", args.Norm, kernels.F32, 1, 1)
+	c.output("Finite", args.Finite, kernels.I32, 1, 1)
+	return c.err
 }
 
 // AdamW checks the arguments of an update.
@@ -64,5 +116,6 @@ func AdamW(args kernels.AdamW, float kernels.DType) error {
 	c.fraction("Beta2", args.Beta2)
 	c.notNegative("Eps", args.Eps)
 	c.notNegative("WeightDecay", args.WeightDecay)
+	c.live(args.Live)
 	return c.err
 }

@@ -1,0 +1,79 @@
+// Scaling and clipping of gradients. Warps walk pieces of rows, so one kernel serves a flat
+// buffer and a list of short rows, at any alignment.
+#include "common.cuh"
+
+constexpr int kThreads = 256;
+constexpr int kPieceCols = 1024;
+
+// A sum of squares that does not depend on their order: each is added, whole, to one of
+// 32 integers, chosen by its exponent. Lane i of a warp keeps integer i.
+constexpr int kLimbs = 32, kLimbExponents = 8;
+
+struct PiecesParams {
+  Matrix<float> x;
+  Extent extent;
+  const int* ids;  // if given, rows with an id below `least` are not measured
+  unsigned long long* limbs;
+  const float* device_factor;  // if given, it replaces `factor`
+  float factor;
+  int least;
+};
+
+// Calls visit(row, values, count) for each of this warp's pieces.
+template <class Visit>
+DEVICE void for_pieces(const PiecesParams& p, Visit visit) {
+  int per_row = (int64_t(p.extent.cols) + kPieceCols - 1) / kPieceCols;
+  int64_t pieces = int64_t(p.extent.live_rows()) * per_row;
+  for (int64_t piece = global_thread() / 32; piece < pieces; piece += gridDim.x * (kThreads / 32)) {
+    int64_t row = per_row == 1 ? piece : piece / per_row;
+    int col = int(piece - row * per_row) * kPieceCols;
+    visit(row, p.x.row(row) + col, min(p.extent.cols - col, kPieceCols));
+  }
+}
+
+// A factor of 0 clears NaN too.
+KERNEL(kThreads) rescale(const PiecesParams p) {
+  await_previous_kernel();
+  float factor = p.device_factor ? *p.device_factor : p.factor;
+  if (factor == 1) return;
+  for_pieces(p, [&](int64_t, float* values, int count) {
+#pragma unroll 4
+    for (int i = threadIdx.x % 32; i < count; i += 32) values[i] = factor == 0 ? 0 : values[i] * factor;
+  });
+}
+
+KERNEL(kThreads) add_squares(const PiecesParams p) {
+  await_previous_kernel();
+  int lane = threadIdx.x % 32;
+  unsigned long long limb = 0;
+  for_pieces(p, [&](int64_t row, const float* values, int count) {
+    float sum = 0;
+#pragma unroll 4
+    for (int i = lane; i < count; i += 32) sum = fmaf(values[i], values[i], sum);
+    UNROLL for (int distance = 1; distance < 32; distance *= 2) sum += __shfl_xor_sync(kAllLanes, sum, distance);
+    // Infinity and NaN have the top exponent, which takes the total past the range of F32.
+    uint32_t bits = __float_as_uint(sum), exponent = bits >> 23 & 0xFF;
+    bool counts = exponent > 0 && (!p.ids || p.ids[row] >= p.least);
+    if (counts && exponent / kLimbExponents == lane) limb += (bits & 0x7FFFFF | 0x800000) << exponent % kLimbExponents;
+  });
+  if (limb) atomicAdd(p.limbs + lane, limb);
+}
+
+struct ClipParams {
+  const unsigned long long* limbs;
+  float *norm, *factor;
+  int* finite;
+  float max_norm;
+};
+
+// One thread.
+KERNEL(32) choose_clip(const ClipParams p) {
+  await_previous_kernel();
+  double total = 0, unit = 0x1p-150;
+  for (int i = 0; i < kLimbs; i++, unit *= 1 << kLimbExponents) total += p.limbs[i] * unit;
+  bool finite = total <= 0x1.FFFFFEp127;
+  float norm = finite ? float(sqrt(total)) : INFINITY;
+  *p.norm = norm;
+  *p.finite = finite;
+  *p.factor = !finite ? 0 : p.max_norm > 0 && norm > p.max_norm ? p.max_norm / norm : 1;
+}
