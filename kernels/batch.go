@@ -84,8 +84,8 @@ type Lookback struct {
 type Capacity struct {
 	Sequences     int
 	Queries, Keys int // rows of Q, and of K and V
-	// Longest bounds the keys of one sequence, cached ones included. It may be 0, for
-	// no bound, without a cache or a dense bias.
+	// Longest bounds the keys of one sequence, cached ones included, and with Mask.TopLeft
+	// its queries too. It may be 0, for no bound, without a cache or a dense bias.
 	Longest int
 	// Spans is the most separate stretches of keys that a mask shows one query: 0 for
 	// Causal and Window alone, 2 with Contexts, Targets or Lookback, or else the

@@ -9,7 +9,8 @@ type softmaxAttention interface {
 // query i and key c, each numbered within its sequence. A dimension of 1 is shared by all.
 // Otherwise Sequences is Capacity.Sequences, Heads is the number of query heads, and
 // Queries and Values.Cols bound the queries and the keys of one sequence. What lies
-// past those two bounds counts as absent.
+// past those two bounds counts as absent. Entries of a bias whose keys the masks hide
+// may hold anything.
 type Broadcast struct {
 	Values                    Tensor // (b, h, i, c) is at row (b × Heads + h) × Queries + i, column c
 	Sequences, Heads, Queries int

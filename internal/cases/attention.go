@@ -11,6 +11,7 @@ import (
 
 type attentionCase struct {
 	heads, valueHeads kernels.Heads
+	keyHeads          int   // SDPA's; 0 is all
 	lengths           []int // used queries
 	keys              []int // used rows of K and V; the queries' own if nil
 	lead, dead        int   // rows before the first sequence, and past the last
@@ -38,7 +39,7 @@ type attentionCase struct {
 
 func (c attentionCase) String() string {
 	return fmt.Sprintf("%v,%s%s%v", c.mask, headsName(c.heads), flags(
-		"V"+headsName(c.valueHeads), c.valueHeads.Count > 0,
+		"V"+headsName(c.valueHeads), c.valueHeads.Count > 0, fmt.Sprint("keyHeads", c.keyHeads), c.keyHeads > 0,
 		fmt.Sprintf("%sBias%d", c.times.name, 2*c.positions-1), c.times.name != "",
 		fmt.Sprint("denseBias", c.denseHeads), c.denseHeads > 0, "frozen", c.denseIsFrozen,
 		"f16", c.f16, "fp8"+string(c.fp8), c.fp8 != "", "ownKeys", c.keys != nil, "unusedRows", c.slack > 0,
@@ -55,7 +56,11 @@ func both[Result any](a *attention, compute func(reference.Rounding) Result) (ex
 }
 
 func (a *attention) expect(r *rig, name string, t kernels.Tensor, s side, heads kernels.Heads, factor float64, exact, plain matrix) {
-	r.expectRows(name, t, s.checked, heads, exact, boundIn(a.dtype, factor, exact, plain))
+	a.expectWithin(r, name, t, s, heads, exact, boundIn(a.dtype, factor, exact, plain))
+}
+
+func (a *attention) expectWithin(r *rig, name string, t kernels.Tensor, s side, heads kernels.Heads, exact matrix, bound float64) {
+	r.expectRows(name, t, s.checked, heads, exact, bound)
 	if a.sampled > 0 && !a.poisoned && t.Rows*t.Cols <= mostComparedElements/2 {
 		r.expect(name+", which must be finite,", t.SliceRows(a.lead, t.Rows-a.lead), len(s.used)-a.lead, reference.New(1, t.Cols), math.MaxFloat64)
 	}
@@ -131,16 +136,20 @@ func (a *attention) expectBiasGradients(r *rig, args kernels.HSTUBackward, start
 		r.expectSum("DPosition", args.DPosition, start.DPosition, exact.DPosition, bound(exact.DPosition, plain.DPosition))
 		r.expectSum("DTime", args.DTime, start.DTime, exact.DTime, bound(exact.DTime, plain.DTime))
 	}
-	if !args.DDenseBias.Present() {
-		return
+	if args.DDenseBias.Present() {
+		a.expectSumBySequence(r, "DDenseBias", args.DDenseBias, args.Schedule.Capacity.Sequences, start.DDenseBias, exact.DDenseBias, bound(exact.DDenseBias, plain.DDenseBias))
 	}
-	limit, rows := bound(exact.DDenseBias, plain.DDenseBias), a.denseHeads*args.DDenseBias.Cols
-	for b := range args.Schedule.Capacity.Sequences {
+}
+
+// expectSumBySequence checks the gradient of a bias whose rows belong to so many sequences in turn.
+func (a *attention) expectSumBySequence(r *rig, name string, t kernels.Tensor, sequences int, start, exact matrix, bound float64) {
+	for b := range sequences {
+		rows := t.Rows / sequences
 		part := func(m matrix) matrix {
 			return matrix{Rows: rows, Cols: m.Cols, Data: m.Data[b*rows*m.Cols:][:rows*m.Cols]}
 		}
 		if failures := len(r.failures); !a.isPoisoned(reference.Sequence{Index: b}) {
-			r.expectSum(fmt.Sprint("DDenseBias of sequence ", b), args.DDenseBias.SliceRows(b*rows, rows), part(start.DDenseBias), part(exact.DDenseBias), limit)
+			r.expectSum(fmt.Sprint(name, " of sequence ", b), t.SliceRows(b*rows, rows), part(start), part(exact), bound)
 			if len(r.failures) > failures {
 				return
 			}
@@ -149,10 +158,10 @@ func (a *attention) expectBiasGradients(r *rig, args kernels.HSTUBackward, start
 }
 
 // linearMemory runs a case, and checks that working memory and the schedule stay within a multiple of its operands.
-func linearMemory(c attentionCase, run func(attentionCase, *rig), r *rig) {
+func linearMemory(c attentionCase, run func(*rig), r *rig) {
 	const bytesPerElement = 32 // of Q: eight F32 copies
 	before := r.device.Allocated()
-	run(c, r)
+	run(r)
 	working := r.device.Allocated() - before
 	for _, home := range r.regions {
 		if home.name != "Schedule" {

@@ -11,7 +11,7 @@ import (
 
 // masking describes a mask for any batch. The zero masking hides nothing.
 type masking struct {
-	causal            bool
+	causal, topLeft   bool
 	window            *kernels.Window
 	contexts, targets int // of the first sequence, if it has room; the others draw up to so many
 	group             int
@@ -38,7 +38,7 @@ const (
 
 func (m masking) String() string {
 	name := flags(fmt.Sprint("spans", m.spans, m.spanStyle), m.spans > 0, fmt.Sprint("contexts", m.contexts), m.contexts > 0,
-		fmt.Sprint("targets", m.targets), m.targets > 0, fmt.Sprint("groups", m.group), m.group > 0, "causal", m.causal)
+		fmt.Sprint("targets", m.targets), m.targets > 0, fmt.Sprint("groups", m.group), m.group > 0, "causal", m.causal, "topLeft", m.topLeft)
 	if m.window != nil {
 		name = fmt.Sprintf(",window%d_%d%s", m.window.Before, m.window.After, name)
 	}
@@ -53,7 +53,7 @@ func (m masking) String() string {
 
 // draw makes the mask for a batch that has none yet.
 func (m masking) draw(r *rig, batch kernels.Batch) kernels.Mask {
-	mask := kernels.Mask{Causal: m.causal, Window: m.window, TargetGroup: m.group, Lookback: m.lookback}
+	mask := kernels.Mask{Causal: m.causal, TopLeft: m.topLeft, Window: m.window, TargetGroup: m.group, Lookback: m.lookback}
 	sequences := reference.Sequences(batch)
 	if m.spans > 0 {
 		mask.Spans = make([]kernels.Span, m.spans*lastOffset(batch.Queries))
@@ -196,7 +196,7 @@ func (c attentionCase) capacityFor(batch kernels.Batch, cacheRows int) kernels.C
 	}
 	if cacheRows > 0 || c.denseHeads > 0 || c.roomy {
 		for _, s := range sequences {
-			capacity.Longest = max(capacity.Longest, s.Keys, 1)
+			capacity.Longest = max(capacity.Longest, s.Keys, s.Position(s.Queries), 1)
 		}
 	}
 	if cacheRows > 0 && (c.roomy || capacity.Pages == 0) {

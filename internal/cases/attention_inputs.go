@@ -104,14 +104,21 @@ func (a *attention) drawHeads(r *rig, rows int, heads kernels.Heads) matrix {
 	return a.draw(r, rows, heads.Count*heads.Size, 1)
 }
 
+// ofKeys is as many of the heads as K and V have.
+func (c attentionCase) ofKeys(heads kernels.Heads) kernels.Heads {
+	heads.Count = cmp.Or(c.keyHeads, heads.Count)
+	return heads
+}
+
 // triple makes three blank tensors. Packed, they follow a fourth in the model's order: U, V, Q, K.
 func (a *attention) triple(r *rig, dtype kernels.DType, qName, kName, vName string) (q, k, v kernels.Tensor) {
-	queries, keys, cols, valueCols := a.queries.capacity, a.keys.capacity, a.heads.Cols(), a.valueHeads.Cols()
+	queries, keys := a.queries.capacity, a.keys.capacity
+	cols, keyCols, valueCols := a.heads.Cols(), a.ofKeys(a.heads).Cols(), a.ofKeys(a.valueHeads).Cols()
 	if !a.packed {
-		return r.blank(qName, dtype, queries, cols), r.blank(kName, dtype, keys, cols), r.blank(vName, dtype, keys, valueCols)
+		return r.blank(qName, dtype, queries, cols), r.blank(kName, dtype, keys, keyCols), r.blank(vName, dtype, keys, valueCols)
 	}
-	all := r.blank("U|"+vName+"|"+qName+"|"+kName, dtype, max(queries, keys), 2*(cols+valueCols))
-	return all.SliceRows(0, queries).SliceCols(2*valueCols, cols), all.SliceRows(0, keys).SliceCols(2*valueCols+cols, cols), all.SliceRows(0, keys).SliceCols(valueCols, valueCols)
+	all := r.blank("U|"+vName+"|"+qName+"|"+kName, dtype, max(queries, keys), 2*valueCols+cols+keyCols)
+	return all.SliceRows(0, queries).SliceCols(2*valueCols, cols), all.SliceRows(0, keys).SliceCols(2*valueCols+cols, keyCols), all.SliceRows(0, keys).SliceCols(valueCols, valueCols)
 }
 
 func (a *attention) setOperands(r *rig) {
@@ -123,12 +130,13 @@ func (a *attention) setOperands(r *rig) {
 		args.Scales.V, host.V, host.Scales.V = a.quantized(r, "V", args.V, a.keys, a.valueHeads)
 		return
 	}
+	keyHeads, valueHeads := a.ofKeys(a.heads), a.ofKeys(a.valueHeads)
 	if a.golden == nil {
 		queries, keys := len(a.queries.used), len(a.keys.used)
-		host.Q, host.K, host.V = a.drawHeads(r, queries, a.heads), a.drawHeads(r, keys, a.heads), a.drawHeads(r, keys, a.valueHeads)
+		host.Q, host.K, host.V = a.drawHeads(r, queries, a.heads), a.drawHeads(r, keys, keyHeads), a.drawHeads(r, keys, valueHeads)
 	}
 	q, k, v := a.triple(r, a.dtype, "Q", "K", "V")
-	args.Q, args.K, args.V = a.queries.fill(r, q, a.heads, host.Q), a.keys.fill(r, k, a.heads, host.K), a.keys.fill(r, v, a.valueHeads, host.V)
+	args.Q, args.K, args.V = a.queries.fill(r, q, a.heads, host.Q), a.keys.fill(r, k, keyHeads, host.K), a.keys.fill(r, v, valueHeads, host.V)
 }
 
 // quantized fills t with codes. It returns their scales on the device, and the codes' values and scales on the host.
@@ -175,7 +183,7 @@ func (a *attention) setDenseBias(r *rig) {
 	}
 	bias := reference.DenseBias{Values: matrix{Rows: rows, Cols: cols, Data: slices.Repeat([]float64{math.NaN()}, rows*cols)}, Heads: a.denseHeads}
 	for _, s := range reference.Sequences(a.host.Batch) {
-		for query := max(s.Queries-s.Keys, 0); query < s.Queries && !a.isPoisoned(s); query++ {
+		for query := max(-s.Position(0), 0); query < s.Queries && !a.isPoisoned(s); query++ {
 			for head := range a.denseHeads {
 				row := bias.Row(s.Index, head, s.Position(query))
 				for key := range s.Keys {
@@ -192,15 +200,16 @@ func (a *attention) setDenseBias(r *rig) {
 // setCache leaves NaN in every row that holds no listed key.
 func (a *attention) setCache(r *rig) {
 	rows, size := a.args.Schedule.Capacity.CacheRows, a.paging.size
-	host := reference.Cache{K: a.drawHeads(r, rows, a.heads), V: a.drawHeads(r, rows, a.valueHeads), PageSize: size}
+	keyHeads, valueHeads := a.ofKeys(a.heads), a.ofKeys(a.valueHeads)
+	host := reference.Cache{K: a.drawHeads(r, rows, keyHeads), V: a.drawHeads(r, rows, valueHeads), PageSize: size}
 	var cache kernels.Cache
 	if a.paging.interleaved {
-		both := r.blank("Cache.K|V", a.dtype, rows+size, a.heads.Cols())
+		both := r.blank("Cache.K|V", a.dtype, rows+size, keyHeads.Cols())
 		cache.K, cache.V = both.SliceRows(0, rows), both.SliceRows(size, rows)
 	} else {
-		cache.K, cache.V = r.blank("Cache.K", a.dtype, rows, a.heads.Cols()), r.blank("Cache.V", a.dtype, rows, a.valueHeads.Cols())
+		cache.K, cache.V = r.blank("Cache.K", a.dtype, rows, keyHeads.Cols()), r.blank("Cache.V", a.dtype, rows, valueHeads.Cols())
 	}
-	k, v := spread(host.K, a.heads, math.NaN()), spread(host.V, a.valueHeads, math.NaN())
+	k, v := spread(host.K, keyHeads, math.NaN()), spread(host.V, valueHeads, math.NaN())
 	for _, s := range reference.Sequences(a.host.Batch) {
 		for key := 0; key < s.Cached && !a.isPoisoned(s); key++ {
 			row := int(s.Pages[key/size])*size + key%size

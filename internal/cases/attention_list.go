@@ -67,10 +67,14 @@ func (l attentionList) run(c attentionCase, r *rig) {
 }
 
 func (l attentionList) add(name string, c attentionCase, variants ...variant) {
+	l.addTyped(name+","+c.String(), c.f16, func(r *rig) { l.run(c, r) }, variants)
+}
+
+func (l attentionList) addTyped(name string, f16 bool, run func(*rig), variants []variant) {
 	first := len(l.cases)
-	l.list.add(name+","+c.String(), func(r *rig) { l.run(c, r) }, variants...)
+	l.list.add(name, run, variants...)
 	for i := first; i < len(l.cases); i++ {
-		l.cases[i].f16 = c.f16
+		l.cases[i].f16 = f16
 	}
 }
 
@@ -350,7 +354,7 @@ func (l attentionList) big() {
 		l.add("pitfall,70000x2,heavy", causalCase(tightHeads(1, 8), slices.Repeat([]int{2}, 70000)...).withTimes(bias).checking(2000))
 		for _, length := range []int{33728, 65536} {
 			c := causalCase(tightHeads(2, 64), length).withTimes(bias).checking(48)
-			l.addLarge(fmt.Sprintf("L%d,heavy,%v", length, c), func(r *rig) { linearMemory(c, l.run, r) })
+			l.addLarge(fmt.Sprintf("L%d,heavy,%v", length, c), func(r *rig) { linearMemory(c, func(r *rig) { l.run(c, r) }, r) })
 		}
 	}
 	for _, size := range []int{128, 256} {

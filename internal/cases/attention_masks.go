@@ -39,7 +39,17 @@ var everyMask = []masking{
 	{lookback: lookback(20, 70), causal: true, contexts: 3, targets: 70}, {lookback: lookback(20, 130), targets: 9},
 }
 
+var topLeftMasks = []masking{
+	{topLeft: true, causal: true}, {topLeft: true, window: window(9, 3)}, {topLeft: true, window: window(0, unbounded)},
+	{topLeft: true, window: window(70, 140), causal: true}, {topLeft: true, spans: 2, spanStyle: tiledSpans, causal: true},
+}
+
 func (l attentionList) masks() {
+	for _, mask := range topLeftMasks {
+		c := causalCase(tightHeads(2, 32), 70, 200, 76, 9).withKeys(150, 66, 1, 9).withMask(mask)
+		l.add("topLeft", c)
+		l.add("topLeft", c.withTimes(sortedTimes).withDense(1))
+	}
 	for i, mask := range everyMask {
 		// Five and four tiles of 64 rows, and one.
 		l.add("mask", causalCase(tightHeads(1, []int{16, 32}[i%2]), 300, 0, 193+i%2*63, 1, 17).withMask(mask))

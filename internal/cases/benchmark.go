@@ -32,11 +32,17 @@ func Kernels(float kernels.DType) []Kernel {
 		attentionKernels("H6", slices.Repeat([]int{4096}, 32), 4, 256, timeline{}, true),
 		attentionKernels("H7", Jagged(1024, 200), 8, 32, sortedTimes, false),
 		attentionKernels("H8", Jagged(128, 2048), 8, 64, sortedTimes, false),
+		sdpaKernels("S1", slices.Repeat([]int{4096}, 4), 16, 128, causal),
+		sdpaKernels("S2", slices.Repeat([]int{4096}, 4), 16, 128, masking{}),
+		sdpaKernels("S3", slices.Repeat([]int{1024}, 16), 32, 64, causal),
+		sdpaKernels("S4", Jagged(1024, 200), 4, 64, causal),
 		productKernels("G1", 4096, 4096, 7168, float),
 		productKernels("G2", 4096, 7168, 2048, float),
 		productKernels("G3", 32768, 2048, 512, float),
 		productKernels("G4", 32768, 512, 1536, float),
 		productKernels("G5", 128, 4096, 7168, float),
+		productKernels("C1", 1024, 1024, 1024, float)[2:], // the CPU's targets, which leave FP8 out
+		productKernels("C2", 4096, 1024, 256, float)[2:],
 	)
 }
 
@@ -95,23 +101,35 @@ func Benchmark(b *testing.B, device kernels.Device) {
 	}
 }
 
+// work describes a case of plain or causal attention, and counts the operations of its forward pass.
+func (c attentionCase) work() (words string, flops float64) {
+	longest, bound := slices.Max(c.lengths), "up to "
+	if slices.Min(c.lengths) == longest {
+		bound = ""
+	}
+	for _, length := range c.lengths {
+		scores := length * length
+		if c.mask.causal {
+			scores = length * (length + 1) / 2
+		}
+		flops += float64(4 * c.heads.Count * c.heads.Size * scores)
+	}
+	words = fmt.Sprintf("%d × %s%d, %d heads of %d", len(c.lengths), bound, longest, c.heads.Count, c.heads.Size)
+	return words + flags(" bias", c.times.name != "", " no mask", !c.mask.causal), flops
+}
+
+func sdpaKernels(name string, lengths []int, heads, size int, mask masking) []Kernel {
+	c := attentionCase{heads: tightHeads(heads, size), lengths: lengths, mask: mask, sampled: 24}.softmax()
+	work, flops := c.work()
+	return []Kernel{{name, "forward", work, flops, c.forward}, {name, "backward", work, 2.5 * flops, c.backward}}
+}
+
 func attentionKernels(name string, lengths []int, heads, size int, times timeline, fp8 bool) []Kernel {
-	longest := slices.Max(lengths)
-	c := attentionCase{heads: tightHeads(heads, size), lengths: lengths, mask: causal, times: times, positions: longest + 11, sampled: 100}
-	work := fmt.Sprintf("%d × up to %d, %d heads of %d", len(lengths), longest, heads, size)
-	if slices.Min(lengths) == longest {
-		work = fmt.Sprintf("%d × %d, %d heads of %d", len(lengths), longest, heads, size)
-	}
-	if times.name != "" {
-		work += ", bias"
-	}
+	c := attentionCase{heads: tightHeads(heads, size), lengths: lengths, mask: causal, times: times, positions: slices.Max(lengths) + 11, sampled: 100}
 	if size > 64 {
 		c.sampled = 24 // each costs the reference far more
 	}
-	flops := 0.0
-	for _, length := range lengths {
-		flops += float64(4 * heads * size * length * (length + 1) / 2)
-	}
+	work, flops := c.work()
 	passes := []Kernel{{name, "forward", work, flops, c.forward}, {name, "backward", work, 2.5 * flops, c.backward}}
 	if fp8 {
 		c.fp8 = byBlock

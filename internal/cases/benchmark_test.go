@@ -11,7 +11,10 @@ import (
 
 func TestSmallKernelsAreMeasured(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		for _, k := range slices.Concat(attentionKernels("H", Jagged(5, 300), 2, 16, sortedTimes, true), productKernels("G", 8, 512, 128, device.Info().Float)) {
+		for _, k := range slices.Concat(
+			attentionKernels("H", Jagged(5, 300), 2, 16, sortedTimes, true), sdpaKernels("S", Jagged(3, 300), 2, 16, causal),
+			productKernels("G", 8, 512, 128, device.Info().Float),
+		) {
 			if timing, err := k.Measure(t.Context(), device); err != nil || timing.Runs == 0 {
 				t.Errorf("%s/%s: got %+v and %v", k.Case, k.Pass, timing, err)
 			}

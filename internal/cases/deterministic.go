@@ -22,6 +22,7 @@ func RunDeterministic(t *testing.T, device kernels.Device) {
 	} {
 		l.add("HSTUBackward,"+c.String(), c.backward)
 	}
+	deterministicSDPACases(&l)
 	l.add("EmbedBackward", embedCase{shape: shape{whole(8000), 64}, items: 37, positions: true, dropout: true}.backward)
 	l.add("SampledSoftmaxBackward", softmaxCase{shape: shape{whole(1500), 64}, items: 50, negatives: 32, temperature: 0.05}.backward)
 	l.add("ColumnSum", shape{whole(30000), 72}.columnSum)

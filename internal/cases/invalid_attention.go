@@ -81,6 +81,10 @@ func invalidBatches(r *rig) {
 		},
 		"a lookback of negative steps":  func(p *planned) { p.Mask.Lookback = lookback(-1, 0) },
 		"a negative count of full rows": func(p *planned) { p.Mask.Lookback = lookback(1, -1) },
+		"TopLeft with contexts":         func(p *planned) { p.Mask.TopLeft, p.Mask.Contexts = true, []int32{1, 1} },
+		"TopLeft with targets":          func(p *planned) { p.Mask.TopLeft, p.Mask.Targets = true, []int32{1, 1} },
+		"TopLeft with a lookback":       func(p *planned) { p.Mask.TopLeft, p.Mask.Lookback = true, lookback(1, 0) },
+		"TopLeft queries past Longest":  func(p *planned) { p.Mask.TopLeft, p.Keys.Lengths, p.capacity.Longest = true, []int32{2, 2}, 2 },
 	})
 	batchRefusals(r, twoCachedSequences, map[string]func(*planned){
 		"a cache with Backward":       func(p *planned) { p.capacity.Backward = true },
@@ -99,6 +103,7 @@ func invalidBatches(r *rig) {
 		"pages of fewer sequences":    func(p *planned) { p.Pages.Offsets = []int32{0, 3} },
 		"falling page offsets":        func(p *planned) { p.Pages.Offsets = []int32{0, 3, 2} },
 		"page offsets past the IDs":   func(p *planned) { p.Pages.IDs = p.Pages.IDs[:2] },
+		"TopLeft with pages":          func(p *planned) { p.Mask.TopLeft = true },
 	})
 }
 
@@ -109,16 +114,20 @@ func twoCachedSequences() planned {
 	return p
 }
 
-// zeroAttention has three heads of 32, and every operand that the capacity asks for.
-func (r *rig) zeroAttention(p planned, operands, out kernels.DType) kernels.HSTU {
+func (r *rig) newSchedule(p planned) kernels.Schedule {
 	schedule, err := kernels.NewSchedule(r.device, p.capacity, p.Batch)
 	if r.ok(err) {
 		r.regions[schedule.Words.Buffer] = &region{}
 	}
+	return schedule
+}
+
+// zeroAttention has three heads of 32, and every operand that the capacity asks for.
+func (r *rig) zeroAttention(p planned, operands, out kernels.DType) kernels.HSTU {
 	queries, keys := p.capacity.Queries, p.capacity.Keys
 	args := kernels.HSTU{
 		Q: r.zeros(operands, queries, 96), K: r.zeros(operands, keys, 96), V: r.zeros(operands, keys, 96), Out: r.zeros(out, queries, 96),
-		Heads: tightHeads(3, 32), Schedule: schedule, Alpha: 1, Scale: 1,
+		Heads: tightHeads(3, 32), Schedule: r.newSchedule(p), Alpha: 1, Scale: 1,
 		Bias:      kernels.RelativeBias{QueryTimes: r.zeroKeys(queries).Keys, KeyTimes: r.zeroKeys(keys).Keys, Position: r.f32s(1, 7), Time: r.f32s(1, kernels.TimeBuckets)},
 		DenseBias: kernels.DenseBias{Values: r.zeros(out, p.capacity.Sequences*p.capacity.Longest, p.capacity.Longest), Heads: 1},
 	}

@@ -13,6 +13,7 @@ type Sequence struct {
 	mask              *kernels.Mask
 	contexts, targets int
 	spansPerRow       int
+	topLeft           bool
 }
 
 // Sequences lists those of a consistent batch.
@@ -25,7 +26,7 @@ func Sequences(batch kernels.Batch) []Sequence {
 	for b := range sequences {
 		s := Sequence{
 			Index: b, FirstQuery: int(queries.Offsets[b]), FirstKey: int(keys.Offsets[b]), Queries: usedRows(queries, b),
-			Cached: countOf(batch.Pages.Lengths, b), mask: &batch.Mask,
+			Cached: countOf(batch.Pages.Lengths, b), mask: &batch.Mask, topLeft: batch.Mask.TopLeft,
 			contexts: countOf(batch.Mask.Contexts, b), targets: countOf(batch.Mask.Targets, b),
 			spansPerRow: len(batch.Mask.Spans) / max(int(queries.Offsets[len(sequences)]), 1),
 		}
@@ -53,7 +54,12 @@ func countOf(optional []int32, b int) int {
 }
 
 // Position is that of one of the sequence's queries, counted from its first.
-func (s *Sequence) Position(query int) int { return query + s.Keys - s.Queries }
+func (s *Sequence) Position(query int) int {
+	if s.topLeft {
+		return query
+	}
+	return query + s.Keys - s.Queries
+}
 
 // Sees applies the rules of [kernels.Mask] to one query and the key at position c.
 func (s *Sequence) Sees(query, c int) bool {

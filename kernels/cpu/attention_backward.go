@@ -124,8 +124,8 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 				}
 			})
 		})
-		for at := 0; at < len(partials); at += size {
-			biasGradient(partials[at:][:size]).addTo(dPosition, dTime)
+		if len(partials) > 0 {
+			joinLanes(d, partials, size).addTo(dPosition, dTime)
 		}
 		return nil
 	})

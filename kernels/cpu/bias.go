@@ -104,6 +104,19 @@ func (g biasGradient) add(s scratch, t *tile, dScores vec.Matrix, buckets []byte
 	}
 }
 
+// joinLanes adds the sums of the later lanes to the first one's, in order, and returns those.
+func joinLanes(d *device, lanes []float64, size int) biasGradient {
+	d.pool.spans(size, len(lanes)/size*slowCost, func(_ *worker, first, end int) {
+		total := lanes[first:end]
+		for at := size; at < len(lanes); at += size {
+			for i, sum := range lanes[at+first:][:len(total)] {
+				total[i] += sum
+			}
+		}
+	})
+	return lanes[:size]
+}
+
 func (g biasGradient) addTo(dPosition, dTime []float32) {
 	for i, sum := range g[:timeSums] {
 		dTime[i/timeCopies] += float32(sum)

@@ -10,7 +10,7 @@ import (
 	"github.com/transducer/transducer/kernels"
 )
 
-//go:embed testdata/hstu_*.safetensors testdata/meta_*.safetensors
+//go:embed testdata/hstu_*.safetensors testdata/meta_*.safetensors testdata/sdpa_*.safetensors
 var attentionFiles embed.FS
 
 // AttentionNames are those that [LoadAttention] takes.
@@ -28,11 +28,7 @@ type Attention struct {
 
 // LoadAttention reads one file, and puts its settings in the terms of package kernels.
 func LoadAttention(name string) (*Attention, error) {
-	data, err := attentionFiles.ReadFile("testdata/" + name + ".safetensors")
-	if err != nil {
-		return nil, err
-	}
-	f, err := parse(data)
+	f, err := loadAttentionFile(name)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +43,14 @@ func LoadAttention(name string) (*Attention, error) {
 		a.DenseBias = reference.DenseBias{Values: bias, Heads: f.shapes["bias"][1]}
 	}
 	return a, nil
+}
+
+func loadAttentionFile(name string) (file, error) {
+	data, err := attentionFiles.ReadFile("testdata/" + name + ".safetensors")
+	if err != nil {
+		return file{}, err
+	}
+	return parse(data)
 }
 
 func (f file) mask() kernels.Mask {

@@ -1,6 +1,7 @@
 // Package golden embeds results of other projects' code, so that test binaries
 // carry them to any machine: FBGEMM's and generative-recommenders' references for HSTU
-// attention, and DeepGEMM's FP8 casts with PyTorch's e4m3fn conversion. The inputs are synthetic.
+// attention, PyTorch's softmax attention, and DeepGEMM's FP8 casts with PyTorch's e4m3fn
+// conversion. The inputs are synthetic.
 package golden
 
 import (

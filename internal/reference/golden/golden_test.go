@@ -51,6 +51,27 @@ func TestAttentionMatchesFBGEMMAndMeta(t *testing.T) {
 	}
 }
 
+func TestSDPAMatchesPyTorch(t *testing.T) {
+	for _, name := range golden.SDPANames {
+		t.Run(name, func(t *testing.T) {
+			file, err := golden.LoadSDPA(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			queries := reference.FirstRows(file.Q.Rows)
+			forward := file.Forward(reference.Exact, queries)
+			got, want := file.Backward(reference.Exact, queries, reference.FirstRows(file.K.Rows), forward, file.DOut), file.Gradients
+			for name, pair := range map[string][2]reference.Matrix{
+				"out": {forward.Out, file.Out}, "dq": {got.DQ, want.DQ}, "dk": {got.DK, want.DK}, "dv": {got.DV, want.DV}, "dbias": {got.DBias, want.DBias},
+			} {
+				if name != "dbias" || file.Bias.Values.Present() {
+					compare(t, name, pair[0], pair[1], 1e-5)
+				}
+			}
+		})
+	}
+}
+
 func TestQuantizationMatchesDeepGEMM(t *testing.T) {
 	file := load(t, golden.FP8)
 	x, w := reference.Quantize(file["x"], kernels.Block1x128, 0), reference.Quantize(file["w"], kernels.Block128x128, 0)

@@ -236,6 +236,10 @@ func (c *checker) keyCounts(capacity *kernels.Capacity, batch *kernels.Batch, co
 			c.fail("Keys", "of sequence %d are %d, past Capacity.Longest, %d", i, keys, capacity.Longest)
 			return
 		}
+		if queries := sequence.Queries.Len(); m.TopLeft && queries > capacity.Longest {
+			c.fail("Queries", "of sequence %d are %d, past Capacity.Longest, %d, which bounds them with Mask.TopLeft", i, queries, capacity.Longest)
+			return
+		}
 		if contexts+targets > keys {
 			c.fail("Mask.Contexts and Mask.Targets", "are %d and %d for sequence %d, which has only %d keys", contexts, targets, i, keys)
 			return
