@@ -29,6 +29,9 @@ type attentionParams struct {
 	alpha, scale                    float32
 }
 
+// mostJobsPerTile is one for each gradient.
+const mostJobsPerTile = 3
+
 // jobCounter is where workers find their next job. Every launch leaves it at 0.
 var jobCounter = newConstant(func() []byte { return make([]byte, 4) })
 
@@ -58,7 +61,8 @@ func (d *device) HSTU(args kernels.HSTU) error {
 		if splits > 1 {
 			params.partialOut = o.matrix(o.scratch(kernels.F32, splits*out.Rows, out.Cols))
 		}
-		attentionKernels[shape].launch(o, o.attentionGrid(shape, schedule.MostTiles(capacity.Queries, capacity)*heads*splits), params)
+		k := attentionKernels[shape]
+		k.launch(o, o.attentionGrid(k.symbol, shape, schedule.MostTiles(capacity.Queries, capacity)*heads*splits), params)
 		if splits > 1 {
 			joinKernel.launch(o, vectorGrid(out), &joinParams{
 				params.partialOut, params.out.rows, o.extent(out, kernels.Tensor{}), params.splits, flag(out.Type == kernels.F16), args.Scale,
@@ -68,7 +72,7 @@ func (d *device) HSTU(args kernels.HSTU) error {
 }
 
 func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
-	const jobsPerTile, warpsPerBlock = 3, 8 // at most
+	const warpsPerBlock = 8 // at most
 	return d.run(check.HSTUBackward(args, kernels.BF16), func(o *operation) {
 		args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
 		capacity, heads := args.Schedule.Capacity, args.Heads.Count
@@ -83,21 +87,29 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
 		params.passByPass = flag(o.ampere || args.Bias.Present())
-		grid := o.attentionGrid(shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*jobsPerTile)
+		k := attentionKernels[shape]
+		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*mostJobsPerTile)
 		o.sumBiasGradient(&params.bias, &args, grid.Blocks*warpsPerBlock, func() {
 			for ; int(params.firstHead) < args.Heads.Count; params.firstHead += params.heads {
-				attentionKernels[shape].launch(o, grid, params)
+				k.launch(o, grid, params)
 			}
 		})
 	})
 }
 
-// attentionParams fills in what both directions need.
-func (o *operation) attentionParams(args *kernels.HSTU, shape attentionShape) *attentionParams {
-	capacity, words := args.Schedule.Capacity, args.Schedule.Words
-	if want := schedule.Len(capacity); words.Cols < want {
-		o.fail(fmt.Errorf("%w: Schedule.Words is %v, and its capacity needs %d elements", kernels.ErrInvalid, words, want))
+// scheduleParams fills in what every kind of attention needs to find its jobs.
+func (o *operation) scheduleParams(s kernels.Schedule, heads int) attentionParams {
+	if want := schedule.Len(s.Capacity); s.Words.Cols < want {
+		o.fail(fmt.Errorf("%w: Schedule.Words is %v, and its capacity needs %d elements", kernels.ErrInvalid, s.Words, want))
 	}
+	return attentionParams{
+		schedule: o.address(s.Words), jobCounter: o.constant(jobCounter), fingerprint: schedule.Fingerprint(s.Capacity),
+		queries: int32(s.Capacity.Queries), pageSize: int32(s.Capacity.PageSize), heads: int32(heads), splits: 1,
+	}
+}
+
+// attentionParams fills in what both directions of HSTU need.
+func (o *operation) attentionParams(args *kernels.HSTU, shape attentionShape) *attentionParams {
 	keys := func(t, scales kernels.Tensor) driver.TensorMap {
 		return o.source(o.operand(t, scales, args.Heads, shape.dtype), args.Heads, shape.width)
 	}
@@ -105,13 +117,11 @@ func (o *operation) attentionParams(args *kernels.HSTU, shape attentionShape) *a
 	values := func(t, scales kernels.Tensor) driver.TensorMap {
 		return o.source(o.operand(t, scales, args.ValueHeads, kernels.BF16), args.ValueHeads, shape.width)
 	}
-	return &attentionParams{
-		q: keys(args.Q, args.Scales.Q), k: keys(args.K, args.Scales.K), v: values(args.V, args.Scales.V),
-		cachedK: keys(args.Cache.K, kernels.Tensor{}), cachedV: values(args.Cache.V, kernels.Tensor{}),
-		qScales: o.matrix(args.Scales.Q), kScales: o.matrix(args.Scales.K), bias: o.relativeBias(args),
-		dense:    denseBias{values: o.matrix(args.DenseBias.Values), heads: int32(args.DenseBias.Heads), longest: int32(capacity.Longest)},
-		schedule: o.address(words), jobCounter: o.constant(jobCounter), fingerprint: schedule.Fingerprint(capacity),
-		queries: int32(capacity.Queries), pageSize: int32(capacity.PageSize), heads: int32(args.Heads.Count), splits: 1,
-		alpha: args.Alpha, scale: args.Scale,
-	}
+	p := o.scheduleParams(args.Schedule, args.Heads.Count)
+	p.q, p.k, p.v = keys(args.Q, args.Scales.Q), keys(args.K, args.Scales.K), values(args.V, args.Scales.V)
+	p.cachedK, p.cachedV = keys(args.Cache.K, kernels.Tensor{}), values(args.Cache.V, kernels.Tensor{})
+	p.qScales, p.kScales, p.bias = o.matrix(args.Scales.Q), o.matrix(args.Scales.K), o.relativeBias(args)
+	p.dense = denseBias{values: o.matrix(args.DenseBias.Values), heads: int32(args.DenseBias.Heads), longest: int32(args.Schedule.Capacity.Longest)}
+	p.alpha, p.scale = args.Alpha, args.Scale
+	return &p
 }

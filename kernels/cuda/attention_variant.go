@@ -17,21 +17,37 @@ type attentionShape struct {
 	headsPerJob int // they share the work of the bias and the mask
 }
 
-var attentionKernels = declareAttentionKernels()
+var attentionKernels, sdpaKernels = declareAttentionKernels(), declareSDPAKernels()
+
+func (s attentionShape) direction() string {
+	if s.backward {
+		return "backward"
+	}
+	return "forward"
+}
+
+func declareSDPAKernels() map[attentionShape]kernel[sdpaParams] {
+	declared := map[attentionShape]kernel[sdpaParams]{}
+	for width := leastWidth; width <= kernels.MaxHeadSize; width *= 2 {
+		for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
+			for _, s := range []attentionShape{{dtype, false, width, 1}, {dtype, true, width, 1}} {
+				declared[s] = newKernel[sdpaParams](fmt.Sprint("sdpa_", width), fmt.Sprintf("sdpa_%s_%v_%d", s.direction(), dtype, width))
+			}
+		}
+	}
+	return declared
+}
 
 func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 	declared := map[attentionShape]kernel[attentionParams]{}
 	add := func(s attentionShape) {
-		declare, direction := newKernel[attentionParams], "forward"
+		declare := newKernel[attentionParams]
 		if s.headsPerJob > 1 || s.dtype == kernels.E4M3 {
 			declare = newHopperKernel[attentionParams]
 		}
-		if s.backward {
-			direction = "backward"
-		}
-		declared[s] = declare(fmt.Sprint("hstu_", s.width), fmt.Sprintf("hstu_%s_%v_%dx%d", direction, s.dtype, s.width, s.headsPerJob))
+		declared[s] = declare(fmt.Sprint("hstu_", s.width), fmt.Sprintf("hstu_%s_%v_%dx%d", s.direction(), s.dtype, s.width, s.headsPerJob))
 	}
-	for width := 32; width <= kernels.MaxHeadSize; width *= 2 {
+	for width := leastWidth; width <= kernels.MaxHeadSize; width *= 2 {
 		for heads := mostHeadsPerJob(width); heads > 0; heads /= 2 {
 			for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
 				add(attentionShape{dtype, false, width, heads})
@@ -45,6 +61,13 @@ func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 	return declared
 }
 
+const leastWidth = 32
+
+// attentionWidth is the head size as multiplied.
+func attentionWidth(keys, values kernels.Heads) int {
+	return 1 << bits.Len(uint(max(keys.Size, values.Size, leastWidth)-1))
+}
+
 // leastFP8Width is where FP8 tensor cores start to pay. Narrower heads are bound by tanh.
 const leastFP8Width = 128
 
@@ -54,8 +77,7 @@ func mostHeadsPerJob(width int) int { return max(128/width, 1) }
 // chooseAttention groups as many heads as still leaves a job for every multiprocessor.
 // heads is the number that one launch covers.
 func (d *device) chooseAttention(args *kernels.HSTU, heads int, backward bool) attentionShape {
-	size := max(args.Heads.Size, args.ValueHeads.Size, 32)
-	s := attentionShape{args.Q.Type, backward, 1 << bits.Len(uint(size-1)), 1}
+	s := attentionShape{args.Q.Type, backward, attentionWidth(args.Heads, args.ValueHeads), 1}
 	if s.dtype == kernels.E4M3 && (backward || d.ampere || s.width < leastFP8Width) {
 		s.dtype = kernels.BF16
 	}
@@ -82,7 +104,7 @@ func (d *device) team(s attentionShape) (workers, members int) {
 }
 
 // attentionGrid fills the card with persistent blocks, but has no more than there can be jobs.
-func (o *operation) attentionGrid(s attentionShape, jobs int) driver.Grid {
+func (o *operation) attentionGrid(k symbol, s attentionShape, jobs int) driver.Grid {
 	const warpgroup, warp, narrowForwardBytes = 128, 32, 76 << 10
 	workers, members := o.team(s)
 	grid := driver.Grid{Threads: (workers*members + 1) * warpgroup, SharedBytes: o.maxSharedBytes()}
@@ -92,7 +114,6 @@ func (o *operation) attentionGrid(s attentionShape, jobs int) driver.Grid {
 		if !s.backward && s.width <= 64 {
 			grid.SharedBytes = narrowForwardBytes
 		}
-		k := attentionKernels[s]
 		if function := o.function(k.image, k.name, grid.SharedBytes); o.err == nil {
 			resident, o.err = o.context.ActiveBlocks(function, grid)
 		}

@@ -95,7 +95,7 @@ func checkCubin(t *testing.T, k declaration, form *target.Target, cubin []byte) 
 		t.Fatal(err)
 	}
 	size := int(k.parameter.Size())
-	if k.parameter.Field(0).Type == reflect.TypeFor[driver.TensorMap]() {
+	if first := k.parameter.Field(0).Type; first == reflect.TypeFor[driver.TensorMap]() || first == reflect.TypeFor[attentionParams]() {
 		size = roundUp(size, 64)
 	}
 	if want := parameterSize(attributes); size != want {

@@ -20,10 +20,13 @@ var images embed.FS
 
 const maxParameterBytes = 4096
 
-// kernel names a function of src/IMAGE.cu, whose one parameter has the layout of P.
-type kernel[P any] struct {
+// symbol names a function of src/IMAGE.cu.
+type symbol struct {
 	image, name string
 }
+
+// kernel is a function whose one parameter has the layout of P.
+type kernel[P any] struct{ symbol }
 
 // declaration lets a test compare every kernel with its image.
 type declaration struct {
@@ -49,7 +52,7 @@ func newAmpereKernel[P any](image, name string) kernel[P] {
 
 func declare[P any](image, name string, paths ...string) kernel[P] {
 	declarations = append(declarations, declaration{image, name, reflect.TypeFor[P](), paths})
-	return kernel[P]{image, name}
+	return kernel[P]{symbol{image, name}}
 }
 
 // launch starts the kernel, unless the grid is empty or the operation has failed.

@@ -55,6 +55,9 @@ func encodeTimeCells() (table []byte) {
 	return table
 }
 
+// exactLimbs is kLimbs in src/exact_sum.cuh.
+const exactLimbs = 16
+
 type exactParams struct {
 	sums, dTime, dPosition driver.Pointer
 	buckets, entries       int32
@@ -65,7 +68,7 @@ var addExactKernel = newKernel[exactParams]("attention_support", "add_exact_bias
 // sumBiasGradient gives the gradient of the bias its tables and its working memory, for so
 // many multiplying warps, and calls launches.
 func (o *operation) sumBiasGradient(bias *relativeBias, args *kernels.HSTUBackward, warps int, launches func()) {
-	const warpSumsBytes, limbs = 4128, 16
+	const warpSumsBytes = 4128
 	if !args.Bias.Present() {
 		launches()
 		return
@@ -76,7 +79,7 @@ func (o *operation) sumBiasGradient(bias *relativeBias, args *kernels.HSTUBackwa
 		launches()
 		return
 	}
-	sums := o.scratch(kernels.I64, kernels.TimeBuckets+args.DPosition.Cols, limbs)
+	sums := o.scratch(kernels.I64, kernels.TimeBuckets+args.DPosition.Cols, exactLimbs)
 	bias.exactSums = o.address(sums)
 	o.zero(sums)
 	launches()

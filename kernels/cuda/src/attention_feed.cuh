@@ -58,18 +58,23 @@ DEVICE void fill(AnyRing& ring, uint32_t& item, int bytes, Copies copies) {
 
 template <class S>
 struct Feeder {
-  const AttentionParams& p;
+  const typename S::Params& p;
   Worker<S>& w;
   Counts sent;
   int pass, head, split, members;
+  int key_head;  // softmax only: `head` is then that of the queries
 
   static DEVICE int lane() { return Fragment().lane; }
   DEVICE int splits() const { return S::kSplitsKeys ? p.splits : 1; }
   DEVICE const ScheduleHeader& header() const { return *reinterpret_cast<const ScheduleHeader*>(p.schedule); }
 
   DEVICE int units(int side) const { return S::kMembers == 1 ? header().sides[side].entry_count : header().sides[side].pair_count; }
+  DEVICE int key_groups() const {
+    if constexpr (S::kSoftmax) return p.key_heads;
+    return p.heads / S::kKeyHeads;
+  }
   DEVICE uint32_t jobs_per_unit() const {
-    return p.heads / S::kQueryHeads * splits() + (S::kIsBackward ? p.heads / S::kKeyHeads * (S::kSeparateKV ? 2 : 1) : 0);
+    return p.heads / S::kQueryHeads * splits() + (S::kIsBackward ? key_groups() * (S::kSeparateKV ? 2 : 1) : 0);
   }
 
   // The jobs of the n-th queries and the n-th keys are neighbours, since they mostly read the same
@@ -78,7 +83,7 @@ struct Feeder {
   DEVICE bool take(uint32_t job, uint32_t all_units) {
     uint32_t query_groups = p.heads / S::kQueryHeads, groups = jobs_per_unit(), first_group = 0;
     if (S::kIsBackward && p.pass_by_pass) {
-      for (groups = query_groups; job >= all_units * groups; groups = p.heads / S::kKeyHeads) {
+      for (groups = query_groups; job >= all_units * groups; groups = key_groups()) {
         job -= all_units * groups, first_group += groups;
       }
     }
@@ -89,10 +94,14 @@ struct Feeder {
       group >>= __ffs(splits()) - 1;
     } else if (group >= query_groups) {
       group -= query_groups;
-      pass = !S::kSeparateKV ? kGradKV : group < p.heads ? kGradK : kGradV;
-      if (pass == kGradV) group -= p.heads;
+      pass = !S::kSeparateKV ? kGradKV : group < key_groups() ? kGradK : kGradV;
+      if (pass == kGradV) group -= key_groups();
     }
     head = p.first_head + group * S::heads(pass);
+    if constexpr (S::kSoftmax) {
+      key_head = owns_keys(pass) ? head : uint32_t(head) / p.group;
+      if (owns_keys(pass)) head *= p.group;
+    }
     if (S::kIsBackward && unit >= units(owns_keys(pass))) return false;
 
     const auto& side = header().sides[owns_keys(pass)];
@@ -187,6 +196,16 @@ struct Feeder {
     w.bias_ring.full[stage].arrive_after_copies();
   }
 
+  DEVICE void send_facts(const Tile& streamed) {
+    int stage = w.bias_ring.await_empty(sent.biases++);
+#pragma unroll 1
+    for (int fact = 0; fact < (p.dropout.random.keys ? kFacts : kDropoutSeed); fact++) {
+      const float* from = p.query_facts.row(fact * p.heads + head);
+      UNROLL for (int i = 0; i < kTile; i += 32) copy_async(w.biases[stage].facts[fact] + lane() + i, from + streamed.row_at(lane() + i));
+    }
+    w.bias_ring.full[stage].arrive_after_copies();
+  }
+
   DEVICE void send_own(int which_head) {
     int tensors = S::kIsBackward && sums_score_gradients(pass) ? 2 : 1, source = owns_keys(pass) ? kK : kQ;
     fill(w.own_ring, sent.own, members * tensors * kTile * S::kKeyBytes, [&](int stage, Barrier& done) {
@@ -223,19 +242,29 @@ struct Feeder {
       if (tile == kNoTile) claim_next(), send_step({}, kNoTile, true);
       for (bool first = true; tile != kNoTile; first = false) {
         int source = owns_keys(pass) ? kQ : kK, next = next_tile(tile + 1);
+        bool turns = false;  // keys meet every tile again for each query head that shares them
+        if constexpr (S::kSoftmax && S::kIsBackward) {
+          turns = next == kNoTile && owns_keys(pass) && head + 1 < (key_head + 1) * p.group;
+          if (turns) next = next_tile(-kNoTile);
+        }
         if (next == kNoTile) claim_next();
         Tile streamed = locate(abs(tile), source);
         send_step(streamed, tile, next == kNoTile);
-        if (has_bias_steps<S>(p)) send_bias(streamed, source);
+        if constexpr (S::kSoftmax) {
+          if (S::kIsBackward && owns_keys(pass)) send_facts(streamed);
+        } else if (has_bias_steps<S>(p)) {
+          send_bias(streamed, source);
+        }
         // Of a head's two tiles, the one that is needed longer comes second.
         int swap = S::kIsBackward && sums_score_gradients(pass);
 #pragma unroll 1
         for (int h = head; h < head + S::heads(pass); h++) {
-          if (first) send_own(h);
-          send_streamed<S::kKeyBytes, S::kFP8 ? 1 : 2>(source + swap, h, streamed);
-          send_streamed<S::kValueBytes, 2>(source + 1 - swap, h, streamed);
+          int streamed_head = S::kSoftmax && !owns_keys(pass) ? key_head : h;
+          if (first) send_own(S::kSoftmax && owns_keys(pass) ? key_head : h);
+          send_streamed<S::kKeyBytes, S::kFP8 ? 1 : 2>(source + swap, streamed_head, streamed);
+          send_streamed<S::kValueBytes, 2>(source + 1 - swap, streamed_head, streamed);
         }
-        tile = next;
+        tile = next, head += turns;
       }
     }
     int stage = w.step_ring.await_empty(sent.steps);

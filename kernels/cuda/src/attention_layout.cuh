@@ -9,6 +9,8 @@
 // add to and convert, and the result does not depend on timing.
 #pragma once
 
+#include <type_traits>
+
 #include "attention_params.cuh"
 
 constexpr int kTileValues = kTile * kTile / kWarpgroup;  // of one thread
@@ -51,15 +53,20 @@ constexpr Tuning tuning(Direction direction, int width) {
 }
 
 // Width is the head size as multiplied, and Heads the number of heads in a job that owns queries.
-template <class T, Direction Way, int Width, int Heads>
+template <class T, Direction Way, int Width, int Heads, class Arguments = AttentionParams>
 struct Shape {
   using Float = T;
+  using Params = Arguments;
+  static constexpr bool kSoftmax = std::is_same_v<Params, SoftmaxParams>;
   static constexpr Tuning kTuning = tuning(Way, Width);
   static constexpr bool kIsBackward = Way == kBackward, kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
   static constexpr int kWidth = Width, kWorkers = kTuning.workers, kMembers = kTuning.members;
   static constexpr int kValueBytes = 2 * Width, kKeyBytes = kFP8 ? Width : 2 * Width;  // of a row
   static constexpr int kOwnStages = kTuning.own_stages, kStreamedStages = kTuning.streamed_stages;
   static constexpr int kBiasStages = kTuning.bias_stages, kStepStages = 4;
+  // A barrier takes tens of cycles even when it is open, so a step's are passed while the last
+  // product of the step before runs. That needs a ring with room for both steps' tiles.
+  static constexpr bool kLooksAhead = HOPPER && kStreamedStages > 4;
   static constexpr int kMultiplying = kWorkers * kMembers * kWarpgroup;
   static constexpr int kThreads = kMultiplying + (HOPPER ? kWarpgroup : 32);
 
@@ -93,6 +100,11 @@ struct alignas(16) BiasStep {
   float key_scales[FP8 ? kTile : 1];
 };
 
+// What softmax's jobs that own keys get in place of a BiasStep.
+struct alignas(16) StreamedFacts {
+  float facts[kFacts][kTile];
+};
+
 // The barriers of a ring. Both ends count the items that have passed. Where only the tensor
 // cores read a stage, one lane releases it for its warp.
 template <int Stages, bool LanesRead = true>
@@ -111,7 +123,7 @@ struct Ring {
     return item % Stages;
   }
   DEVICE void release(uint32_t item) {
-    if (LanesRead || threadIdx.x % 32 == 0) empty[item % Stages].arrive();
+    LanesRead ? empty[item % Stages].arrive() : empty[item % Stages].arrive_if(threadIdx.x % 32 == 0);
   }
 };
 
@@ -134,9 +146,9 @@ template <class S>
 struct alignas(1024) Worker {
   uint8_t own[S::kOwnStages][S::kMembers][S::kIsBackward ? 2 : 1][kTile * S::kKeyBytes];
   uint8_t streamed[S::kStreamedStages][kTile * S::kValueBytes];
-  BiasStep<S::kMembers, S::kFP8> biases[S::kBiasStages];
+  std::conditional_t<S::kSoftmax, StreamedFacts, BiasStep<S::kMembers, S::kFP8>> biases[S::kBiasStages];
   Step steps[S::kStepStages];
-  Ring<S::kOwnStages, !HOPPER || S::kMembers == 2> own_ring;
+  Ring<S::kOwnStages, !HOPPER || S::kMembers == 2 || S::kSoftmax> own_ring;
   Ring<S::kStreamedStages, !HOPPER> streamed_ring;
   Ring<S::kBiasStages> bias_ring;
   Ring<S::kStepStages> step_ring;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "barrier.cuh"
+#include "keyed.cuh"
 
 constexpr int kTile = 64;  // rows
 
@@ -52,6 +53,32 @@ struct AttentionParams {
   float alpha, scale;
 };
 
+// An array over sequences, heads, queries and keys. A dimension that is shared has a step of 0 and no bound.
+struct Broadcast {
+  void* data;
+  int64_t sequence_step, head_step, query_step, key_step;
+  uint32_t queries, keys;
+};
+
+// Here `alpha` scales the scores, and `scale` makes up for dropout.
+struct SoftmaxParams : AttentionParams {
+  alignas(64) Broadcast score_bias;
+  Broadcast visible, d_bias;
+  int64_t* exact_sums;  // in deterministic mode, where elements of d_bias from exact_first on go instead
+  int64_t exact_first, exact_count;
+  Matrix<float> log_sums;     // [splits × heads, queries]
+  Matrix<float> query_facts;  // [kFacts × heads, queries], for the backward pass
+  Dropout dropout;
+  int key_heads, group;  // group is the number of query heads that share one
+  // Usually the scale is part of `factor`, which turns scores into exponents of 2. It comes
+  // early instead where a bias is added, or where it would turn the scores' order around.
+  int scales_early;
+  float factor;
+};
+
+// What the backward pass needs to know of each query and head. The log sum is to base 2, and the seed an integer's bits.
+enum QueryFact { kLogSum, kOutDotGradient, kDropoutSeed, kFacts };
+
 // Up to 64 rows of one sequence, at the end of a tile. The `pad` rows before them read as zero.
 struct Tile {
   int row, pad;
@@ -70,6 +97,7 @@ struct ScheduleHeader {
     int entry_count, entries;
     int pair_count, pairs;  // each the index of an entry, doubled, plus 1 if the next one goes with it
   } sides[2];               // queries, keys
+  int first_positions;      // of each sequence's queries
 };
 
 // A tile, and the tiles of the other side that it meets. Those are numbered: first the pieces

@@ -22,6 +22,14 @@ DEVICE float widen(uint16_t bits) {
   return std::is_same_v<T, bf16> ? low_bf16(bits) : __half2float(__ushort_as_half(bits));
 }
 
+DEVICE void store_scaled(uint16_t* to, const Vector& v, float factor, bool is_f16) {
+  auto pair = [&](int i) {
+    float low = v[i] * factor, high = v[i + 1] * factor;
+    return is_f16 ? pack<__half>(low, high) : pack<bf16>(low, high);
+  };
+  *reinterpret_cast<uint4*>(to) = make_uint4(pair(0), pair(2), pair(4), pair(6));
+}
+
 DEVICE void begin_products() {
   if (HOPPER) wgmma_begin();
 }
@@ -30,8 +38,10 @@ DEVICE void commit_products() {
   if (HOPPER) wgmma_commit();
 }
 
+// Waits for all but the latest commits.
+template <int Pending = 0>
 DEVICE void await_products() {
-  if (HOPPER) wgmma_wait();
+  if (HOPPER) wgmma_wait<Pending>();
 }
 
 // An own tile, as a left operand. Its first Held steps of 32 bytes stay in registers,

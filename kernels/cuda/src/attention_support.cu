@@ -56,11 +56,7 @@ KERNEL(kThreads) join_key_splits(const JoinParams p) {
     Vector part = Vector::load(p.partial.row(split * p.extent.rows + at.row) + at.col, kVector);
     UNROLL for (int i = 0; i < kVector; i++) sum[i] += part[i];
   }
-  auto pair = [&](int i) {
-    float low = sum[i] * p.scale, high = sum[i + 1] * p.scale;
-    return p.is_f16 ? pack<__half>(low, high) : pack<bf16>(low, high);
-  };
-  *reinterpret_cast<uint4*>(p.out.row(at.row) + at.col) = make_uint4(pair(0), pair(2), pair(4), pair(6));
+  store_scaled(p.out.row(at.row) + at.col, sum, p.scale, p.is_f16);
 }
 
 struct ExactParams {

@@ -9,8 +9,8 @@
 // Padding rows are zeros on both sides, so they add nothing and need no mask.
 #pragma once
 
-#include "attention_feed.cuh"
 #include "attention_mask.cuh"
+#include "attention_worker.cuh"
 #include "dense_bias.cuh"
 #include "relative_bias.cuh"
 
@@ -56,7 +56,8 @@ constexpr __host__ __device__ int held_steps(Pass pass, int tensor) {
 
 // One member's part of one job.
 template <Pass P, class S>
-struct Job {
+struct Job : Member<S> {
+  USING_MEMBER(S);
   using T = typename S::Float;
   static constexpr int kHeads = S::heads(P);
   static constexpr bool kOwnsKeys = owns_keys(P), kWeights = sums_weights(P), kGradients = sums_score_gradients(P);
@@ -64,37 +65,17 @@ struct Job {
 
   const AttentionParams& p;
   Block<S>& block;
-  Worker<S>& w;
-  Counts& taken;
-  const int member;
   OwnTile<S, held_steps<S>(P, 0)> own_first;
   OwnTile<S, held_steps<S>(P, 1)> own_second;
   float query_scales[2];
-  struct Ahead {
-    const Step* step;
-    int visibility, last;
-  } now, next;
+  Ahead now, next;
   bool first_step;
   float weighted[kHeads][S::kWidth / 2], gradient[kHeads][S::kWidth / 2];
 
-  DEVICE const uint8_t* own(int head, int tensor) const { return w.own[(taken.own + head) % S::kOwnStages][member][tensor]; }
-
-  // Each head has two streamed tiles. The second is still needed after the scores.
-  DEVICE uint32_t item(int head, int second) const { return taken.streamed + 2 * head + second; }
-  DEVICE const uint8_t* streamed(int head, int second) const { return w.streamed[item(head, second) % S::kStreamedStages]; }
-  DEVICE void await_streamed(int head, int second) { w.streamed_ring.await_full(item(head, second)); }
-  DEVICE void release_streamed(int head, int second) { w.streamed_ring.release(item(head, second)); }
   static constexpr bool kKeepsFirst = kWeights && kGradients;
 
-  // A barrier takes tens of cycles even when it is open, so a step's are passed while the last
-  // product of the step before runs. That needs a ring with room for both steps' tiles.
-  static constexpr bool kLooksAhead = HOPPER && S::kStreamedStages > 4;
+  static constexpr bool kLooksAhead = S::kLooksAhead;
   DEVICE bool was_awaited(int head) const { return kLooksAhead && head == 0 && !first_step; }
-
-  DEVICE Ahead await_step(uint32_t item) const {
-    const Step* step = w.steps + w.step_ring.await_full(item);
-    return {step, step->members[member].visibility, step->last};
-  }
 
   DEVICE void look_ahead() {
     if (now.last) return;
@@ -280,60 +261,12 @@ DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t wa
     }
     sync_threads(1, S::kMultiplying);
   }
-  Worker<S>& w = block.workers[S::kWorkers > 1 ? warpgroup : 0];
-  for (Counts taken;;) {
-    const Step* step = w.steps + w.step_ring.await_full(taken.steps);
-    int pass = step->pass;
-    if (pass == kFinished) break;
-    auto run = [&]<Pass P>() { Job<P, S>{p, block, w, taken, int(warpgroup % S::kMembers)}.run(step); };
-    if constexpr (!S::kIsBackward) {
-      run.template operator()<kForward>();
-    } else if (pass == kGradQ) {
-      run.template operator()<kGradQ>();
-    } else if constexpr (!S::kSeparateKV) {
-      run.template operator()<kGradKV>();
-    } else if (pass == kGradK) {
-      run.template operator()<kGradK>();
-    } else {
-      run.template operator()<kGradV>();
-    }
-  }
+  for_each_job(block.workers, warpgroup, [&]<Pass P>(Member<S> member, const Step* step) { Job<P, S>{member, p, block}.run(step); });
   if (S::kIsBackward && p.bias.position) flush_bias_gradient<S::kMultiplying / 32>(p.bias, block.sums(p.bias));
 }
 
-template <class S>
-DEVICE void attend(const AttentionParams& p) {
-  static_assert(sizeof(Block<S>) <= kMaxSharedBytes);
-  static_assert(HOPPER || S::kIsBackward || S::kWidth > 64 || sizeof(Block<S>) <= 76 << 10, "narrowForwardBytes in attention.go");
-  extern __shared__ __align__(1024) uint8_t shared_memory[];
-  Block<S>& block = *reinterpret_cast<Block<S>*>(shared_memory);
-  if (threadIdx.x < S::kWorkers) block.workers[threadIdx.x].init();
-#if HOPPER
-  fence_barrier_init();
-  if (threadIdx.x < kSources && p.sources[threadIdx.x].map[0]) prefetch_map(reinterpret_cast<const TensorMap&>(p.sources[threadIdx.x]));
-#endif
-  __syncthreads();
-  await_previous_kernel();
-
-  constexpr int kGroups = S::kMultiplying / kWarpgroup;
-  constexpr int kLoadingRegisters = kGroups == 2 ? 40 : S::kWidth * S::kQueryHeads < 128 ? 56 : 32;
-  uint32_t warp = warp_uniform(threadIdx.x / 32);
-  if (warp >= S::kMultiplying / 32) {
-    if constexpr (HOPPER) give_up_registers<kLoadingRegisters>();
-    int worker = warp % kWarps;
-    if (worker < S::kWorkers) Feeder<S>{p, block.workers[worker]}.run(worker);
-  } else {
-    if constexpr (HOPPER) take_registers<(512 - kLoadingRegisters) / kGroups / 8 * 8>();
-    multiply_jobs(p, block, warp / kWarps);
-  }
-}
-
-// On Ampere a block is one worker, and two blocks should fit a multiprocessor where registers allow.
-#define HSTU_KERNEL(name, T, Way, Width, Heads)                                                          \
-  KERNEL((Shape<T, Way, Width, Heads>::kThreads), HOPPER || Width > 128 ? 1 : 2)                         \
-  hstu_##name##_##Width##x##Heads(const __grid_constant__ AttentionParams p) {                           \
-    attend<Shape<T, Way, Width, Heads>>(p);                                                              \
-  }
+#define HSTU_KERNEL(name, T, Way, Width, Heads) \
+  ATTENTION_KERNEL(hstu_##name##_##Width##x##Heads, Block, multiply_jobs, Shape<T, Way, Width, Heads>)
 
 #define HSTU_KERNELS(Width, Heads)                                 \
   HSTU_KERNEL(forward_bf16, bf16, kForwardOnly, Width, Heads)      \

@@ -26,12 +26,14 @@ func bit(set bool) int32 {
 }
 
 // header is ScheduleHeader in src/attention_params.cuh. After it come each
-// side's entries and pairs, the page ids, and the spans of every row of Q.
+// side's entries and pairs, the position of each sequence's first query, the page ids,
+// and the spans of every row of Q.
 type header struct {
 	fingerprint                 int32
 	before, after               int32
 	spansPerQuery, spans, pages int32
 	sides                       [2]struct{ entryCount, entries, pairCount, pairs int32 }
+	firstPositions              int32
 }
 
 // wordsOf views structs of int32 fields as their words.
@@ -58,7 +60,7 @@ func Len(c kernels.Capacity) int {
 	if c.Backward {
 		tiles += MostTiles(c.Keys, c)
 	}
-	return headerWords + tiles*(entryWords+1) + c.Pages + 2*c.Spans*c.Queries
+	return headerWords + tiles*(entryWords+1) + c.Sequences + c.Pages + 2*c.Spans*c.Queries
 }
 
 var planners = sync.Pool{New: func() any { return new(planner) }}
@@ -86,7 +88,7 @@ func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int3
 		listed.entryCount, listed.entries = int32(len(side.entries)), section(wordsOf(side.entries))
 		listed.pairCount, listed.pairs = int32(len(side.pairs)), section(side.pairs)
 	}
-	first.pages, first.spans = section(p.pages), section(wordsOf(p.spans))
+	first.firstPositions, first.pages, first.spans = section(p.firstPositions), section(p.pages), section(wordsOf(p.spans))
 	copy(dst[start:], wordsOf(headers))
 	return dst, nil
 }
@@ -107,9 +109,9 @@ func (s *side) shortenTail() {
 
 // planner keeps its memory from one batch to the next.
 type planner struct {
-	sides [2]side
-	pages []int32
-	spans []kernels.Span
+	sides                 [2]side
+	firstPositions, pages []int32
+	spans                 []kernels.Span
 
 	capacity      kernels.Capacity
 	before, after int
@@ -127,6 +129,7 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 		p.sides[i] = side{p.sides[i].entries[:0], p.sides[i].pairs[:0]}
 	}
 	p.capacity, p.pages, p.spans, p.order = capacity, p.pages[:0], p.spans[:0], p.order[:0]
+	p.firstPositions = p.firstPositions[:0]
 	p.before, p.after = mask.Band(&batch.Mask)
 	count := mask.Count(batch)
 	if p.spansPerQuery = mask.SpansPerQuery(batch); p.spansPerQuery > 0 && count > 0 {
@@ -135,6 +138,7 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 	for index := range count {
 		s := mask.Of(batch, index)
 		p.order = append(p.order, uint64(s.KeyCount())<<32|uint64(index))
+		p.firstPositions = append(p.firstPositions, int32(s.Position(0)))
 	}
 	slices.Sort(p.order)
 	for _, key := range slices.Backward(p.order) {

@@ -1,0 +1,95 @@
+// The frame of every attention kernel: the roles of a block's warps, and how a member takes its jobs and tiles.
+#pragma once
+
+#include "attention_feed.cuh"
+
+// A step, and what a member must know of it before it starts.
+struct Ahead {
+  const Step* step;
+  int visibility, last;
+};
+
+// A member's end of its worker's rings. Each head has two streamed tiles, of which the
+// second is still needed after the scores.
+template <class S>
+struct Member {
+  Worker<S>& w;
+  Counts& taken;
+  const int member;
+
+  DEVICE const uint8_t* own(int head, int tensor) const { return w.own[(taken.own + head) % S::kOwnStages][member][tensor]; }
+
+  DEVICE uint32_t item(int head, int second) const { return taken.streamed + 2 * head + second; }
+  DEVICE const uint8_t* streamed(int head, int second) const { return w.streamed[item(head, second) % S::kStreamedStages]; }
+  DEVICE void await_streamed(int head, int second) { w.streamed_ring.await_full(item(head, second)); }
+  DEVICE void release_streamed(int head, int second) { w.streamed_ring.release(item(head, second)); }
+
+  DEVICE Ahead await_step(uint32_t item) const {
+    const Step* step = w.steps + w.step_ring.await_full(item);
+    return {step, step->members[member].visibility, step->last};
+  }
+};
+
+#define USING_MEMBER(S)                                                                            \
+  using Member<S>::w, Member<S>::taken, Member<S>::member, Member<S>::own, Member<S>::streamed, \
+      Member<S>::await_streamed, Member<S>::release_streamed, Member<S>::await_step
+
+// Calls run<Pass>(member, first step) for each job that this warpgroup is given.
+template <class S, class Run>
+DEVICE void for_each_job(Worker<S> (&workers)[S::kWorkers], uint32_t warpgroup, Run run) {
+  Worker<S>& w = workers[S::kWorkers > 1 ? warpgroup : 0];
+  for (Counts taken;;) {
+    const Step* step = w.steps + w.step_ring.await_full(taken.steps);
+    int pass = step->pass;
+    if (pass == kFinished) break;
+    auto run_as = [&]<Pass P>() { run.template operator()<P>(Member<S>{w, taken, int(warpgroup % S::kMembers)}, step); };
+    if constexpr (!S::kIsBackward) {
+      run_as.template operator()<kForward>();
+    } else if (pass == kGradQ) {
+      run_as.template operator()<kGradQ>();
+    } else if constexpr (!S::kSeparateKV) {
+      run_as.template operator()<kGradKV>();
+    } else if (pass == kGradK) {
+      run_as.template operator()<kGradK>();
+    } else {
+      run_as.template operator()<kGradV>();
+    }
+  }
+}
+
+// Block is all of shared memory, with the workers in it. Members call multiply(block, warpgroup).
+template <class S, class Block, class Multiply>
+DEVICE void attend(const typename S::Params& p, Multiply multiply) {
+  static_assert(sizeof(Block) <= kMaxSharedBytes);
+  static_assert(HOPPER || S::kIsBackward || S::kWidth > 64 || sizeof(Block) <= 76 << 10, "narrowForwardBytes in attention_variant.go");
+  extern __shared__ __align__(1024) uint8_t shared_memory[];
+  Block& block = *reinterpret_cast<Block*>(shared_memory);
+  if (threadIdx.x < S::kWorkers) block.workers[threadIdx.x].init();
+#if HOPPER
+  fence_barrier_init();
+  if (threadIdx.x < kSources && p.sources[threadIdx.x].map[0]) prefetch_map(reinterpret_cast<const TensorMap&>(p.sources[threadIdx.x]));
+#endif
+  __syncthreads();
+  await_previous_kernel();
+
+  constexpr int kGroups = S::kMultiplying / kWarpgroup;
+  constexpr int kLoadingRegisters = kGroups == 2 ? 40 : S::kWidth * S::kQueryHeads < 128 ? 56 : 32;
+  uint32_t warp = warp_uniform(threadIdx.x / 32);
+  if (warp >= S::kMultiplying / 32) {
+    if constexpr (HOPPER) give_up_registers<kLoadingRegisters>();
+    int worker = warp % kWarps;
+    if (worker < S::kWorkers) Feeder<S>{p, block.workers[worker]}.run(worker);
+  } else {
+    if constexpr (HOPPER) take_registers<(512 - kLoadingRegisters) / kGroups / 8 * 8>();
+    multiply(block, warp / kWarps);
+  }
+}
+
+// The last argument is the Shape. On Ampere a block is one worker, and two blocks should fit a
+// multiprocessor where registers allow.
+#define ATTENTION_KERNEL(name, Block, multiply, ...)                                                       \
+  KERNEL((__VA_ARGS__::kThreads), (HOPPER || __VA_ARGS__::kWidth > 128 ? 1 : 2))                           \
+  name(const __grid_constant__ __VA_ARGS__::Params p) {                                                    \
+    using S = __VA_ARGS__;                                                                                 \
+    attend<S, Block<S>>(p, [&](Block<S>& block, uint32_t warpgroup) { multiply(p, block, warpgroup); }); \
+  }
