@@ -35,6 +35,9 @@ type Options struct {
 	Deterministic bool
 	// Ampere forces the Ampere path on a Hopper card, as TRANSDUCER_CUDA_PATH=ampere does.
 	Ampere bool
+	// Stream, if not 0, is a program's own CUstream on the card's primary context. The device works on it,
+	// in order with the program, and leaves it open. It cannot be the default stream, which CUDA cannot record.
+	Stream uintptr
 }
 
 // Devices lists the machine's GPUs, supported or not.
@@ -66,6 +69,7 @@ type device struct {
 	deterministic   bool
 	context         *driver.Context // nil once closed
 	stream          driver.Stream
+	ownsStream      bool
 
 	modules   map[string]driver.Module
 	functions map[string]*function
@@ -111,6 +115,7 @@ func Open(ordinal int, options Options) (kernels.Device, error) {
 		ampere:          ampere,
 		deterministic:   options.Deterministic,
 		context:         context,
+		stream:          driver.Stream(options.Stream),
 		modules:         map[string]driver.Module{},
 		functions:       map[string]*function{},
 		buffers:         map[*buffer]struct{}{},
@@ -124,8 +129,11 @@ func Open(ordinal int, options Options) (kernels.Device, error) {
 }
 
 func (d *device) start() (err error) {
-	if d.stream, err = d.context.NewStream(); err != nil {
-		return err
+	if d.stream == 0 {
+		if d.stream, err = d.context.NewStream(); err != nil {
+			return err
+		}
+		d.ownsStream = true
 	}
 	if d.staging.memory, err = d.context.AllocPinned(stagingBytes); err != nil {
 		return err
@@ -176,7 +184,7 @@ func (d *device) Close() error {
 		if d.staging.memory != nil {
 			failures = append(failures, d.context.FreePinned(d.staging.memory))
 		}
-		if d.stream != 0 {
+		if d.ownsStream {
 			failures = append(failures, d.context.DestroyStream(d.stream))
 		}
 		return cmp.Or(failures...) // after a fault on the card, every call repeats it

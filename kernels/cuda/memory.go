@@ -15,11 +15,12 @@ const allocationUnit = 256
 // buffer is device memory that is freed when its last holder lets go. The caller
 // of Alloc is one holder; programs and running operations hold working memory.
 type buffer struct {
-	device  *device
-	address driver.Pointer
-	size    int
-	holders int
-	freed   bool // by the caller of Alloc
+	device   *device
+	address  driver.Pointer
+	size     int
+	holders  int
+	freed    bool // by the caller of Alloc
+	borrowed bool // the memory is another's to free
 }
 
 func (b *buffer) Size() int { return b.size }
@@ -41,6 +42,9 @@ func (b *buffer) release() {
 	}
 	// A failure here is a fault of the card, which the next Read or Wait reports.
 	_ = d.do(func() error {
+		if b.borrowed {
+			return d.wait()
+		}
 		delete(d.buffers, b)
 		d.allocated -= b.size
 		return errors.Join(d.wait(), d.context.Free(b.address))

@@ -1,0 +1,73 @@
+package nccl
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+)
+
+// Values of ncclDataType_t and ncclRedOp_t.
+const (
+	int32Type, float32Type = 2, 7
+	sumOperation           = 0
+)
+
+// uniqueID is ncclUniqueId, of 128 bytes.
+type uniqueID [16]uintptr
+
+func (id *uniqueID) bytes() []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(id)), unsafe.Sizeof(*id))
+}
+
+// library is NCCL's functions by name.
+type library struct {
+	functions map[string]uintptr
+	describe  func(result int32) string
+}
+
+func load() (*library, error) {
+	find, err := openLibrary(cmp.Or(os.Getenv("TRANSDUCER_NCCL"), "libnccl.so.2"))
+	if err != nil {
+		return nil, fmt.Errorf("training on several GPUs needs NCCL (install it, or set TRANSDUCER_NCCL to the path of libnccl.so.2): %w", err)
+	}
+	l := &library{functions: map[string]uintptr{}}
+	for _, name := range []string{
+		"ncclGetErrorString", "ncclGetUniqueId", "ncclCommInitRank", "ncclCommGetAsyncError", "ncclCommAbort", "ncclCommDestroy", "ncclAllReduce", "ncclAllGather",
+	} {
+		if l.functions[name], err = find(name); err != nil {
+			return nil, fmt.Errorf("the library is not NCCL 2.4 or later: %w", err)
+		}
+	}
+	purego.RegisterFunc(&l.describe, l.functions["ncclGetErrorString"])
+	return l, nil
+}
+
+//go:uintptrescapes
+func (l *library) call(name string, args ...uintptr) error {
+	result, _, _ := purego.SyscallN(l.functions[name], args...)
+	return l.failure(name, int32(result))
+}
+
+func (l *library) failure(call string, result int32) error {
+	if result == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: %s (NCCL error %d; NCCL_DEBUG=WARN says more)", call, l.describe(result), result)
+}
+
+// initRank calls ncclCommInitRank(&comm, size, id, rank), which takes the id by value.
+func (l *library) initRank(size int, id uniqueID, rank int) (comm uintptr, err error) {
+	const name = "ncclCommInitRank"
+	if runtime.GOARCH != "amd64" { // arm64 passes the address of a copy
+		err = l.call(name, uintptr(unsafe.Pointer(&comm)), uintptr(size), uintptr(unsafe.Pointer(&id)), uintptr(rank))
+		return comm, err
+	}
+	// The id takes no register. It lies on the stack, where the arguments after the sixth go.
+	err = l.call(name, uintptr(unsafe.Pointer(&comm)), uintptr(size), uintptr(rank), 0, 0, 0,
+		id[0], id[1], id[2], id[3], id[4], id[5], id[6], id[7], id[8], id[9], id[10], id[11], id[12], id[13], id[14], id[15])
+	return comm, err
+}

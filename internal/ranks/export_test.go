@@ -1,0 +1,19 @@
+package ranks
+
+import (
+	"testing"
+	"time"
+)
+
+// SetSilence changes the limit for the groups of one test.
+func SetSilence(t *testing.T, limit time.Duration) {
+	before := silence
+	silence = limit
+	t.Cleanup(func() { silence = before })
+}
+
+// Freeze makes a rank send nothing while its connections stay open, as when its machine loses power.
+func (g *Group) Freeze() (thaw func()) {
+	g.peers[0].sending.Lock()
+	return g.peers[0].sending.Unlock
+}
