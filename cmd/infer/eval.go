@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -37,15 +36,14 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 	defer func() { _ = m.Close() }()
 
 	trained := m.Describe().Provenance
-	remembered, err := dataset.Remembered(trained.Log)
+	defaults, err := remembered(c.Model, trained)
 	if err != nil {
-		return fmt.Errorf("%s: %w", c.Model, err)
+		return err
 	}
-	remembered.Label = ""
 	if trained.Holdout != string(dataset.HoldoutNone) {
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, trained.Holdout)
 	}
-	split, err := c.Reading.read(ctx, c.Logs, remembered, console)
+	split, err := c.Reading.read(ctx, c.Logs, defaults, console)
 	if err != nil {
 		return err
 	}

@@ -3,19 +3,25 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 )
 
 // readingFlags say how to read logs. They are unset by default, so that what a model remembers can stand in.
 type readingFlags struct {
+	Format    string   `placeholder:"FORMAT" help:"table, sequences (a line is a user, then items), jsonl or parquet. The default, auto, goes by each file's content."`
+	Header    string   `placeholder:"yes|no" help:"Whether a table's first row is a header, if that cannot be seen."`
 	User      string   `placeholder:"COLUMN" help:"The user's column, by name or by position from 1. The usual names need no flag."`
 	Item      string   `placeholder:"COLUMN" help:"The item's column."`
-	Time      string   `placeholder:"COLUMN" help:"The time's column, or none to keep the order of the file."`
+	Time      string   `placeholder:"COLUMN" help:"The time's column, two as in date+time, or none to keep the order of the file."`
 	Action    string   `placeholder:"COLUMN" help:"A column that says what the user did, such as an event's type or a rating."`
 	Label     string   `placeholder:"COLUMN" help:"A column of display names for the items."`
+	Labels    string   `placeholder:"FILE" help:"A table of items and their display names. --label is then a column of it."`
 	Timezone  string   `placeholder:"ZONE" help:"The zone of days, and of times that name none, such as Europe/London. The default is UTC."`
 	DateOrder *string  `enum:"dmy,mdy" placeholder:"dmy|mdy" help:"Whether 03/04/2024 has the day or the month first, if no date in the log settles it."`
 	Where     []string `sep:"none" placeholder:"CONDITION" help:"Keep the rows that meet a condition, such as 'Quantity>0' or event=view,cart. May be repeated."`
@@ -27,6 +33,9 @@ type readingFlags struct {
 // over lays the flags over the defaults, all but --drop-items. An empty --where clears the conditions.
 func (f readingFlags) over(defaults dataset.Options) dataset.Options {
 	options := dataset.Options{
+		Format:    cmp.Or(f.Format, defaults.Format),
+		Header:    cmp.Or(f.Header, defaults.Header),
+		Labels:    f.Labels,
 		User:      cmp.Or(f.User, defaults.User),
 		Item:      cmp.Or(f.Item, defaults.Item),
 		Time:      cmp.Or(f.Time, defaults.Time),
@@ -38,6 +47,12 @@ func (f readingFlags) over(defaults dataset.Options) dataset.Options {
 		DropItems: defaults.DropItems,
 		Until:     f.Until,
 		MinEvents: *cmp.Or(f.MinEvents, &defaults.MinEvents),
+	}
+	if options.Format == "auto" {
+		options.Format = ""
+	}
+	if f.Labels != "" {
+		options.Label = f.Label
 	}
 	if f.Where != nil {
 		options.Where = slices.DeleteFunc(slices.Clone(f.Where), func(condition string) bool { return condition == "" })
@@ -59,6 +74,9 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 		if options.DropItems, err = readIDs(*f.DropItems); err != nil {
 			return nil, err
 		}
+	}
+	if i := slices.Index(paths, "-"); i >= 0 {
+		paths = slices.Replace(slices.Clone(paths), i, i+1, os.Stdin.Name())
 	}
 	if log, err = dataset.Read(ctx, paths, options); err != nil {
 		return nil, err
@@ -102,4 +120,14 @@ func (f logFlags) read(ctx context.Context, paths []string, defaults dataset.Opt
 		return nil, err
 	}
 	return log.Split(dataset.Holdout(f.Holdout))
+}
+
+// remembered is how a model's log was read, for a command that needs no labels.
+func remembered(path string, trained model.Provenance) (dataset.Options, error) {
+	options, err := dataset.Remembered(trained.Log)
+	if err != nil {
+		return options, fmt.Errorf("%s: %w", path, err)
+	}
+	options.Label = ""
+	return options, nil
 }

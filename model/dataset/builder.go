@@ -141,17 +141,25 @@ func (b *builder) add(r row) error {
 		b.actions = append(b.actions, action)
 	}
 	if len(label) > 0 {
-		if held, ok := b.labels[item]; !ok || micros > held.micros {
-			if held.text != string(label) {
-				if err := checkText(label); err != nil {
-					return fmt.Errorf("the label %w", err)
-				}
-				held.text = string(label)
-			}
-			b.labels[item] = timedLabel{held.text, micros}
+		if err := b.setLabel(item, label, micros); err != nil {
+			return err
 		}
 	}
 	b.users, b.items, b.times = append(b.users, user), append(b.items, item), append(b.times, micros)
+	return nil
+}
+
+// setLabel keeps an item's newest label.
+func (b *builder) setLabel(item int32, label []byte, micros int64) error {
+	if held, ok := b.labels[item]; !ok || micros > held.micros {
+		if held.text != string(label) {
+			if err := checkText(label); err != nil {
+				return fmt.Errorf("the label %w", err)
+			}
+			held.text = string(label)
+		}
+		b.labels[item] = timedLabel{held.text, micros}
+	}
 	return nil
 }
 

@@ -21,14 +21,16 @@ var (
 		{"sessionid", "session"},
 	}
 	usualItems = [][]string{
-		{"itemid", "iid", "productid", "sku", "stockcode", "asin", "articleid", "movieid", "videoid", "trackid", "songid", "bookid"},
-		{"item", "product", "article", "movie"},
+		{"itemid", "iid", "productid", "sku", "stockcode", "asin", "articleid", "movieid", "videoid", "trackid", "songid", "bookid", "sequenceitemids", "itemidlist"},
+		{"item", "product", "article", "movie", "parentasin"},
+		{"itemids", "items", "itemsequence", "history", "sequence"},
 	}
 	usualTimes = [][]string{
-		{"timestamp", "ts", "datetime", "eventtime", "eventtimestamp", "unixtime", "unixreviewtime", "invoicedate"},
+		{"timestamp", "ts", "datetime", "eventtime", "eventtimestamp", "unixtime", "unixreviewtime", "invoicedate", "sequencetimestamps", "timestamplist"},
 		{"time", "date", "createdat", "eventdate", "orderdate", "tdat"},
+		{"timestamps", "times"},
 	}
-	possibleTime = regexp.MustCompile(`(?i)time|date|[_ ](at|ts)$|^(day|when)$`)
+	possibleTime = regexp.MustCompile(`(?i)time|date|[_ .](at|ts)$|^(day|when)$`)
 )
 
 // role is a purpose that a column can have.
@@ -44,6 +46,9 @@ type roles struct {
 }
 
 func rolesOf(options Options, conditions []condition) roles {
+	if options.Labels != "" {
+		options.Label = ""
+	}
 	var tested []role
 	for _, c := range conditions {
 		tested = append(tested, role{"where", c.column, nil})
@@ -60,12 +65,42 @@ func rolesOf(options Options, conditions []condition) roles {
 
 // plainName makes "User ID", "user_id" and "userId" one name.
 func plainName(name string) string {
+	if base, kind, typed := strings.Cut(name, ":"); typed && recBoleType.MatchString(kind) {
+		name = base
+	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			return unicode.ToLower(r)
 		}
 		return -1
 	}, name)
+}
+
+var (
+	recBoleType = regexp.MustCompile(`(?i)^\s*(token|float)(_seq)?$`)
+	listName    = regexp.MustCompile(`^sequence|(list|sequence)$|^(itemids|items|history|timestamps|times|ratings|actions)$`)
+)
+
+// isListName says whether a table's column holds a list in each cell, as Meta's sequence_item_ids does.
+func isListName(name []byte) bool {
+	return bytes.HasSuffix(bytes.ToLower(name), []byte("_seq")) || listName.MatchString(plainName(string(name)))
+}
+
+var ownerName = regexp.MustCompile(`^(user|customer|item|product)$`)
+
+// innerName is the last part of a nested name: item for history.item. What lies
+// in a user or an item, such as user.created_at, is not the event's time.
+func (r role) innerName(name string) string {
+	dot := strings.LastIndexByte(name, '.')
+	if dot < 0 || r.name == "time" && ownerName.MatchString(plainName(name[:dot])) {
+		return ""
+	}
+	return name[dot+1:]
+}
+
+func (r role) isPosition() bool {
+	_, err := strconv.Atoi(r.given)
+	return err == nil
 }
 
 func columnsWhere(header [][]byte, matches func(name string) bool) []int {
@@ -82,7 +117,7 @@ func columnsWhere(header [][]byte, matches func(name string) bool) []int {
 func (r role) matches(header [][]byte) []int {
 	groups := r.usual
 	if r.given != "" {
-		if _, err := strconv.Atoi(r.given); err == nil {
+		if r.isPosition() {
 			return nil
 		}
 		if exact := columnsWhere(header, func(name string) bool { return name == r.given }); exact != nil {
@@ -90,9 +125,15 @@ func (r role) matches(header [][]byte) []int {
 		}
 		groups = [][]string{{plainName(r.given)}}
 	}
-	for _, names := range groups {
-		if found := columnsWhere(header, func(name string) bool { return slices.Contains(names, plainName(name)) }); found != nil {
-			return found
+	for _, part := range []func(string) string{strings.TrimSpace, r.innerName} {
+		for _, names := range groups {
+			isAmong := func(name string) bool {
+				plain := plainName(part(name))
+				return plain != "" && slices.Contains(names, plain)
+			}
+			if found := columnsWhere(header, isAmong); found != nil {
+				return found
+			}
 		}
 	}
 	return nil
@@ -110,8 +151,12 @@ func (r role) find(table *layout) (int, error) {
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
-		return 0, fmt.Errorf("the %s could be column %d, %s, or column %d, %s; choose with --%s",
-			r.name, found[0]+1, table.name(found[0]), found[1]+1, table.name(found[1]), r.name)
+		advice := ""
+		if r.name == "time" {
+			advice = fmt.Sprintf(", or join a date and a time of day with --time %d+%d", found[0]+1, found[1]+1)
+		}
+		return 0, fmt.Errorf("the %s could be column %d, %s, or column %d, %s; choose with --%s%s",
+			r.name, found[0]+1, table.name(found[0]), found[1]+1, table.name(found[1]), r.name, advice)
 	case r.given == "":
 		return absent, nil
 	case table.header == nil:
@@ -121,7 +166,14 @@ func (r role) find(table *layout) (int, error) {
 }
 
 func (r roles) assign(table *layout) error {
-	table.time = absent
+	table.time, table.timeOfDay = absent, absent
+	if date, timeOfDay, joined := strings.Cut(r.time.given, "+"); joined && r.time.matches(table.header) == nil {
+		var err error
+		r.time.given = strings.TrimSpace(date)
+		if table.timeOfDay, err = (role{"time", strings.TrimSpace(timeOfDay), nil}).find(table); err != nil {
+			return err
+		}
+	}
 	taken := map[int]string{}
 	for _, wanted := range []struct {
 		role
@@ -136,7 +188,11 @@ func (r roles) assign(table *layout) error {
 			return err
 		}
 		if column == absent && wanted.required {
-			return fmt.Errorf("no %s column was recognised among %s; name it with --%[1]s", wanted.name, listNames(table.header))
+			advice := ""
+			if table.separator != "" && table.width == 2 {
+				advice = ", or give --header no if that line is an event"
+			}
+			return fmt.Errorf("no %s column was recognised among %s; name it with --%[1]s%[3]s", wanted.name, listNames(table.header), advice)
 		}
 		if other, isTaken := taken[column]; isTaken {
 			return fmt.Errorf("column %s cannot be both the %s and the %s", table.name(column), other, wanted.name)

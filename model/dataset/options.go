@@ -4,18 +4,28 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // Options says how to read a log. The zero value recognises the format and the
 // usual column names, and keeps every event. Errors name each option as the flag
 // of the infer command that sets it. A model stores the options' JSON.
 type Options struct {
+	// Format is "table", "sequences" (a line is a user, then items), "jsonl" or
+	// "parquet". By default each file's is recognised from its content.
+	Format string `json:"format,omitempty"`
+	// Header is "yes" or "no", for a table whose first row could be either.
+	Header string `json:"header,omitempty"`
+
 	// A column is given by its name, in any case, or by its position from 1.
 	User   string `json:"user,omitempty"`
 	Item   string `json:"item,omitempty"`
 	Time   string `json:"time,omitempty"`   // "none" reads the log without times
 	Action string `json:"action,omitempty"` // what the user did, such as a click or a rating; never guessed
 	Label  string `json:"label,omitempty"`  // an item's display name; never guessed
+	// Labels is the path of a table of items and their display names. Label is then a column of that table.
+	Labels string `json:"-"`
 
 	// Timezone is the IANA zone of times that name none, and of days. The default is UTC.
 	Timezone string `json:"timezone,omitempty"`
@@ -34,7 +44,17 @@ type Options struct {
 	MinEvents int `json:"min_events,omitempty"`
 }
 
-const noTimeColumn = "none"
+const (
+	noTimeColumn = "none"
+
+	formatTable     = "table"
+	formatSequences = "sequences"
+	formatJSONLines = "jsonl"
+	formatParquet   = "parquet"
+
+	withHeader = "yes"
+	noHeader   = "no"
+)
 
 // Remembered returns the options that a model stored, as its Provenance.Log. An imported model has none.
 func Remembered(stored json.RawMessage) (options Options, err error) {
@@ -51,11 +71,20 @@ func (o Options) Validate() error {
 	if o.MinEvents < 0 {
 		return fmt.Errorf("--min-events is %d; it must not be negative", o.MinEvents)
 	}
-	if o.DateOrder != "" && o.DateOrder != dayFirst && o.DateOrder != monthFirst {
-		return fmt.Errorf("--date-order is %q; it must be %s or %s", o.DateOrder, dayFirst, monthFirst)
-	}
 	_, zoneErr := newClock(o)
 	_, untilErr := o.end()
 	_, whereErr := parseConditions(o)
-	return cmp.Or(zoneErr, untilErr, whereErr)
+	return cmp.Or(
+		checkChoice("format", o.Format, formatTable, formatSequences, formatJSONLines, formatParquet),
+		checkChoice("header", o.Header, withHeader, noHeader),
+		checkChoice("date-order", o.DateOrder, dayFirst, monthFirst),
+		zoneErr, untilErr, whereErr)
+}
+
+func checkChoice(flag, given string, choices ...string) error {
+	if given == "" || slices.Contains(choices, given) {
+		return nil
+	}
+	last := len(choices) - 1
+	return fmt.Errorf("--%s is %q; it must be %s or %s", flag, given, strings.Join(choices[:last], ", "), choices[last])
 }

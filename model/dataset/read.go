@@ -1,22 +1,16 @@
 package dataset
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"regexp"
 	"slices"
-
-	"github.com/klauspost/compress/gzip"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// Read makes one log of the files: tables with a header, or lines of
-// user::item::rating::time, plain or gzipped. Where the files have times, the
+// Read makes one log of the files: tables, lines of a user and then items, JSON
+// Lines or Parquet. Text may be in gzip or zstd. Where the files have times, the
 // order in which they are named does not matter.
 func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	if err := options.Validate(); err != nil {
@@ -24,6 +18,11 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	}
 	if err := checkPaths(paths); err != nil {
 		return nil, err
+	}
+	if options.Labels != "" {
+		if err := checkPaths([]string{options.Labels}); err != nil {
+			return nil, fmt.Errorf("--labels %w", err)
+		}
 	}
 	clock, err := newClock(options)
 	if err != nil {
@@ -36,16 +35,22 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	r := reader{options: options, clock: clock, conditions: conditions, builder: newBuilder()}
 	r.acted = options.Action != ""
 	for _, path := range paths {
-		timed, err := r.readFile(ctx, path)
-		if err != nil {
+		r.path, r.layout = path, nil
+		if err := withContent(path, func(content content) error { return r.readFile(ctx, content) }); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		if err := r.endSource(path, timed); err != nil {
+		if err := r.endSource(path, r.layout != nil && r.layout.time != absent); err != nil {
 			return nil, err
 		}
 	}
 	if options.DateOrder, err = clock.settle(r.times); err != nil {
 		return nil, err
+	}
+	if options.Labels != "" {
+		if err := r.readCatalogue(ctx); err != nil {
+			return nil, fmt.Errorf("--labels %s: %w", options.Labels, err)
+		}
+		options.Label = "" // it is no column of the next log
 	}
 	r.summary.Files = len(paths)
 	log, err := r.finish(options)
@@ -77,51 +82,35 @@ func checkPaths(paths []string) error {
 	return nil
 }
 
-// reader holds what the files of one log share.
-type reader struct {
-	*builder
-	options    Options
-	clock      *clock
-	conditions []condition
+// readFile leaves the file's layout in the reader.
+func (r *reader) readFile(ctx context.Context, content content) error {
+	format := r.options.Format
+	switch {
+	case content.isParquet && format != "" && format != formatParquet:
+		return fmt.Errorf("this is a Parquet file, and --format is %s", format)
+	case content.isParquet:
+		return r.readParquet(ctx, content.file)
+	}
+	first, err := content.sample()
+	if first == nil {
+		return err
+	}
+	switch {
+	case format == formatParquet:
+		return errors.New("this is not a Parquet file, as --format says")
+	case format == formatJSONLines || format == "" && jsonStart.Match(trim(first.rows()[0])):
+		return r.readJSONLines(ctx, content.lines)
+	case format == formatSequences:
+		return r.readSequences(ctx, content.lines, first)
+	}
+	layout, err := first.findLayout(rolesOf(r.options, r.conditions), r.options)
+	if errors.Is(err, errSequences) {
+		return r.readSequences(ctx, content.lines, first)
+	} else if err != nil {
+		return err
+	}
+	return r.readTable(ctx, content.lines, layout)
 }
 
-func (r *reader) readFile(ctx context.Context, path string) (timed bool, err error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return false, errors.Unwrap(err)
-	}
-	defer func() { _ = file.Close() }()
-	text, err := openText(file)
-	if err != nil {
-		return false, err
-	}
-	r.clock.startFile(path)
-	return r.readTable(ctx, newLines(text))
-}
-
-const bufferBytes = 64 << 10
-
-var otherFormats = []struct{ magic, name string }{
-	{"PK\x03\x04", "a zip archive or a spreadsheet workbook"},
-	{"PAR1\x15", "a Parquet file"},
-	{"\x28\xb5\x2f\xfd", "compressed with zstd"},
-}
-
-func openText(file io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReaderSize(file, bufferBytes)
-	start, _ := buffered.Peek(8) // a failure comes again with the first read
-	for _, format := range otherFormats {
-		if bytes.HasPrefix(start, []byte(format.magic)) {
-			return nil, fmt.Errorf("this is %s; give the log as CSV, plain or gzipped", format.name)
-		}
-	}
-	file = buffered
-	if bytes.HasPrefix(start, []byte("\x1f\x8b")) {
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
-			return nil, err
-		}
-		file = unzipped
-	}
-	return transform.NewReader(file, unicode.BOMOverride(transform.Nop)), nil
-}
+// jsonStart does not take an id such as {3F25-04E0}, or a title in brackets, for JSON.
+var jsonStart = regexp.MustCompile(`^(\[\s*)?\{\s*(["'}]|$)|^\[$`)

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -9,73 +8,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 )
-
-// lines reads text a line at a time, and can look ahead.
-type lines struct {
-	scanner *bufio.Scanner
-	ahead   [][]byte
-	number  int // of the line last returned, from 1
-}
-
-func newLines(text io.Reader) *lines {
-	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, bufferBytes), MaxLineBytes)
-	scanner.Split(scanLine)
-	return &lines{scanner: scanner}
-}
-
-func newLinesOf(line []byte) *lines {
-	return &lines{scanner: bufio.NewScanner(bytes.NewReader(nil)), ahead: [][]byte{line}}
-}
-
-// scanLine ends a line at LF, CRLF or CR.
-func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexByte(data, '\n')
-	if end < 0 {
-		end = len(data)
-	}
-	if cr := bytes.IndexByte(data[:end], '\r'); cr >= 0 && cr+1 < end {
-		return cr + 1, data[:cr], nil
-	}
-	if end == len(data) && (!atEOF || end == 0) {
-		return 0, nil, nil
-	}
-	return min(end+1, len(data)), bytes.TrimSuffix(data[:end], []byte("\r")), nil
-}
-
-// peek returns up to n coming lines.
-func (l *lines) peek(n int) ([][]byte, error) {
-	for size := 0; len(l.ahead) < n && size < MaxLineBytes && l.scanner.Scan(); size += len(l.scanner.Bytes()) {
-		l.ahead = append(l.ahead, bytes.Clone(l.scanner.Bytes()))
-	}
-	return l.ahead, l.failure()
-}
-
-// next returns a line that is valid until the next call, or io.EOF.
-func (l *lines) next() (line []byte, err error) {
-	if len(l.ahead) > 0 {
-		line, l.ahead = l.ahead[0], l.ahead[1:]
-	} else if l.scanner.Scan() && l.scanner.Err() == nil {
-		line = l.scanner.Bytes()
-	} else if err := l.failure(); err != nil {
-		return nil, err
-	} else {
-		return nil, io.EOF
-	}
-	l.number++
-	return line, nil
-}
-
-func (l *lines) failure() error {
-	switch err := l.scanner.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return fmt.Errorf("line %d is longer than the limit of %d MiB", l.number+len(l.ahead)+1, MaxLineBytes>>20)
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the file is cut short")
-	default:
-		return err
-	}
-}
 
 // rows splits lines into trimmed cells. encoding/csv would allocate for each
 // row, has no bound on a row's size, and cannot split at "::".
@@ -89,7 +21,10 @@ type rows struct {
 	ends  []int  // of its cells in text
 }
 
-const doubleColon = "::"
+const (
+	doubleColon = "::"
+	spaces      = " " // a run of them is one separator
+)
 
 // next returns a row without its trailing empty cells, valid until the next
 // call, or io.EOF.
@@ -103,6 +38,8 @@ func (r *rows) next() ([][]byte, error) {
 		if err := r.splitQuoted(line); err != nil {
 			return nil, err
 		}
+	} else if string(r.separator) == spaces {
+		r.cells = appendWords(r.cells, line)
 	} else {
 		for more := true; more; {
 			var cell []byte
@@ -116,10 +53,37 @@ func (r *rows) next() ([][]byte, error) {
 	return r.cells, nil
 }
 
+// appendWords splits at spaces and tabs, but keeps a time of day with its date.
+func appendWords(words [][]byte, line []byte) [][]byte {
+	line = trim(line)
+	for start, end, previous := 0, 0, absent; start < len(line); start = end + 1 {
+		for end = start; end < len(line) && line[end] != ' ' && line[end] != '\t'; {
+			end++
+		}
+		switch word := line[start:end]; {
+		case len(word) == 0:
+		case previous != absent && len(word) > 3 && isDigit(word[0]) && (word[1] == ':' || word[2] == ':') && isDateLike(words[len(words)-1]):
+			words[len(words)-1] = line[previous:end]
+		default:
+			words, previous = append(words, word), start
+		}
+	}
+	return words
+}
+
+func isDateLike(word []byte) bool {
+	return isDigit(word[0]) && isDigit(word[len(word)-1]) && bytes.ContainsAny(word, "-/.")
+}
+
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
+
 func (r *rows) splitQuoted(line []byte) error {
 	r.text, r.ends = r.text[:0], r.ends[:0]
 	for more := true; more; {
 		var cell []byte
+		if string(r.separator) == spaces {
+			line = bytes.TrimLeft(line, spaces)
+		}
 		start, startLine := len(r.text), r.lines.number
 		if opened, isQuoted := bytes.CutPrefix(bytes.TrimLeft(line, " "), []byte(`"`)); isQuoted {
 			after, err := r.appendQuoted(opened)

@@ -9,78 +9,86 @@ import (
 	"slices"
 )
 
-// readTable reads a file that has one event a row.
-func (r *reader) readTable(ctx context.Context, lines *lines) (timed bool, err error) {
-	sample, err := lines.peek(sampleLines)
-	if err != nil || !slices.ContainsFunc(sample, func(line []byte) bool { return len(trim(line)) > 0 }) {
-		return false, err
+// readTable reads a file of separated cells. A row is an event or, if its item is a list, several.
+func (r *reader) readTable(ctx context.Context, lines *lines, layout *layout) error {
+	r.start(layout, "line")
+	used, listed := layout.used(), isListName(cell(layout.header, layout.item))
+	fields := make([]field, layout.width)
+	for _, column := range used {
+		fields[column].isList = isListName(cell(layout.header, column))
 	}
-	layout, err := findLayout(sample, rolesOf(r.options, r.conditions))
-	if err != nil {
-		return false, err
-	}
-	if taken := layout.String(); !slices.Contains(r.summary.Columns, taken) {
-		r.summary.Columns = append(r.summary.Columns, taken)
-	}
+	return eachRow(ctx, lines, layout, func(cells [][]byte, line int) error {
+		if isHeaderAgain(layout, cells) {
+			return nil
+		}
+		if !listed {
+			return r.addCells(cells, line)
+		}
+		for _, column := range used {
+			f := &fields[column]
+			if f.isList {
+				f.values = splitList(f.values[:0], cell(cells, column))
+			} else {
+				f.values = append(f.values[:0], cell(cells, column))
+			}
+		}
+		return r.addFields(fields, line)
+	})
+}
+
+// isHeaderAgain finds the second header in files that were joined.
+func isHeaderAgain(layout *layout, cells [][]byte) bool {
+	return layout.header != nil && len(cell(cells, layout.item)) > 0 &&
+		bytes.EqualFold(cell(cells, layout.item), cell(layout.header, layout.item)) &&
+		bytes.EqualFold(cell(cells, layout.user), cell(layout.header, layout.user))
+}
+
+// eachRow visits the rows below the header that are not empty.
+func eachRow(ctx context.Context, lines *lines, layout *layout, visit func(cells [][]byte, line int) error) error {
 	for range layout.linesAbove {
 		if _, err := lines.next(); err != nil {
-			return false, err
+			return err
 		}
 	}
-	const rowsBetweenChecks = 1 << 12
 	table := rows{lines: lines, separator: []byte(layout.separator)}
 	for i := 0; ; i++ {
 		if i%rowsBetweenChecks == 0 && ctx.Err() != nil {
-			return false, ctx.Err()
+			return ctx.Err()
 		}
 		cells, err := table.next()
-		if errors.Is(err, io.EOF) {
-			return layout.time != absent, nil
-		} else if err != nil {
-			return false, err
-		}
-		if err := r.addRow(layout, cells, table.line); err != nil {
-			return false, fmt.Errorf("line %d: %w", table.line, err)
-		}
-	}
-}
-
-func (r *reader) addRow(layout *layout, cells [][]byte, line int) error {
-	if len(cells) == 0 {
-		return nil
-	}
-	if len(cells) > layout.width {
-		return fmt.Errorf("%d cells in a table of %d columns; a cell that holds %q must be in quotes", len(cells), layout.width, layout.separator)
-	}
-	user, item := cell(cells, layout.user), cell(cells, layout.item)
-	if len(user) == 0 || len(item) == 0 {
-		r.summary.SkippedRows++
-		return nil
-	}
-	if bytes.EqualFold(user, cell(layout.header, layout.user)) && bytes.EqualFold(item, cell(layout.header, layout.item)) {
-		return nil // the header again, in files that were joined
-	}
-	for i, column := range layout.tested {
-		if holds, err := r.conditions[i].holds(cell(cells, column)); err != nil {
-			return fmt.Errorf("--where %q: %w", r.conditions[i].text, err)
-		} else if !holds {
-			r.summary.FilteredRows++
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
+		case err != nil:
+			return err
+		case len(cells) > layout.width:
+			err = fmt.Errorf("%d cells in a table of %d columns; a cell that holds %q must be in quotes", len(cells), layout.width, layout.separator)
+			if layout.header == nil {
+				err = fmt.Errorf("%w, and a file with one user a line needs --format sequences", err)
+			}
+		case len(cells) > 0:
+			err = visit(cells, table.line)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", table.line, err)
 		}
 	}
-	var micros int64
-	if layout.time != absent {
-		var err error
-		if micros, err = r.clock.read(cell(cells, layout.time), len(r.times), line); err != nil {
-			return fmt.Errorf("column %s: %w", layout.name(layout.time), err)
-		}
-	}
-	return r.add(row{user, item, cell(cells, layout.action), cell(cells, layout.label), micros})
 }
 
-func cell(cells [][]byte, column int) []byte {
-	if column == absent || column >= len(cells) {
-		return nil
+// splitList appends the elements of 1,2,3 or 1 2 3, or of a list as Python prints it.
+func splitList(elements [][]byte, text []byte) [][]byte {
+	if n := len(text); n >= 2 && (text[0] == '[' && text[n-1] == ']' || text[0] == '(' && text[n-1] == ')') {
+		text = trim(text[1 : n-1])
 	}
-	return cells[column]
+	from := len(elements)
+	if i := bytes.IndexAny(text, ",;|\t"); i >= 0 {
+		elements = slices.AppendSeq(elements, bytes.SplitSeq(bytes.TrimRight(text, ",;|\t "), text[i:i+1]))
+	} else {
+		elements = slices.AppendSeq(elements, bytes.FieldsSeq(text))
+	}
+	for i := from; i < len(elements); i++ {
+		element, _ := unquote(trim(elements[i]))
+		elements[i] = element
+	}
+	return elements
 }

@@ -71,7 +71,7 @@ func parseCondition(text string, options Options) (c condition, err error) {
 	return c, err
 }
 
-func unquote(text string) (inside string, quoted bool) {
+func unquote[Text string | []byte](text Text) (inside Text, quoted bool) {
 	if len(text) >= 2 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'') {
 		return text[1 : len(text)-1], true
 	}

@@ -1,0 +1,109 @@
+package dataset
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+const daySeconds = 24 * 60 * 60
+
+// speller returns a function that appends a Parquet value as a CSV file would spell it.
+func speller(columnType parquet.Type, zone *time.Location) func(text []byte, value parquet.Value) []byte {
+	var logical format.LogicalTypeValue
+	if annotation := columnType.LogicalType(); annotation != nil {
+		logical = annotation.Value
+	}
+	switch logical := logical.(type) {
+	case *format.TimestampType:
+		perSecond := int64(time.Second / logical.Unit.Value.Duration())
+		return func(text []byte, value parquet.Value) []byte {
+			moment := time.Unix(value.Int64()/perSecond, value.Int64()%perSecond*(1e9/perSecond)).UTC()
+			if !logical.IsAdjustedToUTC && zone != time.UTC {
+				year, month, day := moment.Date()
+				moment = time.Date(year, month, day, moment.Hour(), moment.Minute(), moment.Second(), moment.Nanosecond(), zone).UTC()
+			}
+			return moment.AppendFormat(text, time.RFC3339Nano)
+		}
+	case *format.DateType:
+		return func(text []byte, value parquet.Value) []byte {
+			return time.Unix(int64(value.Int32())*daySeconds, 0).UTC().AppendFormat(text, time.DateOnly)
+		}
+	case *format.TimeType:
+		return func(text []byte, value parquet.Value) []byte {
+			return time.Time{}.Add(time.Duration(integerOf(value))*logical.Unit.Value.Duration()).AppendFormat(text, "15:04:05.999999")
+		}
+	case *format.DecimalType:
+		const mostDigits = 76 // of a 256-bit decimal
+		scale := min(max(int(logical.Scale), 0), mostDigits)
+		unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
+		return func(text []byte, value parquet.Value) []byte {
+			return append(text, new(big.Rat).SetFrac(unscaled(value), unit).FloatString(scale)...)
+		}
+	case *format.UUIDType:
+		return func(text []byte, value parquet.Value) []byte {
+			id := value.ByteArray()
+			return fmt.Appendf(text, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+		}
+	case *format.IntType:
+		if !logical.IsSigned {
+			return func(text []byte, value parquet.Value) []byte {
+				if value.Kind() == parquet.Int32 {
+					return strconv.AppendUint(text, uint64(value.Uint32()), 10)
+				}
+				return strconv.AppendUint(text, value.Uint64(), 10)
+			}
+		}
+	}
+	return spellPhysical
+}
+
+func spellPhysical(text []byte, value parquet.Value) []byte {
+	switch value.Kind() {
+	case parquet.Boolean:
+		return strconv.AppendBool(text, value.Boolean())
+	case parquet.Int32, parquet.Int64:
+		return strconv.AppendInt(text, integerOf(value), 10)
+	case parquet.Float:
+		return spellFloat(text, float64(value.Float()), 32)
+	case parquet.Double:
+		return spellFloat(text, value.Double(), 64)
+	case parquet.Int96: // Spark's time: nanoseconds, then a Julian day
+		const julianDayOf1970 = 2440588
+		words := value.Int96()
+		return time.Unix((int64(words[2])-julianDayOf1970)*daySeconds, int64(words[1])<<32|int64(words[0])).UTC().AppendFormat(text, time.RFC3339Nano)
+	}
+	return append(text, value.ByteArray()...)
+}
+
+// spellFloat writes 13853 for 13853.0 and nothing for NaN: pandas stores whole numbers with gaps so.
+func spellFloat(text []byte, number float64, bits int) []byte {
+	if math.IsNaN(number) {
+		return text
+	}
+	return strconv.AppendFloat(text, number, 'f', -1, bits)
+}
+
+func integerOf(value parquet.Value) int64 {
+	if value.Kind() == parquet.Int32 {
+		return int64(value.Int32())
+	}
+	return value.Int64()
+}
+
+func unscaled(value parquet.Value) *big.Int {
+	if value.Kind() == parquet.Int32 || value.Kind() == parquet.Int64 {
+		return big.NewInt(integerOf(value))
+	}
+	digits := value.ByteArray()
+	number := new(big.Int).SetBytes(digits)
+	if len(digits) > 0 && digits[0] >= 0x80 { // two's complement
+		number.Sub(number, new(big.Int).Lsh(big.NewInt(1), uint(8*len(digits))))
+	}
+	return number
+}
