@@ -23,6 +23,8 @@ type SDPAInputs struct {
 	Bias     Broadcast    // float; it gets a gradient if that is needed
 	Visible  Broadcast    // Bool
 	Cache    Cache        // given exactly when the schedule's capacity has one; its Times are not read
+	// Remember, if given, is called with the new keys and values and no times, and returns the Cache.
+	Remember func(b *graph.Builder, k, v, times *graph.Value) Cache
 }
 
 // Broadcast is a [kernels.Broadcast] in a graph.
@@ -54,6 +56,9 @@ type softmaxAttention struct {
 
 // Forward returns what each query reads from the keys that it sees.
 func (s SDPA) Forward(b *graph.Builder, q, k, v *graph.Value, in SDPAInputs) *graph.Value {
+	if in.Remember != nil {
+		in.Cache = in.Remember(b, k, v, nil)
+	}
 	a := &softmaxAttention{SDPA: s, in: in, q: q, k: k, v: v}
 	a.in.Bias.Values = cmp.Or(in.Bias.Values, in.Bias.Learned.in(b))
 	a.out = b.New(q.WithCols(cmp.Or(s.ValueHeads, s.Heads).Cols()))

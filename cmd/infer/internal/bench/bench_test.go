@@ -25,7 +25,7 @@ func TestSelect(t *testing.T) {
 		t.Error(err)
 	}
 	for name, want := range map[string]string{
-		"H9":      `no case "H9"; choose from H1, H2, H3, H4, H5, H6, H7, H8, G1, G2, G3, G4, G5, T1, T2, R1, R2`,
+		"H9":      `no case "H9"; choose from H1, H2, H3, H4, H5, H6, H7, H8, S1, S2, S3, S4, G1`,
 		"g1/bf16": `no G1 pass "bf16"; choose from block, row, f32`,
 	} {
 		if _, err := Select(kernels.F32, []string{name}); err == nil || !strings.Contains(err.Error(), want) {
