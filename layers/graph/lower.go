@@ -60,15 +60,15 @@ func (b *Builder) wantedSteps() (steps []*step, readers map[*Value]int) {
 // can add the earlier one as it writes.
 func foldSums(steps []*step, readers map[*Value]int) {
 	for _, s := range steps {
-		if !s.isSum || s.Launch == nil || s.In[0].producer == nil || s.In[1].producer == nil {
+		if !s.isSum || s.Launch == nil {
 			continue
 		}
 		early, late := s.In[0], s.In[1]
-		if early.producer.index > late.producer.index {
+		if late.producer == nil || early.producer != nil && early.producer.index > late.producer.index {
 			early, late = late, early
 		}
 		host := late.producer
-		if host.Sums && host.addend == nil && host.Out[0] == late && host != early.producer && late.movable() && readers[late] == 1 {
+		if host != nil && host.Sums && host.addend == nil && host.Out[0] == late && host != early.producer && late.movable() && readers[late] == 1 {
 			host.addend, host.In = early, append(host.In, early)
 			late.parent, s.Out[0].producer = s.Out[0], host
 			s.Launch = nil
