@@ -75,6 +75,7 @@ type Device interface {
 	softmaxAttention
 	blockOperations
 	trainingOperations
+	servingOperations
 
 	// Close frees every Buffer and Program of the device.
 	Close() error

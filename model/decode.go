@@ -69,6 +69,8 @@ func (r *Request) parseField(name string, value any) (err error) {
 		r.Exclude, err = parseIDs(name, value)
 	case "allow":
 		r.Allow, err = parseIDs(name, value)
+	case "candidates":
+		r.Candidates, err = parseIDs(name, value)
 	case "seen":
 		word, isText := value.(string)
 		if !isText {
@@ -94,8 +96,13 @@ func (r *Request) parseEvent(index int, value any) (event Event, err error) {
 		return event, err
 	}
 	for name, value := range fields {
-		if value != nil && name != "item" && name != "time" {
+		if value != nil && name != "item" && name != "time" && name != "action" {
 			r.Ignored = append(r.Ignored, "history."+name)
+		}
+	}
+	if fields["action"] != nil {
+		if event.Action, err = parseID(fields["action"], func() string { return eventField(index, ".action") }); err != nil {
+			return event, err
 		}
 	}
 	if fields["time"] != nil {

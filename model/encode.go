@@ -2,6 +2,7 @@ package model
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"time"
@@ -10,22 +11,24 @@ import (
 // MarshalJSON writes what [ParseRequest] reads, with times as Unix seconds.
 func (r Request) MarshalJSON() ([]byte, error) {
 	type event struct {
-		Item string `json:"item"`
-		Time *int64 `json:"time,omitempty"`
+		Item   string `json:"item"`
+		Time   *int64 `json:"time,omitempty"`
+		Action string `json:"action,omitempty"`
 	}
 	history := make([]event, len(r.History))
 	for i, e := range r.History {
-		history[i] = event{e.Item, unixSeconds(e.Time)}
+		history[i] = event{e.Item, unixSeconds(e.Time), e.Action}
 	}
 	return marshal(struct {
-		User    string   `json:"user,omitempty"`
-		History []event  `json:"history"`
-		Now     *int64   `json:"now,omitempty"`
-		Top     int      `json:"top,omitempty"`
-		Exclude []string `json:"exclude,omitempty"`
-		Allow   []string `json:"allow,omitzero"`
-		Seen    Seen     `json:"seen,omitempty"`
-	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen})
+		User       string   `json:"user,omitempty"`
+		History    []event  `json:"history"`
+		Now        *int64   `json:"now,omitempty"`
+		Top        int      `json:"top,omitempty"`
+		Exclude    []string `json:"exclude,omitempty"`
+		Allow      []string `json:"allow,omitzero"`
+		Seen       Seen     `json:"seen,omitempty"`
+		Candidates []string `json:"candidates,omitzero"`
+	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen, r.Candidates})
 }
 
 func unixSeconds(t time.Time) *int64 {
@@ -35,7 +38,7 @@ func unixSeconds(t time.Time) *int64 {
 	return new(t.Unix())
 }
 
-// MarshalJSON writes the items or, if Err is set, the error with its code and field.
+// MarshalJSON writes the items, the vector or, if Err is set, the error with its code and field.
 func (r Reply) MarshalJSON() ([]byte, error) {
 	if r.Err != nil {
 		return r.marshalError()
@@ -45,21 +48,25 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		Label string   `json:"label,omitempty"`
 		Score *float32 `json:"score,omitempty"`
 	}
-	items := make([]item, len(r.Items))
-	for i := range r.Items {
+	var items []item
+	if r.Vector == nil {
+		items = make([]item, len(r.Items))
+	}
+	for i := range items {
 		items[i] = item{Item: r.Items[i].Item, Label: r.Items[i].Label}
-		if r.Fallback == "" {
+		if r.Fallback == "" && !r.Items[i].Unscored {
 			items[i].Score = &r.Items[i].Score
 		}
 	}
 	return marshal(struct {
-		User     string   `json:"user,omitempty"`
-		Model    string   `json:"model"`
-		Items    []item   `json:"items"`
-		Fallback string   `json:"fallback,omitempty"`
-		Unknown  []string `json:"unknown,omitempty"`
-		Ignored  []string `json:"ignored,omitempty"`
-	}{r.User, r.Model, items, r.Fallback, r.Unknown, r.Ignored})
+		User     string    `json:"user,omitempty"`
+		Model    string    `json:"model"`
+		Items    []item    `json:"items,omitzero"`
+		Vector   []float32 `json:"vector,omitzero"`
+		Fallback string    `json:"fallback,omitempty"`
+		Unknown  []string  `json:"unknown,omitempty"`
+		Ignored  []string  `json:"ignored,omitempty"`
+	}{r.User, r.Model, items, r.Vector, r.Fallback, r.Unknown, r.Ignored})
 }
 
 func (r Reply) marshalError() ([]byte, error) {
@@ -69,10 +76,15 @@ func (r Reply) marshalError() ([]byte, error) {
 		Message string `json:"message"`
 	}
 	cause := problem{Code: "internal", Message: r.Err.Error()}
-	if errors.Is(r.Err, ErrInvalid) {
+	switch {
+	case errors.Is(r.Err, ErrInvalid):
 		cause.Code = "invalid"
-	} else if errors.Is(r.Err, ErrClosed) {
+	case errors.Is(r.Err, ErrOverloaded):
+		cause.Code = "overloaded"
+	case errors.Is(r.Err, ErrClosed):
 		cause.Code = "closed"
+	case errors.Is(r.Err, context.DeadlineExceeded):
+		cause.Code = "timeout"
 	}
 	if field, found := errors.AsType[*FieldError](r.Err); found {
 		cause.Field, cause.Message = field.Field, field.Message

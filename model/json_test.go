@@ -20,9 +20,9 @@ func TestParseRequest(t *testing.T) {
 		`{"user":7,"history":["31",9007199254740993],"top":5.0,"exclude":[7],"allow":[],"seen":"keep"}`: {
 			User: "7", History: untimed("31", "9007199254740993"), Top: 5, Exclude: []string{"7"}, Allow: []string{}, Seen: model.SeenKeep,
 		},
-		`{"history":[{"item":"a","time":1260759144,"action":"x"},{"item":"b","time":"1260759144","action":"y"}],"now":1260759144.5,"candidates":[]}`: {
-			History: []model.Event{{Item: "a", Time: when}, {Item: "b", Time: when}}, Now: when.Add(time.Second / 2),
-			Ignored: []string{"candidates", "history.action"},
+		`{"history":[{"item":"a","time":1260759144,"action":"x"},{"item":"b","time":"1260759144","action":8,"price":1}],"now":1260759144.5,"candidates":[]}`: {
+			History: []model.Event{{Item: "a", Time: when, Action: "x"}, {Item: "b", Time: when, Action: "8"}}, Now: when.Add(time.Second / 2),
+			Candidates: []string{}, Ignored: []string{"history.price"},
 		},
 		`{"now":"2009-12-14T02:52:24Z","allow":null,"top":null,"history":[{"item":1,"time":null}]}`: {Now: when.UTC(), History: untimed("1")},
 		`{"now":0}`: {Now: time.Unix(0, 0)},

@@ -12,8 +12,9 @@ import (
 
 // Errors to test for with errors.Is.
 var (
-	ErrInvalid = kernels.ErrInvalid // the input was refused
-	ErrClosed  = core.ErrClosed
+	ErrInvalid    = kernels.ErrInvalid // the input was refused
+	ErrOverloaded = core.ErrOverloaded // Options.MaxQueue calls are in progress
+	ErrClosed     = core.ErrClosed
 )
 
 // FieldError is an [ErrInvalid] whose Field names a part of a request or a
@@ -28,10 +29,13 @@ type Options struct {
 	// The CPU always does. It excludes Backend.
 	Deterministic bool
 	// Backend, if set, is an open device to use instead. Close leaves it open.
-	// Those who share one must not use it at the same time.
+	// Those who share one must not use it at the same time, and a
+	// cancelled call may leave it in use until Close.
 	Backend kernels.Device
 	// Logger, if set, is told which device "auto" chose, and gets warnings.
 	Logger *slog.Logger
+	// MaxQueue is the most calls in progress at once, by default 4,096. A batch is one call.
+	MaxQueue int
 }
 
 // OpenDevice opens a device named as in [Options], and says why it is that one.
@@ -39,8 +43,11 @@ func OpenDevice(name string) (device kernels.Device, reason string, err error) {
 	return core.OpenDevice(name, false)
 }
 
-// Model is a model on a device. It is safe for concurrent use.
+// Model is a model on a device. It is safe for concurrent use: calls that arrive while
+// the device is busy run as one batch, and a call that finds it idle starts at once.
 type Model core.Engine
+
+func (o Options) limits() core.Limits { return core.Limits{MaxQueue: o.MaxQueue} }
 
 // Load reads a model file onto a device.
 func Load(path string, options Options) (*Model, error) {
@@ -54,7 +61,7 @@ func Load(path string, options Options) (*Model, error) {
 func (m *Model) engine() *core.Engine { return (*core.Engine)(m) }
 
 // Describe returns a summary of the model.
-func (m *Model) Describe() Description { return m.engine().Describe() }
+func (m *Model) Describe() Description { return m.engine().Current().Describe() }
 
 // Knows reports whether an item is in the model's catalogue.
 func (m *Model) Knows(item string) bool {
@@ -65,5 +72,24 @@ func (m *Model) Knows(item string) bool {
 // Device describes the device that the model runs on.
 func (m *Model) Device() kernels.Info { return m.engine().Info() }
 
-// Close waits for the call that is running, and frees the model. Later calls return [ErrClosed].
+// Stats counts a model's work since it was opened, through any reloads.
+type Stats = core.Stats
+
+// Stats returns the counts so far.
+func (m *Model) Stats() Stats { return m.engine().Stats() }
+
+// Reload replaces the model with that of a file, as [Model.Replace] does.
+func (m *Model) Reload(path string) error {
+	snapshot, err := Read(path)
+	if err != nil {
+		return err
+	}
+	return m.Replace(snapshot)
+}
+
+// Replace gives later calls another model, while those in progress finish on the old
+// one. The device holds both until then. If it fails, the old model goes on serving.
+func (m *Model) Replace(snapshot *Snapshot) error { return m.engine().Reload(snapshot.core()) }
+
+// Close waits for the calls in progress, and frees the model. Later calls return [ErrClosed].
 func (m *Model) Close() error { return m.engine().Close() }

@@ -1,127 +1,135 @@
 package model
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"slices"
-	"sync"
 
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/batch"
 	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/vocab"
 )
+
+// itemsPerAllowed is how many items of a catalogue are searched for the cost of scoring
+// and sorting one alone. An allow list that is shorter by this factor is not searched for.
+const itemsPerAllowed = 64
+
+var recommending = question{(*call).poseRecommend, (*call).answerRecommend}
 
 // Recommend returns the best items for one user. A refused request gives a [*FieldError].
 func (m *Model) Recommend(ctx context.Context, request Request) (Reply, error) {
-	replies, err := m.RecommendBatch(ctx, []Request{request})
-	if err != nil {
-		return Reply{}, err
-	}
-	return replies[0], replies[0].Err
+	return m.askOne(ctx, recommending, request)
 }
 
 // RecommendBatch returns one reply for each request, in order. A refused request
 // sets its reply's Err, and the others are served; the error is for the whole call.
 func (m *Model) RecommendBatch(ctx context.Context, requests []Request) ([]Reply, error) {
-	work := workspaces.Get().(*workspace)
-	defer workspaces.Put(work)
-
-	replies := make([]Reply, len(requests))
-	for i := range requests {
-		replies[i] = Reply{User: requests[i].User, Model: m.engine().ID(), Ignored: requests[i].Ignored, Err: requests[i].checkSizes()}
-	}
-	events := work.divide(requests, replies)
-	m.resolveAllowed(requests, work.queries, replies)
-	batch.Spread(len(requests), events, func(first, end int) {
-		for i := first; i < end; i++ {
-			query, reply := &work.queries[i], &replies[i]
-			if reply.Err == nil {
-				reply.Err = m.resolve(&requests[i], query, reply)
-			}
-			if reply.Err == nil && len(query.Items) == 0 {
-				reply.Err = m.fallBack(query, reply)
-			}
-		}
-	})
-
-	queries, askers, results := work.searches(replies)
-	vocabulary, scored := m.engine().Contents().Vocabulary, make([]Scored, 0, min(results, sharedResults))
-	err := m.engine().TopK(ctx, queries, func(query int, items []int32, scores []float32) {
-		if len(items) > cap(scored) {
-			scored = make([]Scored, 0, max(len(items), sharedResults))
-		}
-		for i, item := range items {
-			scored = append(scored, Scored{Item: vocabulary.IDs[item], Label: vocabulary.Label(item), Score: scores[i]})
-		}
-		replies[askers[query]].Items, scored = slices.Clip(scored), scored[len(scored):]
-	})
-	if err != nil {
-		return nil, err
-	}
-	return replies, nil
+	return m.ask(ctx, recommending, requests)
 }
 
-// sharedResults is how many results of a batch come from one allocation.
-const sharedResults = 1 << 14
+func (c *call) poseRecommend(request *Request, query *core.Query, reply *Reply) error {
+	seen, err := core.ChooseSeen(request.Seen, c.Contents.Provenance.Seen)
+	if err != nil {
+		return err
+	}
+	items, err := c.resolve(request, query, reply)
+	if err != nil {
+		return err
+	}
+	reply.ignore("candidates", request.Candidates != nil)
+	if seen == SeenKeep {
+		items = items[len(items):]
+	}
+	vocabulary := c.Contents.Vocabulary
+	query.Excluded = appendKnown(items, vocabulary, request.Exclude)
+	query.Top = min(cmp.Or(request.Top, defaultTop), vocabulary.Len())
+	switch allowed := query.Allowed; {
+	case len(query.Items) == 0:
+		return c.fallBack(query, reply)
+	case allowed != nil && len(allowed) <= min(vocabulary.Len()/itemsPerAllowed, core.MaxCandidates):
+		query.Mode, query.Candidates = core.ScoreMode, allowed
+	default:
+		query.Mode = core.TopKMode
+	}
+	return nil
+}
+
+func (c *call) answerRecommend(query *core.Query, reply *Reply) {
+	if query.Mode == core.ScoreMode {
+		c.keepBest(query)
+	}
+	if len(query.Found) > 0 {
+		reply.Items = make([]Scored, len(query.Found))
+	}
+	for i, item := range query.Found {
+		reply.Items[i] = c.scored(item, query.Values[i])
+	}
+}
+
+func (c *call) scored(item int32, score float32) Scored {
+	return Scored{Item: c.Contents.Vocabulary.IDs[item], Label: c.Contents.Vocabulary.Label(item), Score: score}
+}
+
+// keepBest turns the scores of a query's allowed items into what a search would have found.
+func (c *call) keepBest(query *core.Query) {
+	eligible, scores := c.eligibility(query), query.Values
+	var places []int
+	for place, item := range query.Candidates {
+		if eligible(item) && !math.IsNaN(float64(scores[place])) {
+			places = append(places, place)
+		}
+	}
+	slices.SortFunc(places, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
+	query.Values = nil
+	for _, place := range places[:min(len(places), query.Top)] {
+		query.Found, query.Values = append(query.Found, query.Candidates[place]), append(query.Values, scores[place])
+	}
+}
+
+// eligibility returns a query's filters as a function. It spoils the query's history.
+func (c *call) eligibility(query *core.Query) func(item int32) bool {
+	slices.Sort(query.Excluded)
+	return func(item int32) bool {
+		_, excluded := slices.BinarySearch(query.Excluded, item)
+		_, allowed := slices.BinarySearch(query.Allowed, item)
+		return !excluded && (allowed || query.Allowed == nil) && int(item) >= c.Contents.Vocabulary.Retired
+	}
+}
 
 // fallBack answers a query that has no known event with the most popular items.
-func (m *Model) fallBack(query *core.Query, reply *Reply) error {
-	vocabulary := m.engine().Contents().Vocabulary
-	if vocabulary.Counts == nil {
-		return arch.Fieldf("history", "it has no item that the model knows, and the model has no counts of popular items to fall back on")
+func (c *call) fallBack(query *core.Query, reply *Reply) error {
+	if c.Contents.Vocabulary.Counts == nil {
+		return arch.Fieldf("history", "%s, and the model has no counts of popular items to fall back on", noKnownItem)
 	}
 	reply.Fallback = "popular"
-	slices.Sort(query.Excluded)
-	for _, item := range vocabulary.Popular() {
-		_, excluded := slices.BinarySearch(query.Excluded, item)
-		if _, allowed := slices.BinarySearch(query.Allowed, item); excluded || !allowed && query.Allowed != nil {
+	eligible := c.eligibility(query)
+	for _, item := range c.Contents.Vocabulary.Popular() {
+		if !eligible(item) {
 			continue
 		}
-		if reply.Items = append(reply.Items, Scored{Item: vocabulary.IDs[item], Label: vocabulary.Label(item)}); len(reply.Items) == query.Top {
+		if reply.Items = append(reply.Items, c.scored(item, 0)); len(reply.Items) == query.Top {
 			break
 		}
 	}
 	return nil
 }
 
-// workspace is the memory of one call, kept for the next.
-type workspace struct {
-	queries []core.Query
-	askers  []int
-	items   []int32
-	times   []int64
+// allowedItems resolves an allow list once for requests in a row that share it.
+type allowedItems struct {
+	ids   []string
+	items []int32
 }
 
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
-
-// divide gives each request that is not refused an empty query with room for its ids, and counts those.
-func (w *workspace) divide(requests []Request, replies []Reply) (total int) {
-	room := func(i int) int {
-		if replies[i].Err != nil {
-			return 0
-		}
-		return len(requests[i].History) + len(requests[i].Exclude)
+// find returns the known items of a list, rising and without repeats, or nil for nil.
+func (a *allowedItems) find(ids []string, vocabulary *vocab.Vocabulary) []int32 {
+	if ids == nil {
+		return nil
 	}
-	for i := range requests {
-		total += room(i)
+	if len(ids) == 0 || len(ids) != len(a.ids) || &ids[0] != &a.ids[0] {
+		items := appendKnown(make([]int32, 0, len(ids)), vocabulary, ids)
+		slices.Sort(items)
+		a.ids, a.items = ids, slices.Compact(items)
 	}
-	w.queries, w.items, w.times = w.queries[:0], slices.Grow(w.items[:0], total), slices.Grow(w.times[:0], total)
-	start := 0
-	for i := range requests {
-		end := start + room(i)
-		w.queries = append(w.queries, core.Query{Sequence: batch.Sequence{Items: w.items[start:start:end], Times: w.times[start:start:end]}})
-		start = end
-	}
-	return total
-}
-
-// searches returns the queries that are not answered yet, each one's request, and the most results that they can have.
-func (w *workspace) searches(replies []Reply) (queries []core.Query, askers []int, results int) {
-	queries, w.askers = w.queries[:0], w.askers[:0]
-	for i := range replies {
-		if replies[i].Err == nil && replies[i].Fallback == "" {
-			results += w.queries[i].Top
-			queries, w.askers = append(queries, w.queries[i]), append(w.askers, i)
-		}
-	}
-	return queries, w.askers, results
+	return a.items
 }

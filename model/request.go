@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/core"
 )
 
 const (
@@ -18,37 +19,44 @@ const (
 
 // Event is one thing that a user did.
 type Event struct {
-	Item string
-	Time time.Time // of all events of a history, or of none
+	Item   string
+	Time   time.Time // of all events of a history, or of none
+	Action string    // what the user did, such as "click"; only a ranker reads it
 }
 
-// Request asks for one user's recommendations. Zero values are the defaults.
+// Request asks about one user. Zero values are the defaults.
 type Request struct {
 	User string // only echoed in the reply
 	// History is all that the user did. Timed events are put in order of time, ties
 	// as given; others are oldest first. The model reads the newest MaxLen that it knows.
 	History []Event
 	Now     time.Time // by default the time of the last known event
-	Top     int       // by default 10
+
+	// For Recommend.
+	Top     int // by default 10
 	Exclude []string
 	Allow   []string // nil allows every item, and an empty list none
 	Seen    Seen     // by default the model's
-	Ignored []string // the fields that ParseRequest had no use for, echoed in the reply
+
+	Candidates []string // for Score
+	Ignored    []string // the fields that ParseRequest had no use for, echoed in the reply
 }
 
-// Scored is a recommended item.
+// Scored is a recommended item, or a candidate.
 type Scored struct {
 	Item, Label string
 	Score       float32 // the cosine of the user's and the item's vectors; 0 in a fallback
+	Unscored    bool    // it is a candidate that the model does not know
 }
 
 // Reply answers a Request.
 type Reply struct {
 	User    string
-	Model   string   // the ID of the model that answered
-	Items   []Scored // the best first
-	Unknown []string // items of the history that the model does not know, and skipped
-	Ignored []string // fields of the request that had no effect
+	Model   string    // the ID of the model that answered
+	Items   []Scored  // from Recommend, the best first; from Score, in the candidates' order
+	Vector  []float32 // from Embed
+	Unknown []string  // items of the history and candidates that the model does not know
+	Ignored []string  // fields of the request that had no effect
 	// Fallback is "popular" if no item of the history is known: Items are then the most popular.
 	Fallback string
 	// Err says why the request was refused. Line, which is the caller's to set, is encoded only with it.
@@ -65,6 +73,9 @@ func (r *Request) checkSizes() error {
 		if length > maxListLen {
 			return arch.Fieldf([...]string{"history", "exclude", "allow"}[i], "it has %d entries, and the limit is %d", length, maxListLen)
 		}
+	}
+	if len(r.Candidates) > core.MaxCandidates {
+		return arch.Fieldf("candidates", "it has %d entries, and the limit is %d", len(r.Candidates), core.MaxCandidates)
 	}
 	if !r.Now.IsZero() && !plausible(r.Now.Unix()) {
 		return implausible("now", r.Now.Unix())

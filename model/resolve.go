@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -13,26 +12,25 @@ import (
 
 const untimedWarning = "the model was trained with times and a request has none: its events count as simultaneous"
 
-// resolve turns a request into a query, and notes in reply what it left out. The
-// query comes with empty Items and Times that have room for the request's ids.
-func (m *Model) resolve(request *Request, query *core.Query, reply *Reply) error {
-	contents := m.engine().Contents()
-	seen, err := core.ChooseSeen(request.Seen, contents.Provenance.Seen)
-	if err != nil {
-		return err
-	}
+const noKnownItem = "it has no item that the model knows"
+
+// resolve gives a query the history that the model reads, and notes in reply what it left
+// out. It returns all of the history's known items, with room after them for the request's other ids.
+func (c *call) resolve(request *Request, query *core.Query, reply *Reply) ([]int32, error) {
+	contents := &c.Contents
 	history, timed, err := inOrder(request.History)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if !timed && contents.Provenance.Timed && len(history) > 0 {
-		m.engine().WarnOnce(untimedWarning)
+	if !timed && contents.Provenance.Timed && len(history) > 0 && arch.ReadsTimes(contents.Config) {
+		c.engine.WarnOnce(untimedWarning)
 	}
 	timed = timed && contents.Provenance.Timed
 
-	items, times := query.Items, query.Times
+	items, times, acted := query.Items, query.Times, false
 	var now int64
 	for i := range history {
+		acted = acted || history[i].Action != ""
 		item, known := contents.Vocabulary.Find(history[i].Item)
 		if !known {
 			reply.Unknown = append(reply.Unknown, history[i].Item)
@@ -44,37 +42,28 @@ func (m *Model) resolve(request *Request, query *core.Query, reply *Reply) error
 		items, times = append(items, item), append(times, now)
 	}
 	reply.Unknown = distinct(reply.Unknown)
+	reply.ignore("history.action", acted)
+	reply.ignore("now", !request.Now.IsZero() && !timed)
 	if !request.Now.IsZero() && timed {
 		now = request.Now.Unix()
-	} else if !request.Now.IsZero() {
-		reply.Ignored = append(slices.Clip(reply.Ignored), "now")
 	}
-
 	query.Sequence = batch.Sequence{Items: items, Times: times, Now: now}.Newest(contents.Config.MaxLen)
-	if seen == SeenKeep {
-		items = items[len(items):]
-	}
-	query.Excluded = appendKnown(items, contents.Vocabulary, request.Exclude)
-	query.Top = min(cmp.Or(request.Top, defaultTop), contents.Vocabulary.Len())
-	return nil
+	return items, nil
 }
 
-// resolveAllowed sets each query's allowed items, once for requests in a row that share one list.
-func (m *Model) resolveAllowed(requests []Request, queries []core.Query, replies []Reply) {
-	var ids []string
-	var allowed []int32
-	for i := range requests {
-		allow := requests[i].Allow
-		if allow == nil || replies[i].Err != nil {
-			continue
-		}
-		if len(allow) == 0 || len(allow) != len(ids) || &allow[0] != &ids[0] {
-			ids, allowed = allow, appendKnown(make([]int32, 0, len(allow)), m.engine().Contents().Vocabulary, allow)
-			slices.Sort(allowed)
-			allowed = slices.Compact(allowed)
-		}
-		queries[i].Allowed = allowed
+// ignore lists a field that has no effect, if it was given.
+func (r *Reply) ignore(field string, given bool) {
+	if given {
+		r.Ignored = append(slices.Clip(r.Ignored), field)
 	}
+}
+
+// ignoreFilters lists the fields that only a recommendation has a use for.
+func (r *Reply) ignoreFilters(request *Request) {
+	r.ignore("allow", request.Allow != nil)
+	r.ignore("exclude", request.Exclude != nil)
+	r.ignore("seen", request.Seen != "")
+	r.ignore("top", request.Top != 0)
 }
 
 // inOrder checks a history and returns it oldest first, without changing the caller's.

@@ -46,7 +46,7 @@ func (s *Snapshot) Open(options Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	engine, err := core.NewEngine(s.core(), lease)
+	engine, err := core.NewEngine(s.core(), lease, options.limits())
 	return (*Model)(engine), err
 }
 

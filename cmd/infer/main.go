@@ -20,6 +20,8 @@ type commands struct {
 	Train     trainCommand     `cmd:"" help:"Train a model on logs of who did what and when."`
 	Eval      evalCommand      `cmd:"" help:"Measure a model on held-out events, beside three baselines."`
 	Recommend recommendCommand `cmd:"" help:"Answer requests, given as JSON Lines, with the best next items."`
+	Score     scoreCommand     `cmd:"" help:"Score the candidates of each request."`
+	Embed     embedCommand     `cmd:"" help:"Give the vector of each request's user, or those of all items."`
 	logCommands
 	Import  importCommand  `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU."`
 	Convert convertCommand `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`

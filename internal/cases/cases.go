@@ -47,7 +47,7 @@ var operations = slices.Concat([]operationCases{
 	{"TopK", func(l *list) { searchCases(l, searchCase.topK) }},
 	{"Rank", func(l *list) { searchCases(l, searchCase.rank) }},
 	{"Invalid", invalidCases},
-}, sdpaOperations, blockOperations, trainingOperations)
+}, sdpaOperations, blockOperations, trainingOperations, servingOperations)
 
 // Run checks device against every case, in subtests named Operation/case. Cases of
 // several gigabytes run only with TRANSDUCER_LARGE=1.

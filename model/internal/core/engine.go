@@ -1,95 +1,96 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/transducer/transducer/kernels"
-	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/weights"
 )
 
-// ErrClosed is the error of a model or trainer that has been closed.
-var ErrClosed = errors.New("the model is closed")
+var (
+	// ErrClosed is the error of a model or trainer that has been closed.
+	ErrClosed = errors.New("the model is closed")
+	// ErrOverloaded is the error of a call that finds the queue full.
+	ErrOverloaded = errors.New("the model is overloaded: too many calls are waiting")
+)
 
-// Engine is a model on a device, ready for inference. It is safe for concurrent use.
-type Engine struct {
-	contents    Contents
-	description Description
-	info        kernels.Info
-	chunkRows   int
-	warned      sync.Map
+const defaultMaxQueue = 4096
 
-	mutex     sync.Mutex // guards the device, and all below
-	closed    bool
-	lease     Lease
-	network   *arch.Network
-	weights   *layers.Weights
-	unitItems kernels.Tensor
-	arena     *graph.Arena
-	plans     graph.Cache[searchKey, *searchPlan]
+// Limits bound what an engine holds.
+type Limits struct {
+	MaxQueue int // calls in progress; 0 is the default
 }
 
+// Engine serves one model at a time on a device. It is safe for concurrent use.
+type Engine struct {
+	lease    Lease
+	info     kernels.Info
+	maxQueue int64
+	warned   sync.Map
+	counters counters
+	queue    queue
+	stopped  chan struct{} // closed when the dispatcher has ended
+
+	changing sync.Mutex // held through a Reload or a Close
+
+	admission sync.Mutex // orders the start of a call and a change of these two
+	current   atomic.Pointer[Version]
+	closed    bool
+
+	turn  sync.Mutex // held by whoever uses the device, or what follows
+	arena *graph.Arena
+}
+
+// Stats counts an engine's work since it started.
+type Stats struct {
+	Calls    int64 // in progress now
+	Batches  int64 // run on the device
+	Requests int64 // in those batches
+	Events   int64 // that they computed
+}
+
+type counters struct{ calls, batches, requests, events atomic.Int64 }
+
 // NewEngine loads a model onto the leased device. It takes over the lease, even if it fails.
-func NewEngine(s *Snapshot, lease Lease) (*Engine, error) {
+func NewEngine(s *Snapshot, lease Lease, limits Limits) (*Engine, error) {
+	if limits.MaxQueue < 0 {
+		return nil, errors.Join(arch.Fieldf("max_queue", "%d is negative", limits.MaxQueue), lease.Close())
+	}
 	e := &Engine{
-		contents: s.contents, description: s.Describe(), info: lease.Device.Info(),
-		lease: lease, network: s.Network(), weights: layers.NewWeights(lease.Device), arena: graph.NewArena(lease.Device),
+		lease: lease, info: lease.Device.Info(), maxQueue: int64(cmp.Or(limits.MaxQueue, defaultMaxQueue)),
+		arena: graph.NewArena(lease.Device), stopped: make(chan struct{}),
 	}
-	e.chunkRows = chunkRows(e.contents.Config, e.info)
-	if err := e.load(s.file); err != nil {
-		return nil, errors.Join(err, e.Close())
+	version, err := e.load(s)
+	if err != nil {
+		return nil, errors.Join(err, lease.Close())
 	}
+	e.current.Store(version)
+	e.queue.changed.L = &e.queue.mutex
+	go e.dispatch()
 	return e, nil
 }
 
-func (e *Engine) load(file *weights.File) (err error) {
-	for _, linear := range e.network.Linears {
-		linear.FP8 = linear.FP8 && e.info.FP8
-	}
-	for _, p := range e.network.Params {
-		if err := e.loadParam(file, p); err != nil {
-			return err
-		}
-	}
-	items := e.network.Items.Tensor()
-	if e.unitItems, err = e.weights.NewTensor(items.Type, items.Rows, items.Cols); err != nil {
-		return err
-	}
-	if err := e.lease.Device.Norm(kernels.Norm{Kind: arch.UnitNorm.Kind, Eps: arch.UnitNorm.Eps, X: items, Out: e.unitItems}); err != nil {
-		return err
-	}
-	return e.lease.Device.Wait()
-}
+// Current is the model that a call would get now.
+func (e *Engine) Current() *Version { return e.current.Load() }
 
-func (e *Engine) loadParam(file *weights.File, p *layers.Param) error {
-	if e.network.IsFP8(p) {
-		scales, err := file.Float32(p.Name + weights.ScaleSuffix)
-		if err != nil {
-			return err
-		}
-		return e.weights.LoadFP8(p, file.Tensors[p.Name].Data, scales)
-	}
-	values, err := file.Float32(p.Name, p.Shape()...)
-	if err != nil {
-		return err
-	}
-	return e.weights.Load(p, values)
-}
+// Contents returns all but the weights of the current model, to be read only.
+func (e *Engine) Contents() *Contents { return &e.Current().Contents }
 
-// Contents returns all but the weights, to be read only.
-func (e *Engine) Contents() *Contents { return &e.contents }
-
-// ID is the hash of the model.
-func (e *Engine) ID() string { return e.description.ID }
-
-// Describe returns a summary of the model.
-func (e *Engine) Describe() Description { return e.description.clone() }
+// ID is the hash of the current model.
+func (e *Engine) ID() string { return e.Current().ID() }
 
 // Info describes the device.
 func (e *Engine) Info() kernels.Info { return e.info }
+
+// Stats returns the counts so far.
+func (e *Engine) Stats() Stats {
+	c := &e.counters
+	return Stats{Calls: c.calls.Load(), Batches: c.batches.Load(), Requests: c.requests.Load(), Events: c.events.Load()}
+}
 
 // WarnOnce logs a message the first time that it is given.
 func (e *Engine) WarnOnce(message string) {
@@ -98,16 +99,45 @@ func (e *Engine) WarnOnce(message string) {
 	}
 }
 
-// Close waits for the call in progress and frees everything. Calling it again does nothing.
+// Reload loads a model beside the current one, gives it to later calls, and frees
+// the old one once its calls have ended. If it fails, nothing changes.
+func (e *Engine) Reload(s *Snapshot) error {
+	e.changing.Lock()
+	defer e.changing.Unlock()
+	if e.closed {
+		return ErrClosed
+	}
+	version, err := e.load(s)
+	if err != nil {
+		return err
+	}
+	e.admission.Lock()
+	old := e.current.Swap(version)
+	e.admission.Unlock()
+	e.retire(old)
+	return nil
+}
+
+func (e *Engine) retire(version *Version) {
+	version.calls.Wait()
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	version.free()
+}
+
+// Close refuses new calls, waits for those in progress and frees everything. Calling it again does nothing.
 func (e *Engine) Close() error {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
+	e.changing.Lock()
+	defer e.changing.Unlock()
 	if e.closed {
 		return nil
 	}
+	e.admission.Lock()
 	e.closed = true
-	e.plans.Free()
+	e.admission.Unlock()
+	e.retire(e.Current())
+	e.queue.update(func() { e.queue.stopped = true })
+	<-e.stopped
 	e.arena.Free()
-	e.weights.Free()
 	return e.lease.Close()
 }

@@ -1,0 +1,159 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/layers/graph"
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/batch"
+)
+
+// users is each query's unit vector, with which every head of a retrieval model starts.
+type users struct {
+	last    layers.Selection
+	vectors *graph.Value
+}
+
+func newUsers(d *declaration) users {
+	u := users{last: layers.Selection{Live: d.b.Input("users", kernels.I32, 1), Rows: d.b.Input("last rows", kernels.I32, d.Sequences)}}
+	u.vectors = d.network.Encode(d.b, d.tokens.Tokens, &u.last)
+	return u
+}
+
+func (u *users) fill(plan *graph.Plan, queries []*Query) (each func(query, firstRow int)) {
+	graph.Fill[int32](plan, u.last.Live, 1)[0] = int32(len(queries))
+	last := graph.Fill[int32](plan, u.last.Rows, len(queries))
+	return func(query, firstRow int) { last[query] = int32(firstRow + len(queries[query].Items) - 1) }
+}
+
+// searchHead searches the catalogue for the best items, or for a target's place.
+type searchHead struct {
+	users
+	search         layers.Search
+	items          int
+	ids, scores    *graph.Value // in TopKMode
+	targets, ranks *graph.Value // in RankMode
+}
+
+func newSearchHead(d *declaration) head {
+	b := d.b
+	h := &searchHead{users: newUsers(d), items: d.catalogue.Units.Rows - arch.FirstItemRow}
+	if d.mode == RankMode {
+		h.targets = b.Input("targets", kernels.I32, d.Sequences)
+	}
+	h.search = d.catalogue.Search(b, b.Input("excluded offsets", kernels.I32, d.Sequences+1), b.Input("excluded", kernels.I32, d.excluded))
+	if d.mode == RankMode {
+		h.ranks = h.search.Rank(b, h.vectors, h.targets)
+		b.Output(h.ranks)
+	} else {
+		h.ids, h.scores = h.search.TopK(b, h.vectors, d.top)
+		b.Output(h.ids, h.scores)
+	}
+	return h
+}
+
+func (h *searchHead) fill(plan *graph.Plan, queries []*Query) func(query, firstRow int) {
+	offsets, total := graph.Fill[int32](plan, h.search.ExcludedOffsets, h.search.ExcludedOffsets.Cols), 0
+	for i := range offsets {
+		offsets[i] = int32(total)
+		if i < len(queries) {
+			total += queries[i].exclusions(h.items)
+		}
+	}
+	if h.targets != nil {
+		targets := graph.Fill[int32](plan, h.targets, len(queries))
+		for i, query := range queries {
+			targets[i] = query.Target + arch.FirstItemRow
+		}
+	}
+	excluded, fillUser := graph.Fill[int32](plan, h.search.Excluded, total), h.users.fill(plan, queries)
+	return func(query, firstRow int) {
+		fillUser(query, firstRow)
+		queries[query].writeExclusions(excluded[offsets[query]:offsets[query+1]], h.items)
+	}
+}
+
+func (h *searchHead) collect(plan *graph.Plan, queries []*Query) {
+	if h.ranks != nil {
+		for row, query := range queries {
+			query.Rank = graph.Row[int32](plan, h.ranks, 0)[row]
+		}
+		return
+	}
+	most := 0
+	for _, query := range queries {
+		most += query.Top
+	}
+	found, values := make([]int32, most), make([]float32, most)
+	for row, query := range queries {
+		ids, count := graph.Row[int32](plan, h.ids, row), 0
+		for ; count < query.Top && ids[count] >= 0; count++ {
+			found[count] = ids[count] - arch.FirstItemRow
+		}
+		copy(values[:count], graph.Row[float32](plan, h.scores, row))
+		query.Found, query.Values, found, values = found[:count], values[:count], found[count:], values[count:]
+	}
+}
+
+// scoreHead scores each query's own candidates.
+type scoreHead struct {
+	users
+	owners, items layers.Selection
+	scores        *graph.Value
+}
+
+func newScoreHead(d *declaration) head {
+	b := d.b
+	h := &scoreHead{users: newUsers(d)}
+	live := b.Input("candidates", kernels.I32, 1)
+	h.owners = layers.Selection{Live: live, Rows: b.Input("candidates' users", kernels.I32, d.candidates)}
+	h.items = layers.Selection{Live: live, Rows: b.Input("candidates' items", kernels.I32, d.candidates)}
+	h.scores = d.catalogue.Score(b, h.owners.Gather(b, h.vectors), h.items)
+	b.Output(h.scores)
+	return h
+}
+
+func (h *scoreHead) fill(plan *graph.Plan, queries []*Query) func(query, firstRow int) {
+	total := 0
+	for _, query := range queries {
+		total += len(query.Candidates)
+	}
+	graph.Fill[int32](plan, h.items.Live, 1)[0] = int32(total)
+	owners, items := graph.Fill[int32](plan, h.owners.Rows, total)[:0], graph.Fill[int32](plan, h.items.Rows, total)
+	for user, query := range queries {
+		batch.TableRows(items[len(owners):], query.Candidates)
+		for range query.Candidates {
+			owners = append(owners, int32(user))
+		}
+	}
+	return h.users.fill(plan, queries)
+}
+
+func (h *scoreHead) collect(plan *graph.Plan, queries []*Query) {
+	scores := graph.Row[float32](plan, h.scores, 0)
+	for _, query := range queries {
+		count := len(query.Candidates)
+		query.Values, scores = slices.Clone(scores[:count]), scores[count:]
+	}
+}
+
+// embedHead returns the users' vectors themselves.
+type embedHead struct {
+	users
+	widened *graph.Value
+}
+
+func newEmbedHead(d *declaration) head {
+	h := &embedHead{users: newUsers(d)}
+	h.widened = layers.Widen(d.b, h.vectors)
+	d.b.Output(h.widened)
+	return h
+}
+
+func (h *embedHead) collect(plan *graph.Plan, queries []*Query) {
+	for row, query := range queries {
+		query.Values = slices.Clone(graph.Row[float32](plan, h.widened, row))
+	}
+}
