@@ -112,6 +112,9 @@ func (p *program) Run() error {
 			return invalid(op, "one of the program's buffers was freed")
 		}
 	}
+	pool := p.device.pool
+	pool.inProgram.Store(true)
+	defer pool.inProgram.Store(false)
 	for _, step := range p.steps {
 		if err := step(); err != nil {
 			return err

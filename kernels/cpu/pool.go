@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,10 @@ const (
 	// linger is how long a thread spins before it sleeps. Waking one takes longer
 	// than many of a request's operations, which follow each other closely.
 	linger = 100 * time.Microsecond
+	// mostLingers bounds how often it spins again while others end a job, or between a
+	// program's jobs. Sleepers are woken one by another, so with many cores the last
+	// would start when a training step's operation is nearly over.
+	mostLingers = 10
 
 	// taskCost is the least work worth handing to another thread, in floats passed
 	// through a simple vector routine: a few microseconds.
@@ -32,6 +37,8 @@ const (
 type pool struct {
 	workers []worker
 	current atomic.Pointer[job]
+	// inProgram says that another job will soon follow.
+	inProgram atomic.Bool
 }
 
 // worker is one thread's state.
@@ -97,7 +104,7 @@ func (p *pool) each(tasks, cost int, run func(w *worker, task int)) {
 		}
 	}
 	j.work(&p.workers[0])
-	spin(func() bool { return j.done.Load() == j.tasks })
+	p.spin(func() bool { return j.done.Load() == j.tasks })
 	j.finished.Wait()
 	p.current.Store(nil)
 	if report := j.panicked.Load(); report != nil {
@@ -116,7 +123,7 @@ func (p *pool) help(w *worker) {
 		return true
 	}
 	for {
-		if !spin(arrived) {
+		if !p.spin(arrived) {
 			w.helping.Store(false)
 			// A job that came just now saw this helper as running, and started no other.
 			if !arrived() || !w.helping.CompareAndSwap(false, true) {
@@ -147,12 +154,18 @@ func (j *job) runTask(w *worker, task int) {
 	j.run(w, task)
 }
 
-// spin reports whether a condition came true within linger.
-func spin(condition func() bool) bool {
-	for start := time.Now(); !condition(); {
-		if time.Since(start) > linger {
-			return false
+// spin reports whether a condition came true while it was worth waiting for.
+func (p *pool) spin(condition func() bool) bool {
+	for range mostLingers {
+		for start := time.Now(); time.Since(start) < linger; {
+			if condition() {
+				return true
+			}
 		}
+		if p.current.Load() == nil && !p.inProgram.Load() {
+			break
+		}
+		runtime.Gosched()
 	}
-	return true
+	return false
 }
