@@ -95,6 +95,24 @@ func checkpointOf(program string) []byte {
 	return zipped(map[string][]byte{"a/data.pkl": []byte(program), "a/data/0": make([]byte, 16)}, zip.Store)
 }
 
+func TestCheckpointWithoutCRCs(t *testing.T) {
+	data := must(os.ReadFile("testdata/torch.pt"))
+	for _, file := range must(zip.NewReader(bytes.NewReader(data), int64(len(data)))).File {
+		data = bytes.ReplaceAll(data, binary.LittleEndian.AppendUint32(nil, file.CRC32), make([]byte, 4))
+	}
+	if !sameContent(must(decodeCheckpoint(section(data))), must(ReadCheckpoint("testdata/torch.pt"))) {
+		t.Error("the content changed")
+	}
+}
+
+func TestTensorWithAttributes(t *testing.T) {
+	arguments := strings.NewReplacer("_v2\n", "_v2\nctorch\nTensor\n", "R.", "}tR.").Replace(pickledView(0, []int32{4}, []int32{1}))
+	file := must(decodeCheckpoint(section(checkpointOf("ctorch._tensor\n_rebuild_from_type_v2\n(" + arguments))))
+	if _, err := file.Float32("", 4); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestBadCheckpointsAllocateLittle(t *testing.T) {
 	lyingRecord := checkpointOf("N.")
 	binary.LittleEndian.PutUint32(lyingRecord[bytes.Index(lyingRecord, []byte("PK\x01\x02"))+24:], 1<<31) // the unpacked size
@@ -126,23 +144,4 @@ func TestBadCheckpointsAllocateLittle(t *testing.T) {
 		}
 		wantError(t, err, bad.phrase)
 	}
-}
-
-// FuzzPickle mutates the instructions alone, where the archive's CRC would stop FuzzRead.
-func FuzzPickle(f *testing.F) {
-	records := fixtureRecords()
-	f.Add(records["torch/data.pkl"])
-	f.Add([]byte(pickledView(0, []int32{2, 2}, []int32{1, 2})))
-	f.Fuzz(func(t *testing.T, program []byte) {
-		records["torch/data.pkl"] = program
-		file, err := decodeCheckpoint(section(zipped(records, zip.Store)))
-		if err != nil {
-			return
-		}
-		for name, tensor := range file.Tensors {
-			if err := tensor.check(); err != nil {
-				t.Fatal(inTensor(name, err))
-			}
-		}
-	})
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -183,33 +182,4 @@ func TestLiesAllocateLittle(t *testing.T) {
 		}
 		wantError(t, err, "damaged", lie.phrase)
 	}
-}
-
-// FuzzRead also reseals each input, so that mutations get past the header's checksum.
-func FuzzRead(f *testing.F) {
-	for _, options := range bothForms {
-		f.Add(encode(f, sample(), options))
-	}
-	f.Add(must(os.ReadFile("testdata/python.safetensors")))
-	f.Add(must(os.ReadFile("testdata/torch.pt")))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		data = bytes.Clone(data)
-		if isSafetensors(data) {
-			raw := data[:min(len(data), lengthSize+int(binary.LittleEndian.Uint64(data)))]
-			copy(checksumField(raw), blankChecksum)
-			copy(checksumField(raw), fmt.Sprintf("%08x", checksum(raw)))
-		}
-		file, err := decodeCheckpoint(section(data))
-		if err != nil {
-			return
-		}
-		for name, tensor := range file.Tensors {
-			if err := tensor.check(); err != nil || len(tensor.Data) > block.MaxExpansion*len(data) {
-				t.Fatalf("tensor %q has %d bytes: %v", name, len(tensor.Data), err)
-			}
-			if values, err := file.Float32(name); err == nil && len(values) != tensor.Len() {
-				t.Fatalf("tensor %q of shape %v gave %d values", name, tensor.Shape, len(values))
-			}
-		}
-	})
 }

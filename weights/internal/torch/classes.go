@@ -32,6 +32,8 @@ func findClass(module, name string) (any, error) {
 		return function(rebuildTypedTensor), nil
 	case "torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state":
 		return function(rebuildParameter), nil
+	case "torch._tensor._rebuild_from_type_v2":
+		return function(rebuildSubclass), nil
 	}
 	return &opaque{name}, nil
 }
@@ -80,6 +82,23 @@ func rebuildParameter(args ...any) (any, error) {
 		return nil, errTensor
 	}
 	return args[0], nil
+}
+
+// rebuildSubclass takes (rebuild, class, rebuild's arguments, …), for a tensor that has
+// attributes or is of a subclass.
+func rebuildSubclass(args ...any) (any, error) {
+	if len(args) < 3 {
+		return nil, errTensor
+	}
+	rebuild, isCallable := args[0].(types.Callable)
+	arguments, isTuple := args[2].(*types.Tuple)
+	if !isCallable || !isTuple || arguments.Len() == 0 {
+		return nil, errTensor
+	}
+	if _, nested := arguments.Get(0).(function); nested { // a file must not set the depth of recursion
+		return nil, errTensor
+	}
+	return rebuild.Call(*arguments...)
 }
 
 func integers(value any) ([]int, bool) {

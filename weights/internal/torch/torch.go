@@ -12,6 +12,7 @@ import (
 	"io"
 	"path"
 	"strings"
+	"unicode"
 
 	"github.com/nlpodyssey/gopickle/pickle"
 	"github.com/nlpodyssey/gopickle/types"
@@ -34,6 +35,9 @@ type View struct {
 	Shape, Strides []int
 }
 
+// GoString keeps the values out of gopickle's messages, which print a misplaced object whole.
+func (*View) GoString() string { return "a tensor" }
+
 // Read loads a checkpoint whose records unpack to at most budget bytes.
 func Read(source *io.SectionReader, budget int64) (*Checkpoint, error) {
 	records, err := openArchive(source, budget)
@@ -45,10 +49,19 @@ func Read(source *io.SectionReader, budget int64) (*Checkpoint, error) {
 		return nil, err
 	}
 	root, err := unpickle(program, records)
-	if err != nil {
+	if errors.Is(err, ErrUnsupported) {
 		return nil, fmt.Errorf("data.pkl: %w", err)
+	} else if err != nil { // gopickle's messages hold the file's own bytes, of any length
+		return nil, fmt.Errorf("data.pkl: %.200s", strings.Map(printable, err.Error()))
 	}
 	return flatten(root, len(program))
+}
+
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return unicode.ReplacementChar
 }
 
 func unpickle(program []byte, records *archive) (root any, err error) {
@@ -73,6 +86,7 @@ type archive struct {
 	storages map[string][]byte
 	size     int64
 	budget   int64
+	hasCRCs  bool // torch.serialization.set_crc32_options can leave them all 0
 }
 
 func openArchive(source *io.SectionReader, budget int64) (*archive, error) {
@@ -83,6 +97,7 @@ func openArchive(source *io.SectionReader, budget int64) (*archive, error) {
 	a := &archive{files: map[string]*zip.File{}, storages: map[string][]byte{}, size: source.Size(), budget: budget}
 	for _, file := range reader.File {
 		a.files[file.Name] = file
+		a.hasCRCs = a.hasCRCs || file.CRC32 != 0
 		if path.Base(file.Name) == "data.pkl" {
 			a.folder = strings.TrimSuffix(file.Name, "data.pkl")
 		}
@@ -120,7 +135,7 @@ func (a *archive) read(name string) ([]byte, error) {
 	}
 	defer func() { _ = reader.Close() }()
 	data := make([]byte, size)
-	if _, err = io.ReadFull(reader, data); err == nil {
+	if _, err = io.ReadFull(reader, data); err == nil && a.hasCRCs {
 		_, err = io.Copy(io.Discard, reader) // reaching the end verifies the record's CRC
 	}
 	if err != nil {
@@ -134,6 +149,9 @@ type storage struct {
 	dtype dtype
 	data  []byte
 }
+
+// GoString is as a View's.
+func (*storage) GoString() string { return "a storage" }
 
 // loadStorage resolves a persistent id: ("storage", class, key, device, elements).
 func (a *archive) loadStorage(id any) (any, error) {
