@@ -25,6 +25,7 @@ func RunDeterministic(t *testing.T, device kernels.Device) {
 	deterministicSDPACases(&l)
 	l.add("EmbedBackward", embedCase{shape: shape{whole(8000), 64}, items: 37, positions: true, dropout: true}.backward)
 	l.add("SampledSoftmaxBackward", softmaxCase{shape: shape{whole(1500), 64}, items: 50, negatives: 32, temperature: 0.05}.backward)
+	l.add("AffineNormBackward", affineCase{normCase{shape: shape{whole(4000), 72}, gate: true}, false, true}.backward)
 	l.add("ColumnSum", shape{whole(30000), 72}.columnSum)
 	l.add("MatMul,TN", matMulCase{layout: kernels.TN, rows: whole(20000), n: 72, inner: 50}.run)
 	l.add("MatMulFP8,accumulate", accumulateCase{40, 72, whole(8192)}.run)
