@@ -3,6 +3,9 @@
 
     go build -o infer ./cmd/infer && python3 bench/peers.py --infer ./infer [CASE...]
 
+A case is named as for `infer bench`: S1, or S1/forward. Compiling a model (T, R and P)
+takes far longer than timing it, so name only the others for a short run.
+
 A ratio is the peer's time over ours, so above 1 we are faster. Peers that do not come
 with PyTorch are stated, not measured: see stated.py. The exit status is 1 if anything
 failed, and the other rows are printed all the same. With TRANSDUCER_CUDA_PATH=ampere
@@ -10,6 +13,7 @@ our side runs on the Ampere path.
 """
 
 import argparse
+import importlib
 import json
 import subprocess
 import sys
@@ -17,6 +21,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from stated import STATED, STATED_ON
+
+# What measures the peers of a case, by its letter.
+MODULES = {"S": "attention", "G": "products"} | dict.fromkeys("TRP", "compiled")
 
 
 @dataclass
@@ -48,17 +55,17 @@ def run_infer(infer: str, cases: list[str]) -> tuple[list[Ours], bool]:
 
 
 def measured_peers(ours: Ours) -> Iterator[Peer]:
-    if not ours.case.startswith("G"):
+    if ours.case[0] not in MODULES:
         return
-    try:
-        import products  # here, so that the stated rows need no PyTorch
+    try:  # only now, so that the stated rows need no PyTorch
+        module = importlib.import_module(MODULES[ours.case[0]])
     except ImportError as error:
         complain(f"{ours.case} {ours.phase}: {error}")
         yield Peer("PyTorch", "failed")
         return
-    for name, prepare in products.PEERS[ours.phase].items():
+    for name, measure in module.peers(ours.case, ours.phase).items():
         try:
-            yield Peer(name, "measured", products.measure(ours.case, prepare))
+            yield Peer(name, "measured", measure())
         except Exception as error:  # noqa: BLE001 - PyTorch refuses with many types
             complain(f"{ours.case} {name}: {error}")
             yield Peer(name, "failed")

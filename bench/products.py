@@ -1,10 +1,10 @@
 """PyTorch's matrix products, timed and checked as `infer bench` does its own."""
 
-import statistics
 from collections.abc import Callable
 from functools import partial
 
 import torch
+from timing import check, kernel_micros
 from torch import Tensor
 
 # M, N and K of C[M,N] = A[M,K]·B[N,K]ᵀ.
@@ -15,9 +15,6 @@ SHAPES = {
     "G4": (32768, 512, 1536),
     "G5": (128, 4096, 7168),
 }
-RUNS = 30
-FLUSH_BYTES = 256 << 20
-PAUSE_CYCLES = 2_000_000  # about 1 ms, in which the host queues the product
 # Of the largest value. Fast accumulation loses more than bf16 does, but a scale in the
 # wrong place is far beyond this.
 TOLERANCE = 0.03
@@ -79,22 +76,12 @@ def measure(case: str, prepare: Prepare) -> float:
     torch.manual_seed(0)
     normal = partial(torch.randn, device="cuda", dtype=torch.bfloat16)
     product, a, b = prepare(normal(m, k), normal(n, k) / k**0.5)
-    flush = torch.empty(FLUSH_BYTES, device="cuda", dtype=torch.uint8)
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    result, micros = product(), []
-    for _ in range(RUNS):
-        del result  # so that the allocator hands out the same memory
-        flush.zero_()
-        torch.cuda._sleep(PAUSE_CYCLES)
-        start.record()
-        result = product()
-        end.record()
-        end.synchronize()
-        micros.append(start.elapsed_time(end) * 1000)
-
+    micros, result = kernel_micros(product)
     sampled = slice(None, None, max(m // 61, 1))
     want = a[sampled].double() @ b.double().t()
-    error = float((result[sampled].double() - want).abs().max() / want.abs().max())
-    if not error <= TOLERANCE:
-        raise ArithmeticError(f"the result is off by {error:.3g} of its largest value")
-    return float(statistics.median(micros))
+    check("the result", result[sampled], want, TOLERANCE)
+    return micros
+
+
+def peers(case: str, phase: str) -> dict[str, Callable[[], float]]:
+    return {name: partial(measure, case, way) for name, way in PEERS[phase].items()}

@@ -9,6 +9,7 @@ FBGEMM_BLOCK = "FBGEMM, 128x128 blocks on both"
 TRITON = "Meta's Triton"
 META = "Meta's code, TF32"
 TUNED = "tuned PyTorch, no host copies"  # padded bf16, compiled into one CUDA graph
+TUNED_JAGGED = "tuned PyTorch with FBGEMM"
 
 STATED: dict[tuple[str, str], dict[str, float]] = {
     ("H1", "forward"): {FBGEMM: 325, TRITON: 177},
@@ -40,4 +41,7 @@ STATED: dict[tuple[str, str], dict[str, float]] = {
     ("R1", "large"): {TUNED: 560, META: 47_000},
     ("R2", "small"): {TUNED: 5_400, META: 54_000},
     ("R2", "large"): {TUNED: 41_000, META: 205_000},
+    ("P1", "forward"): {TUNED_JAGGED: 7_850},
+    ("P1", "step"): {TUNED_JAGGED: 27_600},
+    ("P1", "fp8"): {TUNED_JAGGED + ", bf16": 7_850},
 }
