@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/transducer/transducer/kernels"
-	"github.com/transducer/transducer/layers/graph"
 )
 
 // AdamW is Adam with decoupled weight decay.
@@ -150,29 +149,4 @@ func (t *Trainable) Norm() (float32, error) {
 		return 0, err
 	}
 	return norm[0], nil
-}
-
-// AdamWStepLen is the length of the F32 input that [AdamW.FillStep] sets.
-const AdamWStepLen = 3
-
-// FillStep sets the values of a step, counted from 1.
-func (a AdamW) FillStep(values []float32, step int64, rate float32) {
-	values[0] = rate
-	values[1] = float32(1 - math.Pow(float64(a.Beta1), float64(step)))
-	values[2] = float32(1 - math.Pow(float64(a.Beta2), float64(step)))
-}
-
-// Update adds the op that, after the effects in gradients, moves every weight and zeroes its gradient.
-func (a AdamW) Update(b *graph.Builder, t *Trainable, step *graph.Value, gradients []*graph.Value) {
-	updated := b.Effect(step)
-	b.Apply(graph.Op{
-		Name: "adamw", In: append(list{step}, gradients...), Out: list{updated},
-		Launch: func(f *graph.Frame) error {
-			return f.Device.AdamW(kernels.AdamW{
-				Weights: t.master, Grads: t.grads, Mean: t.mean, Variance: t.variance, Working: t.working,
-				Step: f.Tensor(step), Beta1: a.Beta1, Beta2: a.Beta2, Eps: a.Eps, WeightDecay: a.WeightDecay,
-			})
-		},
-	})
-	b.Keep(updated)
 }

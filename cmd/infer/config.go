@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,62 +12,83 @@ import (
 	"github.com/transducer/transducer/model"
 )
 
-// configFlags make a config in three layers: a preset, a file, then the flags.
+// configFlags make a config in three layers: a preset or another model's config, a file, then the flags.
+// Each pointer overrides the field of [model.Config] that has its name.
 type configFlags struct {
-	Preset    string   `default:"hstu" placeholder:"NAME" help:"hstu (the default) or hstu-large: the paper's settings for MovieLens-1M."`
-	Config    string   `placeholder:"FILE" help:"A JSON object of settings that override the preset's. The flags below override both."`
-	Epochs    *int     `placeholder:"N" help:"Passes over the users."`
-	MaxLen    *int     `placeholder:"N" help:"How many of a user's newest events the model reads."`
-	Dim       *int     `placeholder:"N" help:"The width of item vectors."`
-	Blocks    *int     `placeholder:"N" help:"HSTU blocks."`
-	Heads     *int     `placeholder:"N" help:"Attention heads in a block."`
-	Batch     *int     `placeholder:"N" help:"Users in a step."`
-	Negatives *int     `placeholder:"N" help:"Negatives sampled for each event."`
-	Dropout   *float32 `placeholder:"P" help:"The dropout rate."`
-	Rate      *float32 `placeholder:"R" help:"AdamW's learning rate."`
-	Seed      *uint64  `placeholder:"N" help:"Seeds the weights, the order of users, dropout and the negatives."`
+	Preset string `placeholder:"NAME" help:"hstu (the default), hstu-large or sasrec, which have the paper's settings for MovieLens-1M; hstu-tuned; or transformer."`
+	Config string `placeholder:"FILE" help:"A JSON object of settings that override the preset's. The flags below override both."`
+
+	Architecture *string `placeholder:"NAME" help:"hstu, sasrec, transformer or stu; or several joined by +, which the blocks take in turn."`
+	MaxLen       *int    `placeholder:"N" help:"How many of a user's newest events the model reads."`
+	Dim          *int    `placeholder:"N" help:"The width of item vectors."`
+	Blocks       *int    `placeholder:"N" help:"The number of blocks."`
+	Heads        *int    `placeholder:"N" help:"Attention heads in a block."`
+	HeadSize     *int    `placeholder:"N" help:"The width of a head."`
+	KeyHeads     *int    `placeholder:"N" help:"Heads of keys and values in a transformer block; it divides --heads."`
+	FeedForward  *int    `placeholder:"N" help:"The hidden width of a SASRec or transformer block."`
+
+	Epochs      *int     `placeholder:"N" help:"Passes over the histories."`
+	Batch       *int     `placeholder:"N" help:"Histories in a batch, over all ranks."`
+	Accumulate  *int     `placeholder:"N" help:"Batches whose gradients make one step."`
+	Windows     *string  `placeholder:"last|all" help:"Train on a long history's newest --max-len events (the default), or on all of it."`
+	Predict     *string  `placeholder:"event|basket" help:"Learn the next event (the default), or the items at the user's next time."`
+	Loss        *string  `placeholder:"sampled|full|in-batch" help:"What a target is compared with: random items (the default), all items, or the step's other targets."`
+	Negatives   *int     `placeholder:"N" help:"Negatives sampled for each event."`
+	Temperature *float32 `placeholder:"T" help:"Divides the scores in the loss."`
+	Dropout     *float32 `placeholder:"P" help:"The dropout rate."`
+
+	Rate           *float32 `placeholder:"R" help:"AdamW's learning rate."`
+	WeightDecay    *float32 `placeholder:"W" help:"AdamW's weight decay."`
+	Schedule       *string  `placeholder:"constant|cosine|linear" help:"How the rate falls after the warm-up."`
+	Warmup         *float32 `placeholder:"N" help:"The steps over which the rate rises or, below 1, their share of all steps."`
+	Clip           *float32 `placeholder:"NORM" help:"Scale down a gradient whose L2 norm is larger."`
+	TableOptimizer *string  `placeholder:"adamw|adagrad" help:"The item table's optimiser. With adagrad a step's cost does not grow with the catalogue."`
+	TableRate      *float32 `placeholder:"R" help:"Adagrad's learning rate; by default 0.05."`
+
+	Patience *int    `placeholder:"N" help:"Hold out validation events too, stop after so many epochs without gain on them, and keep the best."`
+	Refit    *bool   `negatable:"" help:"After early stopping, train afresh for the best number of epochs, on the validation events too."`
+	Seed     *uint64 `placeholder:"N" help:"Seeds the weights, the order of histories, dropout and the negatives."`
 }
 
-func (f configFlags) resolve() (model.Config, error) {
-	config, err := model.Preset(f.Preset)
+// resolve starts from inherited, if that is set and no preset is named.
+func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
+	config, err := model.Preset(cmp.Or(f.Preset, "hstu"))
 	if err != nil {
 		return config, usageError{err}
+	}
+	if inherited != nil && f.Preset == "" {
+		config = *inherited
 	}
 	if f.Config != "" {
 		if err := readConfig(f.Config, &config); err != nil {
 			return config, err
 		}
 	}
-	flagged := map[string]bool{
-		"epochs":    override(&config.Epochs, f.Epochs),
-		"max_len":   override(&config.MaxLen, f.MaxLen),
-		"dim":       override(&config.Dim, f.Dim),
-		"blocks":    override(&config.Blocks, f.Blocks),
-		"heads":     override(&config.Heads, f.Heads),
-		"batch":     override(&config.Batch, f.Batch),
-		"negatives": override(&config.Negatives, f.Negatives),
-		"dropout":   override(&config.Dropout, f.Dropout),
-		"rate":      override(&config.Rate, f.Rate),
-		"seed":      override(&config.Seed, f.Seed),
+	flagged, settings := map[string]bool{}, reflect.ValueOf(&config).Elem()
+	for field, flag := range reflect.ValueOf(f).Fields() {
+		if flag.Kind() == reflect.Pointer && !flag.IsNil() {
+			setting, _ := settings.Type().FieldByName(field.Name)
+			settings.FieldByIndex(setting.Index).Set(flag.Elem())
+			flagged[settingName(setting)] = true
+		}
 	}
 	err = config.Validate()
 	var field *model.FieldError
 	switch {
+	case err == nil && f.Refit != nil && config.Refit && config.Patience == 0:
+		return config, usagef("--refit follows early stopping, so it needs --patience")
 	case err == nil:
 		return config, nil
 	case errors.As(err, &field) && flagged[field.Field]:
-		return config, usagef("--%s: %s", strings.ReplaceAll(field.Field, "_", "-"), field.Message)
+		return config, asFlagError(field)
 	case f.Config != "":
 		return config, fmt.Errorf("%s: %w", f.Config, err)
 	}
 	return config, usageError{err}
 }
 
-func override[T any](setting, flag *T) (given bool) {
-	if flag != nil {
-		*setting = *flag
-	}
-	return flag != nil
+func asFlagError(field *model.FieldError) error {
+	return usagef("--%s: %s", strings.ReplaceAll(field.Field, "_", "-"), field.Message)
 }
 
 const maxConfigBytes = 1 << 20
@@ -83,7 +105,7 @@ func readConfig(path string, config *model.Config) error {
 	case errors.As(err, &syntax):
 		return fmt.Errorf("%s: line %d: not JSON: %w", path, lineAt(syntax.Offset), err)
 	case errors.As(err, &mistyped) && mistyped.Field != "":
-		return fmt.Errorf("%s: line %d: %s must be %s, not a JSON %s", path, lineAt(mistyped.Offset), mistyped.Field, describeKind(mistyped.Type.Kind()), mistyped.Value)
+		return fmt.Errorf("%s: line %d: %s must be %s, not a JSON %s", path, lineAt(mistyped.Offset), strings.TrimPrefix(mistyped.Field, "Recipe."), describeKind(mistyped.Type.Kind()), mistyped.Value)
 	case err != nil:
 		return fmt.Errorf(`%s must hold one object, such as {"dim": 64, "epochs": 20}`, path)
 	}
@@ -99,6 +121,8 @@ func describeKind(kind reflect.Kind) string {
 	switch kind {
 	case reflect.String:
 		return "a string"
+	case reflect.Bool:
+		return "true or false"
 	case reflect.Float32:
 		return "a number"
 	}
@@ -107,9 +131,15 @@ func describeKind(kind reflect.Kind) string {
 
 func settingNames() []string {
 	var names []string
-	for field := range reflect.TypeFor[model.Config]().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		names = append(names, name)
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[model.Config]()) {
+		if !field.Anonymous {
+			names = append(names, settingName(field))
+		}
 	}
 	return names
+}
+
+func settingName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
 }

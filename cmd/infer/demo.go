@@ -61,7 +61,15 @@ func (c *demoCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	snapshot, err := fit(ctx, config, split, train.Options{Options: options}, console)
+	trainer, err := train.New(config, split, train.Options{Options: options})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = trainer.Close() }()
+	if err := fit(ctx, trainer, config, nil, console); err != nil {
+		return err
+	}
+	snapshot, err := trainer.Snapshot()
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,9 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -20,10 +23,11 @@ type meter struct {
 	terminal bool
 	now      func() time.Time
 
-	bar          *progressbar.ProgressBar
-	start, shown time.Time
-	tokens       int
-	latest       train.Progress
+	bar           *progressbar.ProgressBar
+	start, shown  time.Time
+	steps, tokens int // since start, which is later than a resumed run's
+	validation    string
+	latest        train.Progress
 }
 
 func newMeter(console *console) *meter {
@@ -32,8 +36,12 @@ func newMeter(console *console) *meter {
 }
 
 func (m *meter) update(progress train.Progress) {
-	m.tokens += progress.Tokens
-	m.latest = progress
+	m.steps, m.tokens, m.latest = m.steps+1, m.tokens+progress.Tokens, progress
+	if progress.Validation != nil {
+		m.validation = ", validation " + listMetrics(progress.Validation)
+	} else if progress.Refit {
+		m.validation = ""
+	}
 	interval := logLineInterval
 	if m.terminal {
 		interval = redrawInterval
@@ -43,7 +51,7 @@ func (m *meter) update(progress train.Progress) {
 		return
 	}
 	m.shown = now
-	left := time.Duration(float64(now.Sub(m.start)) * float64(progress.Steps-progress.Step) / float64(progress.Step))
+	left := time.Duration(float64(now.Sub(m.start)) * float64(progress.Steps-progress.Step) / float64(m.steps))
 	status := fmt.Sprintf("%s, %s left", m.status(), left.Round(time.Second))
 	if !m.terminal {
 		m.console.notef("%s", status)
@@ -58,13 +66,18 @@ func (m *meter) update(progress train.Progress) {
 			progressbar.OptionShowDescriptionAtLineEnd(),
 			progressbar.OptionClearOnFinish())
 	}
+	m.bar.ChangeMax(progress.Steps)
 	m.bar.Describe(status)
 	_ = m.bar.Set(progress.Step) // training goes on if the terminal is gone
 }
 
 func (m *meter) status() string {
 	rate := float64(m.tokens) / max(m.now().Sub(m.start).Seconds(), 1e-9)
-	return fmt.Sprintf("epoch %d/%d, loss %.3f, %.0f tokens/s", m.latest.Epoch, m.latest.Epochs, m.latest.EpochLoss, rate)
+	phase := "epoch"
+	if m.latest.Refit {
+		phase = "refit epoch"
+	}
+	return fmt.Sprintf("%s %d/%d, loss %.3f%s, %.0f tokens/s", phase, m.latest.Epoch, m.latest.Epochs, m.latest.EpochLoss, m.validation, rate)
 }
 
 // close replaces the bar with a line that says how far training got.
@@ -75,4 +88,12 @@ func (m *meter) close() {
 	if m.latest.Step > 0 {
 		m.console.notef("%s, took %s", m.status(), m.now().Sub(m.start).Round(redrawInterval))
 	}
+}
+
+func listMetrics(metrics map[string]float64) string {
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(metrics)) {
+		list = append(list, fmt.Sprintf("%s %.4f", name, metrics[name]))
+	}
+	return strings.Join(list, ", ")
 }

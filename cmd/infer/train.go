@@ -1,8 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
 
+	"github.com/transducer/transducer/kernels/cuda"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/train"
@@ -12,67 +18,131 @@ type trainCommand struct {
 	outFlags
 	deviceFlag
 	seenFlag
-	Precision *string `enum:"f32,bf16,fp8" placeholder:"f32|bf16|fp8" help:"What to compute in. The default is the device's own: f32 on the CPU, bf16 on a GPU."`
-	ForceFP8  bool    `name:"force-fp8" help:"Use FP8 in every block's linear layers, even those too narrow to gain. Implies --precision fp8."`
+	Precision     *string `enum:"f32,bf16,fp8" placeholder:"f32|bf16|fp8" help:"What to compute in. The default is the device's own: f32 on the CPU, bf16 on a GPU."`
+	ForceFP8      bool    `name:"force-fp8" help:"Use FP8 in every block's linear layers, even those too narrow to gain. Implies --precision fp8."`
+	Deterministic bool    `help:"Repeat bit for bit on a GPU, at some cost in speed. The CPU always does."`
 
-	Settings configFlags `embed:"" group:"Model and optimiser:"`
-	Reading  logFlags    `embed:"" group:"Reading the logs:"`
-	Logs     []string    `arg:"" name:"log" help:"CSV files with a header, or files of user::item::rating::time; plain or gzipped."`
+	Settings    configFlags     `embed:"" group:"Model and optimiser:"`
+	Tuning      tuningFlags     `embed:"" group:"Fine-tuning:"`
+	Checkpoints checkpointFlags `embed:"" group:"Checkpoints and records:"`
+	Records     recordFlags     `embed:"" group:"Checkpoints and records:"`
+	Reading     logFlags        `embed:"" group:"Reading the logs (with --from or --resume, by default as before):"`
+	Logs        []string        `arg:"" name:"log" help:"Logs: CSV and other tables, sequences, JSON Lines or Parquet; plain, gzip or zstd."`
 }
 
 func (c *trainCommand) Help() string {
-	return "Example: infer train --out shop.model --epochs 20 orders.csv"
+	return "Example: infer train --out shop.model --epochs 20 orders.csv\n\n" +
+		"Then, as the log grows: infer train --from shop.model --out shop.model orders.csv"
 }
 
-func (c *trainCommand) Run(ctx context.Context, console *console) error {
-	config, err := c.Settings.resolve()
+func (c *trainCommand) Run(ctx context.Context, out *console) error {
+	if err := cmp.Or(c.Reading.check(), c.Tuning.check(c.Settings), c.Records.check()); err != nil {
+		return err
+	}
+	group, err := train.Join(ctx)
 	if err != nil {
 		return err
 	}
-	precision, err := withForcedFP8("--precision", c.Precision, c.ForceFP8)
+	defer func() { _ = group.Close() }()
+	if group.Rank() == 0 {
+		return c.train(ctx, group, out)
+	}
+	if err := c.train(ctx, group, &console{out: io.Discard, err: io.Discard}); err != nil {
+		return fmt.Errorf("rank %d: %w", group.Rank(), err)
+	}
+	return nil
+}
+
+func (c *trainCommand) train(ctx context.Context, group *train.Group, console *console) (err error) {
+	options := train.Options{ForceFP8: c.ForceFP8, Seen: c.seen(), Checkpoints: c.Checkpoints.beside(c.Out), Group: group}
+	if options.Precision, err = withForcedFP8("--precision", c.Precision, c.ForceFP8); err != nil {
+		return err
+	}
+	start, err := c.readStart(console)
 	if err != nil {
 		return err
 	}
-	if err := c.Reading.check(); err != nil {
+	if group.Rank() == 0 {
+		if err := c.checkOutputs(console); err != nil {
+			return err
+		}
+	}
+	if options.Options, err = c.openFor(group, console); err != nil {
 		return err
 	}
-	if err := c.checkWritable(); err != nil {
-		return err
+	if options.Backend != nil {
+		defer func() { _ = options.Backend.Close() }()
 	}
-	device, err := c.open(console)
+	split, err := c.Reading.read(ctx, c.Logs, start.reading, console)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = device.Close() }()
-	split, err := c.Reading.read(ctx, c.Logs, dataset.Options{}, console)
-	if err != nil {
+	snapshot, err := c.produce(ctx, start, split, options, console)
+	if err != nil || snapshot == nil {
 		return err
 	}
-	options := train.Options{
-		Options:   model.Options{Backend: device, Logger: console.logger()},
-		Precision: precision,
-		ForceFP8:  c.ForceFP8,
-		Seen:      c.seen(),
-	}
-	snapshot, err := fit(ctx, config, split, options, console)
-	if err != nil {
-		return err
-	}
-	if _, err := c.save(ctx, snapshot, console); err != nil {
-		return err
-	}
-	if precision == "fp8" {
+	if options.Precision == "fp8" {
 		noteIfNoFP8(snapshot.Describe(), console)
 	}
-	if len(split.Cases) == 0 {
-		return nil
+	return evaluateTrained(ctx, snapshot, *split, options.Options, console)
+}
+
+// openFor opens this rank's device, so that a wrong one is found before the logs are read.
+func (c *trainCommand) openFor(group *train.Group, console *console) (model.Options, error) {
+	flag := c.deviceFlag
+	if group != nil && (flag.Device == "auto" || flag.Device == "cuda") {
+		cards, _ := cuda.Devices() // opening the device says what is wrong
+		if cards = slices.DeleteFunc(cards, func(card cuda.Card) bool { return !card.Supported }); len(cards) > 0 {
+			flag.Device = deviceName(fmt.Sprintf("cuda:%d", cards[group.LocalRank()%len(cards)].Ordinal))
+		}
 	}
-	trained, err := snapshot.Open(options.Options)
+	device, err := flag.open(console)
 	if err != nil {
-		return err
+		return model.Options{}, err
 	}
-	defer func() { _ = trained.Close() }()
-	return evaluate(ctx, trained, split, train.EvalOptions{}, false, console)
+	if group != nil {
+		console.notef("training on %d ranks; the first is on %s", group.Size(), device.Info().ID)
+	}
+	if c.Deterministic { // that mode is chosen as a device is opened
+		return model.Options{Device: device.Info().ID, Deterministic: true, Logger: console.logger()}, device.Close()
+	}
+	return model.Options{Backend: device, Logger: console.logger()}, nil
+}
+
+// produce trains. Rank 0 then writes the model and returns it.
+func (c *trainCommand) produce(ctx context.Context, start *start, split *dataset.Split, options train.Options, console *console) (*model.Snapshot, error) {
+	trainer, err := start.trainer(split, options)
+	if field, found := errors.AsType[*model.FieldError](err); found {
+		return nil, asFlagError(field)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = trainer.Close() }()
+	if options.Group.Rank() > 0 {
+		return nil, trainer.Fit(ctx, nil)
+	}
+	if start.checkpoint != nil {
+		console.notef("resuming %s after step %d", options.Checkpoints.Path, len(trainer.Curves().Losses))
+	}
+	record, err := c.Records.open(trainer, console)
+	if err != nil {
+		return nil, err
+	}
+	defer record.close()
+	if err := fit(ctx, trainer, start.config, record.step, console); err != nil {
+		noteCheckpoint(options.Checkpoints.Path, console)
+		return nil, err
+	}
+	snapshot, err := trainer.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	noteBestEpoch(snapshot.Describe(), trainer.Curves(), console)
+	// A finished run is worth the moment that saving takes, and a second signal still ends the process.
+	if _, err := c.save(context.WithoutCancel(ctx), snapshot, console); err != nil {
+		return nil, err
+	}
+	return snapshot, removeCheckpoint(options.Checkpoints.Path)
 }
 
 // withForcedFP8 returns the number format that a flag and --force-fp8 ask for together.
@@ -88,19 +158,41 @@ func withForcedFP8(flag string, format *string, forced bool) (string, error) {
 	return *format, nil
 }
 
-func fit(ctx context.Context, config model.Config, split *dataset.Split, options train.Options, console *console) (*model.Snapshot, error) {
-	trainer, err := train.New(config, split, options)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = trainer.Close() }()
+// fit shows a run's progress, and passes it to record unless that is nil.
+func fit(ctx context.Context, trainer *train.Trainer, config model.Config, record func(train.Progress), console *console) error {
 	console.notef("training %s: dim %d, blocks %d, heads %d, max-len %d, epochs %d",
 		config.Architecture, config.Dim, config.Blocks, config.Heads, config.MaxLen, config.Epochs)
 	meter := newMeter(console)
-	err = trainer.Fit(ctx, meter.update)
-	meter.close()
-	if err != nil {
-		return nil, err
+	defer meter.close()
+	return trainer.Fit(ctx, func(progress train.Progress) {
+		meter.update(progress)
+		if record != nil {
+			record(progress)
+		}
+	})
+}
+
+func noteBestEpoch(about model.Description, curves train.Curves, console *console) {
+	if best := about.Provenance.BestEpoch; best > 0 {
+		console.notef("epoch %d was the best on the validation events: %s", best, listMetrics(curves.Epochs[best-1].Validation))
 	}
-	return trainer.Snapshot()
+}
+
+// evaluateTrained prints a new model's figures on those of the held-out events that are new to it.
+func evaluateTrained(ctx context.Context, snapshot *model.Snapshot, split dataset.Split, options model.Options, console *console) error {
+	if through, all := snapshot.Describe().Provenance.InheritedThrough, len(split.Cases); through != 0 {
+		split.Cases = slices.DeleteFunc(slices.Clone(split.Cases), func(c dataset.Case) bool { return c.Now <= through })
+		if len(split.Cases) < all {
+			console.notef("%d of %d held-out cases are left out, since an earlier model may have been trained on them", all-len(split.Cases), all)
+		}
+	}
+	if len(split.Cases) == 0 {
+		return nil
+	}
+	trained, err := snapshot.Open(options)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = trained.Close() }()
+	return evaluate(ctx, trained, &split, train.EvalOptions{}, false, console)
 }

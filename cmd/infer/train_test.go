@@ -176,9 +176,9 @@ func (w *tripwire) Write(p []byte) (int, error) {
 	return w.Buffer.Write(p)
 }
 
-func TestAnInterruptLeavesTheOldModelWhole(t *testing.T) {
+func TestAnInterruptLeavesTheOldModelOrTheFinishedOne(t *testing.T) {
 	old := readFile(t, shopModel)
-	for _, stage := range []string{"training hstu", "took"} {
+	for stage, finished := range map[string]bool{"training hstu": false, "took": true} {
 		path := writeFile(t, "old.model", old)
 		ctx, cancel := context.WithCancel(t.Context())
 		stderr := &tripwire{text: stage, cancel: cancel}
@@ -186,7 +186,7 @@ func TestAnInterruptLeavesTheOldModelWhole(t *testing.T) {
 		cancel()
 		contains(t, stderr.String(), "interrupted")
 		files, err := os.ReadDir(filepath.Dir(path))
-		if status != exitFailure || readFile(t, path) != old || err != nil || len(files) != 1 {
+		if inspect(t, path); status != exitFailure || (readFile(t, path) != old) != finished || err != nil || len(files) != 1 {
 			t.Errorf("at %q: exit status %d, files %v, %v", stage, status, files, err)
 		}
 	}

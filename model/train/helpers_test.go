@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/core"
 )
 
 func on(device kernels.Device) Options { return Options{Options: model.Options{Backend: device}} }
@@ -19,8 +21,8 @@ func on(device kernels.Device) Options { return Options{Options: model.Options{B
 func lossAndGradients(t *testing.T, trainer *Trainer, histories []dataset.History) (float32, [][]float32) {
 	t.Helper()
 	plan := uploaded(t, trainer, histories)
-	testkit.Check(t, plan.RunSegment(0))
-	loss := testkit.Must(trainer.finish(plan))(t)
+	testkit.Check(t, plan.Run())
+	loss := testkit.Must(plan.meanLoss())(t)
 	var gradients [][]float32
 	for _, p := range trainer.network.Params {
 		gradients = append(gradients, testkit.Must(trainer.state.Gradient(p))(t))
@@ -30,8 +32,8 @@ func lossAndGradients(t *testing.T, trainer *Trainer, histories []dataset.Histor
 
 func uploaded(t *testing.T, trainer *Trainer, histories []dataset.History) *stepPlan {
 	t.Helper()
-	plan, _, err := trainer.prepare(testkit.Must(trainer.examplesOf(histories))(t))
-	testkit.Check(t, err)
+	examples, step := testkit.Must(trainer.examplesOf(histories))(t), trainer.contents.Provenance.Steps+1
+	plan := testkit.Must(trainer.prepare(step, examples, testkit.Must(trainer.objective.begin(step, examples))(t)))(t)
 	testkit.Check(t, plan.Upload())
 	return plan
 }
@@ -93,4 +95,57 @@ func fitted(t *testing.T, config model.Config, split *dataset.Split, options Opt
 	m := testkit.Must(testkit.Must(trainer.Snapshot())(t).Open(options.Options))(t)
 	testkit.CloseLater(t, m)
 	return m
+}
+
+// randomEvents has users with up to so many events each, an hour apart or in baskets.
+func randomEvents(seed uint64, users, longest int) (events []dataset.Event) {
+	random := rand.New(rand.NewPCG(seed, 1))
+	for user := range users {
+		item, hour := random.IntN(catalogue), 0
+		for range 1 + random.IntN(longest) {
+			item, hour = (item+1+random.IntN(3))%catalogue, hour+random.IntN(2)
+			events = append(events, dataset.Event{User: fmt.Sprint(user), Item: fmt.Sprint(item), Time: time.Unix(int64(1e9+3600*hour), 0)})
+		}
+	}
+	return events
+}
+
+// finished fits a trainer and closes it. It returns the model and each step's report.
+func finished(t *testing.T, trainer *Trainer) (snapshot *model.Snapshot, steps []Progress) {
+	t.Helper()
+	testkit.CloseLater(t, trainer)
+	testkit.Check(t, trainer.Fit(t.Context(), func(at Progress) { steps = append(steps, at) }))
+	return testkit.Must(trainer.Snapshot())(t), steps
+}
+
+func trained(t *testing.T, config model.Config, split *dataset.Split, options Options) (*model.Snapshot, []Progress) {
+	t.Helper()
+	return finished(t, testkit.Must(New(config, split, options))(t))
+}
+
+func tensorOf(t *testing.T, snapshot *model.Snapshot, name string) []float32 {
+	return testkit.Must((*core.Snapshot)(snapshot).File().Float32(name))(t)
+}
+
+// changedTensors names the parameters whose bits differ between two models.
+func changedTensors(t *testing.T, a, b *model.Snapshot) (names []string) {
+	for _, tensor := range a.Describe().Tensors {
+		if !slices.Equal(tensorOf(t, a, tensor.Name), tensorOf(t, b, tensor.Name)) {
+			names = append(names, tensor.Name)
+		}
+	}
+	return names
+}
+
+// checkSameLosses compares two runs that differ only in how their sums are ordered.
+func checkSameLosses(t *testing.T, device kernels.Device, got, want []Progress) {
+	t.Helper()
+	if len(got) != len(want) || len(want) < 2 {
+		t.Fatalf("%d steps, want %d", len(got), len(want))
+	}
+	for i := range want {
+		if off := math.Abs(float64(got[i].Loss/want[i].Loss - 1)); !(off <= testkit.Bound(device, 1e-4, 0.01)) || got[i].Tokens != want[i].Tokens {
+			t.Errorf("step %d is %+v, want %+v", i+1, got[i], want[i])
+		}
+	}
 }

@@ -1,43 +1,30 @@
 package train
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"math"
+	"slices"
 
-	"github.com/transducer/transducer/internal/keyed"
-	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
-	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/batch"
 	"github.com/transducer/transducer/model/internal/core"
 )
 
-const (
-	// minEvents is one event to read and one to predict.
-	minEvents = 2
-	// maxTokens bounds one step.
-	maxTokens = 1 << 24
-)
+// maxTokens bounds one run of a plan.
+const maxTokens = 1 << 24
 
-// example is one user's part in a step. Each event predicts the next, and the last the target.
-type example struct {
-	batch.Sequence
-	target int32
-	sample int64 // with the seed, the step and a position, it keys the random numbers
-}
-
-func (t *Trainer) newExample(history dataset.History, sample int) example {
-	last := len(history.Items) - 1
-	sequence := batch.Sequence{Items: history.Items[:last], Times: history.Times[:last], Now: history.Times[last]}
-	return example{Sequence: sequence.Newest(t.contents.Config.MaxLen), target: history.Items[last], sample: int64(sample)}
-}
+// ErrDiverged is the error of a step whose loss or gradient is not finite.
+var ErrDiverged = errors.New("training diverged")
 
 // Step trains on one batch, whose items are numbered from 0, and returns the loss before
 // the update. Each event but a history's last predicts the next; the newest MaxLen are used.
+// The batch runs in Accumulate parts. In a [Group], every rank passes the same whole batch.
 func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss float32, err error) {
 	if t.state == nil {
 		return 0, model.ErrClosed
@@ -49,14 +36,13 @@ func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss f
 	if err != nil {
 		return 0, err
 	}
-	plan, _, err := t.prepare(examples)
-	if err != nil {
-		return 0, err
+	recipe := t.contents.Config.Recipe
+	if t.corpus == nil && needsLength(recipe) {
+		return 0, arch.Fieldf("schedule", "without a log the number of steps is unknown: use a constant rate, and a warm-up in steps")
 	}
-	if err := t.start(plan); err != nil {
-		return 0, err
-	}
-	return t.finish(plan)
+	s := &step{examples: examples, factor: rateFactor(recipe, int(t.updates), t.plannedSteps())}
+	err = t.run(ctx, slices.Values([]*step{s}), nil)
+	return s.loss, err
 }
 
 func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
@@ -64,94 +50,185 @@ func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
 	if len(histories) == 0 {
 		return nil, core.Invalidf("the batch is empty")
 	}
-	examples, items := make([]example, len(histories)), t.contents.Vocabulary.Len()
+	w := t.windows
+	w.all, w.since, w.stride = false, 0, w.length
+	examples := make([]example, 0, len(histories))
 	for i, history := range histories {
 		if len(history.Items) < minEvents || len(history.Times) != len(history.Items) {
 			return nil, core.Invalidf("history %d has %d items and %d times, and needs as many of each, at least %d",
 				i, len(history.Items), len(history.Times), minEvents)
 		}
 		for event, item := range history.Items {
-			if item < 0 || int(item) >= items {
-				return nil, core.Invalidf("history %d has item %d, and the model has items 0 to %d", i, item, items-1)
+			if item < 0 || int(item) >= t.items {
+				return nil, core.Invalidf("history %d has item %d, and the model has items 0 to %d", i, item, t.items-1)
 			}
 			if time := history.Times[event]; time <= -timeLimit || time >= timeLimit {
 				return nil, core.Invalidf("history %d has the time %d, which is not Unix seconds", i, time)
 			}
 		}
-		examples[i] = t.newExample(history, i)
+		if w.basket && !slices.IsSorted(history.Times) {
+			return nil, core.Invalidf("history %d is not in the order of time", i)
+		}
+		examples = w.cut(examples, history, i)
+	}
+	if len(examples) == 0 {
+		return nil, core.Invalidf("the batch has nothing to predict")
 	}
 	return examples, nil
 }
 
-// stepPlan is a training step, in two segments: the loss and its gradients, then the update.
-type stepPlan struct {
-	*graph.Plan
-	tokens                *batch.Inputs
-	positives, adam, loss *graph.Value
+// step is one update of the weights.
+type step struct {
+	examples []example // of all ranks
+	factor   float32   // of the rates
+
+	lossSum     float64 // over this rank's targets
+	targets     int     // of all ranks
+	loss, norm  float32
+	interrupted bool // on any rank
 }
 
-func (t *Trainer) newStepPlan(capacity batch.Capacity) (p *stepPlan, err error) {
-	device := t.lease.Device
-	b := graph.NewBuilder(device.Info())
-	p = &stepPlan{adam: b.Input("adamw step", kernels.F32, layers.AdamWStepLen)}
-	attention := capacity.Attention(true)
-	p.tokens = batch.Declare(b, attention, device.ScheduleLen(attention))
-	p.tokens.Keys = b.Input("random keys", kernels.I64, capacity.Rows)
-	p.positives = b.Input("positives", kernels.I32, capacity.Rows)
-
-	users := t.network.Encode(b, p.tokens.Tokens, nil)
-	softmax := layers.SampledSoftmax{Table: t.network.Items, Temperature: t.contents.Config.Temperature}
-	p.loss = softmax.Forward(b, users, p.positives, t.negatives(b, p.tokens.Tokens))
-	b.Output(p.loss)
-	gradients := b.Backward(p.loss)
-	b.NextSegment()
-	t.optimizer.Update(b, t.state, p.adam, gradients)
-
-	p.Plan, err = b.Lower(t.arena)
-	return p, err
+// part is as much of a step as runs at once. A rank that has no example has one part, without a plan.
+type part struct {
+	*step
+	plan          *stepPlan
+	rows, counted int
+	last          bool
 }
 
-// prepare fills a plan's inputs on the host for the next step. The step before may still be running.
-func (t *Trainer) prepare(examples []example) (plan *stepPlan, tokens int, err error) {
-	for i := range examples {
-		tokens += len(examples[i].Items)
-	}
-	if tokens > maxTokens {
-		return nil, 0, arch.Fieldf("batch", "a step has %d events, and the limit is %d", tokens, maxTokens)
-	}
-	if plan, err = t.plans.Get(batch.CapacityFor(tokens, len(examples)), t.newStepPlan); err != nil {
-		return nil, 0, err
-	}
-	seed, step := t.contents.Config.Seed, t.contents.Provenance.Steps+1
-	t.optimizer.FillStep(graph.Fill[float32](plan.Plan, plan.adam, layers.AdamWStepLen), step, t.contents.Config.Rate)
-	keys, positives := graph.Fill[int64](plan.Plan, plan.tokens.Keys, tokens), graph.Fill[int32](plan.Plan, plan.positives, tokens)
-	sequence := func(i int) *batch.Sequence { return &examples[i].Sequence }
-	return plan, tokens, plan.tokens.Fill(t.lease.Device, plan.Plan, len(examples), sequence, func(i, firstRow int) {
-		e := &examples[i]
-		for position := range e.Items {
-			keys[firstRow+position] = keyed.Key(seed, step, e.sample, position)
+// run trains on steps. The host fills each part's inputs while the device runs the one before.
+// between, if not nil, is called after each step, with the weights at rest. What it
+// returns is called in turn once the device has more work, or run is about to end.
+func (t *Trainer) run(ctx context.Context, steps iter.Seq[*step], between func(*step) (func(), error)) error {
+	var running *part
+	handOver := func(next *part) error {
+		if running != nil {
+			if err := t.finish(ctx, running); err != nil {
+				return err
+			}
 		}
-		batch.TableRows(positives[firstRow:], e.Items[1:])
-		positives[firstRow+len(e.Items)-1] = e.target + arch.FirstItemRow
-	})
+		if running != nil && running.last && between != nil {
+			then, err := between(running.step)
+			if then != nil {
+				defer then()
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if running = next; next == nil {
+			return nil
+		}
+		return t.start(next)
+	}
+	for s := range steps {
+		if err := t.eachPart(s, handOver); err != nil {
+			return err
+		}
+	}
+	return handOver(nil)
 }
 
-func (t *Trainer) start(plan *stepPlan) error {
-	if err := plan.Start(); err != nil {
+// eachPart prepares this rank's parts of the next step, one after another.
+func (t *Trainer) eachPart(s *step, use func(*part) error) error {
+	number := t.contents.Provenance.Steps + 1
+	shape, err := t.objective.begin(number, s.examples)
+	if err != nil {
 		return err
 	}
-	t.contents.Provenance.Steps++
+	s.targets = totalTargets(s.examples)
+	rest := t.group.share(s.examples)
+	if len(rest) == 0 {
+		return use(&part{step: s, last: true})
+	}
+	for size := ceilDiv(len(rest), max(t.contents.Config.Accumulate, 1)); len(rest) > 0; {
+		examples := rest[:min(size, len(rest))]
+		rest = rest[len(examples):]
+		p := &part{step: s, rows: totalRows(examples), counted: totalTargets(examples), last: len(rest) == 0}
+		if p.plan, err = t.prepare(number, examples, shape); err != nil {
+			return err
+		}
+		if err := use(p); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// finish waits for the step that was started last, and returns its loss.
-func (t *Trainer) finish(plan *stepPlan) (float32, error) {
-	if err := plan.Download(); err != nil {
-		return 0, err
+func (t *Trainer) start(p *part) error {
+	if p.plan != nil {
+		if err := t.state.Weigh(p.rows, p.counted); err != nil {
+			return err
+		}
+		if err := p.plan.Start(); err != nil {
+			return err
+		}
 	}
-	loss := graph.Row[float32](plan.Plan, plan.loss, 0)[0]
-	if math.IsNaN(float64(loss)) || math.IsInf(float64(loss), 0) {
-		return loss, fmt.Errorf("training diverged: the loss is %v at step %d; try a lower rate", loss, t.contents.Provenance.Steps)
+	if !p.last {
+		return nil
 	}
-	return loss, nil
+	config := t.contents.Config
+	t.contents.Provenance.Steps++
+	t.updates++
+	return t.state.Update(layers.Update{
+		AdamW: layers.AdamW{Beta1: 0.9, Beta2: 0.98, Eps: 1e-8, WeightDecay: config.WeightDecay},
+		Step:  t.updates, Rate: p.factor * config.Rate, SparseRate: p.factor * cmp.Or(config.TableRate, defaultTableRate), Clip: config.Clip,
+	})
 }
+
+const defaultTableRate = 0.05
+
+// finish waits for a part. After a step's last, it agrees on the outcome with the other ranks.
+func (t *Trainer) finish(ctx context.Context, p *part) (err error) {
+	if p.plan != nil {
+		mean, err := p.plan.meanLoss()
+		if err != nil {
+			return err
+		}
+		p.lossSum += float64(mean) * float64(p.rows)
+	}
+	if !p.last {
+		return nil
+	}
+	if t.contents.Config.Clip > 0 {
+		if p.norm, err = t.state.Norm(); err != nil {
+			return err
+		}
+	}
+	sums := []float64{p.lossSum, 0}
+	if ctx.Err() != nil {
+		sums[1] = 1
+	}
+	if err := t.group.sum(sums); err != nil {
+		return err
+	}
+	p.loss, p.interrupted = float32(sums[0]/float64(p.targets)), sums[1] > 0
+	return cmp.Or(t.checkFinite("loss", p.loss), t.checkFinite("gradient's norm", p.norm))
+}
+
+func (t *Trainer) checkFinite(name string, value float32) error {
+	if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
+		return fmt.Errorf("%w: the %s is %v at step %d; try a lower rate", ErrDiverged, name, value, t.updates)
+	}
+	return nil
+}
+
+func totalRows(examples []example) (rows int) {
+	for i := range examples {
+		rows += examples[i].rows()
+	}
+	return rows
+}
+
+func totalTargets(examples []example) (targets int) {
+	for i := range examples {
+		for _, target := range examples[i].targets {
+			if target != noTarget {
+				targets++
+			}
+		}
+	}
+	return targets
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -108,17 +108,17 @@ func TestStepHasNoSpareLaunches(t *testing.T) {
 			linearBackward = "quantize, quantize, fp8 weight gradient, fp8 linear backward, "
 		}
 		backward := linearBackward + "bias gradient, norm backward, hstu attention backward, silu backward, " + linearBackward + "norm backward, "
-		want := "embed, " + forward + forward + "norm, sample negatives, sampled softmax, sampled softmax backward, norm backward, " +
-			backward + backward + "embed backward, adamw"
+		want := "sample negatives, embed, " + forward + forward + "norm, sampled softmax, sampled softmax backward, norm backward, " +
+			backward + backward + "embed backward"
 		trainer := newSmall(t, smallConfig(t), options)
-		plan := testkit.Must(trainer.plans.Get(batch.CapacityFor(1, 1), trainer.newStepPlan))(t)
+		plan := testkit.Must(trainer.plans.Get(planKey{Capacity: batch.CapacityFor(1, 1)}, trainer.newStepPlan))(t)
 		if got := strings.Join(plan.Launches(), ", "); got != want {
 			t.Errorf("launches:\n%s\nwant:\n%s", got, want)
 		}
 		testkit.Must(trainer.Step(t.Context(), randomBatch(1, 5)))(t)
 		spy.Buffers, spy.Writes, spy.Reads = nil, 0, 0
 		testkit.Must(trainer.Step(t.Context(), randomBatch(2, 20)))(t)
-		if len(spy.Buffers) != 0 || spy.Writes != 1 || spy.Reads != 1 {
+		if len(spy.Buffers) != 0 || spy.Writes != 2 || spy.Reads != 1 { // the inputs and the rate; the loss
 			t.Errorf("a steady step made %d allocations, %d writes and %d reads", len(spy.Buffers), spy.Writes, spy.Reads)
 		}
 	})
@@ -179,7 +179,7 @@ func TestReplaysDifferAndEqualSingleLaunches(t *testing.T) {
 			plan := uploaded(t, launched, histories)
 			testkit.Check(t, plan.RunUnrecorded())
 			launched.contents.Provenance.Steps++
-			if want := testkit.Must(launched.finish(plan))(t); math.Abs(float64(loss-want)) > 1e-5 || math.Abs(float64(loss-before)) < 1e-3 {
+			if want := testkit.Must(plan.meanLoss())(t); math.Abs(float64(loss-want)) > 1e-5 || math.Abs(float64(loss-before)) < 1e-3 {
 				t.Errorf("the replay gives %v, single launches %v, and the step before %v", loss, want, before)
 			}
 			before = loss

@@ -6,18 +6,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math/rand/v2"
+	"slices"
+	"sync"
 
+	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/batch"
 	"github.com/transducer/transducer/model/internal/core"
 	"github.com/transducer/transducer/model/internal/vocab"
-	"github.com/transducer/transducer/weights"
 )
 
 // Options says where and how a model is trained.
@@ -28,136 +28,178 @@ type Options struct {
 	Precision string
 	// ForceFP8 puts every block's linear layers in FP8, however narrow. It needs the precision "fp8".
 	ForceFP8 bool
-	// Seen is stored in the model; the default is [model.SeenDrop].
-	Seen model.Seen
+	// Seen is stored in the model; the default is [model.SeenDrop], or that of the model that is fine-tuned.
+	Seen        model.Seen
+	Checkpoints Checkpoints
+	// Group, if set, shares each step among its ranks. Close leaves it open.
+	Group *Group
 }
 
 // Trainer holds a model in training, with its optimiser. It is not safe for concurrent use.
 type Trainer struct {
-	contents core.Contents
-	split    *dataset.Split // nil without a log
+	contents core.Contents // a trainer from NewForCount has no Vocabulary until its first snapshot
+	items    int
+	setup
+
+	split, validation *dataset.Split // nil without a log, and without early stopping
+	corpus            *corpus
+	windows           windows
+	digest            func() string // of the split
+
+	updates     int64 // since the optimiser was fresh
+	at          position
+	curves      Curves
+	fallback    parameters // what early stopping goes back to: the best epoch or, for a refit, the start
+	checkpoints Checkpoints
 
 	lease     core.Lease
+	group     *Group
+	link      *ranks.Link
 	network   *arch.Network
 	state     *layers.Trainable // nil once closed
-	optimizer layers.AdamW
+	objective objective
 	negatives func(*graph.Builder, layers.Tokens) *graph.Value
 	arena     *graph.Arena
-	plans     graph.Cache[batch.Capacity, *stepPlan]
+	plans     graph.Cache[planKey, *stepPlan]
+}
+
+// setup is what a run is fixed to besides its model's contents.
+type setup struct {
+	FP8Layers []string `json:"fp8_layers,omitempty"` // the weights that the model stores in FP8
+	Freeze    []string `json:"freeze,omitempty"`
+	Tuning    string   `json:"tuning,omitempty"` // a digest
+	// Of the model that is fine-tuned: how many items it gave, their counts, and the time it was trained through.
+	OldItems   int   `json:"old_items,omitempty"`
+	OldThrough int64 `json:"old_through,omitempty"`
+	oldCounts  []int64
 }
 
 // New initialises a model of the split's items, to be trained on the split by
 // [Trainer.Fit]. It logs warnings about what in the log may mislead.
 func New(config model.Config, split *dataset.Split, options Options) (*Trainer, error) {
+	provenance, err := provenanceOf(split)
+	if err != nil {
+		return nil, err
+	}
+	vocabulary, err := vocab.New(split.Log.Items, split.Log.Labels, nil)
+	if err != nil {
+		return nil, err
+	}
+	t := &Trainer{contents: core.Contents{Config: config, Provenance: provenance, Vocabulary: vocabulary}, items: vocabulary.Len(), split: split}
+	return t.open(options, func() error { return t.load(nil) })
+}
+
+func provenanceOf(split *dataset.Split) (model.Provenance, error) {
 	if split == nil {
-		return nil, core.Invalidf("there is no log to train on")
+		return model.Provenance{}, core.Invalidf("there is no log to train on")
 	}
 	log := split.Log
 	howRead, err := json.Marshal(log.Options)
-	if err != nil {
-		return nil, err
-	}
-	provenance := model.Provenance{
-		Log: howRead, Holdout: string(split.Holdout), Timed: log.Timed, LogStart: log.Summary.First, TrainedThrough: split.Through,
-	}
-	counts := make([]int64, len(log.Items))
-	for user := range log.Users {
-		items := split.Train(user).Items
-		for _, item := range items {
-			counts[item]++
-		}
-		provenance.Events += len(items)
-		if len(items) >= minEvents {
-			provenance.Users++
-		}
-	}
-	if provenance.Users == 0 {
-		return nil, core.Invalidf("there is nothing to train on: with the hold-out %q, no user has %d events left", split.Holdout, minEvents)
-	}
-	vocabulary, err := vocab.New(log.Items, log.Labels, counts)
-	if err != nil {
-		return nil, err
-	}
-	t, err := newTrainer(core.Contents{Config: config, Provenance: provenance, Vocabulary: vocabulary}, options)
-	if err != nil {
-		return nil, err
-	}
-	t.split = split
-	for _, warning := range splitWarnings(split, t.contents.Provenance.Seen) {
-		t.lease.Logger.Warn(warning)
-	}
-	return t, nil
+	return model.Provenance{Log: howRead, Holdout: string(split.Holdout), Timed: log.Timed, LogStart: log.Summary.First}, err
 }
 
 // NewForItems initialises a model of these items, for a caller that brings its own batches to [Trainer.Step].
 func NewForItems(config model.Config, items []string, options Options) (*Trainer, error) {
-	vocabulary, err := vocab.New(append([]string(nil), items...), nil, nil)
+	vocabulary, err := vocab.New(slices.Clone(items), nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	return newTrainer(core.Contents{Config: config, Provenance: model.Provenance{Timed: true}, Vocabulary: vocabulary}, options)
+	return newWithoutLog(config, vocabulary.Len(), vocabulary, options)
 }
 
-func newTrainer(contents core.Contents, options Options) (*Trainer, error) {
-	config := contents.Config
-	seen, err := core.ChooseSeen(options.Seen, model.SeenDrop)
-	if err := cmp.Or(config.Validate(), err, options.checkPrecision()); err != nil {
+// NewForCount is [NewForItems] for so many items, whose ids are their numbers from 0 in decimal.
+func NewForCount(config model.Config, items int, options Options) (*Trainer, error) {
+	if err := vocab.CheckLen(items); err != nil {
 		return nil, err
 	}
-	lease, err := core.NewLease(options.Device, options.Deterministic, options.Backend, options.Logger)
-	if err != nil {
+	return newWithoutLog(config, items, nil, options)
+}
+
+func newWithoutLog(config model.Config, items int, vocabulary *vocab.Vocabulary, options Options) (*Trainer, error) {
+	t := &Trainer{contents: core.Contents{Config: config, Provenance: model.Provenance{Timed: true}, Vocabulary: vocabulary}, items: items}
+	return t.open(options, func() error { return t.load(nil) })
+}
+
+// open completes a trainer that has its contents, setup and split. fill gives the weights their values.
+func (t *Trainer) open(options Options, fill func() error) (_ *Trainer, err error) {
+	provenance := &t.contents.Provenance
+	provenance.Source = "trained"
+	provenance.Seen, err = core.ChooseSeen(options.Seen, cmp.Or(provenance.Seen, model.SeenDrop))
+	if err := cmp.Or(t.contents.Config.Validate(), err, options.checkPrecision()); err != nil {
 		return nil, err
 	}
-	contents.Provenance.Source, contents.Provenance.Seen = "trained", seen
-	items := contents.Vocabulary.Len()
-	t := &Trainer{
-		contents: contents, lease: lease, network: arch.New(config, items), arena: graph.NewArena(lease.Device),
-		optimizer: layers.AdamW{Beta1: 0.9, Beta2: 0.98, Eps: 1e-8, WeightDecay: config.WeightDecay},
-		negatives: layers.UniformNegatives{PerToken: config.Negatives, First: arch.FirstItemRow, Count: items, Stream: arch.NegativesStream}.Forward,
+	t.checkpoints, t.group, t.windows = options.Checkpoints, options.Group, newWindows(t.contents)
+	t.digest = sync.OnceValue(func() string { return digestOf(t.split) })
+	if t.split != nil {
+		if err := t.study(); err != nil {
+			return nil, err
+		}
 	}
-	if err = t.setPrecision(options); err == nil {
-		t.state, err = layers.NewTrainable(lease.Device, t.network.Params)
+	if t.lease, err = core.NewLease(options.Device, options.Deterministic, options.Backend, options.Logger); err != nil {
+		return nil, err
+	}
+	t.arena = graph.NewArena(t.lease.Device)
+	if err = t.build(options); err == nil {
+		err = fill()
 	}
 	if err != nil {
-		return nil, errors.Join(err, lease.Close())
+		return nil, errors.Join(err, t.release())
 	}
-	for i, p := range t.network.Params {
-		if err := t.state.Set(p, p.Draw(rand.New(rand.NewPCG(config.Seed, uint64(i))))); err != nil {
-			return nil, errors.Join(err, t.Close())
+	if t.split != nil {
+		for _, warning := range splitWarnings(t.split, provenance.Seen) {
+			t.lease.Logger.Warn(warning)
 		}
 	}
 	return t, nil
 }
 
-func (o Options) checkPrecision() error {
-	switch o.Precision {
-	case "fp8":
-		return nil
-	case "", "f32", "bf16":
-		if o.ForceFP8 {
-			return arch.Fieldf("precision", "forcing FP8 needs the precision fp8")
+// study cuts the events to train on into examples, and records them in the model's contents.
+func (t *Trainer) study() (err error) {
+	trained := t.split
+	if t.contents.Config.Patience > 0 && !t.at.Refit {
+		if t.validation, err = holdOutValidation(t.split, t.OldThrough); err != nil {
+			return err
 		}
-		return nil
+		trained = t.validation
 	}
-	return arch.Fieldf("precision", "%q is not f32, bf16 or fp8", o.Precision)
+	if t.corpus, err = newCorpus(trained, t.contents); err != nil {
+		return err
+	}
+	counts := slices.Clone(t.corpus.counts)
+	for item, count := range t.oldCounts {
+		counts[item] += count
+	}
+	t.contents.Vocabulary = t.contents.Vocabulary.WithCounts(counts)
+	provenance := &t.contents.Provenance
+	provenance.Users, provenance.Events, provenance.TrainedThrough = t.corpus.users, t.corpus.events, trained.Through
+	if t.OldThrough != 0 {
+		provenance.TrainedThrough = max(trained.Through, t.OldThrough)
+	}
+	return nil
 }
 
-func (t *Trainer) setPrecision(options Options) error {
-	info := t.Device()
-	own := info.Float.String()
-	t.contents.Provenance.Precision = own
-	if options.Precision != "fp8" {
-		if options.Precision != "" && options.Precision != own {
-			return arch.Fieldf("precision", "%s computes in %s, not %s", info.ID, own, options.Precision)
+// build declares the network and gives it memory.
+func (t *Trainer) build(options Options) (err error) {
+	config, retired := t.contents.Config, int(t.windows.retired)
+	t.network, t.objective = arch.New(config, t.items), &nextItem{Trainer: t}
+	t.negatives = layers.UniformNegatives{
+		PerToken: config.Negatives, First: arch.FirstItemRow + retired, Count: t.items - retired, Stream: arch.NegativesStream,
+	}.Forward
+	if err := t.setPrecision(options); err != nil {
+		return err
+	}
+	training := layers.TrainOptions{Table: t.network.Items, Sparse: config.TableOptimizer == arch.Adagrad}
+	if err := t.freeze(&training); err != nil {
+		return err
+	}
+	if t.group.Size() > 1 {
+		if t.link, err = ranks.Connect(t.group.peers, t.lease.Device); err != nil {
+			return err
 		}
-		return nil
+		training.Ranks = t.link
 	}
-	if !t.network.ChooseFP8(true, options.ForceFP8) {
-		t.lease.Logger.Warn("no linear layer is wide enough to gain from FP8, so all stay in " + own + " (--force-fp8 overrides this)")
-		return nil
-	}
-	t.contents.Provenance.Precision = "fp8"
-	return nil
+	t.state, err = training.NewTrainable(t.lease.Device, t.network.Params)
+	return err
 }
 
 // Device describes the device that training runs on.
@@ -168,18 +210,11 @@ func (t *Trainer) Snapshot() (*model.Snapshot, error) {
 	if t.state == nil {
 		return nil, model.ErrClosed
 	}
-	snapshot, err := core.NewSnapshot(t.contents, t.network.Params, func(file *weights.File, p *layers.Param) error {
-		values, err := t.state.Values(p)
-		if err != nil {
-			return err
-		}
-		dtype := weights.F32
-		if t.network.IsFP8(p) {
-			dtype = weights.E4M3
-		}
-		_, err = file.Put(p.Name, dtype, values, p.Shape()...)
-		return err
-	})
+	values, err := t.values()
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := t.snapshotOf(values, t.FP8Layers)
 	return (*model.Snapshot)(snapshot), err
 }
 
@@ -197,9 +232,18 @@ func (t *Trainer) Close() error {
 	if t.state == nil {
 		return nil
 	}
+	return t.release()
+}
+
+func (t *Trainer) release() (err error) {
+	if t.link != nil {
+		err = t.link.Close()
+	}
 	t.plans.Free()
 	t.arena.Free()
-	t.state.Free()
-	t.state = nil
-	return t.lease.Close()
+	if t.state != nil {
+		t.state.Free()
+		t.state = nil
+	}
+	return errors.Join(err, t.lease.Close())
 }

@@ -40,6 +40,7 @@ type Provenance struct {
 	Users          int             `json:"users,omitempty"`
 	Events         int             `json:"events,omitempty"`
 	Steps          int64           `json:"steps,omitempty"`
+	BestEpoch      int             `json:"best_epoch,omitempty"` // as early stopping chose it
 	// RowIDs marks an import whose item ids are only the row numbers of its table.
 	RowIDs bool `json:"row_ids,omitempty"`
 

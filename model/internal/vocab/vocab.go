@@ -27,8 +27,8 @@ type Vocabulary struct {
 
 // New refuses empty and repeated ids. It keeps its arguments.
 func New(ids, labels []string, counts []int64) (*Vocabulary, error) {
-	if len(ids) == 0 || len(ids) > MaxItems {
-		return nil, fmt.Errorf("%w: a model has from 1 to %d items, not %d", kernels.ErrInvalid, MaxItems, len(ids))
+	if err := CheckLen(len(ids)); err != nil {
+		return nil, err
 	}
 	if labels != nil && len(labels) != len(ids) || counts != nil && len(counts) != len(ids) {
 		return nil, fmt.Errorf("%w: %d items have %d labels and %d counts", kernels.ErrInvalid, len(ids), len(labels), len(counts))
@@ -42,9 +42,21 @@ func New(ids, labels []string, counts []int64) (*Vocabulary, error) {
 			return nil, fmt.Errorf("%w: two items have the id %q", kernels.ErrInvalid, id)
 		}
 	}
-	v := &Vocabulary{IDs: ids, Labels: labels, Counts: counts, index: index}
-	v.Popular = sync.OnceValue(v.popular)
-	return v, nil
+	return Vocabulary{IDs: ids, Labels: labels, index: index}.WithCounts(counts), nil
+}
+
+// CheckLen refuses a number of items that no model can have.
+func CheckLen(items int) error {
+	if items < 1 || items > MaxItems {
+		return fmt.Errorf("%w: a model has from 1 to %d items, not %d", kernels.ErrInvalid, MaxItems, items)
+	}
+	return nil
+}
+
+// WithCounts returns a vocabulary of the same items.
+func (v Vocabulary) WithCounts(counts []int64) *Vocabulary {
+	v.Counts, v.Popular = counts, sync.OnceValue(v.popular)
+	return &v
 }
 
 func (v *Vocabulary) popular() []int32 {
@@ -65,6 +77,18 @@ func (v *Vocabulary) Len() int { return len(v.IDs) }
 func (v *Vocabulary) Find(id string) (item int32, known bool) {
 	item, known = v.index[id]
 	return item, known
+}
+
+// FindAll returns the item with each id, or −1.
+func (v *Vocabulary) FindAll(ids []string) []int32 {
+	items := make([]int32, len(ids))
+	for i, id := range ids {
+		item, known := v.index[id]
+		if items[i] = item; !known {
+			items[i] = -1
+		}
+	}
+	return items
 }
 
 // Label returns an item's display name, if it has one.

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/train"
+)
+
+type tuningFlags struct {
+	From       string   `placeholder:"MODEL" help:"Start from this model's weights and settings, for 2 epochs and with --holdout none unless told otherwise. It may be --out."`
+	Since      string   `placeholder:"DATE|all" help:"Predict the events from then on, with earlier ones as context. The default follows the time that the model was trained through."`
+	Vocabulary *string  `enum:"keep,new" placeholder:"keep|new" help:"Add the log's items to the model's (the default), or replace them. A model imported without --items needs this."`
+	Retire     string   `placeholder:"FILE" help:"Items, one id a line, that are never to be recommended again."`
+	Revive     string   `placeholder:"FILE" help:"Retired items that may be recommended again."`
+	Freeze     []string `placeholder:"PART" help:"What must not change: items, old-items, positions, blocks, or one such as blocks.0."`
+}
+
+const sinceAll = "all"
+
+func (f tuningFlags) check(settings configFlags) error {
+	switch {
+	case f.From == "" && (f.Since != "" || f.Vocabulary != nil || f.Retire != "" || f.Revive != "" || f.Freeze != nil):
+		return usagef("--since, --vocabulary, --retire, --revive and --freeze are for fine-tuning, and need --from")
+	case f.From != "" && settings.Preset != "":
+		return usagef("--preset does not go with --from, whose model has its own settings")
+	}
+	_, err := f.withSince(train.Tuning{}, dataset.Options{})
+	return err
+}
+
+// withSince reads --since in a log's zone.
+func (f tuningFlags) withSince(tuning train.Tuning, reading dataset.Options) (_ train.Tuning, err error) {
+	if tuning.AllEvents = f.Since == sinceAll; f.Since != "" && !tuning.AllEvents {
+		if tuning.Since, err = reading.ParseTime(f.Since); err != nil {
+			return tuning, usagef("--since: %v", err)
+		}
+	}
+	return tuning, nil
+}
+
+// start is what a run begins from: a checkpoint, else a model, else nothing.
+type start struct {
+	checkpoint *train.Checkpoint
+	parent     *model.Snapshot
+	flags      tuningFlags
+	tuning     train.Tuning
+
+	config  model.Config
+	reading dataset.Options
+}
+
+// readStart reads all that the flags name but the logs. It also settles the default hold-out.
+func (c *trainCommand) readStart(console *console) (_ *start, err error) {
+	s := &start{flags: c.Tuning}
+	if c.Tuning.From != "" {
+		if err := s.readParent(); err != nil {
+			return nil, err
+		}
+	}
+	if path := c.Checkpoints.beside(c.Out).Path; c.Checkpoints.Resume {
+		if s.checkpoint, err = train.ReadCheckpoint(path); errors.Is(err, fs.ErrNotExist) {
+			console.notef("there is no checkpoint at %s, so training starts from the beginning", path)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	var inherited *model.Config
+	var earlier model.Provenance
+	switch {
+	case s.checkpoint != nil:
+		about := s.checkpoint.Describe()
+		inherited, earlier = &about.Config, about.Provenance
+		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, earlier.Holdout)
+	case s.parent != nil:
+		inherited, earlier = new(train.FineTuneConfig(s.parent)), s.parent.Describe().Provenance
+		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutNone))
+	}
+	if s.reading, err = dataset.Remembered(earlier.Log); err != nil {
+		return nil, err
+	}
+	s.config, err = c.Settings.resolve(inherited)
+	return s, err
+}
+
+func (s *start) readParent() (err error) {
+	if s.parent, err = model.Read(s.flags.From); err != nil {
+		return err
+	}
+	s.tuning = train.Tuning{Vocabulary: *cmp.Or(s.flags.Vocabulary, new(string)), Freeze: s.flags.Freeze}
+	if s.tuning.Retire, err = readIDs(s.flags.Retire); err != nil {
+		return err
+	}
+	s.tuning.Revive, err = readIDs(s.flags.Revive)
+	return err
+}
+
+func (s *start) trainer(split *dataset.Split, options train.Options) (*train.Trainer, error) {
+	tuning, err := s.flags.withSince(s.tuning, split.Log.Options)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.checkpoint != nil:
+		if s.parent != nil {
+			if err := s.checkpoint.CheckTuning(s.parent, tuning); err != nil {
+				return nil, fmt.Errorf("%s: %w", options.Checkpoints.Path, err)
+			}
+		}
+		return train.Resume(s.checkpoint, s.config, split, options)
+	case s.parent != nil:
+		return train.FineTune(s.parent, s.config, split, tuning, options)
+	}
+	return train.New(s.config, split, options)
+}

@@ -1,0 +1,76 @@
+package train
+
+import (
+	"slices"
+
+	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers/graph"
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/batch"
+)
+
+// planKey is all that a stepPlan is fixed to.
+type planKey struct {
+	batch.Capacity
+	lossShape
+}
+
+// stepPlan computes a loss, and adds its gradients to those of the parameters.
+type stepPlan struct {
+	*graph.Plan
+	tokens      *batch.Inputs
+	loss        *graph.Value
+	fillTargets fillTargets
+
+	// These are kept to be reused.
+	sequences []batch.Sequence
+	targets   []int32
+}
+
+func (t *Trainer) newStepPlan(key planKey) (p *stepPlan, err error) {
+	device := t.lease.Device
+	b, attention := graph.NewBuilder(device.Info()), key.Attention(true)
+	p = &stepPlan{tokens: batch.Declare(b, attention, device.ScheduleLen(attention))}
+	p.tokens.Keys = b.Input("random keys", kernels.I64, key.Rows)
+	p.loss, p.fillTargets = t.objective.declare(b, p.tokens.Tokens, key)
+	b.Output(p.loss)
+	b.Keep(b.Backward(p.loss)...)
+	p.Plan, err = b.Lower(t.arena)
+	return p, err
+}
+
+// prepare fills a plan's inputs on the host. The device may still be running that plan.
+func (t *Trainer) prepare(step int64, examples []example, shape lossShape) (*stepPlan, error) {
+	rows := totalRows(examples)
+	if rows > maxTokens {
+		return nil, arch.Fieldf("batch", "a batch has %d events, and the limit is %d", rows, maxTokens)
+	}
+	p, err := t.plans.Get(planKey{batch.CapacityFor(rows, len(examples)), shape}, t.newStepPlan)
+	if err != nil {
+		return nil, err
+	}
+	p.sequences, p.targets = p.sequences[:0], slices.Grow(p.targets[:0], rows)
+	for i := range examples {
+		p.sequences, p.targets = append(p.sequences, examples[i].sequence()), append(p.targets, examples[i].targets...)
+	}
+	if err := p.fillTargets(p.Plan, p.targets); err != nil {
+		return nil, err
+	}
+	seed, keys := t.contents.Config.Seed, graph.Fill[int64](p.Plan, p.tokens.Keys, rows)
+	return p, p.tokens.Fill(t.lease.Device, p.Plan, len(examples), func(i int) *batch.Sequence { return &p.sequences[i] }, func(i, firstRow int) {
+		for position := range examples[i].rows() {
+			keys[firstRow+position] = keyed.Key(seed, step, examples[i].sample, position)
+		}
+	})
+}
+
+func (e *example) sequence() batch.Sequence {
+	return batch.Sequence{Items: e.history.Items[e.first:e.end], Times: e.history.Times[e.first:e.end], Now: e.history.Times[e.end]}
+}
+
+// meanLoss waits for the device.
+func (p *stepPlan) meanLoss() (float32, error) {
+	err := p.Download()
+	return graph.Row[float32](p.Plan, p.loss, 0)[0], err
+}

@@ -1,0 +1,121 @@
+package train
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/arch"
+)
+
+// recipes has each loss and each optimiser.
+var recipes = map[string]arch.Recipe{
+	"sampled":         {},
+	"full":            {Loss: "full", Schedule: "cosine", Warmup: 0.1},
+	"in-batch":        {Loss: "in-batch", Clip: 0.5},
+	"sparse":          {TableOptimizer: "adagrad", Clip: 0.5},
+	"sparse in-batch": {TableOptimizer: "adagrad", Loss: "in-batch", Windows: "all"},
+}
+
+func forEachRecipe(t *testing.T, run func(t *testing.T, device kernels.Device, config model.Config)) {
+	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+		for name, recipe := range recipes {
+			config := smallConfig(t)
+			config.Recipe = recipe
+			t.Run(name, func(t *testing.T) { run(t, device, config) })
+		}
+	})
+}
+
+func TestEveryRecipeLearns(t *testing.T) {
+	split := splitOf(t, cyclicEvents(80, 8), dataset.HoldoutLast)
+	forEachRecipe(t, func(t *testing.T, device kernels.Device, config model.Config) {
+		config.Epochs, config.Rate = 15, 0.01
+		if report := testkit.Must(Evaluate(t.Context(), fitted(t, config, split, on(device)), split, EvalOptions{}))(t); report.NDCG10 < 0.9 {
+			t.Errorf("NDCG@10 is %v", report.NDCG10)
+		}
+	})
+}
+
+func TestAccumulationEqualsOneLargeBatch(t *testing.T) {
+	split := splitOf(t, randomEvents(1, 40, 40), dataset.HoldoutNone)
+	forEachRecipe(t, func(t *testing.T, device kernels.Device, config model.Config) {
+		config.Epochs, config.Batch, config.Rate = 2, 12, 0.01
+		_, want := trained(t, config, split, on(device))
+		config.Batch, config.Accumulate = 4, 3
+		_, got := trained(t, config, split, on(device))
+		checkSameLosses(t, device, got, want)
+	})
+}
+
+func TestSchedules(t *testing.T) {
+	for _, c := range []struct {
+		recipe arch.Recipe
+		want   []float32
+	}{
+		{arch.Recipe{}, []float32{1, 1, 1, 1, 1, 1}},
+		{arch.Recipe{Warmup: 4}, []float32{0.25, 0.5, 0.75, 1, 1, 1}},
+		{arch.Recipe{Warmup: 2, Schedule: "linear"}, []float32{0.5, 1, 1, 0.75, 0.5, 0.25}},
+		{arch.Recipe{Warmup: 0.5, Schedule: "cosine"}, []float32{1. / 3, 2. / 3, 1, 1, 0.75, 0.25}},
+	} {
+		config := smallConfig(t)
+		config.Epochs, config.Recipe = 3, c.recipe
+		_, steps := trained(t, config, splitOf(t, cyclicEvents(20, 3), dataset.HoldoutNone), onCPU)
+		if !slices.EqualFunc(steps, c.want, func(at Progress, want float32) bool { return math.Abs(float64(at.Rate/config.Rate-want)) < 1e-6 }) {
+			t.Errorf("%+v: %+v, want rates of %v", c.recipe, steps, c.want)
+		}
+	}
+}
+
+// Adam's first step moves a weight by the rate, unless its gradient is far below epsilon.
+func TestWarmupAndClippingReachTheWeights(t *testing.T) {
+	largestMove := func(recipe arch.Recipe) (largest float64) {
+		config := smallConfig(t)
+		config.Recipe = recipe
+		trainer := newSmall(t, config, onCPU)
+		before := testkit.Must(trainer.state.Values(trainer.network.Items))(t)
+		testkit.Must(trainer.Step(t.Context(), randomBatch(1, 9, 20)))(t)
+		for i, after := range testkit.Must(trainer.state.Values(trainer.network.Items))(t) {
+			largest = max(largest, math.Abs(float64((after-before[i])/config.Rate)))
+		}
+		return largest
+	}
+	if plain, warming, clipped := largestMove(arch.Recipe{}), largestMove(arch.Recipe{Warmup: 4}), largestMove(arch.Recipe{Clip: 1e-10}); math.Abs(plain-1) > 1e-3 ||
+		math.Abs(warming-0.25) > 1e-3 || clipped > 0.01 {
+		t.Errorf("in units of the rate, a step is %v, %v in a warm-up and %v clipped", plain, warming, clipped)
+	}
+}
+
+func TestRecipeRefusals(t *testing.T) {
+	split := splitOf(t, cyclicEvents(4, 3), dataset.HoldoutLast)
+	for says, recipe := range map[string]arch.Recipe{
+		"sampled, full, in-batch": {Loss: "softmax"},
+		"warmup":                  {Warmup: 1.5},
+		"clip":                    {Clip: float32(math.NaN())},
+		"accumulate":              {Accumulate: -1},
+		"adagrad":                 {Loss: "full", TableOptimizer: "adagrad"},
+		"nothing to train on":     {Patience: 1},
+	} {
+		config := smallConfig(t)
+		config.Recipe = recipe
+		_, err := New(config, split, onCPU)
+		testkit.Refused(t, err, says)
+	}
+	config := smallConfig(t)
+	config.Schedule = "cosine"
+	_, err := newSmall(t, config, onCPU).Step(t.Context(), randomBatch(1, 5))
+	testkit.Refused(t, err, "number of steps")
+}
+
+func TestNewForCountNumbersItsItems(t *testing.T) {
+	trainer := testkit.Must(NewForCount(smallConfig(t), catalogue, onCPU))(t)
+	testkit.CloseLater(t, trainer)
+	if got, want := testkit.Must(trainer.Snapshot())(t), testkit.Must(newSmall(t, smallConfig(t), onCPU).Snapshot())(t); got.Describe().ID != want.Describe().ID {
+		t.Error("the model is not that of the ids 0, 1, 2 and so on")
+	}
+}

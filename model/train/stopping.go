@@ -1,0 +1,113 @@
+package train
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/arch"
+)
+
+// holdOutValidation divides a split's training events once more. Cases that an earlier model was trained on are left out.
+func holdOutValidation(split *dataset.Split, parentThrough int64) (*dataset.Split, error) {
+	inner, err := split.Validate()
+	if err != nil {
+		return nil, arch.Fieldf("patience", "%v", err)
+	}
+	validation := *inner
+	if parentThrough != 0 {
+		validation.Cases = slices.DeleteFunc(slices.Clone(inner.Cases), func(c dataset.Case) bool { return c.Now <= parentThrough })
+	}
+	if len(validation.Cases) == 0 {
+		return nil, arch.Fieldf("patience", "early stopping has no events to validate on: with the hold-out %q, no user has a new event to spare", split.Holdout)
+	}
+	return &validation, nil
+}
+
+// verdict is what rank 0 tells the others of an epoch.
+type verdict struct {
+	Metrics map[string]float64
+	Score   float64
+}
+
+// judgeEpoch validates the epoch that has just ended. If it is the last to be tried,
+// the trainer returns to the best one, or starts the refit.
+func (t *Trainer) judgeEpoch(ctx context.Context) (map[string]float64, error) {
+	values, err := t.values()
+	if err != nil {
+		return nil, err
+	}
+	v, err := t.validate(ctx, values)
+	if err != nil {
+		return nil, fmt.Errorf("validating epoch %d: %w", t.at.Epoch, err)
+	}
+	at, config := &t.at, t.contents.Config
+	if at.BestEpoch == 0 || v.Score > at.BestScore {
+		at.BestEpoch, at.BestScore = at.Epoch, v.Score
+		if !config.Refit {
+			t.fallback = values
+		}
+	}
+	if !at.finished && at.Epoch-at.BestEpoch < config.Patience {
+		return v.Metrics, nil
+	}
+	t.contents.Provenance.BestEpoch = at.BestEpoch
+	if config.Refit {
+		return v.Metrics, t.startRefit()
+	}
+	at.finished = true
+	t.contents.Provenance.Steps -= int64((at.Epoch - at.BestEpoch) * t.epochSteps())
+	return v.Metrics, t.load(t.fallback)
+}
+
+func (t *Trainer) validate(ctx context.Context, values parameters) (v verdict, err error) {
+	var message []byte
+	if t.group.Rank() == 0 {
+		if v, err = t.measure(ctx, values); err != nil {
+			return v, err
+		}
+		if message, err = json.Marshal(v); err != nil {
+			return v, err
+		}
+	}
+	messages, err := t.group.gather(message)
+	if err != nil {
+		return v, err
+	}
+	err = json.Unmarshal(messages[0], &v)
+	return v, err
+}
+
+func (t *Trainer) measure(ctx context.Context, values parameters) (v verdict, err error) {
+	snapshot, err := t.snapshotOf(values, t.FP8Layers)
+	if err != nil {
+		return v, err
+	}
+	m, err := (*model.Snapshot)(snapshot).Open(model.Options{Backend: t.lease.Device})
+	if err != nil {
+		return v, err
+	}
+	v.Metrics, v.Score, err = t.objective.validate(ctx, m, t.validation)
+	return v, errors.Join(err, m.Close())
+}
+
+// startRefit goes back to where the run began, with the validation events among those to train on.
+func (t *Trainer) startRefit() error {
+	t.at = position{BestEpoch: t.at.BestEpoch, BestScore: t.at.BestScore, Refit: true}
+	t.contents.Provenance.Steps -= t.updates
+	t.updates = 0
+	for _, p := range t.network.Params {
+		if err := t.state.SetMoments(p, nil); err != nil {
+			return err
+		}
+	}
+	if err := t.load(t.fallback); err != nil {
+		return err
+	}
+	t.fallback = nil
+	return t.study()
+}
