@@ -60,6 +60,9 @@ func Load(path string, options Options) (*Model, error) {
 
 func (m *Model) engine() *core.Engine { return (*core.Engine)(m) }
 
+// ID is the version of the model that a call would get now, as its reply names it.
+func (m *Model) ID() string { return m.engine().ID() }
+
 // Describe returns a summary of the model.
 func (m *Model) Describe() Description { return m.engine().Current().Describe() }
 

@@ -70,9 +70,12 @@ func (h noteHandler) WithAttrs([]slog.Attr) slog.Handler { return h }
 func (h noteHandler) WithGroup(string) slog.Handler      { return h }
 
 func (h noteHandler) Handle(_ context.Context, record slog.Record) error {
-	if record.Level >= slog.LevelWarn {
+	switch record.Level {
+	case slog.LevelError:
+		h.console.notef("error: %s", record.Message)
+	case slog.LevelWarn:
 		h.console.warn(record.Message)
-	} else {
+	default:
 		h.console.notef("%s", record.Message)
 	}
 	return nil

@@ -26,6 +26,7 @@ type commands struct {
 	Import  importCommand  `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU."`
 	Convert convertCommand `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
 	Inspect inspectCommand `cmd:"" help:"Describe a model file."`
+	Serve   serveCommand   `cmd:"" help:"Answer requests over HTTP."`
 	Bench   benchCommand   `cmd:"" help:"Time the kernels and whole models."`
 	Devices devicesCommand `cmd:"" help:"List the devices that can run a model."`
 }
@@ -66,7 +67,8 @@ func run(ctx context.Context, args []string, console *console) (status int) {
 		kong.Writers(console.out, console.err),
 		kong.Exit(func(int) { helped = true }),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(console))
+		kong.Bind(console),
+		serveDefaults)
 	if len(args) == 0 {
 		parser.Stdout = console.err
 		_, _ = parser.Parse([]string{"--help"})
