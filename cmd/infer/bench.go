@@ -10,7 +10,7 @@ import (
 )
 
 type benchCommand struct {
-	Cases []string `arg:"" optional:"" name:"case" help:"Attention: H1 to H8. Matrix products: G1 to G5. Training steps: T1, T2. Requests: R1, R2. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
+	Cases []string `arg:"" optional:"" name:"case" help:"Attention: H1 to H8. Matrix products: G1 to G5. Training steps: T1 to T3. Requests: R1, R2. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
 	JSON  bool     `help:"Print a JSON object for each measurement."`
 	deviceFlag
 }

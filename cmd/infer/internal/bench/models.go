@@ -18,7 +18,10 @@ import (
 const maxLen = 200
 
 // size is a model with random weights.
-type size struct{ items, dim, blocks, heads int }
+type size struct {
+	items, dim, blocks, heads int
+	sparse                    bool // the item table trains with Adagrad
+}
 
 // The paper's HSTU-large, for MovieLens-1M and for MovieLens-20M.
 var (
@@ -31,6 +34,7 @@ func modelBenchmarks() []Benchmark {
 	return []Benchmark{
 		{Case: "T1", Pass: "step", work: "train on 128 × jagged 200; " + small.String(), run: training{small, batch}.run},
 		{Case: "T2", Pass: "step", work: "train on 128 × jagged 200; " + large.String(), run: training{large, batch}.run},
+		largeCatalogue("step", 10_000_000, batch), largeCatalogue("40M", 40_000_000, batch),
 		{Case: "R1", Pass: "small", work: "top 10 for 200 events; " + small.String(), run: serving{small, oneUser}.run},
 		{Case: "R1", Pass: "large", work: "top 10 for 200 events; " + large.String(), run: serving{large, oneUser}.run},
 		{Case: "R2", Pass: "small", work: "top 10 for 1024 × jagged 200; " + small.String(), run: serving{small, manyUsers}.run},
@@ -50,6 +54,10 @@ func (s size) trainer(options model.Options) (*train.Trainer, error) {
 	}
 	config.Dim, config.Blocks, config.Heads, config.MaxLen = s.dim, s.blocks, s.heads, maxLen
 	config.Dropout, config.Negatives, config.Batch = 0.2, 128, 128
+	if s.sparse {
+		config.TableOptimizer = "adagrad"
+		return train.NewForCount(config, s.items, train.Options{Options: options})
+	}
 	ids := make([]string, s.items)
 	for i := range ids {
 		ids[i] = strconv.Itoa(i)

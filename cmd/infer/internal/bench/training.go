@@ -16,6 +16,12 @@ type training struct {
 	lengths []int
 }
 
+// largeCatalogue is a pass of T3, whose time should not depend on the number of items.
+func largeCatalogue(pass string, items int, lengths []int) Benchmark {
+	s := size{items: items, dim: 128, blocks: 4, heads: 2, sparse: true}
+	return Benchmark{Case: "T3", Pass: pass, work: "train on 128 × jagged 200 with sparse Adagrad; " + s.String(), run: training{s, lengths}.run}
+}
+
 func (t training) run(ctx context.Context, device kernels.Device) (_ result, err error) {
 	before := device.Allocated()
 	trainer, err := t.size.trainer(model.Options{Backend: device})
