@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -12,28 +14,56 @@ import (
 type evalCommand struct {
 	Model        string `required:"" placeholder:"MODEL" help:"The model file."`
 	JSON         bool   `help:"Print one JSON object."`
+	Cutoffs      []int  `placeholder:"K" help:"The lengths of list to judge besides 10, such as 1,5,200. The default is 50."`
 	AllowTrained bool   `help:"Evaluate even on targets from the time that the model was trained on, as for a log of other users."`
 	deviceFlag
 	seenFlag
 
-	Reading logFlags `embed:"" group:"Reading the logs (by default as for training):"`
-	Logs    []string `arg:"" name:"log" help:"Logs that hold the users' histories and the events to predict."`
+	Gate    gateFlags `embed:"" group:"Comparing with an old model:"`
+	Reading logFlags  `embed:"" group:"Reading the logs (by default as for training):"`
+	Logs    []string  `arg:"" name:"log" help:"Logs that hold the users' histories and the events to predict."`
 }
 
-func (c *evalCommand) Help() string { return "Example: infer eval --model shop.model orders.csv" }
+type gateFlags struct {
+	Against   *string `placeholder:"MODEL" help:"An old model to judge on the same targets. The exit status is 3 if the new one is surely worse."`
+	Metric    string  `placeholder:"NAME" help:"What to compare by: ndcg@K, hr@K or mrr. The default is ndcg@10."`
+	Tolerance float64 `placeholder:"FALL" help:"The fall in that metric that is no regression, such as 0.005. The default is 0."`
+}
+
+func (c *evalCommand) Help() string {
+	return "Example: infer eval --model new.model --against old.model --holdout 2024-01-31 orders.csv"
+}
+
+func (c *evalCommand) check(options train.EvalOptions) error {
+	switch err := options.Validate(); {
+	case err != nil:
+		return usageError{err}
+	case c.Reading.Holdout == string(dataset.HoldoutNone):
+		return usagef("--holdout none leaves nothing to evaluate")
+	case c.Gate.Against == nil && c.Gate != gateFlags{}:
+		return usagef("--metric and --tolerance need --against")
+	case c.Gate.Against != nil && *c.Gate.Against == "": // an unset variable must not open the gate
+		return usagef("--against is empty")
+	}
+	return c.Reading.check()
+}
 
 func (c *evalCommand) Run(ctx context.Context, console *console) error {
-	if err := c.Reading.check(); err != nil {
+	options := train.EvalOptions{Seen: c.seen(), Cutoffs: c.Cutoffs, AllowTrained: c.AllowTrained, Metric: c.Gate.Metric, Tolerance: c.Gate.Tolerance}
+	if err := c.check(options); err != nil {
 		return err
-	}
-	if c.Reading.Holdout == string(dataset.HoldoutNone) {
-		return usagef("--holdout none leaves nothing to evaluate")
 	}
 	m, err := c.load(c.Model, console)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = m.Close() }()
+	if c.Gate.Against != nil {
+		if options.Against, err = (deviceFlag{deviceName(m.Device().ID)}).load(*c.Gate.Against, console); err != nil {
+			return err
+		}
+		defer func() { _ = options.Against.Close() }()
+	}
 
 	trained := m.Describe().Provenance
 	defaults, err := remembered(c.Model, trained)
@@ -47,7 +77,7 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	return evaluate(ctx, m, split, train.EvalOptions{Seen: c.seen(), AllowTrained: c.AllowTrained}, c.JSON, console)
+	return evaluate(ctx, m, split, options, c.JSON, console)
 }
 
 func evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options train.EvalOptions, asJSON bool, console *console) error {
@@ -59,21 +89,66 @@ func evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 		console.warn(warning)
 	}
 	if asJSON {
-		return console.printJSON(report)
+		err = console.printJSON(report)
+	} else {
+		err = console.print(reportPage(report))
 	}
+	if c := report.Against; err == nil && c != nil && c.Regressed {
+		return regressionError{fmt.Errorf("a regression: %s fell by %.4f, and surely by more than the tolerance of %g", c.Metric, -c.Difference, c.Tolerance)}
+	}
+	return err
+}
+
+func reportPage(report *train.Report) *page {
 	var p page
 	p.linef("%s", report.Protocol)
 	p.linef("%d users, %d targets, %d items", report.Users, report.Targets, report.Items)
 	if report.UnknownTargets > 0 {
-		p.linef("targets that the model does not know count as misses: %d", report.UnknownTargets)
+		p.linef("targets that the model cannot recommend count as misses: %d", report.UnknownTargets)
 	}
-	p.linef("\n\tHR@10\tNDCG@10\tMRR")
+	var columns []string
+	for _, cutoff := range report.Cutoffs {
+		columns = append(columns, fmt.Sprint("HR@", cutoff), fmt.Sprint("NDCG@", cutoff))
+	}
+	columns = append(columns, "MRR")
+	addScores(&p, "", report.Scores, append(columns, "coverage@10"))
+	if report.New.Targets > 0 && report.Repeated.Targets > 0 {
+		addScores(&p, fmt.Sprintf("%d new to the user", report.New.Targets), report.New, columns)
+		addScores(&p, fmt.Sprintf("%d repeated", report.Repeated.Targets), report.Repeated, columns)
+	}
+	if c := report.Against; c != nil {
+		p.linef("\n%s against %s: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Model, c.Difference, c.Low, c.High, verdict(c))
+	}
+	return &p
+}
+
+func addScores(p *page, title string, scores train.Scores, columns []string) {
+	p.linef("\n%s\t%s", title, strings.Join(columns, "\t"))
 	row := func(name string, metrics train.Metrics) {
-		p.linef("%s\t%.4f\t%.4f\t%.4f", name, metrics.HR10, metrics.NDCG10, metrics.MRR)
+		for _, column := range columns {
+			value, measured := metrics.Get(strings.ToLower(column))
+			if !measured {
+				return
+			}
+			name += fmt.Sprintf("\t%.4f", value)
+		}
+		p.linef("%s", name)
 	}
-	row("model", report.Metrics)
-	row("popular", report.Baselines.Popular)
-	row("recent", report.Baselines.Recent)
-	row("repeat", report.Baselines.Repeat)
-	return console.print(&p)
+	row("model", scores.Metrics)
+	row("old model", scores.Old)
+	row("popular", scores.Baselines.Popular)
+	row("recent", scores.Baselines.Recent)
+	row("repeat", scores.Baselines.Repeat)
+}
+
+func verdict(c *train.Comparison) string {
+	switch {
+	case c.Regressed:
+		return "a regression"
+	case c.High < 0:
+		return "worse, but not surely by more than the tolerance"
+	case c.Low > 0:
+		return "better"
+	}
+	return "no clear difference"
 }

@@ -51,8 +51,14 @@ func (f readingFlags) over(defaults dataset.Options) dataset.Options {
 	if options.Format == "auto" {
 		options.Format = ""
 	}
+	if options.Action == "none" {
+		options.Action = ""
+	}
 	if f.Labels != "" {
 		options.Label = f.Label
+	}
+	if options.Label == "none" {
+		options.Label = ""
 	}
 	if f.Where != nil {
 		options.Where = slices.DeleteFunc(slices.Clone(f.Where), func(condition string) bool { return condition == "" })

@@ -64,6 +64,7 @@ type Case struct {
 	History History // every earlier event; at least one
 	Held    History // the events that follow it and are asked for
 	Now     int64   // the time of the first of them
+	Day     int64   // under a date, the first second of their day; else 0
 	Targets []int32 // their distinct items
 }
 
@@ -148,24 +149,25 @@ func (s *Split) divide(rule Holdout, events func(user int) History) {
 			s.Through = max(s.Through, history.Times[cut-1])
 		}
 		for cut < len(history.Times) {
-			end := len(history.Times)
+			end, day := len(history.Times), int64(0)
 			if rule.IsDate() {
-				_, nextDay := days.around(history.Times[cut])
+				var nextDay int64
+				day, nextDay = days.around(history.Times[cut])
 				end, _ = slices.BinarySearch(history.Times, nextDay)
 			}
 			if cut > 0 {
-				s.addCase(user, history.Slice(0, cut), history.Slice(cut, end))
+				s.addCase(user, day, history.Slice(0, cut), history.Slice(cut, end))
 			}
 			cut = end
 		}
 	}
 }
 
-func (s *Split) addCase(user int, before, held History) {
+func (s *Split) addCase(user int, day int64, before, held History) {
 	if s.Log.Timed && held.Times[0] == before.Times[len(before.Times)-1] {
 		s.Tied++
 	}
-	s.Cases = append(s.Cases, Case{User: user, History: before, Held: held, Now: held.Times[0], Targets: distinct(held.Items)})
+	s.Cases = append(s.Cases, Case{User: user, History: before, Held: held, Now: held.Times[0], Day: day, Targets: distinct(held.Items)})
 }
 
 // cutter returns a function that finds the first held-out event of a history.

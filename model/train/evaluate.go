@@ -8,180 +8,183 @@ import (
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/batch"
 	"github.com/transducer/transducer/model/internal/core"
 )
-
-// casesAtOnce bounds the host's memory in an evaluation.
-const casesAtOnce = 8192
 
 // EvalOptions changes the protocol of [Evaluate].
 type EvalOptions struct {
 	Seen model.Seen // by default the model's
+	// Cutoffs are the lengths of list to judge besides 10, up to [MaxCutoff]. The default is 50.
+	Cutoffs []int
 	// AllowTrained accepts targets no newer than the model's training events, for a log other than the one trained on.
 	AllowTrained bool
+	// Brief leaves out the baselines and coverage, which take as long as the rest.
+	Brief bool
+
+	// Against is an old model to compare with, by Metric ("ndcg@10" by default).
+	// Tolerance is the fall in that metric that is no regression.
+	Against   *model.Model
+	Metric    string
+	Tolerance float64
 }
 
-// Report is the result of [Evaluate].
-type Report struct {
-	Protocol       string     `json:"protocol"`
-	Model          string     `json:"model"`
-	Holdout        string     `json:"holdout"`
-	Seen           model.Seen `json:"seen"`
-	Users          int        `json:"users"`
-	Targets        int        `json:"targets"`
-	Items          int        `json:"items"`           // in the model's catalogue
-	UnknownTargets int        `json:"unknown_targets"` // not in it: misses for the model and the baselines alike
-	Metrics
-	Baselines struct {
-		Popular Metrics `json:"popular"` // the items with the most training events
-		Recent  Metrics `json:"recent"`  // the same over the last 7 days of them
-		Repeat  Metrics `json:"repeat"`  // the user's own most frequent items, then the popular ones
-	} `json:"baselines"`
-	Warnings []string `json:"warnings,omitempty"`
+// Validate finds the faults that need no model to be seen.
+func (o EvalOptions) Validate() error {
+	for _, cutoff := range o.Cutoffs {
+		if cutoff < 1 || cutoff > MaxCutoff {
+			return core.Invalidf("--cutoffs: %d is not from 1 to %d", cutoff, MaxCutoff)
+		}
+	}
+	if !(o.Tolerance >= 0 && o.Tolerance < 1) {
+		return core.Invalidf("--tolerance is %v; it is a fall in the metric, at least 0 and below 1, such as 0.005", o.Tolerance)
+	}
+	_, err := o.metric()
+	return err
+}
+
+func (o EvalOptions) metric() (metric, error) { return parseMetric(cmp.Or(o.Metric, "ndcg@10")) }
+
+func (o EvalOptions) cutoffs() []int {
+	cutoffs := append([]int{mainCutoff}, o.Cutoffs...)
+	if o.Cutoffs == nil {
+		cutoffs = append(cutoffs, 50)
+	}
+	if by, _ := o.metric(); by != mrr {
+		cutoffs = append(cutoffs, by.cutoff)
+	}
+	slices.Sort(cutoffs)
+	return slices.Compact(cutoffs)
 }
 
 // Evaluate ranks each of a split's targets among all of the model's items, by the
 // model and by three baselines. As in the paper, [model.SeenDrop] leaves out only the
 // items that the model reads: the newest MaxLen. It refuses targets that the model was trained on.
 func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options EvalOptions) (*Report, error) {
+	if m == nil {
+		return nil, core.Invalidf("there is no model to evaluate")
+	}
 	engine := (*core.Engine)(m)
 	contents := engine.Contents()
 	seen, err := core.ChooseSeen(options.Seen, contents.Provenance.Seen)
-	if err != nil {
+	if err := cmp.Or(err, options.Validate()); err != nil {
 		return nil, err
 	}
 	if split == nil || len(split.Cases) == 0 {
 		return nil, core.Invalidf("there is nothing to evaluate: no user has an event that is held out and an earlier one")
 	}
-	if !options.AllowTrained && split.Validation == "" {
-		if err := checkUntrained(contents.Provenance, split); err != nil {
-			return nil, err
-		}
+	t := newTargets(split, seen, options)
+	judged, err := t.newJudge(m)
+	if err != nil {
+		return nil, err
 	}
-	e := newEvaluation(contents, split, seen)
-	for cases := range slices.Chunk(split.Cases, casesAtOnce) {
-		var queries []core.Query
-		for _, c := range cases {
-			queries = e.add(queries, c)
-		}
-		ranks, err := engine.Rank(ctx, queries)
-		if err != nil {
-			return nil, err
-		}
-		for _, rank := range ranks {
-			e.report.add(int(rank))
+	var old *judge
+	if options.Against != nil {
+		if old, err = t.newJudge(options.Against); err != nil {
+			return nil, fmt.Errorf("--against: %w", err)
 		}
 	}
 
-	r := e.report
-	if r.UnknownTargets == r.Targets {
-		example := split.Log.Items[split.Cases[0].Targets[0]]
-		return nil, core.Invalidf("the model knows none of the log's targets: the log has ids such as %q, and the model such as %q", example, contents.Vocabulary.IDs[0])
+	r := &Report{
+		Protocol: protocol(split, seen, contents.Config.MaxLen), Model: engine.ID(), Holdout: string(split.Holdout), Seen: seen,
+		Cutoffs: t.cutoffs, Users: t.users, Items: judged.catalogue, UnknownTargets: judged.unknownTargets,
 	}
-	r.Model, r.Users = engine.ID(), len(e.users)
-	for _, metrics := range r.allMetrics() {
-		metrics.divide(r.Targets)
+	if err := judged.rank(ctx); err != nil {
+		return nil, err
 	}
-	r.Warnings = append(splitWarnings(split, seen), r.resultWarnings(contents.Provenance, split.Log)...)
+	t.record(r, &judged.outcome, func(s *Scores) *Metrics { return &s.Metrics })
+	if !options.Brief {
+		b := newBaselines(t, judged)
+		if err := b.rank(ctx); err != nil {
+			return nil, err
+		}
+		t.record(r, &b.popular, func(s *Scores) *Metrics { return &s.Baselines.Popular })
+		t.record(r, &b.recent, func(s *Scores) *Metrics { return &s.Baselines.Recent })
+		t.record(r, &b.repeat, func(s *Scores) *Metrics { return &s.Baselines.Repeat })
+	}
+	r.Warnings = slices.Concat(splitWarnings(split, seen), judged.warnings("the model"), r.baselineWarnings())
+	if old != nil {
+		if err := old.rank(ctx); err != nil {
+			return nil, fmt.Errorf("--against: %w", err)
+		}
+		t.record(r, &old.outcome, func(s *Scores) *Metrics { return &s.Old })
+		by, _ := options.metric()
+		r.Against = t.compare(judged.ranks, old.ranks, by, options.Tolerance)
+		r.Against.Model = (*core.Engine)(options.Against).ID()
+		r.Warnings = append(r.Warnings, old.warnings("the old model")...)
+	}
 	return r, nil
 }
 
-func (r *Report) allMetrics() []*Metrics {
-	return []*Metrics{&r.Metrics, &r.Baselines.Popular, &r.Baselines.Recent, &r.Baselines.Repeat}
-}
-
-// evaluation sums a report.
-type evaluation struct {
-	contents  *core.Contents
-	report    *Report
-	toModel   []int32 // the model's item for each of the log's, or −1
-	baselines baselines
-	fallback  ranking // the model's answer where it knows no event; nil without counts
-	users     map[int]bool
-}
-
-func newEvaluation(contents *core.Contents, split *dataset.Split, seen model.Seen) *evaluation {
-	vocabulary := contents.Vocabulary
-	e := &evaluation{
-		contents: contents, toModel: make([]int32, len(split.Log.Items)), users: map[int]bool{},
-		report: &Report{Protocol: protocol(cmp.Or(split.Validation, split.Holdout), seen, contents.Config.MaxLen), Holdout: string(split.Holdout), Seen: seen, Items: vocabulary.Len()},
-	}
-	for logItem, id := range split.Log.Items {
-		item, known := vocabulary.Find(id)
-		if !known {
-			item = -1
-		}
-		e.toModel[logItem] = item
-	}
-	e.baselines = newBaselines(split, e.toModel, vocabulary.Len())
-	if vocabulary.Counts != nil {
-		e.fallback = newRanking(vocabulary.Popular())
-	}
-	return e
-}
-
-func protocol(holdout dataset.Holdout, seen model.Seen, maxLen int) string {
-	targets, pool := "each user's last event", "all items"
-	if holdout == dataset.HoldoutLastTime {
-		targets = "each item at a user's last time"
-	}
-	if holdout.IsDate() {
-		targets = "each distinct user, day and item from that day on, from earlier days"
+func protocol(split *dataset.Split, seen model.Seen, maxLen int) string {
+	rule := cmp.Or(split.Validation, split.Holdout)
+	name, targets, pool := string(rule), "each user's last event, ranked", "all items"
+	switch {
+	case rule == dataset.HoldoutLastTime:
+		targets = "each item at a user's last time, ranked from earlier times"
+	case rule.IsDate():
+		targets = fmt.Sprintf("each distinct user, day (%s) and item from that day on, ranked from earlier days", cmp.Or(split.Log.Options.Timezone, "UTC"))
 	}
 	if seen == model.SeenDrop {
 		pool = fmt.Sprintf("all items but those of the user's %d events before", maxLen)
 	}
-	return fmt.Sprintf("%s: %s, ranked among %s", holdout, targets, pool)
+	if split.Validation != "" {
+		name = "validation, " + name
+	}
+	return fmt.Sprintf("%s: %s among %s", name, targets, pool)
 }
 
-// add scores a case by the baselines, and appends a query for each target that the model can rank.
-func (e *evaluation) add(queries []core.Query, c dataset.Case) []core.Query {
-	r, history := e.report, e.knownEvents(c)
-	window := history.Newest(e.contents.Config.MaxLen)
-	var excluded []int32
-	if r.Seen == model.SeenDrop {
-		excluded = slices.Compact(slices.Sorted(slices.Values(window.Items)))
-	}
-	own := e.baselines.ownItems(history.Items)
-	e.users[c.User] = true
-	for _, logItem := range c.Targets {
-		r.Targets++
-		target := e.toModel[logItem]
-		if target < 0 {
-			r.UnknownTargets++
-			for _, metrics := range r.allMetrics() {
-				metrics.add(0)
-			}
-			continue
-		}
-		r.Baselines.Popular.add(e.baselines.popular.rank(target, excluded))
-		r.Baselines.Recent.add(e.baselines.recent.rank(target, excluded))
-		r.Baselines.Repeat.add(e.baselines.repeatRank(target, own, excluded))
-		switch {
-		case len(window.Items) > 0:
-			queries = append(queries, core.Query{Sequence: window, Excluded: excluded, Target: target})
-		case e.fallback != nil:
-			r.add(e.fallback.rank(target, nil))
-		default:
-			r.add(0)
-		}
-	}
-	return queries
+// targets numbers the targets of a split's cases, and says how they are to be ranked.
+type targets struct {
+	split   *dataset.Split
+	seen    model.Seen
+	options EvalOptions
+	cutoffs []int
+
+	users    int
+	first    []int  // case i has the targets first[i] to first[i+1]
+	repeated []bool // whether the user had the target before
 }
 
-// knownEvents returns a case's history in the model's terms.
-func (e *evaluation) knownEvents(c dataset.Case) batch.Sequence {
-	events := len(c.History.Items)
-	known := batch.Sequence{Items: make([]int32, 0, events), Times: make([]int64, 0, events), Now: c.Now}
-	for i, logItem := range c.History.Items {
-		if item := e.toModel[logItem]; item >= 0 {
-			known.Items, known.Times = append(known.Items, item), append(known.Times, c.History.Times[i])
+func newTargets(split *dataset.Split, seen model.Seen, options EvalOptions) *targets {
+	t := &targets{split: split, seen: seen, options: options, cutoffs: options.cutoffs(), first: []int{0}}
+	lastCase := make([]int, len(split.Log.Items)) // from 1
+	for i, c := range split.Cases {
+		if i == 0 || c.User != split.Cases[i-1].User {
+			t.users++
+		}
+		for _, item := range c.History.Items {
+			lastCase[item] = i + 1
+		}
+		for _, item := range c.Targets {
+			t.repeated = append(t.repeated, lastCase[item] == i+1)
+		}
+		t.first = append(t.first, len(t.repeated))
+	}
+	return t
+}
+
+// listLen is how much of each list coverage looks at.
+func (t *targets) listLen() int { return t.cutoffs[len(t.cutoffs)-1] }
+
+func (t *targets) newOutcome(items, catalogue int) outcome {
+	o := outcome{ranks: make([]int32, len(t.repeated)), catalogue: catalogue}
+	if !t.options.Brief {
+		o.bestPlaces = make([]int32, items)
+	}
+	return o
+}
+
+// record puts an outcome in its place in each of a report's scores.
+func (t *targets) record(r *Report, o *outcome, place func(*Scores) *Metrics) {
+	var fresh, repeated []int32
+	for target, rank := range o.ranks {
+		if t.repeated[target] {
+			repeated = append(repeated, rank)
+		} else {
+			fresh = append(fresh, rank)
 		}
 	}
-	if !e.contents.Provenance.Timed {
-		clear(known.Times)
-		known.Now = 0
-	}
-	return known
+	r.Targets, *place(&r.Scores) = len(o.ranks), o.metrics(t.cutoffs)
+	r.New.Targets, *place(&r.New) = len(fresh), metricsOf(fresh, t.cutoffs)
+	r.Repeated.Targets, *place(&r.Repeated) = len(repeated), metricsOf(repeated, t.cutoffs)
 }

@@ -36,21 +36,26 @@ func near(a, b Metrics, bound float64) bool {
 }
 
 // byLists scores a split from each case's whole list of items, best first.
-func byLists(split *dataset.Split, seen model.Seen, maxLen int, list func(dataset.Case) []int32) (metrics Metrics) {
-	targets := 0
+func byLists(split *dataset.Split, seen model.Seen, maxLen int, list func(dataset.Case) []int32) (all, fresh Metrics, coverage float64) {
+	var ranks, freshRanks []int32
+	shown := map[int32]bool{}
 	for _, c := range split.Cases {
 		window := c.History.Items[max(len(c.History.Items)-maxLen, 0):]
 		ranked := slices.DeleteFunc(list(c), func(item int32) bool { return seen == model.SeenDrop && slices.Contains(window, item) })
+		for _, item := range ranked[:3] {
+			shown[item] = true
+		}
 		for _, target := range c.Targets {
-			metrics.add(1 + slices.Index(ranked, target))
-			targets++
+			rank := int32(1 + slices.Index(ranked, target))
+			if ranks = append(ranks, rank); !slices.Contains(c.History.Items, target) {
+				freshRanks = append(freshRanks, rank)
+			}
 		}
 	}
-	metrics.divide(targets)
-	return metrics
+	return metricsOf(ranks, []int{10}), metricsOf(freshRanks, []int{10}), float64(len(shown)) / float64(len(split.Log.Items))
 }
 
-// byCounts lists all items by how often they occur in some events, then among all training events.
+// byCounts lists all items by how often they occur in some events, then among all that a baseline counts.
 func byCounts(split *dataset.Split, events func(dataset.Case) []int32) func(dataset.Case) []int32 {
 	count := func(items []int32) []int {
 		counts := make([]int, len(split.Log.Items))
@@ -59,9 +64,8 @@ func byCounts(split *dataset.Split, events func(dataset.Case) []int32) func(data
 		}
 		return counts
 	}
-	always := count(trainedAfter(split, math.MinInt64))
 	return func(c dataset.Case) (items []int32) {
-		counts := count(events(c))
+		counts, always := count(events(c)), count(counted(split, c, math.MaxInt32))
 		for item := range counts {
 			items = append(items, int32(item))
 		}
@@ -70,11 +74,17 @@ func byCounts(split *dataset.Split, events func(dataset.Case) []int32) func(data
 	}
 }
 
-func trainedAfter(split *dataset.Split, time int64) (items []int32) {
+// counted returns the items of the last so many days that a baseline may know of.
+func counted(split *dataset.Split, c dataset.Case, days int64) (items []int32) {
+	events, end := split.Train, split.Through+1
+	if split.Holdout.IsDate() {
+		events, end = split.Log.History, c.Now/86400*86400
+	}
 	for user := range split.Log.Users {
-		for i, item := range split.Train(user).Items {
-			if split.Train(user).Times[i] > time {
-				items = append(items, item)
+		history := events(user)
+		for i, time := range history.Times {
+			if end-days*86400 <= time && time < end {
+				items = append(items, history.Items[i])
 			}
 		}
 	}
@@ -98,27 +108,33 @@ func TestEvaluateAgreesWithWholeLists(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		config := smallConfig(t)
 		config.MaxLen = 5
-		for holdout, seen := range map[dataset.Holdout]model.Seen{dataset.HoldoutLast: model.SeenDrop, dataset.HoldoutLastTime: model.SeenKeep} {
+		for holdout, seen := range map[dataset.Holdout]model.Seen{
+			dataset.HoldoutLast: model.SeenDrop, dataset.HoldoutLastTime: model.SeenKeep, "2002-11-24": model.SeenDrop, "2002-11-25": model.SeenKeep,
+		} {
 			split := splitOf(t, skewedEvents(150), holdout)
 			m := fitted(t, config, split, on(device))
-			report := testkit.Must(Evaluate(t.Context(), m, split, EvalOptions{Seen: seen}))(t)
-			lately := trainedAfter(split, split.Through-7*86400)
+			report := testkit.Must(Evaluate(t.Context(), m, split, EvalOptions{Seen: seen, Cutoffs: []int{3}}))(t)
+			got, gotFresh := report.Baselines, report.New.Baselines
 			for _, c := range []struct {
-				name  string
-				got   Metrics
-				list  func(dataset.Case) []int32
-				bound float64
+				name       string
+				all, fresh Metrics
+				list       func(dataset.Case) []int32
+				bound      float64
 			}{
-				{"model", report.Metrics, byRecommend(t, m, split.Log), testkit.Bound(device, 1e-9, 0.02)},
-				{"popular", report.Baselines.Popular, byCounts(split, func(dataset.Case) []int32 { return nil }), 1e-9},
-				{"recent", report.Baselines.Recent, byCounts(split, func(dataset.Case) []int32 { return lately }), 1e-9},
-				{"repeat", report.Baselines.Repeat, byCounts(split, func(c dataset.Case) []int32 { return c.History.Items }), 1e-9},
+				{"model", report.Metrics, report.New.Metrics, byRecommend(t, m, split.Log), testkit.Bound(device, 1e-9, 0.02)},
+				{"popular", got.Popular, gotFresh.Popular, byCounts(split, func(dataset.Case) []int32 { return nil }), 1e-9},
+				{"recent", got.Recent, gotFresh.Recent, byCounts(split, func(c dataset.Case) []int32 { return counted(split, c, 7) }), 1e-9},
+				{"repeat", got.Repeat, gotFresh.Repeat, byCounts(split, func(c dataset.Case) []int32 { return c.History.Items }), 1e-9},
 			} {
-				if want := byLists(split, seen, config.MaxLen, c.list); !near(c.got, want, c.bound) || want.HR10 == 0 {
-					t.Errorf("%s, %s: got %+v, want %+v", holdout, c.name, c.got, want)
+				all, fresh, coverage := byLists(split, seen, config.MaxLen, c.list)
+				if !near(c.all, all, c.bound) || !near(c.fresh, fresh, c.bound) || all.HR10 == 0 {
+					t.Errorf("%s, %s: got %+v and %+v, want %+v and %+v", holdout, c.name, c.all, c.fresh, all, fresh)
+				}
+				if got, _ := c.all.Get("coverage@3"); math.Abs(got-coverage) > 3*c.bound { // one item is 0.025
+					t.Errorf("%s, %s: coverage %v, want %v", holdout, c.name, got, coverage)
 				}
 			}
-			if report.Users != len(split.Cases) || (report.Targets > report.Users) != (holdout == dataset.HoldoutLastTime) {
+			if (report.Targets > report.Users) != (holdout != dataset.HoldoutLast) || report.New.Targets+report.Repeated.Targets != report.Targets {
 				t.Errorf("%s: %d users and %d targets", holdout, report.Users, report.Targets)
 			}
 			if !strings.Contains(strings.Join(report.Warnings, "\n"), "below the best baseline") {
@@ -129,14 +145,16 @@ func TestEvaluateAgreesWithWholeLists(t *testing.T) {
 }
 
 func TestMetrics(t *testing.T) {
-	for rank, want := range map[int]Metrics{
+	for rank, want := range map[int32][3]float64{
 		1: {1, 1, 1}, 3: {1, 0.5, 1.0 / 3}, 10: {1, 0.2890648, 0.1}, 11: {0, 0, 1.0 / 11},
 		2500: {0, 0, 1.0 / 2500}, 90000: {0, 0, 1.0 / 2501}, 0: {0, 0, 1.0 / 2501},
 	} {
-		var got Metrics
-		if got.add(rank); !near(got, want, 1e-7) {
+		if got := metricsOf([]int32{rank}, []int{10}); !near(got, Metrics{HR10: want[0], NDCG10: want[1], MRR: want[2]}, 1e-7) {
 			t.Errorf("rank %d: got %+v", rank, got)
 		}
+	}
+	if got, _ := metricsOf([]int32{15, 16}, []int{10, 15}).Get("ndcg@15"); got != 0.125 {
+		t.Errorf("NDCG@15 is %v", got)
 	}
 }
 
@@ -147,7 +165,10 @@ func TestEvaluateRefusesTargetsTrainedOn(t *testing.T) {
 		later[i].Time = later[i].Time.AddDate(1, 0, 0)
 	}
 	const last, lastTime, none = dataset.HoldoutLast, dataset.HoldoutLastTime, dataset.HoldoutNone
-	for holdouts, leaks := range map[[2]dataset.Holdout]bool{{none, last}: true, {last, lastTime}: true, {lastTime, last}: false, {last, last}: false} {
+	for holdouts, leaks := range map[[2]dataset.Holdout]bool{
+		{none, last}: true, {last, lastTime}: true, {lastTime, last}: false, {last, last}: false,
+		{last, "2002-11-24"}: true, {"2002-11-24", last}: true, {"2002-11-25", "2002-11-24"}: true, {"2002-11-24", "2002-11-25"}: false,
+	} {
 		m := fitted(t, smallConfig(t), splitOf(t, events, holdouts[0]), onCPU)
 		split := splitOf(t, events, holdouts[1])
 		if _, err := Evaluate(t.Context(), m, split, EvalOptions{}); leaks {
@@ -187,4 +208,12 @@ func TestEvaluateWithUnknownItems(t *testing.T) {
 	}
 	_, err := Evaluate(t.Context(), m, splitOf(t, events[:2], dataset.HoldoutLast), EvalOptions{})
 	testkit.Refused(t, err, "knows none", `"new"`)
+}
+
+func TestOtherFiltersGiveOtherLastEvents(t *testing.T) {
+	events := skewedEvents(30)
+	m := fitted(t, smallConfig(t), splitOf(t, events, dataset.HoldoutLast), onCPU)
+	log := testkit.Must(dataset.FromEvents(events, dataset.Options{DropItems: []string{"0"}}))(t)
+	_, err := Evaluate(t.Context(), m, testkit.Must(log.Split(dataset.HoldoutLast))(t), EvalOptions{})
+	testkit.Refused(t, err, "trained on", "--drop-items")
 }

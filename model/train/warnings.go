@@ -5,6 +5,7 @@ import (
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/arch"
 )
 
 // The shares of a log from which a trait of it is worth a warning.
@@ -31,21 +32,26 @@ func splitWarnings(split *dataset.Split, seen model.Seen) (warnings []string) {
 	return warnings
 }
 
-// resultWarnings says what in a report should not be overlooked.
-func (r *Report) resultWarnings(provenance model.Provenance, log *dataset.Log) (warnings []string) {
-	if provenance.Timed && !log.Timed {
-		warnings = append(warnings, "the model was trained with times and the log has none: its events count as simultaneous")
+// warnings says what about a model makes its figures mislead. who is "the model" or "the old model".
+func (j *judge) warnings(who string) (warnings []string) {
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	provenance, log := j.contents.Provenance, j.split.Log
+	if provenance.Timed && !log.Timed && arch.ReadsTimes(j.contents.Config) {
+		warn("%s was trained with times and the log has none: its events count as simultaneous", who)
 	}
 	if endsEarly(provenance, log) {
-		warnings = append(warnings, fmt.Sprintf(
-			"the model was trained through %s, past the end of this log: it may have been trained on these targets", formatTime(provenance.TrainedThrough)))
+		warn("%s was trained through %s, past the end of this log: it may have been trained on these targets", who, formatTime(provenance.TrainedThrough))
 	}
 	if provenance.RowIDs {
-		warnings = append(warnings, "the model was imported without --items, so its ids are row numbers: these figures hold only if the log's ids are too")
+		warn("%s was imported without --items, so its ids are row numbers: these figures hold only if the log's ids are too", who)
 	}
-	if float64(r.UnknownTargets) >= manyUnknown*float64(r.Targets) {
-		warnings = append(warnings, fmt.Sprintf("%d of %d targets are items that the model does not know, and count as misses", r.UnknownTargets, r.Targets))
+	if float64(j.unknownTargets) >= manyUnknown*float64(len(j.ranks)) {
+		warn("%d of %d targets are items that %s does not know or has retired, and count as misses", j.unknownTargets, len(j.ranks), who)
 	}
+	return warnings
+}
+
+func (r *Report) baselineWarnings() []string {
 	name, best := "popular", r.Baselines.Popular
 	if r.Baselines.Recent.NDCG10 > best.NDCG10 {
 		name, best = "recent", r.Baselines.Recent
@@ -53,9 +59,9 @@ func (r *Report) resultWarnings(provenance model.Provenance, log *dataset.Log) (
 	if r.Baselines.Repeat.NDCG10 > best.NDCG10 {
 		name, best = "repeat", r.Baselines.Repeat
 	}
-	if r.NDCG10 < best.NDCG10 {
-		warnings = append(warnings, fmt.Sprintf(
-			"the model scores below the best baseline, %q: NDCG@10 is %.4f against %.4f; it may need more epochs or more events", name, r.NDCG10, best.NDCG10))
+	if r.NDCG10 >= best.NDCG10 {
+		return nil
 	}
-	return warnings
+	return []string{fmt.Sprintf(
+		"the model scores below the best baseline, %q: NDCG@10 is %.4f against %.4f; it may need more epochs or more events", name, r.NDCG10, best.NDCG10)}
 }

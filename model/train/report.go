@@ -1,0 +1,72 @@
+package train
+
+import (
+	"encoding/json"
+
+	"github.com/transducer/transducer/model"
+)
+
+// Report is the result of [Evaluate]. Its JSON is what infer eval --json prints.
+type Report struct {
+	Protocol       string
+	Model          string
+	Holdout        string
+	Seen           model.Seen
+	Cutoffs        []int // rising
+	Users          int
+	Items          int // that the model can recommend
+	UnknownTargets int // that it cannot: misses
+
+	Scores // on all targets
+	// New and Repeated divide the targets by whether the user had the item before. They have no coverage.
+	New, Repeated Scores
+	Against       *Comparison // nil without EvalOptions.Against
+	Warnings      []string
+}
+
+// Scores are the metrics on one set of targets.
+type Scores struct {
+	Targets int
+	Metrics
+	Baselines struct {
+		Popular Metrics // the items with the most earlier events
+		Recent  Metrics // the same over the last 7 days of them
+		Repeat  Metrics // the user's own most frequent items, then the popular ones
+	}
+	Old Metrics // of EvalOptions.Against
+}
+
+type object = map[string]any
+
+// MarshalJSON names each metric as [Metrics.Get] does.
+func (r Report) MarshalJSON() ([]byte, error) {
+	report := r.object(object{
+		"protocol": r.Protocol, "model": r.Model, "holdout": r.Holdout, "seen": r.Seen,
+		"users": r.Users, "items": r.Items, "unknown_targets": r.UnknownTargets,
+		"new": r.New.object(object{}), "repeated": r.Repeated.object(object{}),
+	})
+	if r.Against != nil {
+		report["against"] = r.Against
+	}
+	if r.Warnings != nil {
+		report["warnings"] = r.Warnings
+	}
+	return json.Marshal(report)
+}
+
+// object adds the scores to some fields.
+func (s Scores) object(fields object) object {
+	if fields["targets"] = s.Targets; s.Targets == 0 {
+		return fields
+	}
+	for name, value := range s.byName {
+		fields[name] = value
+	}
+	if b := s.Baselines; b.Popular.byName != nil {
+		fields["baselines"] = object{"popular": b.Popular.byName, "recent": b.Recent.byName, "repeat": b.Repeat.byName}
+	}
+	if s.Old.byName != nil {
+		fields["old"] = s.Old.byName
+	}
+	return fields
+}
