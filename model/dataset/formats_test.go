@@ -40,6 +40,12 @@ type nestedRow struct {
 	History []nestedEvent `parquet:"history,list"`
 }
 
+type basketRow struct {
+	User  string   `parquet:"user"`
+	Items []string `parquet:"item_ids,list"`
+	Time  float64  `parquet:"time"`
+}
+
 // timedForms are one log in every format.
 func timedForms(t testing.TB) map[string]string {
 	return map[string]string{
@@ -66,7 +72,8 @@ func timedForms(t testing.TB) map[string]string {
 		"JSON baskets": zstdOf(t, `{"user":"u2","items":["a"],"time":5}`+"\n"+`{"user":"u1","items":["a"],"time":10}`+"\n"+`{"user":"u1","items":["b"],"time":20}`),
 		"Parquet": parquetOf(t, []flatRow{{new("u2"), "a", 5000}, {nil, "c", 0}, {new("u1"), "b", 20000}, {new("u1"), "a", 10000}},
 			parquet.MaxRowsPerRowGroup(3), parquet.Compression(&parquet.Snappy)),
-		"Parquet lists": parquetOf(t, []nestedRow{{"u1", []nestedEvent{{"a", 10}, {"b", 20}}}, {"u3", nil}, {"u2", []nestedEvent{{"a", 5}}}}),
+		"Parquet baskets": parquetOf(t, []basketRow{{"u2", []string{"a"}, 5}, {"u1", []string{"a"}, 10}, {"u1", []string{"b"}, 20}}),
+		"Parquet lists":   parquetOf(t, []nestedRow{{"u1", []nestedEvent{{"a", 10}, {"b", 20}}}, {"u3", nil}, {"u2", []nestedEvent{{"a", 5}}}}),
 	}
 }
 
@@ -130,6 +137,7 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 		options dataset.Options
 		want    string
 	}{
+		{content: "Logs of the shop\nOne file a day, since 2020\nAsk Ann\n", want: "give --format sequences"},
 		{content: "1 2 3\n4 5 6\n", want: "--format sequences if"},
 		{content: "1\t2\t881250949\t5\n", want: "--user 1 --item 2 --time 3"},
 		{content: "1 2 2024-01-31\n1 3 2024-01-31 x\n", want: "--time 3"},

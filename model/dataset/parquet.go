@@ -29,11 +29,10 @@ func (r *reader) readParquet(ctx context.Context, source *os.File) (err error) {
 	if err != nil {
 		return damaged(err)
 	}
-	var leaves []parquet.LeafColumn
-	var names [][]byte
-	for _, path := range file.Schema().Columns() {
-		leaf, _ := file.Schema().Lookup(path...)
-		leaves, names = append(leaves, leaf), append(names, []byte(columnName(leaf)))
+	leaves := appendLeaves(nil, file.Root())
+	names := make([][]byte, len(leaves))
+	for i, leaf := range leaves {
+		names[i] = []byte(columnName(leaf))
 	}
 	layout, err := layoutOf(names, rolesOf(r.options, r.conditions))
 	if err != nil {
@@ -54,29 +53,40 @@ func damaged(cause any) error {
 	return fmt.Errorf("the Parquet file is damaged or cut short: %.200q", fmt.Sprint(cause))
 }
 
-// columnName leaves out the two levels that Parquet puts inside every list.
-func columnName(leaf parquet.LeafColumn) string {
+func appendLeaves(leaves []*parquet.Column, group *parquet.Column) []*parquet.Column {
+	for _, column := range group.Columns() {
+		if column.Leaf() {
+			leaves = append(leaves, column)
+		}
+		leaves = appendLeaves(leaves, column)
+	}
+	return leaves
+}
+
+// columnName leaves out the levels that Parquet puts inside every list.
+func columnName(leaf *parquet.Column) string {
 	var parts []string
-	for i := 0; i < len(leaf.Path); i++ {
-		if part := leaf.Path[i]; i > 0 && leaf.MaxRepetitionLevel > 0 && (part == "list" || part == "bag") {
+	for i, path := 0, leaf.Path(); i < len(path); i++ {
+		inList := i > 0 && leaf.MaxRepetitionLevel() > 0
+		if inList && (path[i] == "list" || path[i] == "bag") {
 			i++
-		} else if i == 0 || leaf.MaxRepetitionLevel == 0 || part != "array" {
-			parts = append(parts, part)
+		} else if !inList || path[i] != "array" {
+			parts = append(parts, path[i])
 		}
 	}
 	return strings.Join(parts, ".")
 }
 
-func (r *reader) readRowGroup(ctx context.Context, group parquet.RowGroup, leaves []parquet.LeafColumn, rowsBefore int) error {
+func (r *reader) readRowGroup(ctx context.Context, group parquet.RowGroup, leaves []*parquet.Column, rowsBefore int) error {
 	fields, cursors := make([]field, len(leaves)), make([]*columnCursor, len(r.used))
 	for i, column := range r.used {
 		leaf := leaves[column]
-		if leaf.MaxRepetitionLevel > 1 {
+		if leaf.MaxRepetitionLevel() > 1 {
 			return fmt.Errorf("column %s is a list inside a list", r.layout.name(column))
 		}
-		cursors[i] = &columnCursor{pages: group.ColumnChunks()[leaf.ColumnIndex].Pages(), spell: speller(leaf.Node.Type(), r.clock.zone)}
+		cursors[i] = &columnCursor{pages: group.ColumnChunks()[leaf.Index()].Pages(), spell: speller(leaf.Type(), r.clock.zone)}
 		defer cursors[i].close()
-		fields[column].isList = leaf.MaxRepetitionLevel > 0
+		fields[column].isList = leaf.MaxRepetitionLevel() > 0
 	}
 	for row := range int(group.NumRows()) {
 		if row%rowsBetweenChecks == 0 && ctx.Err() != nil {

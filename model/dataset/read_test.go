@@ -305,20 +305,3 @@ func TestRandomBytesGiveALogOrAnErrorThatNamesTheFile(t *testing.T) {
 		}
 	}
 }
-
-func BenchmarkRead(b *testing.B) {
-	const events = 1_000_000
-	random := rand.New(rand.NewPCG(5, 6))
-	content := []byte("userId,movieId,rating,timestamp\n")
-	for i := range events {
-		content = fmt.Appendf(content, "%d,%d,3.5,%d\n", i/150, random.IntN(30_000), 1e9+random.IntN(4e8))
-	}
-	paths := write(b, string(content))
-	b.SetBytes(int64(len(content)))
-	b.ReportAllocs()
-	for b.Loop() {
-		if _, err := dataset.Read(b.Context(), paths, dataset.Options{}); err != nil {
-			b.Fatal(err)
-		}
-	}
-}

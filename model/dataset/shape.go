@@ -84,6 +84,9 @@ func (s sample) unnamedTable(roles *roles, options Options) (*layout, error) {
 	}
 	guessing := options.Format == "" && roles.user.given == "" && roles.item.given == ""
 	if guessing && s.isRagged(separator) {
+		if !s.isMostlyIDs(separator) {
+			return nil, fmt.Errorf("no header was found, and the lines differ in length; if %s is a user and then items, give --format sequences", excerpt(s.rows()[0]))
+		}
 		return nil, errSequences
 	}
 	table := &layout{separator: separator, width: s.commonWidth(separator)}
@@ -180,6 +183,19 @@ func (s sample) isRagged(separator string) bool {
 		return false
 	}
 	return 4*linesOfWidth[s.commonWidth(separator)] < 3*lines
+}
+
+// isMostlyIDs keeps prose, such as a README that a wildcard caught, from passing for users and items.
+func (s sample) isMostlyIDs(separator string) bool {
+	withDigits, all := 0, 0
+	for _, line := range s.rows() {
+		for _, text := range splitLine(line, separator) {
+			if all++; digitRuns.Match(text) {
+				withDigits++
+			}
+		}
+	}
+	return 4*withDigits > 3*all
 }
 
 var timeLike = regexp.MustCompile(`^([89]\d{8}|1\d{9}(\d{3}){0,3})(\.\d+)?$|^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b`)
