@@ -7,6 +7,7 @@ type blockOperations interface {
 	AffineNorm(AffineNorm) error
 	AffineNormBackward(AffineNormBackward) error
 	Rotate(Rotate) error
+	TaskLoss(TaskLoss) error
 }
 
 // Activation is a function of one value.
@@ -87,4 +88,22 @@ type Rotate struct {
 	Base      float32
 	Inverse   bool // turn the other way, which is the backward pass
 	Live      Tensor
+}
+
+// MaxTasks is the most columns of a TaskLoss.
+const MaxTasks = 64
+
+// TaskLoss is the loss of a ranker: the sum of those of every row and task that has a label,
+// divided by the number of live rows (0 if there are none). With z = Outputs + Offsets and the label y,
+//
+//	log(1 + eᶻ) − y × z for a binary task, and (z − y)² / 2 for a regression.
+type TaskLoss struct {
+	Outputs     Tensor // F32 [T, K]; ignored where there is no label
+	Offsets     Tensor // F32 [1, K]
+	Labels      Tensor // F32 [1, T × K], row after row; NaN is no label
+	Regressions uint64 // bit k is set if task k is one
+	Live        Tensor
+
+	Loss     Tensor // F32 [1, 1]
+	DOutputs Tensor // float [T, K]
 }

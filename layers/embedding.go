@@ -7,9 +7,10 @@ import (
 
 // Tokens describes the rows of a batch of sequences packed end to end.
 type Tokens struct {
-	Live             *graph.Value // I32 [1, 1]: how many rows there are
-	Items, Positions *graph.Value // I32 [1, T]
-	Keys             *graph.Value // I64 [1, T]: random keys; nil outside training
+	Live             *graph.Value   // I32 [1, 1]: how many rows there are
+	Items, Positions *graph.Value   // I32 [1, T]
+	Keys             *graph.Value   // I64 [1, T]: random keys; nil outside training
+	Features         []*graph.Value // I32 [1, T]: the ids of any further tables
 	Sequences
 }
 

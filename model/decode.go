@@ -71,6 +71,8 @@ func (r *Request) parseField(name string, value any) (err error) {
 		r.Allow, err = parseIDs(name, value)
 	case "candidates":
 		r.Candidates, err = parseIDs(name, value)
+	case "context":
+		r.Context, err = parseContext(value)
 	case "seen":
 		word, isText := value.(string)
 		if !isText {
@@ -109,6 +111,25 @@ func (r *Request) parseEvent(index int, value any) (event Event, err error) {
 		event.Time, err = parseTime(fields["time"], func() string { return eventField(index, ".time") })
 	}
 	return event, err
+}
+
+// parseContext takes numbers and booleans as their text, as a log's cells are.
+func parseContext(value any) (map[string]string, error) {
+	fields, isObject := value.(map[string]any)
+	if !isObject {
+		return nil, wrongKind("context", value, "an object")
+	}
+	context := make(map[string]string, len(fields))
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if text, found := textOf(fields[name]); found {
+			context[name] = text
+		} else if flag, found := fields[name].(bool); found {
+			context[name] = strconv.FormatBool(flag)
+		} else if fields[name] != nil {
+			return nil, wrongKind("context."+name, fields[name], "a string")
+		}
+	}
+	return context, nil
 }
 
 func parseList[E any](field string, value any, parse func(index int, value any) (E, error)) ([]E, error) {

@@ -22,6 +22,9 @@ func (m *Model) EmbedBatch(ctx context.Context, requests []Request) ([]Reply, er
 }
 
 func (c *call) poseEmbed(request *Request, query *core.Query, reply *Reply) error {
+	if err := refuseRanker(&c.Contents); err != nil {
+		return err
+	}
 	if _, err := c.resolve(request, query, reply); err != nil {
 		return err
 	}
@@ -40,6 +43,9 @@ func (c *call) answerEmbed(query *core.Query, reply *Reply) { reply.Vector = que
 // end to end, each of the model's Dim: the catalogue, for an index of one's own.
 func (s *Snapshot) ItemVectors() (ids []string, vectors []float32, err error) {
 	contents := s.core().Contents()
+	if err := refuseRanker(&contents); err != nil {
+		return nil, nil, err
+	}
 	table, err := s.core().File().Float32(s.core().Network().Items.Name)
 	if err != nil {
 		return nil, nil, err

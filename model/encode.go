@@ -20,15 +20,16 @@ func (r Request) MarshalJSON() ([]byte, error) {
 		history[i] = event{e.Item, unixSeconds(e.Time), e.Action}
 	}
 	return marshal(struct {
-		User       string   `json:"user,omitempty"`
-		History    []event  `json:"history"`
-		Now        *int64   `json:"now,omitempty"`
-		Top        int      `json:"top,omitempty"`
-		Exclude    []string `json:"exclude,omitempty"`
-		Allow      []string `json:"allow,omitzero"`
-		Seen       Seen     `json:"seen,omitempty"`
-		Candidates []string `json:"candidates,omitzero"`
-	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen, r.Candidates})
+		User       string            `json:"user,omitempty"`
+		History    []event           `json:"history"`
+		Now        *int64            `json:"now,omitempty"`
+		Top        int               `json:"top,omitempty"`
+		Exclude    []string          `json:"exclude,omitempty"`
+		Allow      []string          `json:"allow,omitzero"`
+		Seen       Seen              `json:"seen,omitempty"`
+		Candidates []string          `json:"candidates,omitzero"`
+		Context    map[string]string `json:"context,omitzero"`
+	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen, r.Candidates, r.Context})
 }
 
 func unixSeconds(t time.Time) *int64 {
@@ -44,9 +45,10 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		return r.marshalError()
 	}
 	type item struct {
-		Item  string   `json:"item"`
-		Label string   `json:"label,omitempty"`
-		Score *float32 `json:"score,omitempty"`
+		Item  string             `json:"item"`
+		Label string             `json:"label,omitempty"`
+		Score *float32           `json:"score,omitempty"`
+		Tasks map[string]float32 `json:"tasks,omitempty"`
 	}
 	var items []item
 	if r.Vector == nil {
@@ -55,7 +57,7 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 	for i := range items {
 		items[i] = item{Item: r.Items[i].Item, Label: r.Items[i].Label}
 		if r.Fallback == "" && !r.Items[i].Unscored {
-			items[i].Score = &r.Items[i].Score
+			items[i].Score, items[i].Tasks = &r.Items[i].Score, r.tasksOf(i)
 		}
 	}
 	return marshal(struct {
@@ -67,6 +69,17 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		Unknown  []string  `json:"unknown,omitempty"`
 		Ignored  []string  `json:"ignored,omitempty"`
 	}{r.User, r.Model, items, r.Vector, r.Fallback, r.Unknown, r.Ignored})
+}
+
+func (r Reply) tasksOf(item int) map[string]float32 {
+	if r.Tasks == nil {
+		return nil
+	}
+	tasks := make(map[string]float32, len(r.Tasks))
+	for name, predictions := range r.Tasks {
+		tasks[name] = predictions[item]
+	}
+	return tasks
 }
 
 func (r Reply) marshalError() ([]byte, error) {

@@ -29,6 +29,9 @@ func (m *Model) RecommendBatch(ctx context.Context, requests []Request) ([]Reply
 }
 
 func (c *call) poseRecommend(request *Request, query *core.Query, reply *Reply) error {
+	if err := refuseRanker(&c.Contents); err != nil {
+		return err
+	}
 	seen, err := core.ChooseSeen(request.Seen, c.Contents.Provenance.Seen)
 	if err != nil {
 		return err

@@ -38,25 +38,27 @@ type Request struct {
 	Allow   []string // nil allows every item, and an empty list none
 	Seen    Seen     // by default the model's
 
-	Candidates []string // for Score
-	Ignored    []string // the fields that ParseRequest had no use for, echoed in the reply
+	Candidates []string          // for Score
+	Context    map[string]string // for a ranker that was trained with contexts: the value of each, if it is known
+	Ignored    []string          // the fields that ParseRequest had no use for, echoed in the reply
 }
 
 // Scored is a recommended item, or a candidate.
 type Scored struct {
 	Item, Label string
-	Score       float32 // the cosine of the user's and the item's vectors; 0 in a fallback
+	Score       float32 // the cosine of the user's and the item's vectors, or a ranker's first task; 0 in a fallback
 	Unscored    bool    // it is a candidate that the model does not know
 }
 
 // Reply answers a Request.
 type Reply struct {
 	User    string
-	Model   string    // the ID of the model that answered
-	Items   []Scored  // from Recommend, the best first; from Score, in the candidates' order
-	Vector  []float32 // from Embed
-	Unknown []string  // items of the history and candidates that the model does not know
-	Ignored []string  // fields of the request that had no effect
+	Model   string               // the ID of the model that answered
+	Items   []Scored             // from Recommend, the best first; from Score, in the candidates' order
+	Tasks   map[string][]float32 // from a ranker: for each task, its prediction for each of Items
+	Vector  []float32            // from Embed
+	Unknown []string             // items of the history and candidates that the model does not know
+	Ignored []string             // fields of the request that had no effect
 	// Fallback is "popular" if no item of the history is known: Items are then the most popular.
 	Fallback string
 	// Err says why the request was refused. Line, which is the caller's to set, is encoded only with it.

@@ -22,6 +22,13 @@ func (c *call) resolve(request *Request, query *core.Query, reply *Reply) ([]int
 	if err != nil {
 		return nil, err
 	}
+	var actions []int32
+	if contents.Signals != nil {
+		if err := checkActions(request.History, contents.Signals); err != nil {
+			return nil, err
+		}
+		actions = make([]int32, 0, len(history))
+	}
 	if !timed && contents.Provenance.Timed && len(history) > 0 && arch.ReadsTimes(contents.Config) {
 		c.engine.WarnOnce(untimedWarning)
 	}
@@ -40,14 +47,18 @@ func (c *call) resolve(request *Request, query *core.Query, reply *Reply) ([]int
 			now = history[i].Time.Unix()
 		}
 		items, times = append(items, item), append(times, now)
+		if actions != nil {
+			actions = append(actions, arch.Find(contents.Signals.Actions, history[i].Action))
+		}
 	}
 	reply.Unknown = distinct(reply.Unknown)
-	reply.ignore("history.action", acted)
+	reply.ignore("history.action", acted && (actions == nil || len(contents.Signals.Actions) == 0))
+	reply.ignore("context", request.Context != nil && contents.Signals == nil)
 	reply.ignore("now", !request.Now.IsZero() && !timed)
 	if !request.Now.IsZero() && timed {
 		now = request.Now.Unix()
 	}
-	query.Sequence = batch.Sequence{Items: items, Times: times, Now: now}.Newest(contents.Config.MaxLen)
+	query.Sequence = batch.Sequence{Items: items, Times: times, Now: now, Actions: actions}.Newest(contents.Config.MaxLen)
 	return items, nil
 }
 

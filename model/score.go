@@ -31,7 +31,7 @@ func (c *call) poseScore(request *Request, query *core.Query, reply *Reply) erro
 	if err != nil {
 		return err
 	}
-	if len(query.Items) == 0 {
+	if len(query.Items) == 0 && c.Contents.Signals == nil {
 		return arch.Fieldf("history", noKnownItem)
 	}
 	reply.ignoreFilters(request)
@@ -43,13 +43,22 @@ func (c *call) poseScore(request *Request, query *core.Query, reply *Reply) erro
 			reply.Unknown, reply.Items[i] = append(reply.Unknown, id), Scored{Item: id, Unscored: true}
 		}
 	}
+	mode := core.ScoreMode
+	if c.Contents.Signals != nil {
+		mode = core.TasksMode
+		c.appendCandidates(request, query, reply)
+	}
 	if reply.Unknown = distinct(reply.Unknown); len(query.Candidates) > 0 {
-		query.Mode = core.ScoreMode
+		query.Mode = mode
 	}
 	return nil
 }
 
 func (c *call) answerScore(query *core.Query, reply *Reply) {
+	if query.Mode == core.TasksMode {
+		c.answerTasks(query, reply)
+		return
+	}
 	scores := query.Values
 	for i := range reply.Items {
 		if item := &reply.Items[i]; !item.Unscored {

@@ -14,6 +14,7 @@ var blockOperations = []operationCases{
 	{"AffineNorm", affineNormCases},
 	{"AffineNormBackward", affineNormBackwardCases},
 	{"Rotate", rotateCases},
+	{"TaskLoss", taskLossCases},
 	{"InvalidBlocks", func(l *list) { l.add("all", invalidBlocks) }},
 }
 
@@ -114,6 +115,42 @@ func rotate(r *rig, rows extent, heads kernels.Heads, inverse bool) {
 	r.expectRows("Out", args.Out, reference.FirstRows(rows.live), heads, exact, r.bound(valueFactor, exact, plain))
 }
 
+func taskLossCases(l *list) {
+	add := func(s shape, variants ...variant) { l.add(s, s.taskLoss, variants...) }
+	add(shape{partial(150, 300), 3}, everyVariant...)
+	add(shape{whole(5000), 1})
+	add(shape{whole(21), kernels.MaxTasks})
+	for _, rows := range liveExtents {
+		add(shape{rows, l.upTo(9)})
+	}
+}
+
+func (s shape) taskLoss(r *rig) {
+	outputs, offsets, regressions := r.normal(s.rows.live, s.cols, 3), r.normal(1, s.cols, 1), r.random.Uint64()&^3|2
+	labels := reference.Generate(s.rows.live, s.cols, func(row, task int) float64 {
+		switch {
+		case r.random.IntN(3) == 0:
+			outputs.Row(row)[task] = math.NaN()
+			return math.NaN()
+		case regressions>>task&1 != 0:
+			return reference.BF16(r.random.NormFloat64())
+		case row%50 == 7: // eᶻ overflows in F32
+			outputs.Row(row)[task] *= 32
+		}
+		return float64(r.random.IntN(2))
+	})
+	args := kernels.TaskLoss{
+		Outputs: r.input("Outputs", kernels.F32, s.rows, outputs), Offsets: r.constant("Offsets", kernels.F32, offsets),
+		Labels:      r.fill(r.blank("Labels", kernels.F32, 1, s.rows.capacity*s.cols), 1, matrix{Rows: 1, Cols: len(labels.Data), Data: labels.Data}),
+		Regressions: regressions, Live: r.live(s.rows),
+		Loss: r.output("Loss", kernels.F32, 1, 1), DOutputs: r.output("DOutputs", r.float, s.rows.capacity, s.cols),
+	}
+	r.launch(func() error { return r.device.TaskLoss(args) })
+	loss, gradient := reference.TaskLoss(outputs, offsets, labels, regressions)
+	r.expect("Loss", args.Loss, 1, matrix{Rows: 1, Cols: 1, Data: []float64{loss}}, f32Tolerance*loss)
+	r.expect("DOutputs", args.DOutputs, s.rows.live, gradient, r.bound(valueFactor, gradient, gradient.Map(reference.BF16)))
+}
+
 func invalidBlocks(r *rig) {
 	const rows, cols = 6, 128
 	row := func() kernels.Tensor { return r.floats(rows, cols) }
@@ -143,6 +180,11 @@ func invalidBlocks(r *rig) {
 		"X within Out and dropout": func(a *kernels.AffineNorm) { a.X = a.Out.SliceCols(cols, cols) },
 	})
 
+	refusals(r, r.device.TaskLoss, kernels.TaskLoss{
+		Outputs: r.f32s(rows, 8), Offsets: r.f32s(1, 8), Labels: r.f32s(1, 8*rows), Live: r.list(1), Loss: r.f32s(1, 1), DOutputs: r.floats(rows, 8),
+	}, map[string]func(*kernels.TaskLoss){"too many tasks": func(a *kernels.TaskLoss) {
+		a.Outputs, a.Offsets, a.Labels, a.DOutputs = r.f32s(rows, cols), r.f32s(1, cols), r.f32s(1, rows*cols), row()
+	}})
 	refusals(r, r.device.Rotate, kernels.Rotate{X: row(), Out: row(), Heads: tightHeads(2, cols/2), Positions: r.list(rows), Base: 10, Live: r.list(1)},
 		map[string]func(*kernels.Rotate){
 			"an odd stride": func(a *kernels.Rotate) { a.Heads = tightHeads(cols, 1) },

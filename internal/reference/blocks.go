@@ -106,3 +106,21 @@ func Rotate(round Rounding, x Matrix, headSize int, positions []int, base float6
 		return round(x.At(row, col)*math.Cos(angle) + x.At(row, col-1)*math.Sin(angle))
 	})
 }
+
+// TaskLoss returns a ranker's loss and its gradient. A label that is NaN is absent.
+func TaskLoss(outputs, offsets, labels Matrix, regressions uint64) (loss float64, dOutputs Matrix) {
+	rows := float64(outputs.Rows)
+	dOutputs = Generate(outputs.Rows, outputs.Cols, func(row, task int) float64 {
+		z, y := outputs.At(row, task)+offsets.At(0, task), labels.At(row, task)
+		switch {
+		case math.IsNaN(y):
+			return 0
+		case regressions&(1<<task) != 0:
+			loss += (z - y) * (z - y) / 2 / rows
+			return (z - y) / rows
+		}
+		loss -= (y*math.Log(logistic(z)) + (1-y)*math.Log(logistic(-z))) / rows
+		return (logistic(z) - y) / rows
+	})
+	return loss, dOutputs
+}

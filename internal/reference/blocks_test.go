@@ -55,3 +55,13 @@ func TestRotatedProductsDependOnlyOnDistance(t *testing.T) {
 		t.Errorf("products at distances 3, 3 and 2 are %v, %v and %v", near, far, other)
 	}
 }
+
+func TestTaskLossGradient(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 0))
+	outputs, offsets, labels := normal(random, 3, 2), normal(random, 1, 2), Matrix{3, 2, []float64{1, 0.3, math.NaN(), -2, 0, math.NaN()}}
+	_, gradient := TaskLoss(outputs, offsets, labels, 0b10)
+	checkGradient(t, "DOutputs", outputs, gradient, func() float64 {
+		loss, _ := TaskLoss(outputs, offsets, labels, 0b10)
+		return loss
+	})
+}

@@ -107,3 +107,19 @@ func Rotate(args kernels.Rotate, float kernels.DType) error {
 	c.live(args.Live)
 	return c.err
 }
+
+// TaskLoss checks the arguments of a ranker's loss.
+func TaskLoss(args kernels.TaskLoss, float kernels.DType) error {
+	c := checker{op: "TaskLoss", float: float}
+	rows, tasks := args.Outputs.Rows, args.Outputs.Cols
+	c.input("Outputs", args.Outputs, kernels.F32, anySize, anySize)
+	if tasks < 1 || tasks > kernels.MaxTasks {
+		c.fail("Outputs", "has %d columns, want from 1 to %d", tasks, kernels.MaxTasks)
+	}
+	c.input("Offsets", args.Offsets, kernels.F32, 1, tasks)
+	c.input("Labels", args.Labels, kernels.F32, 1, rows*tasks)
+	c.live(args.Live)
+	c.output("Loss", args.Loss, kernels.F32, 1, 1)
+	c.output("DOutputs", args.DOutputs, float, rows, tasks)
+	return c.err
+}

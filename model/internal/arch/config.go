@@ -14,7 +14,7 @@ import (
 
 // Config is a model's shape and how it is trained.
 type Config struct {
-	Architecture string `json:"architecture"` // "hstu", "sasrec", "stu", "transformer", or several joined by "+"
+	Architecture string `json:"architecture"` // "hstu", "sasrec", "stu", "transformer", several of them joined by "+", or "ranker"
 	Dim          int    `json:"dim"`
 	Blocks       int    `json:"blocks"`
 	Heads        int    `json:"heads"`
@@ -25,11 +25,18 @@ type Config struct {
 	KeyHeads int `json:"key_heads,omitempty"`
 	// FeedForward is the hidden width of SASRec and transformer blocks. 0 is Dim in SASRec,
 	// and 8/3 of it, rounded up to a multiple of 16, where there are transformer blocks.
+	// In a ranker it is the hidden width of the head, by default twice Dim.
 	FeedForward int `json:"feed_forward,omitempty"`
+
+	// Tasks are a ranker's, separated by ";". "liked=8,9,10" is true for those actions,
+	// "stars" predicts the action as a number, and "watched:seconds" the column seconds.
+	Tasks string `json:"tasks,omitempty"`
+	// Context names the log's columns, separated by ",", whose values a ranker's requests may give.
+	Context string `json:"context,omitempty"`
 
 	Dropout     float32 `json:"dropout"`
 	Temperature float32 `json:"temperature"` // divides the scores in the loss
-	Negatives   int     `json:"negatives"`   // drawn for each event
+	Negatives   int     `json:"negatives"`   // drawn for each event; a ranker may have none
 	Batch       int     `json:"batch"`       // users in a step
 	Epochs      int     `json:"epochs"`
 	Rate        float32 `json:"rate"` // AdamW's learning rate
@@ -56,7 +63,11 @@ const maxDefaultHeadSize = 64
 func (c Config) Validate() error {
 	if slices.ContainsFunc(kindsOf(c), func(kind string) bool { return blockKinds[kind] == nil }) {
 		known := strings.Join(slices.Sorted(maps.Keys(blockKinds)), ", ")
-		return Fieldf("architecture", "%.60q is not one of: %s; or several of them joined by +", c.Architecture, known)
+		return Fieldf("architecture", "%.60q is not one of: %s; several of them joined by +; or ranker", c.Architecture, known)
+	}
+	leastNegatives, mostNegatives := 1, maxNegatives
+	if c.Architecture == Ranker {
+		leastNegatives, mostNegatives = 0, maxSampled
 	}
 	for _, count := range []struct {
 		field              string
@@ -69,7 +80,7 @@ func (c Config) Validate() error {
 		{"max_len", c.MaxLen, 1, maxMaxLen},
 		{"key_heads", c.KeyHeads, 0, c.Heads},
 		{"feed_forward", c.FeedForward, 0, maxFeedForward},
-		{"negatives", c.Negatives, 1, maxNegatives},
+		{"negatives", c.Negatives, leastNegatives, mostNegatives},
 		{"batch", c.Batch, 1, maxBatch},
 		{"epochs", c.Epochs, 1, maxEpochs},
 	} {
@@ -85,7 +96,7 @@ func (c Config) Validate() error {
 		return Fieldf("key_heads", "only transformer blocks share keys among heads, and the architecture has none")
 	case c.KeyHeads != 0 && c.Heads%c.KeyHeads != 0:
 		return Fieldf("key_heads", "%d does not divide the %d heads", c.KeyHeads, c.Heads)
-	case c.FeedForward != 0 && !hasBlock(c, Transformer) && !hasBlock(c, SASRec):
+	case c.FeedForward != 0 && !hasBlock(c, Transformer) && !hasBlock(c, SASRec) && c.Architecture != Ranker:
 		return Fieldf("feed_forward", "only sasrec and transformer blocks have one, and the architecture has neither")
 	case heads.Cols() > kernels.MaxRowWidth:
 		return Fieldf("heads", "%d heads of %d take %d columns, and the limit is %d", heads.Count, heads.Size, heads.Cols(), kernels.MaxRowWidth)
@@ -98,7 +109,7 @@ func (c Config) Validate() error {
 	case !(c.WeightDecay >= 0 && c.WeightDecay <= 10):
 		return Fieldf("weight_decay", "%v is not from 0 to 10", c.WeightDecay)
 	}
-	return c.validateRecipe()
+	return cmp.Or(c.validateSignals(), c.validateRecipe())
 }
 
 // Resolved returns a valid c with its defaults filled in, as a file keeps it.
@@ -110,6 +121,9 @@ func Resolved(c Config) Config {
 	}
 	if hasBlock(c, SASRec) {
 		largestHead, c.FeedForward = kernels.MaxHeadSize, cmp.Or(c.FeedForward, c.Dim)
+	}
+	if c.Architecture == Ranker {
+		c.FeedForward = cmp.Or(c.FeedForward, 2*c.Dim)
 	}
 	c.HeadSize = cmp.Or(c.HeadSize, min((c.Dim+c.Heads-1)/c.Heads, largestHead))
 	return c

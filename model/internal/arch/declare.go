@@ -43,8 +43,5 @@ func (d declarer) heads(count int) kernels.Heads { return layers.PaddedHeads(cou
 // attend applies softmax attention under the tokens' mask, and with their cache if they have one.
 func attend(b *graph.Builder, layer layers.SDPA, q, k, v *graph.Value, tokens layers.Tokens, wanted *layers.Selection) *graph.Value {
 	in := wanted.Sequences(tokens.Sequences)
-	if in.Remember != nil {
-		in.Cache = in.Remember(b, k, v, nil)
-	}
-	return layer.Forward(b, q, k, v, layers.SDPAInputs{Schedule: in.Schedule, Keys: tokens.Keys, Cache: in.Cache})
+	return layer.Forward(b, q, k, v, layers.SDPAInputs{Schedule: in.Schedule, Keys: tokens.Keys, Cache: in.Cache, Remember: in.Remember})
 }

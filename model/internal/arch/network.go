@@ -30,7 +30,7 @@ type Network struct {
 	Encode func(b *graph.Builder, tokens layers.Tokens, wanted *layers.Selection) *graph.Value
 }
 
-// New declares the network of a valid configuration.
+// New declares the network of a valid configuration of a retrieval model.
 func New(c Config, items int) *Network {
 	return newRetriever(Resolved(c), FirstItemRow+items)
 }

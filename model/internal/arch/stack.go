@@ -86,14 +86,19 @@ func newRetriever(c Config, tableRows int) *Network {
 	return n
 }
 
-func kindsOf(c Config) []string { return strings.Split(c.Architecture, "+") }
+func kindsOf(c Config) []string {
+	if c.Architecture == Ranker {
+		return []string{STU}
+	}
+	return strings.Split(c.Architecture, "+")
+}
 
 func hasBlock(c Config, kind string) bool { return slices.Contains(kindsOf(c), kind) }
 
 func positions(c Config) int { return c.MaxLen + SparePositions }
 
 // ReadsTimes reports whether a model's answers depend on when events happened, beyond their order.
-func ReadsTimes(c Config) bool { return hasBlock(c, HSTU) }
+func ReadsTimes(c Config) bool { return hasBlock(c, HSTU) || c.Architecture == Ranker }
 
 // WidestRow bounds the columns of any activation.
 func WidestRow(c Config) int {

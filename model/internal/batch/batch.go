@@ -16,12 +16,17 @@ type Sequence struct {
 	Items []int32 // numbered from 0
 	Times []int64 // Unix seconds
 	Now   int64   // when the next event happens
+
+	// For a ranker.
+	Actions  []int32     // of each event, or −1 where it is not given
+	Appended []Candidate // a row each, after those of the events
 }
 
 // Newest returns the last maxLen events.
 func (s Sequence) Newest(maxLen int) Sequence {
 	first := max(len(s.Items)-maxLen, 0)
-	return Sequence{Items: s.Items[first:], Times: s.Times[first:], Now: s.Now}
+	s.Items, s.Times, s.Actions = s.Items[first:], s.Times[first:], s.Actions[min(first, len(s.Actions)):]
+	return s
 }
 
 // Capacity is the most that a plan takes.
@@ -40,7 +45,8 @@ func (c Capacity) Attention(backward bool) kernels.Capacity {
 // Inputs are the values of a plan that describe its tokens.
 type Inputs struct {
 	layers.Tokens
-	offsets []int32 // kept to be reused
+	offsets []int32       // kept to be reused
+	ranker  *rankerInputs // nil for a retrieval model
 }
 
 // Declare adds the inputs to a graph. scheduleLen is the device's, for this capacity.
@@ -61,10 +67,14 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 	in.offsets = append(in.offsets[:0], 0)
 	rows := 0
 	for i := range count {
-		rows += len(sequence(i).Items)
+		rows += sequence(i).Rows()
 		in.offsets = append(in.offsets, int32(rows))
 	}
 	causal := kernels.Batch{Queries: kernels.Slots{Offsets: in.offsets}, Mask: kernels.Mask{Causal: true}}
+	if in.ranker != nil {
+		causal.Mask = in.ranker.mask(count, sequence)
+		in.ranker.open(plan, in.Features, rows)
+	}
 	if err := in.Schedule.Fill(device, plan, causal); err != nil {
 		return err
 	}
@@ -75,6 +85,11 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 	Spread(count, rows/rowsPerEvent, func(first, end int) {
 		for i := first; i < end; i++ {
 			s, start, stop := sequence(i), in.offsets[i], in.offsets[i+1]
+			each(i, int(start))
+			if in.ranker != nil {
+				in.ranker.write(s, 0, int(start), items, positions)
+				continue
+			}
 			TableRows(items[start:stop], s.Items)
 			for position := range stop - start {
 				positions[start+position] = position
@@ -83,7 +98,6 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 			copy(keyTimes[start:stop], s.Times)
 			copy(queryTimes[start:stop], s.Times[1:])
 			queryTimes[stop-1] = s.Now
-			each(i, int(start))
 		}
 	})
 	return nil

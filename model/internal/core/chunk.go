@@ -49,7 +49,7 @@ func (c *chunk) add(j job) (taken int) {
 	items, rows := c.version.Contents.Vocabulary.Len(), c.version.chunkRows
 	for _, query := range j.queries {
 		count := len(c.queries) + 1
-		more := load{c.rows + len(query.Items), c.excluded, c.candidates + len(query.Candidates), c.top}
+		more := load{c.rows + query.Rows(), c.excluded, c.candidates + len(query.Candidates), c.top}
 		if c.mode == TopKMode || c.mode == RankMode {
 			more.excluded, more.top = c.excluded+query.exclusions(items), max(c.top, query.Top)
 		}

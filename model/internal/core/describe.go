@@ -10,16 +10,17 @@ import (
 
 // Description is a summary of a model.
 type Description struct {
-	ID         string       `json:"id"` // a hash of the contents, which replies carry
-	Format     int          `json:"format"`
-	Config     arch.Config  `json:"config"`
-	Provenance Provenance   `json:"provenance"`
-	Items      int          `json:"items"`
-	Labelled   bool         `json:"labelled"`
-	Parameters int          `json:"parameters"`
-	Tensors    []TensorInfo `json:"tensors"`
-	FP8Layers  []string     `json:"fp8_layers"`  // the linear layers that are FP8
-	WideLayers []string     `json:"wide_layers"` // the others, which a GPU runs in bf16
+	ID         string        `json:"id"` // a hash of the contents, which replies carry
+	Format     int           `json:"format"`
+	Config     arch.Config   `json:"config"`
+	Provenance Provenance    `json:"provenance"`
+	Signals    *arch.Signals `json:"signals,omitempty"` // of a ranker
+	Items      int           `json:"items"`
+	Labelled   bool          `json:"labelled"`
+	Parameters int           `json:"parameters"`
+	Tensors    []TensorInfo  `json:"tensors"`
+	FP8Layers  []string      `json:"fp8_layers"`  // the linear layers that are FP8
+	WideLayers []string      `json:"wide_layers"` // the others, which a GPU runs in bf16
 }
 
 // TensorInfo describes one parameter.
@@ -40,7 +41,7 @@ func TypeName(dtype weights.DType) string {
 // Describe returns a summary of the model.
 func (s *Snapshot) Describe() Description {
 	d := Description{
-		ID: s.file.ID, Format: Format, Config: s.contents.Config, Provenance: s.contents.Provenance,
+		ID: s.file.ID, Format: Format, Config: s.contents.Config, Provenance: s.contents.Provenance, Signals: s.contents.Signals,
 		Items: s.contents.Vocabulary.Len(), Labelled: s.contents.Vocabulary.Labels != nil,
 		FP8Layers: []string{}, WideLayers: []string{},
 	}
@@ -61,7 +62,7 @@ func (s *Snapshot) Describe() Description {
 
 // clone returns a copy that a caller may change.
 func (d Description) clone() Description {
-	d.Provenance.Log = slices.Clone(d.Provenance.Log)
+	d.Provenance.Log, d.Signals = slices.Clone(d.Provenance.Log), d.Signals.Clone()
 	d.FP8Layers, d.WideLayers, d.Tensors = slices.Clone(d.FP8Layers), slices.Clone(d.WideLayers), slices.Clone(d.Tensors)
 	for i := range d.Tensors {
 		d.Tensors[i].Shape = slices.Clone(d.Tensors[i].Shape)

@@ -39,11 +39,15 @@ type declaration struct {
 	b         *graph.Builder
 	network   *arch.Network
 	catalogue layers.Catalogue
+	signals   *arch.Signals
 	tokens    *batch.Inputs
 }
 
 func (d *declaration) declare(scheduleLen func(kernels.Capacity) int) *plan {
 	capacity := d.Attention(false)
+	if d.mode == TasksMode {
+		capacity.Spans = batch.RankerSpans
+	}
 	d.tokens = batch.Declare(d.b, capacity, scheduleLen(capacity))
 	p := &plan{tokens: d.tokens}
 	switch d.mode {
@@ -51,6 +55,8 @@ func (d *declaration) declare(scheduleLen func(kernels.Capacity) int) *plan {
 		p.head = newScoreHead(d)
 	case EmbedMode:
 		p.head = newEmbedHead(d)
+	case TasksMode:
+		p.head = newTaskHead(d)
 	default:
 		p.head = newSearchHead(d)
 	}
@@ -58,7 +64,7 @@ func (d *declaration) declare(scheduleLen func(kernels.Capacity) int) *plan {
 }
 
 func (e *Engine) newPlan(v *Version, key planKey) (p *plan, err error) {
-	d := declaration{planKey: key, b: graph.NewBuilder(e.info), network: v.network, catalogue: v.catalogue}
+	d := declaration{planKey: key, b: graph.NewBuilder(e.info), network: v.network, catalogue: v.catalogue, signals: v.Contents.Signals}
 	p = d.declare(e.lease.Device.ScheduleLen)
 	p.Plan, err = d.b.Lower(e.arena)
 	return p, err
@@ -68,12 +74,15 @@ func (p *plan) fill(device kernels.Device, queries []*Query) error {
 	return p.tokens.Fill(device, p.Plan, len(queries), func(i int) *batch.Sequence { return &queries[i].Sequence }, p.head.fill(p.Plan, queries))
 }
 
-// WriteDOT draws the graph that recommends for one user on a GPU.
+// WriteDOT draws the graph that recommends, or ranks, for one user on a GPU.
 func (s *Snapshot) WriteDOT(w io.Writer) error {
 	capacity := batch.CapacityFor(s.contents.Config.MaxLen, 1)
 	d := declaration{
 		planKey: planKey{mode: TopKMode, Capacity: capacity, excluded: capacity.Rows, top: 10},
 		b:       graph.NewBuilder(kernels.Info{Float: kernels.BF16}), network: s.Network(),
+	}
+	if d.signals = s.contents.Signals; d.signals != nil {
+		d.mode, d.candidates = TasksMode, capacity.Rows
 	}
 	shape := d.network.Items.Shape()
 	d.catalogue.Units = kernels.Tensor{Type: d.b.Float(), Rows: shape[0], Cols: shape[1]}

@@ -14,6 +14,7 @@ const (
 	RankMode                  // Rank
 	ScoreMode                 // Values: one for each candidate
 	EmbedMode                 // Values: the user's unit vector
+	TasksMode                 // Values: a ranker's prediction of each task, for one appended candidate after another
 	modes
 )
 

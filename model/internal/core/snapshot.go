@@ -23,6 +23,7 @@ const (
 	formatKey     = "transducer.format"
 	configKey     = "transducer.config"
 	provenanceKey = "transducer.provenance"
+	signalsKey    = "transducer.signals"
 )
 
 // Contents is everything about a model but its weights.
@@ -30,6 +31,15 @@ type Contents struct {
 	Config     arch.Config
 	Provenance Provenance
 	Vocabulary *vocab.Vocabulary
+	Signals    *arch.Signals // nil unless the model is a ranker
+}
+
+// Network declares the model's layers for so many items.
+func (c *Contents) Network(items int) *arch.Network {
+	if c.Signals != nil {
+		return arch.NewRanker(c.Config, items, c.Signals)
+	}
+	return arch.New(c.Config, items)
 }
 
 // Snapshot is a model in host memory. It never changes.
@@ -49,6 +59,13 @@ func NewSnapshot(contents Contents, params []*layers.Param, put func(*weights.Fi
 	file := &weights.File{
 		Metadata: map[string]string{formatKey: strconv.Itoa(Format), configKey: string(config), provenanceKey: string(provenance)},
 		Tensors:  map[string]weights.Tensor{},
+	}
+	if contents.Signals != nil {
+		signals, err := json.Marshal(contents.Signals)
+		if err != nil {
+			return nil, err
+		}
+		file.Metadata[signalsKey] = string(signals)
 	}
 	contents.Vocabulary.Store(file.Tensors)
 	for _, p := range params {
@@ -103,6 +120,12 @@ func (s *Snapshot) parse() (err error) {
 	if provenance.Seen, err = ChooseSeen(provenance.Seen, SeenDrop); err != nil {
 		return fmt.Errorf("the model's provenance: %w", err)
 	}
+	if s.contents.Config.Architecture == arch.Ranker {
+		s.contents.Signals = &arch.Signals{}
+		if err := cmp.Or(json.Unmarshal([]byte(s.file.Metadata[signalsKey]), s.contents.Signals), s.contents.Signals.Validate()); err != nil {
+			return fmt.Errorf("the ranker's signals: %w", err)
+		}
+	}
 	if s.contents.Vocabulary, err = vocab.Load(s.file.Tensors); err != nil {
 		return err
 	}
@@ -146,7 +169,7 @@ func (s *Snapshot) File() *weights.File { return s.file }
 
 // Network declares the model's layers afresh, with FP8 on in those that are stored so.
 func (s *Snapshot) Network() *arch.Network {
-	network := arch.New(s.contents.Config, s.contents.Vocabulary.Len())
+	network := s.contents.Network(s.contents.Vocabulary.Len())
 	for _, linear := range network.Linears {
 		linear.FP8 = s.file.Tensors[linear.Weight.Name].DType == weights.E4M3
 	}

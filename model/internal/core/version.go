@@ -91,6 +91,9 @@ func (v *Version) loadParam(file *weights.File, into *layers.Weights, p *layers.
 }
 
 func (v *Version) loadCatalogue(device kernels.Device) (err error) {
+	if v.Contents.Signals != nil { // a ranker searches nothing
+		return nil
+	}
 	items, c := v.network.Items.Tensor(), &v.catalogue
 	c.Norm, c.First = arch.UnitNorm, arch.FirstItemRow+v.Contents.Vocabulary.Retired
 	if c.Units, err = v.small.NewTensor(items.Type, items.Rows, items.Cols); err != nil {
