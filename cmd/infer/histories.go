@@ -78,7 +78,7 @@ func (c *historiesCommand) defaults() (dataset.Options, error) {
 		return dataset.Options{}, err
 	}
 	options, err := remembered(c.Model, snapshot.Describe().Provenance)
-	options.MinEvents = 0
+	options.MinEvents, options.Columns = 0, nil
 	return options, err
 }
 

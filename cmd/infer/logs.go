@@ -35,6 +35,7 @@ func (f readingFlags) over(defaults dataset.Options) dataset.Options {
 	options := dataset.Options{
 		Format:    cmp.Or(f.Format, defaults.Format),
 		Header:    cmp.Or(f.Header, defaults.Header),
+		Columns:   defaults.Columns,
 		Labels:    f.Labels,
 		User:      cmp.Or(f.User, defaults.User),
 		Item:      cmp.Or(f.Item, defaults.Item),

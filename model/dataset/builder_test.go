@@ -1,17 +1,53 @@
 package dataset
 
 import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/transducer/transducer/internal/testkit"
 )
 
 func TestTheEventPastTheLongestHistoryIsRefused(t *testing.T) {
-	b, event := newBuilder(), row{user: []byte("u"), item: []byte("a")}
-	if err := b.add(event); err != nil {
-		t.Fatal(err)
-	}
+	b := newBuilder(false, 0)
+	add := func() error { return cmp.Or(b.add(&row{user: []byte("u"), item: []byte("a")}), b.drain()) }
+	testkit.Check(t, add())
 	b.counts[0] = MaxHistory - 1
-	if last, past := b.add(event), b.add(event); last != nil || past == nil || !strings.Contains(past.Error(), "limit of 4194304") {
+	if last, past := add(), add(); last != nil || past == nil || !strings.Contains(past.Error(), "limit of 4194304") {
 		t.Errorf("got %v, then %v", last, past)
+	}
+}
+
+func TestManyChunksGiveWhatAStableSortGives(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	events := make([]Event, 2*chunkEvents+100)
+	for i := range events {
+		item := fmt.Sprint("sku-", random.IntN(3), "-long-part-", random.IntN(900))
+		events[i] = Event{
+			User: fmt.Sprint("customer ", random.IntN(3000)), Item: item, Label: "The " + item, Action: fmt.Sprint(random.IntN(5)),
+			Cells: []string{strings.Repeat("x", random.IntN(3)), fmt.Sprint(i)}, Time: time.Unix(random.Int64N(30), 0),
+		}
+	}
+	log := testkit.Must(FromEvents(events, Options{Columns: []string{"a", "b"}}))(t)
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Or(strings.Compare(a.User, b.User), a.Time.Compare(b.Time)) })
+	if !slices.IsSorted(log.Items) || log.Events() != len(events) {
+		t.Fatalf("%d events, and items out of order", log.Events())
+	}
+	for user, id := range log.Users {
+		for i := range log.History(user).Items {
+			h, want := log.History(user).Slice(i, i+1), events[0]
+			got := Event{
+				User: id, Item: log.Items[h.Items[0]], Label: log.Labels[h.Items[0]], Action: log.Actions[h.Actions[0]],
+				Cells: []string{log.Columns[0][h.Cells[0]], log.Columns[1][h.Cells[1]]}, Time: time.Unix(h.Times[0], 0),
+			}
+			if events = events[1:]; !reflect.DeepEqual(got, want) {
+				t.Fatalf("got %+v, want %+v", got, want)
+			}
+		}
 	}
 }

@@ -27,17 +27,20 @@ func (r *reader) readCatalogue(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		labelled := 0
+		items, labelled := r.vocabularies[itemText], 0
 		err = eachRow(ctx, content.lines, table, func(cells [][]byte, _ int) error {
-			item, known := r.itemIDs.numbers[string(cell(cells, table.item))]
+			item, known := items.find(cell(cells, table.item))
 			if label := cell(cells, table.label); known && len(label) > 0 {
+				if err := checkText(label); err != nil {
+					return fmt.Errorf("the label %w", err)
+				}
 				labelled++
-				return r.setLabel(item, label, math.MaxInt64)
+				r.setLabel(item, label, math.MaxInt64)
 			}
 			return nil
 		})
-		if err == nil && labelled == 0 && len(r.itemIDs.ids) > 0 {
-			return fmt.Errorf("column %s has none of the log's items, such as %q", table.name(table.item), r.itemIDs.ids[0])
+		if err == nil && labelled == 0 && items.len() > 0 {
+			return fmt.Errorf("column %s has none of the log's items, such as %s", table.name(table.item), excerpt(items.texts.at(0)))
 		}
 		r.summary.Columns = append(r.summary.Columns, fmt.Sprintf("of the labels, item %s, label %s", table.name(table.item), table.name(table.label)))
 		return err

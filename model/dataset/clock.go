@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +15,8 @@ import (
 const (
 	dayFirst   = "dmy"
 	monthFirst = "mdy"
+	// latestMicros is in the year 5138, just before requests take seconds for milliseconds.
+	latestMicros = (1e11 - 3600) * 1e6
 )
 
 // clock reads the times of one log as Unix microseconds.
@@ -119,6 +122,9 @@ func (c *clock) readDate(text []byte) (reading, error) {
 	}
 	order := c.order
 	found, err := c.parse(text)
+	if err == nil && found.micros >= latestMicros {
+		err = fmt.Errorf("%s is too far in the future to be an event's time; --where can drop such rows", excerpt(text))
+	}
 	if c.order != order || len(c.hours) == mostHours {
 		clear(c.hours)
 	}
@@ -284,13 +290,17 @@ func (c *clock) parseYearLast(text []byte, parts [][]byte) (reading, error) {
 
 // settle corrects the times that were read before the order of day and month
 // was known, and returns that order.
-func (c *clock) settle(times []int64) (order string, err error) {
+func (c *clock) settle(chunks iter.Seq[chunk]) (order string, err error) {
 	if len(c.undecided) > 0 && c.order == "" {
 		return "", fmt.Errorf("%s could have the day or the month first, and no other date settles it; give --date-order dmy or mdy", c.firstDoubt)
 	}
 	if c.order == monthFirst {
-		for _, other := range c.undecided {
-			times[other.event] = other.micros
+		first := 0
+		for chunk := range chunks {
+			for ; len(c.undecided) > 0 && c.undecided[0].event < first+len(chunk.times); c.undecided = c.undecided[1:] {
+				chunk.times[c.undecided[0].event-first] = c.undecided[0].micros
+			}
+			first += len(chunk.times)
 		}
 	}
 	return c.order, nil

@@ -35,7 +35,7 @@ var (
 
 // role is a purpose that a column can have.
 type role struct {
-	name  string // as in the flag
+	name  string // as in the flag, if it has one
 	given string
 	usual [][]string
 }
@@ -43,18 +43,23 @@ type role struct {
 type roles struct {
 	user, item, time, action, label role
 	tested                          []role // by each condition
+	kept                            []role // for Options.Columns
 }
 
 func rolesOf(options Options, conditions []condition) roles {
 	if options.Labels != "" {
 		options.Label = ""
 	}
-	var tested []role
+	var tested, kept []role
+	for _, name := range options.Columns {
+		kept = append(kept, role{"", strings.TrimSpace(name), nil})
+	}
 	for _, c := range conditions {
 		tested = append(tested, role{"where", c.column, nil})
 	}
 	return roles{
 		tested: tested,
+		kept:   kept,
 		action: role{"action", strings.TrimSpace(options.Action), nil},
 		user:   role{"user", strings.TrimSpace(options.User), usualUsers},
 		item:   role{"item", strings.TrimSpace(options.Item), usualItems},
@@ -96,6 +101,21 @@ func (r role) innerName(name string) string {
 		return ""
 	}
 	return name[dot+1:]
+}
+
+func (r role) flag() string {
+	if r.name == "" {
+		return "the column"
+	}
+	return "--" + r.name
+}
+
+func findAll(wanted []role, table *layout) (columns []int, err error) {
+	columns = make([]int, len(wanted))
+	for i := 0; i < len(wanted) && err == nil; i++ {
+		columns[i], err = wanted[i].find(table)
+	}
+	return columns, err
 }
 
 func (r role) isPosition() bool {
@@ -143,13 +163,15 @@ func (r role) matches(header [][]byte) []int {
 func (r role) find(table *layout) (int, error) {
 	if position, err := strconv.Atoi(r.given); err == nil {
 		if position < 1 || position > table.width {
-			return 0, fmt.Errorf("--%s %d: the columns are 1 to %d", r.name, position, table.width)
+			return 0, fmt.Errorf("%s %d: the columns are 1 to %d", r.flag(), position, table.width)
 		}
 		return position - 1, nil
 	}
 	switch found := r.matches(table.header); {
 	case len(found) == 1:
 		return found[0], nil
+	case len(found) > 1 && r.given != "":
+		return 0, fmt.Errorf("%s %q could be column %d or column %d; give its position", r.flag(), r.given, found[0]+1, found[1]+1)
 	case len(found) > 1:
 		advice := ""
 		if r.name == "time" {
@@ -160,9 +182,9 @@ func (r role) find(table *layout) (int, error) {
 	case r.given == "":
 		return absent, nil
 	case table.header == nil:
-		return 0, fmt.Errorf("--%s %q: the file has no header, so give a position from 1", r.name, r.given)
+		return 0, fmt.Errorf("%s %q: the file has no header, so give a position from 1", r.flag(), r.given)
 	}
-	return 0, fmt.Errorf("--%s %q: no such column among %s", r.name, r.given, listNames(table.header))
+	return 0, fmt.Errorf("%s %q: no such column among %s", r.flag(), r.given, listNames(table.header))
 }
 
 func (r roles) assign(table *layout) error {
@@ -203,14 +225,13 @@ func (r roles) assign(table *layout) error {
 	if doubtful := slices.IndexFunc(table.header, possibleTime.Match); table.time == absent && r.time.given == "" && doubtful >= 0 {
 		return fmt.Errorf("column %s may be the time of the event; say so with --time %[1]s, or give --time none", table.name(doubtful))
 	}
-	for _, tested := range r.tested {
-		column, err := tested.find(table)
-		if err != nil {
-			return err
-		}
-		table.tested = append(table.tested, column)
-	}
 	var err error
+	if table.tested, err = findAll(r.tested, table); err != nil {
+		return err
+	}
+	if table.kept, err = findAll(r.kept, table); err != nil {
+		return err
+	}
 	if table.action, err = r.action.find(table); err != nil {
 		return err
 	}

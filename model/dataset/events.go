@@ -12,6 +12,7 @@ type Event struct {
 	User, Item string
 	Action     string    // in every event, or in none
 	Label      string    // optional
+	Cells      []string  // one for each of Options.Columns
 	Time       time.Time // zero in every event, or in none
 }
 
@@ -24,25 +25,32 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 	if len(options.Where) > 0 {
 		return nil, errors.New("events in memory have no columns for Where to test")
 	}
-	b := newBuilder()
-	b.acted = slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" })
+	b := newBuilder(slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" }), len(options.Columns))
+	defer b.numbering.Wait()
+	cells := make([][]byte, len(options.Columns))
 	timed := false
 	for i, event := range events {
 		if event.User == "" || event.Item == "" {
 			b.summary.SkippedRows++
 			continue
 		}
-		if len(b.users) == 0 {
+		if b.events == 0 {
 			timed = !event.Time.IsZero()
 		}
 		if event.Time.IsZero() == timed {
 			return nil, fmt.Errorf("events[%d]: some events have a time and some have none", i)
 		}
+		if len(event.Cells) != len(cells) {
+			return nil, fmt.Errorf("events[%d]: %s for %s", i, count(len(event.Cells), "cell"), count(len(cells), "column"))
+		}
+		for column, text := range event.Cells {
+			cells[column] = []byte(text)
+		}
 		var micros int64
 		if timed {
 			micros = event.Time.UnixMicro()
 		}
-		if err := b.add(row{[]byte(event.User), []byte(event.Item), []byte(event.Action), []byte(event.Label), micros}); err != nil {
+		if err := b.add(&row{[]byte(event.User), []byte(event.Item), []byte(event.Action), []byte(event.Label), cells, micros}); err != nil {
 			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
 	}

@@ -38,27 +38,30 @@ func (b *builder) dropEvents(options Options) error {
 	if options.Until != "" && !b.timed {
 		return errors.New("--until needs times, and this log has none")
 	}
-	unwanted := make([]bool, len(b.itemIDs.ids))
+	items := b.vocabularies[itemText]
+	unwanted := make([]bool, items.len())
 	for _, id := range options.DropItems {
-		if item, known := b.itemIDs.numbers[id]; known {
+		if item, known := items.find([]byte(id)); known {
 			unwanted[item] = true
 		}
 	}
-	for i, user := range b.users {
-		switch {
-		case b.times[i] >= end:
-			b.summary.LateEvents++
-		case unwanted[b.items[i]]:
-			b.summary.UnwantedEvents++
-		default:
-			continue
+	for c := range b.eachChunk {
+		for i, user := range c.numbers[userText] {
+			switch {
+			case c.times[i] >= end:
+				b.summary.LateEvents++
+			case unwanted[c.numbers[itemText][i]]:
+				b.summary.UnwantedEvents++
+			default:
+				continue
+			}
+			c.numbers[userText][i] = dropped
+			b.counts[user]--
 		}
-		b.users[i] = dropped
-		b.counts[user]--
 	}
 	if len(options.DropItems) > 0 && b.summary.UnwantedEvents == 0 {
-		b.summary.Notes = append(b.summary.Notes, fmt.Sprintf("--drop-items dropped nothing: the log has ids such as %q, and the list such as %s",
-			b.itemIDs.ids[0], excerpt([]byte(options.DropItems[0]))))
+		b.summary.Notes = append(b.summary.Notes, fmt.Sprintf("--drop-items dropped nothing: the log has ids such as %s, and the list such as %s",
+			excerpt(items.texts.at(0)), excerpt([]byte(options.DropItems[0]))))
 	}
 	return nil
 }

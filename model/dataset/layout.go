@@ -14,6 +14,7 @@ type layout struct {
 	user, item, time, action, label int   // from 0, or absent
 	timeOfDay                       int   // if the time's column has only the date
 	tested                          []int // by each condition
+	kept                            []int // for Options.Columns
 
 	// Of a table:
 	separator  string
@@ -29,7 +30,7 @@ func (l *layout) name(column int) string {
 
 // used lists the columns that are read.
 func (l *layout) used() []int {
-	columns := append([]int{l.user, l.item, l.time, l.timeOfDay, l.action, l.label}, l.tested...)
+	columns := slices.Concat([]int{l.user, l.item, l.time, l.timeOfDay, l.action, l.label}, l.tested, l.kept)
 	slices.Sort(columns)
 	return slices.DeleteFunc(slices.Compact(columns), func(column int) bool { return column == absent })
 }

@@ -18,11 +18,12 @@ const (
 // A Log must not be changed, and is safe for concurrent use.
 type Log struct {
 	Users   []string
-	Items   []string // those that occur in a history
-	Labels  []string // the newest label of each item; nil if there are none
-	Actions []string // the distinct actions, sorted; nil without an action column
-	Timed   bool     // without times, every time is 0 and the order is the file's
-	Options Options  // reads another log in the same way
+	Items   []string   // those that occur in a history
+	Labels  []string   // the newest label of each item; nil if there are none
+	Actions []string   // the distinct actions, sorted; nil without an action column
+	Columns [][]string // the distinct texts of each of Options.Columns, sorted; an empty cell is ""
+	Timed   bool       // without times, every time is 0 and the order is the file's
+	Options Options    // reads another log in the same way
 	Summary Summary
 
 	offsets []int // user u has events offsets[u] to offsets[u+1]
@@ -36,6 +37,7 @@ type History struct {
 	Items   []int32 // indices into Log.Items
 	Times   []int64 // Unix seconds
 	Actions []int32 // indices into Log.Actions; nil if there are none
+	Cells   []int32 // for each event, an index into each of Log.Columns; nil if there are none
 }
 
 // Slice returns the events from one index up to another, without copying them.
@@ -43,6 +45,10 @@ func (h History) Slice(from, to int) History {
 	part := History{Items: h.Items[from:to:to], Times: h.Times[from:to:to]}
 	if h.Actions != nil {
 		part.Actions = h.Actions[from:to:to]
+	}
+	if len(h.Cells) > 0 {
+		width := len(h.Cells) / len(h.Items)
+		part.Cells = h.Cells[from*width : to*width : to*width]
 	}
 	return part
 }

@@ -24,6 +24,8 @@ type Options struct {
 	Time   string `json:"time,omitempty"`   // "none" reads the log without times
 	Action string `json:"action,omitempty"` // what the user did, such as a click or a rating; never guessed
 	Label  string `json:"label,omitempty"`  // an item's display name; never guessed
+	// Columns are further columns to keep with each event, such as a ranker's context.
+	Columns []string `json:"columns,omitempty"`
 	// Labels is the path of a table of items and their display names. Label is then a column of that table.
 	Labels string `json:"-"`
 

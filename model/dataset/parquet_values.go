@@ -28,7 +28,7 @@ func speller(columnType parquet.Type, zone *time.Location) func(text []byte, val
 				year, month, day := moment.Date()
 				moment = time.Date(year, month, day, moment.Hour(), moment.Minute(), moment.Second(), moment.Nanosecond(), zone).UTC()
 			}
-			return moment.AppendFormat(text, time.RFC3339Nano)
+			return spellMoment(text, moment)
 		}
 	case *format.DateType:
 		return func(text []byte, value parquet.Value) []byte {
@@ -76,9 +76,21 @@ func spellPhysical(text []byte, value parquet.Value) []byte {
 	case parquet.Int96: // Spark's time: nanoseconds, then a Julian day
 		const julianDayOf1970 = 2440588
 		words := value.Int96()
-		return time.Unix((int64(words[2])-julianDayOf1970)*daySeconds, int64(words[1])<<32|int64(words[0])).UTC().AppendFormat(text, time.RFC3339Nano)
+		return spellMoment(text, time.Unix((int64(words[2])-julianDayOf1970)*daySeconds, int64(words[1])<<32|int64(words[0])))
 	}
 	return append(text, value.ByteArray()...)
+}
+
+// spellMoment writes Unix seconds, which are quick to read, unless their size would give another unit.
+func spellMoment(text []byte, moment time.Time) []byte {
+	if seconds := moment.Unix(); seconds < 0 || seconds >= latestMicros/1e6 {
+		return moment.UTC().AppendFormat(text, time.RFC3339Nano)
+	}
+	text = strconv.AppendInt(text, moment.Unix(), 10)
+	point := len(text)
+	text = strconv.AppendInt(text, 1e6+int64(moment.Nanosecond()/1e3), 10)
+	text[point] = '.'
+	return text
 }
 
 // spellFloat writes 13853 for 13853.0 and nothing for NaN: pandas stores whole numbers with gaps so.

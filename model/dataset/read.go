@@ -32,8 +32,8 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := reader{options: options, clock: clock, conditions: conditions, builder: newBuilder()}
-	r.acted = options.Action != ""
+	r := reader{options: options, clock: clock, conditions: conditions, builder: newBuilder(options.Action != "", len(options.Columns))}
+	defer r.numbering.Wait()
 	for _, path := range paths {
 		r.path, r.layout = path, nil
 		if err := withContent(path, func(content content) error { return r.readFile(ctx, content) }); err != nil {
@@ -43,7 +43,7 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 			return nil, err
 		}
 	}
-	if options.DateOrder, err = clock.settle(r.times); err != nil {
+	if options.DateOrder, err = clock.settle(r.eachChunk); err != nil {
 		return nil, err
 	}
 	if options.Labels != "" {

@@ -15,11 +15,11 @@ type reader struct {
 	clock      *clock
 	conditions []condition
 
-	path   string
-	layout *layout // of the file being read; nil if it is empty
-	used   []int   // its columns
-	cells  [][]byte
-	joined []byte // a date and a time of day
+	path        string
+	layout      *layout // of the file being read; nil if it is empty
+	used        []int   // its columns
+	cells, kept [][]byte
+	joined      []byte // a date and a time of day
 }
 
 // start begins a file whose records are called lines or rows.
@@ -88,9 +88,14 @@ func (r *reader) addCells(cells [][]byte, record int) error {
 			text = r.joined
 		}
 		var err error
-		if event.micros, err = r.clock.read(text, len(r.times), record); err != nil {
+		if event.micros, err = r.clock.read(text, r.events, record); err != nil {
 			return fmt.Errorf("column %s: %w", layout.name(layout.time), err)
 		}
 	}
-	return r.add(event)
+	r.kept = r.kept[:0]
+	for _, column := range layout.kept {
+		r.kept = append(r.kept, cell(cells, column))
+	}
+	event.cells = r.kept
+	return r.add(&event)
 }

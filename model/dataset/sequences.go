@@ -9,7 +9,7 @@ import (
 
 // readSequences reads lines that each hold a user and then that user's items, oldest first.
 func (r *reader) readSequences(ctx context.Context, lines *lines, first sample) error {
-	if o := r.options; o.Action != "" || o.Label != "" && o.Labels == "" || len(o.Where) > 0 || o.Time != "" && o.Time != noTimeColumn {
+	if o := r.options; o.Action != "" || o.Label != "" && o.Labels == "" || len(o.Where)+len(o.Columns) > 0 || o.Time != "" && o.Time != noTimeColumn {
 		return errors.New("each line is a user and then items, so there is no column for --time, --action, --label or --where")
 	}
 	r.start(&layout{

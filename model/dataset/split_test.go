@@ -81,6 +81,13 @@ func TestActionsFollowTheirEvents(t *testing.T) {
 	}
 }
 
+func TestFurtherColumnsAreKept(t *testing.T) {
+	log := read(t, dataset.Options{Columns: []string{"Device", "3"}}, "user,item,time,device\nu,b,9,phone\nu,a,2,\n")
+	if got := fmt.Sprintf("%q %v", log.Columns, log.History(0).Cells); got != `[["" "phone"] ["2" "9"]] [0 0 1 1]` {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestFilters(t *testing.T) {
 	const content = `user;item;n;kind;time
 u;a;1;view;2024-01-30 10:00
