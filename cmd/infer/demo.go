@@ -36,6 +36,8 @@ func demoConfig() (model.Config, error) {
 	return config, err
 }
 
+func (c *demoCommand) Help() string { return "Example: infer demo --keep shop" }
+
 func (c *demoCommand) Run(ctx context.Context, console *console) error {
 	if err := c.prepareFolder(); err != nil {
 		return err

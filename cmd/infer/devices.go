@@ -10,6 +10,8 @@ import (
 
 type devicesCommand struct{}
 
+func (c *devicesCommand) Help() string { return "Example: infer devices" }
+
 func (c *devicesCommand) Run(console *console) error {
 	host := cpu.New()
 	defer func() { _ = host.Close() }()

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	_ "time/tzdata" // --timezone must work in an image that has no zone files
 
@@ -29,6 +31,10 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Answer requests over HTTP."`
 	Bench   benchCommand   `cmd:"" help:"Time the kernels and whole models."`
 	Devices devicesCommand `cmd:"" help:"List the devices that can run a model."`
+
+	Completion   completionCommand   `cmd:"" help:"Print the script that makes a shell complete commands and flags."`
+	CompleteLine completeLineCommand `cmd:"" hidden:""`
+	Version      kong.VersionFlag    `help:"Print the version."`
 }
 
 const (
@@ -68,6 +74,7 @@ func run(ctx context.Context, args []string, console *console) (status int) {
 		kong.Exit(func(int) { helped = true }),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(console),
+		kong.Vars{"version": version()},
 		serveDefaults)
 	if len(args) == 0 {
 		parser.Stdout = console.err
@@ -103,6 +110,15 @@ func run(ctx context.Context, args []string, console *console) (status int) {
 		console.notef("infer: %v", err)
 	}
 	return exitFailure
+}
+
+// version is the tag or the commit that Go stamped on the build.
+func version() string {
+	stamp := "(unknown)"
+	if build, found := debug.ReadBuildInfo(); found && build.Main.Version != "" {
+		stamp = build.Main.Version
+	}
+	return fmt.Sprintf("infer %s (%s, %s/%s)", stamp, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // commandPath is "infer train", or "infer" if no command was recognised.

@@ -14,7 +14,7 @@ import (
 )
 
 // Quick names the benchmarks that take only seconds on a small CPU.
-var Quick = []string{"G5", "T1", "R1"}
+var Quick = []string{"C1", "C2", "T1", "R1"}
 
 // Benchmark is one pass of one case.
 type Benchmark struct {
@@ -27,6 +27,9 @@ type Benchmark struct {
 type result struct {
 	cases.Timing
 	memory int
+	// Under load.
+	p99       time.Duration
+	perSecond float64
 }
 
 // Measurement is a line of the JSON output.
@@ -38,6 +41,8 @@ type Measurement struct {
 	Runs        int     `json:"runs"`
 	TFLOPS      float64 `json:"tflops,omitempty"`       // kernels only
 	MemoryBytes int     `json:"memory_bytes,omitempty"` // models only: all that they hold on the device
+	P99Micros   float64 `json:"p99_micros,omitempty"`   // under load only, as is the next
+	PerSecond   float64 `json:"per_second,omitempty"`
 	Work        string  `json:"work"`
 }
 
@@ -49,7 +54,8 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 	}
 	return Measurement{
 		Case: b.Case, Pass: b.Pass, Work: b.work, Device: device.Info().Name, Runs: r.Runs, MemoryBytes: r.memory,
-		Micros: float64(r.Median) / float64(time.Microsecond),
+		Micros:    float64(r.Median) / float64(time.Microsecond),
+		P99Micros: float64(r.p99) / float64(time.Microsecond), PerSecond: math.Round(r.perSecond),
 		TFLOPS: math.Round(b.flops/float64(r.Median)) / 1000,
 	}, nil
 }
@@ -57,7 +63,7 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 // Select returns the benchmarks with the given names, such as G1 or G1/block, or all
 // if there are none. float is the device's type, which names the unquantised products.
 func Select(float kernels.DType, names []string) ([]Benchmark, error) {
-	all := slices.Concat(kernelBenchmarks(float), modelBenchmarks(), stuBenchmarks())
+	all := slices.Concat(kernelBenchmarks(float), modelBenchmarks(), stuBenchmarks(), loadBenchmarks())
 	if len(names) == 0 {
 		return all, nil
 	}

@@ -96,7 +96,7 @@ func wallClock(ctx context.Context, device kernels.Device, before int, call func
 		}
 	}
 	timing, err := cases.Repeat(ctx, timed)
-	return result{timing, device.Allocated() - before}, err
+	return result{Timing: timing, memory: device.Allocated() - before}, err
 }
 
 func within(got, want float32, bound float64) bool { return math.Abs(float64(got-want)) <= bound }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/train"
 )
 
 const top = 10
@@ -19,13 +20,20 @@ type serving struct {
 	lengths []int
 }
 
-func (s serving) run(ctx context.Context, device kernels.Device) (_ result, err error) {
-	trainer, err := s.size.trainer(onCPU)
+func (s serving) run(ctx context.Context, device kernels.Device) (result, error) {
+	return s.measure(ctx, device, func(m *model.Model, requests []model.Request) (timed result, replies []model.Reply, err error) {
+		timed, err = wallClock(ctx, device, 0, func() (err error) {
+			replies, err = m.RecommendBatch(ctx, requests)
+			return err
+		})
+		return timed, replies, err
+	})
+}
+
+// measure puts the model on the device, lets serve time it, and checks the replies.
+func (s serving) measure(ctx context.Context, device kernels.Device, serve func(*model.Model, []model.Request) (result, []model.Reply, error)) (_ result, err error) {
+	snapshot, err := snapshotOf(s.size.trainer(onCPU))
 	if err != nil {
-		return result{}, err
-	}
-	snapshot, err := trainer.Snapshot()
-	if err := errors.Join(err, trainer.Close()); err != nil {
 		return result{}, err
 	}
 	before := device.Allocated()
@@ -35,15 +43,21 @@ func (s serving) run(ctx context.Context, device kernels.Device) (_ result, err 
 	}
 	defer func() { err = errors.Join(err, served.Close()) }()
 	requests := s.requests()
-	var replies []model.Reply
-	timed, err := wallClock(ctx, device, before, func() (err error) {
-		replies, err = served.RecommendBatch(ctx, requests)
-		return err
-	})
+	timed, replies, err := serve(served, requests)
 	if err != nil {
 		return result{}, err
 	}
+	timed.memory = device.Allocated() - before
 	return timed, compareReplies(ctx, snapshot, requests, replies)
+}
+
+// snapshotOf closes a trainer that has just been made, and returns its model.
+func snapshotOf(trainer *train.Trainer, err error) (*model.Snapshot, error) {
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := trainer.Snapshot()
+	return snapshot, errors.Join(err, trainer.Close())
 }
 
 func (s serving) requests() []model.Request {
