@@ -20,7 +20,7 @@ type Vocabulary struct {
 	Counts []int64  // nil, or how often each item was trained on
 	// Retired counts the first items, which histories may hold but which are never recommended.
 	Retired int
-	index   map[string]int32
+	index   index
 	// Popular lists the items by falling count, with the retired ones last.
 	Popular func() []int32
 }
@@ -33,14 +33,12 @@ func New(ids, labels []string, counts []int64) (*Vocabulary, error) {
 	if labels != nil && len(labels) != len(ids) || counts != nil && len(counts) != len(ids) {
 		return nil, fmt.Errorf("%w: %d items have %d labels and %d counts", kernels.ErrInvalid, len(ids), len(labels), len(counts))
 	}
-	index := make(map[string]int32, len(ids))
-	for item, id := range ids {
-		if id == "" {
-			return nil, fmt.Errorf("%w: an item has an empty id", kernels.ErrInvalid)
-		}
-		if index[id] = int32(item); len(index) <= item {
-			return nil, fmt.Errorf("%w: two items have the id %q", kernels.ErrInvalid, id)
-		}
+	if slices.Contains(ids, "") {
+		return nil, fmt.Errorf("%w: an item has an empty id", kernels.ErrInvalid)
+	}
+	index, repeated := newIndex(ids)
+	if repeated != "" {
+		return nil, fmt.Errorf("%w: two items have the id %q", kernels.ErrInvalid, repeated)
 	}
 	return Vocabulary{IDs: ids, Labels: labels, index: index}.WithCounts(counts), nil
 }
@@ -75,15 +73,14 @@ func (v *Vocabulary) Len() int { return len(v.IDs) }
 
 // Find returns the item with an id.
 func (v *Vocabulary) Find(id string) (item int32, known bool) {
-	item, known = v.index[id]
-	return item, known
+	return v.index.find(id)
 }
 
 // FindAll returns the item with each id, or −1.
 func (v *Vocabulary) FindAll(ids []string) []int32 {
 	items := make([]int32, len(ids))
 	for i, id := range ids {
-		item, known := v.index[id]
+		item, known := v.Find(id)
 		if items[i] = item; !known {
 			items[i] = -1
 		}

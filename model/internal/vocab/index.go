@@ -1,0 +1,84 @@
+package vocab
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
+)
+
+// index finds items by id. A request looks up each of its events, which with a Go map takes
+// longer than a GPU needs for them. This table holds a short id in its slot, so a look-up is one read.
+type index struct {
+	ids   []string
+	slots []slot // at most half full; a key is in the first free one from its home on
+}
+
+// slot holds an id of up to shortID bytes whole, or the hash of a longer one.
+type slot struct {
+	head uint64
+	tail uint32 // its top byte is the length, or all ones for a hash; 0 in a free slot
+	item int32
+}
+
+const shortID = 11
+
+// Seeds differ from run to run, so that no log can be made of ids that collide.
+var (
+	longSeed           = maphash.MakeSeed()
+	headSeed, tailSeed = rand.Uint64(), rand.Uint64()
+)
+
+// keyOf reads a short id in pieces that may overlap, which its length tells apart.
+func keyOf(id string) (head uint64, tail uint32) {
+	n, order := len(id), binary.LittleEndian
+	switch {
+	case n > shortID:
+		return maphash.String(longSeed, id), 0xFF << 24
+	case n >= 8:
+		head, tail = order.Uint64([]byte(id[:8])), order.Uint32([]byte(id[n-4:]))>>8
+	case n >= 4:
+		head = uint64(order.Uint32([]byte(id[:4]))) | uint64(order.Uint32([]byte(id[n-4:])))<<32
+	case n > 0:
+		head = uint64(id[0]) | uint64(id[n/2])<<8 | uint64(id[n-1])<<16
+	}
+	return head, tail | uint32(n)<<24
+}
+
+// newIndex indexes ids that are not empty. If one repeats, it returns that one.
+func newIndex(ids []string) (x index, repeated string) {
+	x = index{ids, make([]slot, 2*len(ids))}
+	for item, id := range ids {
+		head, tail := keyOf(id)
+		s := x.probe(id, head, tail)
+		if s.tail != 0 {
+			return index{}, id
+		}
+		*s = slot{head, tail, int32(item)}
+	}
+	return x, ""
+}
+
+// probe returns the slot of an id, or the free one where it belongs.
+func (x *index) probe(id string, head uint64, tail uint32) *slot {
+	const odd = 0x9E3779B97F4A7C15 // spreads ids that differ in few bits
+	high, low := bits.Mul64(head^headSeed, uint64(tail)^tailSeed)
+	home, _ := bits.Mul64((high^low)*odd, uint64(len(x.slots)))
+	for at := int(home); ; at++ {
+		if at == len(x.slots) {
+			at = 0
+		}
+		if s := &x.slots[at]; s.tail == 0 || s.head == head && s.tail == tail && (len(id) <= shortID || x.ids[s.item] == id) {
+			return s
+		}
+	}
+}
+
+func (x *index) find(id string) (item int32, known bool) {
+	if x.slots == nil {
+		return 0, false
+	}
+	head, tail := keyOf(id)
+	s := x.probe(id, head, tail)
+	return s.item, s.tail != 0
+}

@@ -1,0 +1,39 @@
+package vocab
+
+import (
+	"math/rand/v2"
+	"testing"
+)
+
+// Ids of two letters differ as little as ids can, at every length around those that pack differently.
+func TestIndexAgreesWithAMap(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	draw := func() string {
+		id := make([]byte, random.IntN(shortID+4))
+		for i := range id {
+			id[i] = "\x00\xff"[random.IntN(2)]
+		}
+		return string(id)
+	}
+	for _, count := range []int{1, 2, 30, 3000} {
+		var ids []string
+		want := map[string]int32{}
+		for len(ids) < count {
+			id := draw()
+			if _, known := want[id]; !known && id != "" {
+				want[id], ids = int32(len(ids)), append(ids, id)
+			}
+		}
+		x, repeated := newIndex(ids)
+		if _, again := newIndex(append(ids[:count:count], ids[count/2])); repeated != "" || again != ids[count/2] {
+			t.Fatalf("%q is said to repeat, and %q when one does", repeated, again)
+		}
+		for range 20_000 {
+			id := draw()
+			wantItem, wantKnown := want[id]
+			if item, known := x.find(id); item != wantItem || known != wantKnown {
+				t.Fatalf("%q gives %d, %v, want %d, %v", id, item, known, wantItem, wantKnown)
+			}
+		}
+	}
+}
