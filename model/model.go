@@ -36,6 +36,9 @@ type Options struct {
 	Logger *slog.Logger
 	// MaxQueue is the most calls in progress at once, by default 4,096. A batch is one call.
 	MaxQueue int
+	// CacheBytes is the device memory set aside for the keys and values of users' histories, so
+	// that only new events are computed. Requests with a User use it. By default there is none.
+	CacheBytes int
 }
 
 // OpenDevice opens a device named as in [Options], and says why it is that one.
@@ -47,7 +50,9 @@ func OpenDevice(name string) (device kernels.Device, reason string, err error) {
 // the device is busy run as one batch, and a call that finds it idle starts at once.
 type Model core.Engine
 
-func (o Options) limits() core.Limits { return core.Limits{MaxQueue: o.MaxQueue} }
+func (o Options) limits() core.Limits {
+	return core.Limits{MaxQueue: o.MaxQueue, CacheBytes: o.CacheBytes}
+}
 
 // Load reads a model file onto a device.
 func Load(path string, options Options) (*Model, error) {

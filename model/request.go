@@ -26,7 +26,7 @@ type Event struct {
 
 // Request asks about one user. Zero values are the defaults.
 type Request struct {
-	User string // only echoed in the reply
+	User string // echoed in the reply, and the key of the cache
 	// History is all that the user did. Timed events are put in order of time, ties
 	// as given; others are oldest first. The model reads the newest MaxLen that it knows.
 	History []Event

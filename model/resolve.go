@@ -59,6 +59,7 @@ func (c *call) resolve(request *Request, query *core.Query, reply *Reply) ([]int
 		now = request.Now.Unix()
 	}
 	query.Sequence = batch.Sequence{Items: items, Times: times, Now: now, Actions: actions}.Newest(contents.Config.MaxLen)
+	query.User = core.UserKey(request.User)
 	return items, nil
 }
 

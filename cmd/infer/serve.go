@@ -24,8 +24,9 @@ type serveCommand struct {
 	Model  string `required:"" placeholder:"MODEL" help:"The model file. It is reloaded when it changes, and on SIGHUP."`
 	Listen string `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Where to listen (default ${default}). :8080 is open to other machines."`
 	deviceFlag
-	Token     *string `env:"INFER_TOKEN" placeholder:"TOKEN" help:"Require this bearer token. Other users can see a flag, so prefer the variable or a file."`
-	TokenFile string  `placeholder:"FILE" help:"Require the bearer token in this file."`
+	Cache     byteCount `placeholder:"SIZE" help:"Device memory for a cache of users' histories, such as 2GiB, so that only new events are computed. The default is none."`
+	Token     *string   `env:"INFER_TOKEN" placeholder:"TOKEN" help:"Require this bearer token. Other users can see a flag, so prefer the variable or a file."`
+	TokenFile string    `placeholder:"FILE" help:"Require the bearer token in this file."`
 
 	MaxBody       byteCount     `default:"${max_body}" placeholder:"SIZE" help:"The largest body (default ${default})."`
 	MaxHistory    int           `default:"${max_history}" placeholder:"N" help:"The most events in a history (default ${default})."`
@@ -84,7 +85,7 @@ func (c *serveCommand) Run(ctx context.Context, console *console) (err error) {
 	defer signal.Stop(hangUps)
 	watch := server.Watch{Path: c.Model, Ticks: time.Tick(c.Watch), Forced: hangUps}
 	watch.Loaded, _ = os.Stat(c.Model) // Load says what is wrong
-	m, err := model.Load(c.Model, model.Options{Device: string(c.Device), Logger: options.Logger, MaxQueue: c.MaxQueue})
+	m, err := model.Load(c.Model, model.Options{Device: string(c.Device), Logger: options.Logger, MaxQueue: c.MaxQueue, CacheBytes: int(c.Cache)})
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func TestServe(t *testing.T) {
 	notes, stderr := io.Pipe()
 	status := make(chan int, 1)
 	go func() {
-		args := []string{"serve", "--device", "cpu", "--model", path, "--listen", "127.0.0.1:0", "--token-file", token, "--watch", "5ms", "--max-body", "1MB"}
+		args := []string{"serve", "--device", "cpu", "--model", path, "--listen", "127.0.0.1:0", "--token-file", token, "--watch", "5ms", "--cache", "1MB"}
 		status <- run(ctx, args, &console{out: io.Discard, err: stderr})
 		_ = stderr.Close()
 	}()

@@ -20,6 +20,8 @@ type Sequence struct {
 	// For a ranker.
 	Actions  []int32     // of each event, or −1 where it is not given
 	Appended []Candidate // a row each, after those of the events
+
+	Paging
 }
 
 // Newest returns the last maxLen events.
@@ -47,6 +49,8 @@ type Inputs struct {
 	layers.Tokens
 	offsets []int32       // kept to be reused
 	ranker  *rankerInputs // nil for a retrieval model
+	paged   *pageInputs   // nil without a cache
+	wanted  *wantedRows   // nil in training
 }
 
 // Declare adds the inputs to a graph. scheduleLen is the device's, for this capacity.
@@ -61,7 +65,7 @@ func Declare(b *graph.Builder, capacity kernels.Capacity, scheduleLen int) *Inpu
 	return in
 }
 
-// Fill packs count sequences. It calls each, perhaps from several goroutines, with
+// Fill packs count sequences. It calls each, if given, perhaps from several goroutines, with
 // every sequence's index and first row, for the caller to fill inputs of its own.
 func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, sequence func(i int) *Sequence, each func(i, firstRow int)) error {
 	in.offsets = append(in.offsets[:0], 0)
@@ -75,8 +79,16 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 		causal.Mask = in.ranker.mask(count, sequence)
 		in.ranker.open(plan, in.Features, rows)
 	}
+	if in.paged != nil {
+		causal.Pages = in.paged.fill(plan, in.offsets, sequence)
+	}
 	if err := in.Schedule.Fill(device, plan, causal); err != nil {
 		return err
+	}
+	if in.wanted != nil {
+		if err := in.wanted.fill(device, plan, causal, sequence); err != nil {
+			return err
+		}
 	}
 	graph.Fill[int32](plan, in.Live, 1)[0] = int32(rows)
 
@@ -85,18 +97,20 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 	Spread(count, rows/rowsPerEvent, func(first, end int) {
 		for i := first; i < end; i++ {
 			s, start, stop := sequence(i), in.offsets[i], in.offsets[i+1]
-			each(i, int(start))
+			if each != nil {
+				each(i, int(start))
+			}
 			if in.ranker != nil {
-				in.ranker.write(s, 0, int(start), items, positions)
+				in.ranker.write(s, s.Cached, int(start), items, positions)
 				continue
 			}
-			TableRows(items[start:stop], s.Items)
+			TableRows(items[start:stop], s.Items[s.Cached:])
 			for position := range stop - start {
-				positions[start+position] = position
+				positions[start+position] = int32(s.Cached) + position
 			}
 			// A row's query is timed at the event that it predicts.
-			copy(keyTimes[start:stop], s.Times)
-			copy(queryTimes[start:stop], s.Times[1:])
+			copy(keyTimes[start:stop], s.Times[s.Cached:])
+			copy(queryTimes[start:stop], s.Times[s.Cached+1:])
 			queryTimes[stop-1] = s.Now
 		}
 	})

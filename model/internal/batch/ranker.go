@@ -19,8 +19,8 @@ type Candidate struct {
 	Context []int32 // a value of each context, or −1
 }
 
-// Rows counts the events and the candidates.
-func (s *Sequence) Rows() int { return len(s.Items) + len(s.Appended) }
+// Rows counts the events that are not cached, and the candidates.
+func (s *Sequence) Rows() int { return len(s.Items) - s.Cached + len(s.Appended) }
 
 // rankerInputs is what a ranker has besides the Inputs of every model.
 type rankerInputs struct {

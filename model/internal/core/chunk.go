@@ -31,13 +31,17 @@ type load struct{ rows, excluded, candidates, top int }
 
 // chunk is the queries of one run of a plan.
 type chunk struct {
+	serial  int64
 	version *Version
+	cache   *userCache // nil if its model has none
 	mode    Mode
 	jobs    []job
 	queries []*Query
 	load
-	plan *plan
-	err  error
+	cached bool // whether any query has pages
+	reused int  // rows that came from them
+	plan   *plan
+	err    error
 }
 
 // add takes as many of a job's queries as fit, and returns their number.
@@ -49,12 +53,20 @@ func (c *chunk) add(j job) (taken int) {
 	items, rows := c.version.Contents.Vocabulary.Len(), c.version.chunkRows
 	for _, query := range j.queries {
 		count := len(c.queries) + 1
-		more := load{c.rows + query.Rows(), c.excluded, c.candidates + len(query.Candidates), c.top}
+		matched, cacheable := 0, false
+		if c.cache != nil {
+			matched, cacheable = c.cache.match(query, c.serial)
+		}
+		more := load{c.rows + query.Rows() - matched, c.excluded, c.candidates + len(query.Candidates), c.top}
 		if c.mode == TopKMode || c.mode == RankMode {
 			more.excluded, more.top = c.excluded+query.exclusions(items), max(c.top, query.Top)
 		}
 		if count > 1 && (max(more.rows, more.candidates) > rows || max(more.excluded, count*more.top) > chunkIDs || count > chunkQueries) {
 			break
+		}
+		if cacheable {
+			c.cache.claim(query, matched, c.serial)
+			c.cached, c.reused = c.cached || query.Kept > 0, c.reused+matched
 		}
 		c.load, c.queries, taken = more, append(c.queries, query), taken+1
 	}
@@ -68,7 +80,7 @@ func (c *chunk) add(j job) (taken int) {
 // milliseconds to make, so what costs little to have spare follows the number of rows.
 func (c *chunk) key() planKey {
 	const rowsPerSequence, spareSequences, excludedPerRow = 32, 64, 4
-	key := planKey{mode: c.mode, Capacity: batch.CapacityFor(c.rows, len(c.queries)), top: c.top}
+	key := planKey{mode: c.mode, cached: c.cached, Capacity: batch.CapacityFor(c.rows, len(c.queries)), top: c.top}
 	if len(c.queries) > 1 {
 		key.Sequences = max(key.Sequences, min(key.Rows/rowsPerSequence, spareSequences))
 	}

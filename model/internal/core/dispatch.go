@@ -12,13 +12,22 @@ func (e *Engine) dispatch() {
 	defer close(e.stopped)
 	var running *chunk
 	for e.queue.await(running) {
-		next := e.queue.take()
+		next := e.queue.take(e.newChunk)
 		e.advance(running, next)
 		if running = next; next != nil && (next.err != nil || onHost(e.info)) {
 			e.advance(next, nil)
 			running = nil
 		}
 	}
+}
+
+func (e *Engine) newChunk(v *Version, mode Mode) *chunk {
+	e.chunks++
+	c := &chunk{serial: e.chunks, version: v, mode: mode}
+	if e.cache.serves(v) {
+		c.cache = &e.cache
+	}
+	return c
 }
 
 // onHost reports whether a device has done its work by the time that a plan's Run returns.
@@ -40,8 +49,12 @@ func (e *Engine) advance(running, next *chunk) {
 		e.counters.batches.Add(1)
 		e.counters.requests.Add(int64(len(c.queries)))
 		e.counters.events.Add(int64(c.rows))
+		e.counters.cachedEvents.Add(int64(c.reused))
 		return nil
 	})
+	if running.err != nil && running.cached {
+		e.cache.reset() // it lists rows that may not have been written
+	}
 	for _, j := range running.jobs {
 		j.task.settle(len(j.queries), running.err)
 	}

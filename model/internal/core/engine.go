@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -22,7 +23,8 @@ const defaultMaxQueue = 4096
 
 // Limits bound what an engine holds.
 type Limits struct {
-	MaxQueue int // calls in progress; 0 is the default
+	MaxQueue   int // calls in progress; 0 is the default
+	CacheBytes int // 0 is no cache
 }
 
 // Engine serves one model at a time on a device. It is safe for concurrent use.
@@ -36,6 +38,11 @@ type Engine struct {
 	stopped  chan struct{} // closed when the dispatcher has ended
 
 	changing sync.Mutex // held through a Reload or a Close
+	loads    int
+
+	cacheMemory kernels.Buffer // nil without a cache
+	cache       userCache      // the dispatcher's, as is the next
+	chunks      int64
 
 	admission sync.Mutex // orders the start of a call and a change of these two
 	current   atomic.Pointer[Version]
@@ -50,28 +57,43 @@ type Stats struct {
 	Calls    int64 // in progress now
 	Batches  int64 // run on the device
 	Requests int64 // in those batches
-	Events   int64 // that they computed
+	Events   int64 // that they computed, with a ranker's candidates
+
+	CachedEvents           int64 // that they read from the cache instead
+	CacheUsers, CacheBytes int64 // in the cache now
+	Evictions              int64 // of users, to make room
 }
 
-type counters struct{ calls, batches, requests, events atomic.Int64 }
+type counters struct{ calls, batches, requests, events, cachedEvents atomic.Int64 }
 
 // NewEngine loads a model onto the leased device. It takes over the lease, even if it fails.
 func NewEngine(s *Snapshot, lease Lease, limits Limits) (*Engine, error) {
-	if limits.MaxQueue < 0 {
-		return nil, errors.Join(arch.Fieldf("max_queue", "%d is negative", limits.MaxQueue), lease.Close())
-	}
 	e := &Engine{
 		lease: lease, info: lease.Device.Info(), maxQueue: int64(cmp.Or(limits.MaxQueue, defaultMaxQueue)),
 		arena: graph.NewArena(lease.Device), stopped: make(chan struct{}),
 	}
-	version, err := e.load(s)
-	if err != nil {
-		return nil, errors.Join(err, lease.Close())
+	if err := e.open(s, limits); err != nil {
+		return nil, errors.Join(err, e.free())
 	}
-	e.current.Store(version)
 	e.queue.changed.L = &e.queue.mutex
 	go e.dispatch()
 	return e, nil
+}
+
+func (e *Engine) open(s *Snapshot, limits Limits) (err error) {
+	switch {
+	case limits.MaxQueue < 0:
+		return arch.Fieldf("max_queue", "%d is negative", limits.MaxQueue)
+	case limits.CacheBytes < 0:
+		return arch.Fieldf("cache", "%d is negative", limits.CacheBytes)
+	case limits.CacheBytes > 0:
+		if e.cacheMemory, err = e.lease.Device.Alloc(limits.CacheBytes); err != nil {
+			return fmt.Errorf("the cache: %w", err)
+		}
+	}
+	version, err := e.load(s)
+	e.current.Store(version)
+	return err
 }
 
 // Current is the model that a call would get now.
@@ -89,7 +111,10 @@ func (e *Engine) Info() kernels.Info { return e.info }
 // Stats returns the counts so far.
 func (e *Engine) Stats() Stats {
 	c := &e.counters
-	return Stats{Calls: c.calls.Load(), Batches: c.batches.Load(), Requests: c.requests.Load(), Events: c.events.Load()}
+	return Stats{
+		Calls: c.calls.Load(), Batches: c.batches.Load(), Requests: c.requests.Load(), Events: c.events.Load(), CachedEvents: c.cachedEvents.Load(),
+		CacheUsers: e.cache.held.Load(), CacheBytes: e.cache.bytes.Load(), Evictions: e.cache.evictions.Load(),
+	}
 }
 
 // WarnOnce logs a message the first time that it is given.
@@ -138,6 +163,13 @@ func (e *Engine) Close() error {
 	e.retire(e.Current())
 	e.queue.update(func() { e.queue.stopped = true })
 	<-e.stopped
+	return e.free()
+}
+
+func (e *Engine) free() error {
+	if e.cacheMemory != nil {
+		e.cacheMemory.Free()
+	}
 	e.arena.Free()
 	return e.lease.Close()
 }

@@ -6,13 +6,13 @@ import (
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
-	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/batch"
 )
 
 // planKey is all that a plan is fixed to.
 type planKey struct {
-	mode Mode
+	mode   Mode
+	cached bool
 	batch.Capacity
 	excluded, candidates, top int
 }
@@ -26,46 +26,79 @@ type plan struct {
 
 // head is the part of a plan that depends on its mode. Its constructor runs the network on the tokens.
 type head interface {
-	// fill sets the head's inputs. each is then called with every
+	// fill sets the head's inputs. each, unless nil, is then called with every
 	// query's index and first row, perhaps from several goroutines.
 	fill(plan *graph.Plan, queries []*Query) (each func(query, firstRow int))
 	// collect gives the queries their answers, in memory of their own.
 	collect(plan *graph.Plan, queries []*Query)
 }
 
-// declaration is what a head is built from.
+// noInputs is the fill of a head that has none.
+type noInputs struct{}
+
+func (noInputs) fill(*graph.Plan, []*Query) func(query, firstRow int) { return nil }
+
+// fewRows is the most rows that cost a GPU less to carry through the last block than to
+// drop before its attention, which takes more launches and a second schedule.
+const fewRows = 1024
+
+// declaration is a plan's graph while it is built.
 type declaration struct {
 	planKey
-	b         *graph.Builder
-	network   *arch.Network
-	catalogue layers.Catalogue
-	signals   *arch.Signals
-	tokens    *batch.Inputs
+	*Version
+	info        kernels.Info
+	scheduleLen func(kernels.Capacity) int
+	remember    func(b *graph.Builder, k, v, times *graph.Value) layers.Cache // optional, for a plan without a cache
+
+	b        *graph.Builder
+	capacity kernels.Capacity
+	tokens   *batch.Inputs
 }
 
-func (d *declaration) declare(scheduleLen func(kernels.Capacity) int) *plan {
-	capacity := d.Attention(false)
+func (e *Engine) declaration(v *Version, key planKey) *declaration {
+	return &declaration{planKey: key, Version: v, info: e.info, scheduleLen: e.lease.Device.ScheduleLen}
+}
+
+func (d *declaration) declare() *plan {
+	d.b, d.capacity = graph.NewBuilder(d.info), d.Attention(false)
+	longest := d.Contents.Config.MaxLen
 	if d.mode == TasksMode {
-		capacity.Spans = batch.RankerSpans
+		d.capacity.Spans, longest = batch.RankerSpans, longest+d.candidates
 	}
-	d.tokens = batch.Declare(d.b, capacity, scheduleLen(capacity))
+	if d.cached {
+		d.capacity.Longest, d.capacity.PageSize, d.capacity.CacheRows = longest, batch.PageSize, d.layout.pages*batch.PageSize
+		d.capacity.Pages = min(d.Sequences*batch.PagesFor(d.Contents.Config.MaxLen), d.layout.pages)
+	}
+	d.tokens = batch.Declare(d.b, d.capacity, d.scheduleLen(d.capacity))
+	if d.tokens.Remember = d.remember; d.cached {
+		d.tokens.Remember = layers.Remember(d.layout.layers, d.tokens.DeclarePlaces(d.b))
+	}
 	p := &plan{tokens: d.tokens}
 	switch d.mode {
+	case TasksMode:
+		p.head = newTaskHead(d)
 	case ScoreMode:
 		p.head = newScoreHead(d)
 	case EmbedMode:
 		p.head = newEmbedHead(d)
-	case TasksMode:
-		p.head = newTaskHead(d)
 	default:
 		p.head = newSearchHead(d)
 	}
 	return p
 }
 
+// encode runs the network, for up to so many rows that queries are answered from.
+func (d *declaration) encode(rows int) *graph.Value {
+	wanted := d.tokens.DeclareWanted(d.b, rows)
+	if 2*rows < d.Rows && (d.Rows > fewRows || onHost(d.info)) {
+		d.tokens.NarrowLastBlock(d.b, d.capacity, d.scheduleLen)
+	}
+	return d.network.Encode(d.b, d.tokens.Tokens, wanted)
+}
+
 func (e *Engine) newPlan(v *Version, key planKey) (p *plan, err error) {
-	d := declaration{planKey: key, b: graph.NewBuilder(e.info), network: v.network, catalogue: v.catalogue, signals: v.Contents.Signals}
-	p = d.declare(e.lease.Device.ScheduleLen)
+	d := e.declaration(v, key)
+	p = d.declare()
 	p.Plan, err = d.b.Lower(e.arena)
 	return p, err
 }
@@ -79,13 +112,14 @@ func (s *Snapshot) WriteDOT(w io.Writer) error {
 	capacity := batch.CapacityFor(s.contents.Config.MaxLen, 1)
 	d := declaration{
 		planKey: planKey{mode: TopKMode, Capacity: capacity, excluded: capacity.Rows, top: 10},
-		b:       graph.NewBuilder(kernels.Info{Float: kernels.BF16}), network: s.Network(),
+		Version: &Version{Contents: s.contents, network: s.Network()},
+		info:    kernels.Info{Float: kernels.BF16}, scheduleLen: func(kernels.Capacity) int { return 1 },
 	}
-	if d.signals = s.contents.Signals; d.signals != nil {
+	if s.contents.Signals != nil {
 		d.mode, d.candidates = TasksMode, capacity.Rows
 	}
 	shape := d.network.Items.Shape()
-	d.catalogue.Units = kernels.Tensor{Type: d.b.Float(), Rows: shape[0], Cols: shape[1]}
-	d.declare(func(kernels.Capacity) int { return 1 })
+	d.catalogue.Units = kernels.Tensor{Type: d.info.Float, Rows: shape[0], Cols: shape[1]}
+	d.declare()
 	return d.b.WriteDOT(w)
 }

@@ -24,6 +24,7 @@ const MaxCandidates = 1 << 16
 // Query is a question about one user, and then its answer. Items are numbered from 0.
 type Query struct {
 	Mode           Mode
+	User           uint64  // from UserKey
 	batch.Sequence         // from 1 to MaxLen events
 	Excluded       []int32 // in any order
 	Allowed        []int32 // nil for all; else rising, without repeats

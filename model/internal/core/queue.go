@@ -45,7 +45,7 @@ func (q *queue) await(running *chunk) bool {
 
 // take merges the oldest job with the later ones of its model and mode, as far as they fit.
 // It returns nil if there is none. What remains of a call that it serves goes behind all others.
-func (q *queue) take() *chunk {
+func (q *queue) take(newChunk func(*Version, Mode) *chunk) *chunk {
 	var c *chunk
 	left := q.waiting[:0]
 	for _, j := range q.waiting {
@@ -55,7 +55,7 @@ func (q *queue) take() *chunk {
 			continue
 		}
 		if c == nil {
-			c = &chunk{version: call.Version, mode: j.queries[0].Mode}
+			c = newChunk(call.Version, j.queries[0].Mode)
 		}
 		if call.chunk != c {
 			j.queries = j.queries[c.add(j):]

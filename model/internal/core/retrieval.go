@@ -10,27 +10,8 @@ import (
 	"github.com/transducer/transducer/model/internal/batch"
 )
 
-// users is each query's unit vector, with which every head of a retrieval model starts.
-type users struct {
-	last    layers.Selection
-	vectors *graph.Value
-}
-
-func newUsers(d *declaration) users {
-	u := users{last: layers.Selection{Live: d.b.Input("users", kernels.I32, 1), Rows: d.b.Input("last rows", kernels.I32, d.Sequences)}}
-	u.vectors = d.network.Encode(d.b, d.tokens.Tokens, &u.last)
-	return u
-}
-
-func (u *users) fill(plan *graph.Plan, queries []*Query) (each func(query, firstRow int)) {
-	graph.Fill[int32](plan, u.last.Live, 1)[0] = int32(len(queries))
-	last := graph.Fill[int32](plan, u.last.Rows, len(queries))
-	return func(query, firstRow int) { last[query] = int32(firstRow + len(queries[query].Items) - 1) }
-}
-
 // searchHead searches the catalogue for the best items, or for a target's place.
 type searchHead struct {
-	users
 	search         layers.Search
 	items          int
 	ids, scores    *graph.Value // in TopKMode
@@ -38,17 +19,17 @@ type searchHead struct {
 }
 
 func newSearchHead(d *declaration) head {
-	b := d.b
-	h := &searchHead{users: newUsers(d), items: d.catalogue.Units.Rows - arch.FirstItemRow}
+	b, users := d.b, d.encode(d.Sequences)
+	h := &searchHead{items: d.catalogue.Units.Rows - arch.FirstItemRow}
 	if d.mode == RankMode {
 		h.targets = b.Input("targets", kernels.I32, d.Sequences)
 	}
 	h.search = d.catalogue.Search(b, b.Input("excluded offsets", kernels.I32, d.Sequences+1), b.Input("excluded", kernels.I32, d.excluded))
 	if d.mode == RankMode {
-		h.ranks = h.search.Rank(b, h.vectors, h.targets)
+		h.ranks = h.search.Rank(b, users, h.targets)
 		b.Output(h.ranks)
 	} else {
-		h.ids, h.scores = h.search.TopK(b, h.vectors, d.top)
+		h.ids, h.scores = h.search.TopK(b, users, d.top)
 		b.Output(h.ids, h.scores)
 	}
 	return h
@@ -68,9 +49,8 @@ func (h *searchHead) fill(plan *graph.Plan, queries []*Query) func(query, firstR
 			targets[i] = query.Target + arch.FirstItemRow
 		}
 	}
-	excluded, fillUser := graph.Fill[int32](plan, h.search.Excluded, total), h.users.fill(plan, queries)
-	return func(query, firstRow int) {
-		fillUser(query, firstRow)
+	excluded := graph.Fill[int32](plan, h.search.Excluded, total)
+	return func(query, _ int) {
 		queries[query].writeExclusions(excluded[offsets[query]:offsets[query+1]], h.items)
 	}
 }
@@ -99,18 +79,16 @@ func (h *searchHead) collect(plan *graph.Plan, queries []*Query) {
 
 // scoreHead scores each query's own candidates.
 type scoreHead struct {
-	users
 	owners, items layers.Selection
 	scores        *graph.Value
 }
 
 func newScoreHead(d *declaration) head {
-	b := d.b
-	h := &scoreHead{users: newUsers(d)}
+	b, users, h := d.b, d.encode(d.Sequences), &scoreHead{}
 	live := b.Input("candidates", kernels.I32, 1)
 	h.owners = layers.Selection{Live: live, Rows: b.Input("candidates' users", kernels.I32, d.candidates)}
 	h.items = layers.Selection{Live: live, Rows: b.Input("candidates' items", kernels.I32, d.candidates)}
-	h.scores = d.catalogue.Score(b, h.owners.Gather(b, h.vectors), h.items)
+	h.scores = d.catalogue.Score(b, h.owners.Gather(b, users), h.items)
 	b.Output(h.scores)
 	return h
 }
@@ -128,7 +106,7 @@ func (h *scoreHead) fill(plan *graph.Plan, queries []*Query) func(query, firstRo
 			owners = append(owners, int32(user))
 		}
 	}
-	return h.users.fill(plan, queries)
+	return nil
 }
 
 func (h *scoreHead) collect(plan *graph.Plan, queries []*Query) {
@@ -141,13 +119,12 @@ func (h *scoreHead) collect(plan *graph.Plan, queries []*Query) {
 
 // embedHead returns the users' vectors themselves.
 type embedHead struct {
-	users
+	noInputs
 	widened *graph.Value
 }
 
 func newEmbedHead(d *declaration) head {
-	h := &embedHead{users: newUsers(d)}
-	h.widened = layers.Widen(d.b, h.vectors)
+	h := &embedHead{widened: layers.Widen(d.b, d.encode(d.Sequences))}
 	d.b.Output(h.widened)
 	return h
 }

@@ -18,6 +18,8 @@ const largeParam = 1 << 16
 type Version struct {
 	Contents    Contents // to be read only
 	description Description
+	serial      int // from 1, in the order of loading
+	layout      cacheLayout
 	chunkRows   int
 	calls       sync.WaitGroup
 
@@ -41,6 +43,8 @@ func (e *Engine) load(s *Snapshot) (_ *Version, err error) {
 		Contents: s.contents, description: s.Describe(), chunkRows: chunkRows(s.contents.Config, e.info), network: s.Network(),
 		small: layers.NewWeights(device), large: layers.NewWeights(takingTurns{device, &e.turn}),
 	}
+	e.loads++
+	v.serial = e.loads
 	defer func() {
 		if err != nil {
 			e.retire(v)
@@ -59,6 +63,11 @@ func (e *Engine) load(s *Snapshot) (_ *Version, err error) {
 	}
 	if err := v.loadCatalogue(device); err != nil {
 		return nil, err
+	}
+	if e.cacheMemory != nil {
+		if v.layout, err = e.layOutCache(v); err != nil {
+			return nil, err
+		}
 	}
 	return v, device.Wait()
 }

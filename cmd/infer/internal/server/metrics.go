@@ -62,4 +62,8 @@ func (c modelCollector) Collect(to chan<- prometheus.Metric) {
 	report(prometheus.CounterValue, "batches_total", "Batches run on the device.", stats.Batches)
 	report(prometheus.CounterValue, "batched_requests_total", "Requests in those batches.", stats.Requests)
 	report(prometheus.CounterValue, "computed_events_total", "Events of histories that were computed.", stats.Events)
+	report(prometheus.CounterValue, "cached_events_total", "Events of histories that came from the cache.", stats.CachedEvents)
+	report(prometheus.CounterValue, "cache_evictions_total", "Users evicted from the cache.", stats.Evictions)
+	report(prometheus.GaugeValue, "cache_users", "Users in the cache.", stats.CacheUsers)
+	report(prometheus.GaugeValue, "cache_bytes", "Bytes of the cache in use.", stats.CacheBytes)
 }
