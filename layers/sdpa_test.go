@@ -151,9 +151,10 @@ func (c sdpaCase) run(t *testing.T, device kernels.Device) {
 	expect("dq", rowsOf(r.gradients["q"], c.Heads, len(queries)), want.DQ)
 	expect("dk", rowsOf(r.gradients["k"], keyHeads, len(keys)), want.DK)
 	expect("dv", rowsOf(r.gradients["v"], valueHeads, len(keys)), want.DV)
-	if c.bias == denseComputed {
+	switch c.bias {
+	case denseComputed:
 		expect("the bias's gradient", rowsOf(r.gradients["bias"], Width(want.DBias.Cols), want.DBias.Rows), want.DBias)
-	} else if c.bias == denseParameter {
+	case denseParameter:
 		expect("the learned bias's gradient", testkit.Must(state.Gradient(in.Bias.Learned))(t), want.DBias)
 	}
 }
