@@ -6,6 +6,8 @@
 #include "attention_layout.cuh"
 #include "wgmma.cuh"
 
+using Scores = float[kTileValues];
+
 // A 64×64 accumulator, rounded, as the left operand of the next product.
 using Weights = uint32_t[kTile / 16][4];
 
@@ -15,6 +17,11 @@ DEVICE uint32_t pack(float low, float high) {
   uint32_t pair;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
+}
+
+template <class T>
+DEVICE void pack_weights(Weights& weights, const Scores& values) {
+  UNROLL for (int i = 0; i < kTileValues; i += 2) weights[i / 8][i / 2 % 4] = pack<T>(values[i], values[i + 1]);
 }
 
 template <class T>
@@ -69,8 +76,8 @@ struct OwnTile {
     UNROLL for (int k = 0; k < kSteps; k++) {
       int bytes = k * 32 / P::kRowBytes * P::kBytes + k * 32 % P::kRowBytes;
       if constexpr (S::kFP8) {
-        static_assert(Held == kSteps);
-        wgmma_e4m3(product, held[k], b.plus_bytes(bytes).bits, k > 0);
+        k < Held ? wgmma_e4m3(product, held[k], b.plus_bytes(bytes).bits, k > 0)
+                 : wgmma_e4m3(product, a.plus_bytes(bytes).bits, b.plus_bytes(bytes).bits, k > 0);
       } else if (k < Held) {
         wgmma<kMajorK, T>(product, held[k], b.plus_bytes(bytes).bits, k > 0);
       } else {

@@ -9,6 +9,11 @@ struct Ahead {
   int visibility, last;
 };
 
+// Where a job's result goes.
+struct Result {
+  int row, pad, head, split;
+};
+
 // A member's end of its worker's rings. Each head has two streamed tiles, of which the
 // second is still needed after the scores.
 template <class S>
@@ -27,6 +32,12 @@ struct Member {
   DEVICE Ahead await_step(uint32_t item) const {
     const Step* step = w.steps + w.step_ring.await_full(item);
     return {step, step->members[member].visibility, step->last};
+  }
+
+  DEVICE Result leave(const Step* last) {
+    Result result{last->members[member].own.row, last->members[member].own.pad, last->head, last->split};
+    w.step_ring.release(taken.steps++);
+    return result;
   }
 };
 

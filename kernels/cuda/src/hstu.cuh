@@ -9,48 +9,14 @@
 // Padding rows are zeros on both sides, so they add nothing and need no mask.
 #pragma once
 
-#include "attention_mask.cuh"
-#include "attention_worker.cuh"
-#include "dense_bias.cuh"
-#include "relative_bias.cuh"
-
-// This makes tanh exactly −1, so that the weight and its gradient are exactly 0.
-constexpr float kHiddenScore = -1e20f;
-
-template <class S, bool Lean = S::kLean>
-struct Block {
-  Worker<S> workers[S::kWorkers];
-  WarpSums warp_sums[S::kIsBackward ? S::kMultiplying / 32 : 1];
-  uint4 parked_buckets[2][S::kIsBackward && S::kQueryHeads > 1 ? S::kMultiplying : 1];
-  int cell_table[kBucketWords];
-  float time_table[kTimeBuckets];
-
-  DEVICE WarpSums* sums(const RelativeBias&) { return warp_sums; }
-  DEVICE const int* cells(const RelativeBias&) const { return cell_table; }
-  DEVICE const float* time(const RelativeBias&) const { return time_table; }
-  DEVICE void load_tables(const RelativeBias& bias) {
-    for (int i = threadIdx.x; i < kBucketWords; i += S::kMultiplying) cell_table[i] = bias.cells[i];
-    for (int i = threadIdx.x; i < kTimeBuckets; i += S::kMultiplying) time_table[i] = bias.time[i];
-  }
-};
-
-template <class S>
-struct Block<S, true> {
-  Worker<S> workers[S::kWorkers];
-
-  DEVICE WarpSums* sums(const RelativeBias& bias) { return static_cast<WarpSums*>(bias.block_sums) + blockIdx.x * (S::kMultiplying / 32); }
-  DEVICE const int* cells(const RelativeBias& bias) const { return bias.cells; }
-  DEVICE const float* time(const RelativeBias& bias) const { return bias.time; }
-  DEVICE void load_tables(const RelativeBias&) {}
-};
+#include "hstu_forward.cuh"
 
 // The steps of an own tile that a pass has registers to hold.
 template <class S>
 constexpr __host__ __device__ int held_steps(Pass pass, int tensor) {
   constexpr int all = S::kKeyBytes / 32;
-  if (S::kFP8) return all;
   if (!HOPPER) return pass == kForward && S::kWidth <= 64 ? all : 0;
-  if (S::kWidth == 128) return pass == kForward || pass == kGradQ && tensor == 0 ? all : 0;
+  if (S::kWidth == 128) return pass == kGradQ && tensor == 0 ? all : 0;
   return S::kWidth == 256 && !sums_score_gradients(pass) && tensor == 0 ? all / 2 : 0;
 }
 
@@ -67,7 +33,6 @@ struct Job : Member<S> {
   Block<S>& block;
   OwnTile<S, held_steps<S>(P, 0)> own_first;
   OwnTile<S, held_steps<S>(P, 1)> own_second;
-  float query_scales[2];
   Ahead now, next;
   bool first_step;
   float weighted[kHeads][S::kWidth / 2], gradient[kHeads][S::kWidth / 2];
@@ -107,28 +72,9 @@ struct Job : Member<S> {
     }
   }
 
-  // Adds the biases, times `factor`, to the values that are seen, and makes the others `hidden`.
-  DEVICE void add_bias_and_mask(float (&values)[kTileValues], Buckets& buckets, const Step& step, float factor, float hidden) {
-    const Step::Member& mine = step.members[member];
-    if (has_bias_steps<S>(p)) {
-      if (!was_awaited(0)) w.bias_ring.await_full(taken.biases);
-      const auto& shared = w.biases[taken.biases % S::kBiasStages];
-      if constexpr (S::kFP8) {
-        Fragment at;
-        UNROLL for (int i = 0; i < kTileValues; i++) values[i] *= shared.key_scales[at.col(i)];
-      }
-      if (p.bias.position) {
-        int offset = step.streamed.position - mine.own.position;
-        StepBias bias{shared.own_times[member], shared.streamed_times, shared.positions + (offset - step.first_offset),
-                      block.cells(p.bias), block.time(p.bias), factor};
-        constexpr bool kTriesTwo = HOPPER && S::kIsBackward && S::kWidth <= 64;  // where the bias costs most
-        buckets.two = kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<kOwnsKeys>(values, buckets);
-        if (!buckets.two) bias.add(values, buckets);
-      }
-      w.bias_ring.release(taken.biases++);
-    }
-    if (p.dense.values) add_dense_bias<kOwnsKeys, T>(values, p.dense, step, mine.own, factor);
-    if (now.visibility != kFull) Mask(p.schedule).apply<kOwnsKeys>(values, hidden, mine.own, step.streamed);
+  DEVICE void bias_and_mask(Scores& values, Buckets& buckets, float factor, float hidden) {
+    if (has_bias_steps<S>(p) && !was_awaited(0)) w.bias_ring.await_full(taken.biases);
+    add_bias_and_mask<kOwnsKeys>(values, buckets, p, block, *this, now, factor, hidden);
   }
 
   DEVICE void compute() {
@@ -138,13 +84,13 @@ struct Job : Member<S> {
     const float half_alpha = 0.5f * p.alpha;
     if constexpr (kHeads > 1) {  // once for all heads
       UNROLL for (float& value : bias) value = 0;
-      add_bias_and_mask(bias, buckets, step, half_alpha, kHiddenScore);
+      bias_and_mask(bias, buckets, half_alpha, kHiddenScore);
       if constexpr (P == kGradQ) {  // the heads need every register
         if (p.bias.position) buckets.park(block.parked_buckets);
       }
     } else if constexpr (!HOPPER) {  // as the start of the sum, while registers are still free
       UNROLL for (int i = 0; i < kTileValues; i++) scores[i] = d_weights[i] = 0;
-      add_bias_and_mask(scores, buckets, step, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
+      bias_and_mask(scores, buckets, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
     }
     await_operands(0);
     begin_products();
@@ -161,9 +107,9 @@ struct Job : Member<S> {
       if (!kHoldsAll && now.last) w.own_ring.release(taken.own + head);
 
       UNROLL for (int i = 0; i < kTileValues; i++) {
-        scores[i] = kHeads > 1 ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * (S::kFP8 ? query_scales[i / 2 % 2] : half_alpha);
+        scores[i] = kHeads > 1 ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * half_alpha;
       }
-      if constexpr (HOPPER && kHeads == 1) add_bias_and_mask(scores, buckets, step, half_alpha, kHiddenScore);
+      if constexpr (HOPPER && kHeads == 1) bias_and_mask(scores, buckets, half_alpha, kHiddenScore);
       Weights weights, d_scores;
       UNROLL for (int i = 0; i < kTileValues; i += 2) {
         Silu even(scores[i]), odd(scores[i + 1]);
@@ -221,11 +167,6 @@ struct Job : Member<S> {
       UNROLL for (int i = 0; i < S::kWidth / 2; i++) weighted[h][i] = gradient[h][i] = 0;
     }
     if (step->streams) {
-      if constexpr (S::kFP8) {
-        UNROLL for (int i = 0; i < 2; i++) {
-          query_scales[i] = 0.5f * p.alpha * p.q_scales.row(step->members[member].own.row_at(Fragment().row(2 * i)))[step->head];
-        }
-      }
       if constexpr (kHoldsAny) {
         w.own_ring.await_full(taken.own);
         own_first.hold(own(0, 0));
@@ -242,9 +183,7 @@ struct Job : Member<S> {
       step = now.step;
       taken.own += kHeads;
     }
-    const int row = step->members[member].own.row, pad = step->members[member].own.pad, head = step->head, split = step->split;
-    w.step_ring.release(taken.steps++);
-
+    const auto [row, pad, head, split] = this->leave(step);
     if (S::kSplitsKeys && p.splits > 1) return store_partial_head(p, row, pad, head, split, weighted[0]);
     if constexpr (kWeights) store_heads<S>(kOwnsKeys ? p.dv : p.out, row, pad, head, weighted, p.scale);
     if constexpr (kGradients) store_heads<S>(kOwnsKeys ? p.dk : p.dq, row, pad, head, gradient, 0.5f * p.alpha * p.scale);
@@ -261,7 +200,13 @@ DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t wa
     }
     sync_threads(1, S::kMultiplying);
   }
-  for_each_job(block.workers, warpgroup, [&]<Pass P>(Member<S> member, const Step* step) { Job<P, S>{member, p, block}.run(step); });
+  for_each_job(block.workers, warpgroup, [&]<Pass P>(Member<S> member, const Step* step) {
+    if constexpr (P == kForward && kOverlapsForward<S>) {
+      ForwardJob<S>{{member}, p, block}.run(step);
+    } else {
+      Job<P, S>{member, p, block}.run(step);
+    }
+  });
   if (S::kIsBackward && p.bias.position) flush_bias_gradient<S::kMultiplying / 32>(p.bias, block.sums(p.bias));
 }
 

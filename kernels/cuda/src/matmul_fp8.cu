@@ -3,19 +3,6 @@
 // registers as it grows.
 #include "matmul_pipeline.cuh"
 
-#define WGMMA_DEFINE_E4M3(N, R, p0, p1, p2)                                                       \
-  DEVICE void wgmma_e4m3(float (&d)[R], uint64_t a, uint64_t b, bool add) {                       \
-    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p2 ", 0;\n"                                \
-                 "wgmma.mma_async.sync.aligned.m64n" #N "k32.f32.e4m3.e4m3 {" WGMMA_NAMES_##R "}, " \
-                 "%" #p0 ", %" #p1 ", p, 1, 1;\n}"                                                \
-                 : WGMMA_BIND_##R(d, 0)                                                           \
-                 : "l"(a), "l"(b), "r"(int(add)));                                                \
-  }
-
-WGMMA_DEFINE_E4M3(64, 32, 32, 33, 34)
-WGMMA_DEFINE_E4M3(128, 64, 64, 65, 66)
-WGMMA_DEFINE_E4M3(256, 128, 128, 129, 130)
-
 struct Fp8Product {
   static constexpr Major kMajorA = kMajorK, kMajorB = kMajorK;
   static constexpr int kStepDepth = kStepBytes;
@@ -148,8 +135,10 @@ struct RowProduct : Fp8Product {
     prefetch_line(a_scale_of(epilogue.lane() % kChunkRows));
 
     auto& leading = epilogue.held;  // free again by the first move
-    // The warpgroups pause at different steps, so that one keeps the tensor cores busy.
-    for (int begin = 0, end = consumer.steps > kRun ? kRun - consumer.group * kRun / 2 : kRun;; begin = end, end += kRun) {
+    // The warpgroups pause two steps apart, so that one keeps the tensor cores busy. A last
+    // single step joins the run before it.
+    for (int begin = 0, end = kRun - 1 + 2 * consumer.group;; begin = end, end += kRun) {
+      if (end + 1 == consumer.steps && end - begin <= kRun) end++;
       consumer.template accumulate<RowProduct>(sums, begin, min(end, consumer.steps));
       if (begin > 0) add_leading(sums[0], leading, 1);
       pin(sums[0]);

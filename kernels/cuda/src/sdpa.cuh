@@ -13,7 +13,7 @@ template <class S>
 DEVICE void multiply_jobs(const SoftmaxParams& p, Block<S>& block, uint32_t warpgroup) {
   for_each_job(block.workers, warpgroup, [&]<Pass P>(Member<S> member, const Step* step) {
     if constexpr (P == kForward) {
-      ForwardJob<S>{member, p}.run(step);
+      ForwardJob<S>{{member}, p}.run(step);
     } else {
       BackwardJob<P, S>{member, p}.run(step);
     }

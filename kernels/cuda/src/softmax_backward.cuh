@@ -176,10 +176,9 @@ struct BackwardJob : Member<S> {
       }
       taken.own++;
     }
-    const int row = now.step->members[member].own.row, pad = now.step->members[member].own.pad;
-    const int head = kOwnsKeys ? uint32_t(now.step->head) / p.group : now.step->head;
-    w.step_ring.release(taken.steps++);
-    if constexpr (kWeights) store_heads<S>(p.dv, row, pad, head, weighted, p.scale);
-    if constexpr (kGradients) store_heads<S>(kOwnsKeys ? p.dk : p.dq, row, pad, head, gradient, p.alpha * p.scale);
+    Result to = this->leave(now.step);
+    if (kOwnsKeys) to.head = uint32_t(to.head) / p.group;
+    if constexpr (kWeights) store_heads<S>(p.dv, to.row, to.pad, to.head, weighted, p.scale);
+    if constexpr (kGradients) store_heads<S>(kOwnsKeys ? p.dk : p.dq, to.row, to.pad, to.head, gradient, p.alpha * p.scale);
   }
 };

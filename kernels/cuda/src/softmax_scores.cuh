@@ -24,11 +24,6 @@ DEVICE void replace_marked(float (&values)[kTileValues], uint32_t marks, float r
   UNROLL for (int i = 0; i < kTileValues; i++) if (marks >> i & 1) values[i] = replacement;
 }
 
-template <class T>
-DEVICE void pack_weights(Weights& weights, const float (&values)[kTileValues]) {
-  UNROLL for (int i = 0; i < kTileValues; i += 2) weights[i / 8][i / 2 % 4] = pack<T>(values[i], values[i + 1]);
-}
-
 DEVICE void zero_marked(Weights& weights, uint32_t marks) {
   UNROLL for (int i = 0; i < kTileValues; i++) if (marks >> i & 1) weights[i / 8][i / 2 % 4] &= i % 2 ? 0xFFFF : 0xFFFF0000;
 }

@@ -1,0 +1,64 @@
+// What HSTU adds to a tile of scores, and the shared memory that this takes.
+#pragma once
+
+#include "attention_mask.cuh"
+#include "attention_worker.cuh"
+#include "dense_bias.cuh"
+#include "relative_bias.cuh"
+
+// This makes tanh exactly −1, so that the weight and its gradient are exactly 0.
+constexpr float kHiddenScore = -1e20f;
+
+template <class S, bool Lean = S::kLean>
+struct Block {
+  Worker<S> workers[S::kWorkers];
+  WarpSums warp_sums[S::kIsBackward ? S::kMultiplying / 32 : 1];
+  uint4 parked_buckets[2][S::kIsBackward && S::kQueryHeads > 1 ? S::kMultiplying : 1];
+  int cell_table[kBucketWords];
+  float time_table[kTimeBuckets];
+
+  DEVICE WarpSums* sums(const RelativeBias&) { return warp_sums; }
+  DEVICE const int* cells(const RelativeBias&) const { return cell_table; }
+  DEVICE const float* time(const RelativeBias&) const { return time_table; }
+  DEVICE void load_tables(const RelativeBias& bias) {
+    for (int i = threadIdx.x; i < kBucketWords; i += S::kMultiplying) cell_table[i] = bias.cells[i];
+    for (int i = threadIdx.x; i < kTimeBuckets; i += S::kMultiplying) time_table[i] = bias.time[i];
+  }
+};
+
+template <class S>
+struct Block<S, true> {
+  Worker<S> workers[S::kWorkers];
+
+  DEVICE WarpSums* sums(const RelativeBias& bias) { return static_cast<WarpSums*>(bias.block_sums) + blockIdx.x * (S::kMultiplying / 32); }
+  DEVICE const int* cells(const RelativeBias& bias) const { return bias.cells; }
+  DEVICE const float* time(const RelativeBias& bias) const { return bias.time; }
+  DEVICE void load_tables(const RelativeBias&) {}
+};
+
+// Adds the biases, times `factor`, to the values that are seen, and makes the others `hidden`.
+// The step's BiasStep, if it has one, has been awaited, and is released here.
+template <bool OwnsKeys, class S>
+DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionParams& p, Block<S>& block, const Member<S>& me, const Ahead& now,
+                              float factor, float hidden) {
+  const Step& step = *now.step;
+  const Tile& own = step.members[me.member].own;
+  if (has_bias_steps<S>(p)) {
+    const auto& shared = me.w.biases[me.taken.biases % S::kBiasStages];
+    if constexpr (S::kFP8) {
+      Fragment at;
+      UNROLL for (int i = 0; i < kTileValues; i++) values[i] *= shared.key_scales[at.col(i)];
+    }
+    if (p.bias.position) {
+      int offset = step.streamed.position - own.position;
+      StepBias bias{shared.own_times[me.member], shared.streamed_times, shared.positions + (offset - step.first_offset),
+                    block.cells(p.bias), block.time(p.bias), factor};
+      constexpr bool kTriesTwo = HOPPER && S::kIsBackward && S::kWidth <= 64;  // where the bias costs most
+      buckets.two = kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<OwnsKeys>(values, buckets);
+      if (!buckets.two) bias.add(values, buckets);
+    }
+    me.w.bias_ring.release(me.taken.biases++);
+  }
+  if (p.dense.values) add_dense_bias<OwnsKeys, typename S::Float>(values, p.dense, step, own, factor);
+  if (now.visibility != kFull) Mask(p.schedule).apply<OwnsKeys>(values, hidden, own, step.streamed);
+}
