@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"github.com/valyala/fastjson"
 
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/core"
@@ -19,31 +21,52 @@ import (
 // its digits; a time is Unix seconds or RFC 3339; null is an absent field; and other
 // fields are listed in Ignored. The error is a [*FieldError]; the request then has only its User.
 func ParseRequest(data []byte) (Request, error) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	var value any
-	if err := decoder.Decode(&value); err != nil {
-		return Request{}, arch.Fieldf("", "the request is not valid JSON: %v", err)
-	}
-	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-		return Request{}, arch.Fieldf("", "more text follows the request, and there can be only one a line")
-	}
-	fields, isObject := value.(map[string]any)
-	if !isObject {
-		return Request{}, wrongKind("", value, "an object")
-	}
-	var request Request
-	if err := request.parseField("user", fields["user"]); err != nil {
+	if err := checkJSON(data); err != nil {
 		return Request{}, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if err := request.parseField(name, fields[name]); err != nil {
-			return Request{User: request.User}, err
-		}
+	parser := parsers.Get()
+	defer parsers.Put(parser)
+	value, err := parser.ParseBytes(data)
+	if err != nil {
+		return Request{}, arch.Fieldf("", "the request is nested more than %d deep", fastjson.MaxDepth)
+	}
+	var request Request
+	if err := eachField("", value, request.parseField); err != nil {
+		user, _ := textOf(value.Get("user"))
+		return Request{User: user}, err
 	}
 	slices.Sort(request.Ignored)
 	request.Ignored = slices.Compact(request.Ignored)
 	return request, nil
+}
+
+// parsers build no maps, which would cost more than a GPU takes over the request. They accept more than JSON.
+var parsers fastjson.ParserPool
+
+func checkJSON(data []byte) error {
+	switch {
+	case !utf8.Valid(data):
+		return arch.Fieldf("", "the request is not UTF-8")
+	case json.Valid(data):
+		return nil
+	}
+	if err := json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage)); err != nil {
+		return arch.Fieldf("", "the request is not valid JSON: %v", err)
+	}
+	return arch.Fieldf("", "more text follows the request, and there can be only one a line")
+}
+
+// eachField parses the fields of an object that are not null, until one fails.
+func eachField(field string, value *fastjson.Value, parse func(name []byte, value *fastjson.Value) error) (err error) {
+	if value.Type() != fastjson.TypeObject {
+		return wrongKind(field, value, "an object")
+	}
+	value.GetObject().Visit(func(name []byte, value *fastjson.Value) {
+		if err == nil && value.Type() != fastjson.TypeNull {
+			err = parse(name, value)
+		}
+	})
+	return err
 }
 
 // UnmarshalJSON is [ParseRequest].
@@ -52,11 +75,8 @@ func (r *Request) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-func (r *Request) parseField(name string, value any) (err error) {
-	if value == nil {
-		return nil
-	}
-	switch name {
+func (r *Request) parseField(key []byte, value *fastjson.Value) (err error) {
+	switch name := string(key); name {
 	case "user":
 		r.User, err = parseID(value, func() string { return name })
 	case "history":
@@ -74,72 +94,65 @@ func (r *Request) parseField(name string, value any) (err error) {
 	case "context":
 		r.Context, err = parseContext(value)
 	case "seen":
-		word, isText := value.(string)
-		if !isText {
+		if value.Type() != fastjson.TypeString {
 			return wrongKind(name, value, `"drop" or "keep"`)
 		}
-		r.Seen, err = core.ChooseSeen(Seen(word), "")
+		r.Seen, err = core.ChooseSeen(Seen(value.GetStringBytes()), "")
 	default:
 		r.Ignored = append(r.Ignored, name)
 	}
 	return err
 }
 
-func (r *Request) parseEvent(index int, value any) (event Event, err error) {
-	fields, isObject := value.(map[string]any)
-	if !isObject {
-		event.Item, err = parseID(value, func() string { return eventField(index, "") })
+func (r *Request) parseEvent(index int, value *fastjson.Value) (event Event, err error) {
+	field := func(name string) func() string { return func() string { return eventField(index, name) } }
+	if value.Type() != fastjson.TypeObject {
+		event.Item, err = parseID(value, field(""))
 		return event, err
 	}
-	if fields["item"] == nil {
-		return event, arch.Fieldf(eventField(index, ".item"), "it is missing")
-	}
-	if event.Item, err = parseID(fields["item"], func() string { return eventField(index, ".item") }); err != nil {
-		return event, err
-	}
-	for name, value := range fields {
-		if value != nil && name != "item" && name != "time" && name != "action" {
-			r.Ignored = append(r.Ignored, "history."+name)
+	hasItem := false
+	err = eachField("", value, func(name []byte, value *fastjson.Value) (err error) {
+		switch string(name) {
+		case "item":
+			event.Item, err = parseID(value, field(".item"))
+			hasItem = true
+		case "time":
+			event.Time, err = parseTime(value, field(".time"))
+		case "action":
+			event.Action, err = parseID(value, field(".action"))
+		default:
+			r.Ignored = append(r.Ignored, "history."+string(name))
 		}
-	}
-	if fields["action"] != nil {
-		if event.Action, err = parseID(fields["action"], func() string { return eventField(index, ".action") }); err != nil {
-			return event, err
-		}
-	}
-	if fields["time"] != nil {
-		event.Time, err = parseTime(fields["time"], func() string { return eventField(index, ".time") })
+		return err
+	})
+	if err == nil && !hasItem {
+		err = arch.Fieldf(eventField(index, ".item"), "it is missing")
 	}
 	return event, err
 }
 
 // parseContext takes numbers and booleans as their text, as a log's cells are.
-func parseContext(value any) (map[string]string, error) {
-	fields, isObject := value.(map[string]any)
-	if !isObject {
-		return nil, wrongKind("context", value, "an object")
-	}
-	context := make(map[string]string, len(fields))
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if text, found := textOf(fields[name]); found {
-			context[name] = text
-		} else if flag, found := fields[name].(bool); found {
-			context[name] = strconv.FormatBool(flag)
-		} else if fields[name] != nil {
-			return nil, wrongKind("context."+name, fields[name], "a string")
+func parseContext(value *fastjson.Value) (map[string]string, error) {
+	context := map[string]string{}
+	return context, eachField("context", value, func(name []byte, value *fastjson.Value) error {
+		text, found := textOf(value)
+		if flag, err := value.Bool(); err == nil {
+			text = strconv.FormatBool(flag)
+		} else if !found {
+			return wrongKind("context."+string(name), value, "a string")
 		}
-	}
-	return context, nil
+		context[string(name)] = text
+		return nil
+	})
 }
 
-func parseList[E any](field string, value any, parse func(index int, value any) (E, error)) ([]E, error) {
-	elements, isList := value.([]any)
-	if !isList {
+func parseList[E any](field string, value *fastjson.Value, parse func(index int, value *fastjson.Value) (E, error)) ([]E, error) {
+	elements, err := value.Array()
+	if err != nil {
 		return nil, wrongKind(field, value, "a list")
 	}
 	list := make([]E, len(elements))
 	for i, element := range elements {
-		var err error
 		if list[i], err = parse(i, element); err != nil {
 			return nil, err
 		}
@@ -147,23 +160,26 @@ func parseList[E any](field string, value any, parse func(index int, value any) 
 	return list, nil
 }
 
-func parseIDs(field string, value any) ([]string, error) {
-	return parseList(field, value, func(index int, value any) (string, error) {
+func parseIDs(field string, value *fastjson.Value) ([]string, error) {
+	return parseList(field, value, func(index int, value *fastjson.Value) (string, error) {
 		return parseID(value, func() string { return fmt.Sprintf("%s[%d]", field, index) })
 	})
 }
 
 // textOf returns a string, or a number's digits.
-func textOf(value any) (text string, found bool) {
-	if number, isNumber := value.(json.Number); isNumber {
-		return number.String(), true
+func textOf(value *fastjson.Value) (text string, found bool) {
+	switch {
+	case value == nil:
+	case value.Type() == fastjson.TypeString:
+		return string(value.GetStringBytes()), true
+	case value.Type() == fastjson.TypeNumber:
+		return value.String(), true
 	}
-	text, found = value.(string)
-	return text, found
+	return "", false
 }
 
 // parseID, like parseTime, asks for the field's name only to report an error.
-func parseID(value any, field func() string) (string, error) {
+func parseID(value *fastjson.Value, field func() string) (string, error) {
 	id, found := textOf(value)
 	if !found {
 		return "", wrongKind(field(), value, "an id")
@@ -171,7 +187,7 @@ func parseID(value any, field func() string) (string, error) {
 	return id, nil
 }
 
-func parseTime(value any, field func() string) (time.Time, error) {
+func parseTime(value *fastjson.Value, field func() string) (time.Time, error) {
 	text, found := textOf(value)
 	if !found {
 		return time.Time{}, wrongKind(field(), value, "a time")
@@ -199,31 +215,23 @@ func parseTime(value any, field func() string) (time.Time, error) {
 	return time.Time{}, arch.Fieldf(field(), "%.60q is neither Unix seconds nor RFC 3339", text)
 }
 
-func parseTop(value any) (int, error) {
-	number, isNumber := value.(json.Number)
-	if !isNumber {
+func parseTop(value *fastjson.Value) (int, error) {
+	if value.Type() != fastjson.TypeNumber {
 		return 0, wrongKind("top", value, "a number")
 	}
-	top, err := number.Float64()
+	number := value.String()
+	top, err := strconv.ParseFloat(number, 64)
 	if err != nil || top < 1 || top != math.Trunc(top) {
 		return 0, arch.Fieldf("top", "%.30s is not a whole number of at least 1", number)
 	}
 	return int(min(top, math.MaxInt32)), nil
 }
 
-func wrongKind(field string, value any, wanted string) error {
-	kind := "null"
-	switch value.(type) {
-	case bool:
-		kind = "a boolean"
-	case json.Number:
-		kind = "a number"
-	case string:
-		kind = "a string"
-	case []any:
-		kind = "a list"
-	case map[string]any:
-		kind = "an object"
-	}
-	return arch.Fieldf(field, "expected %s, found %s", wanted, kind)
+var kindNames = map[fastjson.Type]string{
+	fastjson.TypeNull: "null", fastjson.TypeTrue: "a boolean", fastjson.TypeFalse: "a boolean", fastjson.TypeNumber: "a number",
+	fastjson.TypeString: "a string", fastjson.TypeArray: "a list", fastjson.TypeObject: "an object",
+}
+
+func wrongKind(field string, value *fastjson.Value, wanted string) error {
+	return arch.Fieldf(field, "expected %s, found %s", wanted, kindNames[value.Type()])
 }
