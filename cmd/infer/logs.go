@@ -24,6 +24,7 @@ type readingFlags struct {
 	Labels    string   `placeholder:"FILE" help:"A table of items and their display names. --label is then a column of it."`
 	Timezone  string   `placeholder:"ZONE" help:"The zone of days, and of times that name none, such as Europe/London. The default is UTC."`
 	DateOrder *string  `enum:"dmy,mdy" placeholder:"dmy|mdy" help:"Whether 03/04/2024 has the day or the month first, if no date in the log settles it."`
+	TimeUnit  string   `placeholder:"days|seconds" help:"Whether times such as 45322.5 are a spreadsheet's day numbers."`
 	Where     []string `sep:"none" placeholder:"CONDITION" help:"Keep the rows that meet a condition, such as 'Quantity>0' or event=view,cart. May be repeated."`
 	DropItems *string  `placeholder:"FILE" help:"Drop the events of the items in this file, one id a line."`
 	Until     string   `placeholder:"DATE" help:"Drop the events after this day or moment."`
@@ -44,6 +45,7 @@ func (f readingFlags) over(defaults dataset.Options) dataset.Options {
 		Label:     cmp.Or(f.Label, defaults.Label),
 		Timezone:  cmp.Or(f.Timezone, defaults.Timezone),
 		DateOrder: *cmp.Or(f.DateOrder, &defaults.DateOrder),
+		TimeUnit:  cmp.Or(f.TimeUnit, defaults.TimeUnit),
 		Where:     defaults.Where,
 		DropItems: defaults.DropItems,
 		Until:     f.Until,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,6 +16,8 @@ import (
 const (
 	dayFirst   = "dmy"
 	monthFirst = "mdy"
+	// A spreadsheet's day numbers for 1982 and 2091.
+	firstDayNumber, lastDayNumber = 30_000, 70_000
 	// latestMicros is in the year 5138, just before requests take seconds for milliseconds.
 	latestMicros = (1e11 - 3600) * 1e6
 )
@@ -31,6 +34,10 @@ type clock struct {
 	// Parsing a date is slow, so each hour is parsed once. The key is the text without minutes and seconds.
 	hours map[string]reading
 	key   []byte
+
+	unit         string
+	dayNumber    string // the first number that could be a spreadsheet's day
+	otherNumbers bool
 
 	order string
 	// Until a date settles the order, doubtful ones are read day first and
@@ -73,14 +80,15 @@ func newClock(options Options) (*clock, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--timezone %q is not a zone's name, such as Europe/London", options.Timezone)
 	}
-	return &clock{zone: zone, layouts: slices.Clone(dateLayouts), order: options.DateOrder, hours: map[string]reading{}}, nil
+	return &clock{zone: zone, layouts: slices.Clone(dateLayouts), unit: options.TimeUnit, order: options.DateOrder, hours: map[string]reading{}}, nil
 }
 
 func (c *clock) startFile(file string) { c.file, c.readAny, c.compactLayout = file, false, "" }
 
 var (
 	// With dashes, two digits at the end could as well be the day.
-	yearLast = regexp.MustCompile(`^(\d\d?)(?:[/.-](\d\d?)[/.-](\d{4})|[/.](\d\d?)[/.](\d\d))\b`)
+	yearLast     = regexp.MustCompile(`^(\d\d?)(?:[/.-](\d\d?)[/.-](\d{4})|[/.](\d\d?)[/.](\d\d))\b`)
+	decimalComma = regexp.MustCompile(`^\d{5},\d+$`)
 	// A program's 1.7067063e+09 has all its digits, unlike a spreadsheet's 1.70671E+09.
 	scientific = regexp.MustCompile(`^\d(\.\d+)?e\+?\d\d?$|^\d\.\d{7,}E\+?\d\d?$`)
 )
@@ -100,8 +108,18 @@ func (c *clock) read(text []byte, event, line int) (int64, error) {
 		}
 		return moment.UnixMicro(), nil
 	}
-	if micros, ok := unixMicros(text); ok {
+	if micros, ok := unixMicros(text); ok && c.unit != unitDays {
+		if micros < firstDayNumber*1e6 || micros >= lastDayNumber*1e6 {
+			c.otherNumbers = true
+		} else if c.dayNumber == "" {
+			c.dayNumber = fmt.Sprintf("%s %d: %s", c.file, line, excerpt(text))
+		}
 		return micros, nil
+	} else if ok {
+		return c.readDayNumber(text, micros), nil
+	}
+	if c.unit == unitDays && decimalComma.Match(text) {
+		return c.read(bytes.Replace(text, []byte(","), []byte("."), 1), event, line)
 	}
 	found, err := c.readDate(text)
 	if err == nil && found.micros != found.ifMonthFirst {
@@ -111,6 +129,16 @@ func (c *clock) read(text []byte, event, line int) (int64, error) {
 		c.undecided = append(c.undecided, otherReading{event, found.ifMonthFirst})
 	}
 	return found.micros, err
+}
+
+// readDayNumber counts from 30 December 1899, as spreadsheets do. A number too large for that stays Unix time.
+func (c *clock) readDayNumber(text []byte, asUnix int64) int64 {
+	days, _ := strconv.ParseFloat(string(text), 64)
+	if days < 0 || days >= lastDayNumber {
+		return asUnix
+	}
+	whole, fraction := math.Modf(days)
+	return time.Date(1899, time.December, 30+int(whole), 0, 0, int(math.Round(fraction*daySeconds)), 0, c.zone).UnixMicro()
 }
 
 func (c *clock) readDate(text []byte) (reading, error) {
@@ -170,6 +198,9 @@ func (c *clock) parse(text []byte) (reading, error) {
 	}
 	if micros, ok := c.parseDate(string(text)); ok {
 		return reading{micros, micros}, nil
+	}
+	if decimalComma.Match(text) {
+		return reading{}, fmt.Errorf("%s could be a spreadsheet's day number; say so with --time-unit days", excerpt(text))
 	}
 	if roundedNumber.Match(text) {
 		return reading{}, fmt.Errorf("%s was rounded by a spreadsheet; export the times with all their digits", excerpt(text))
@@ -291,6 +322,9 @@ func (c *clock) parseYearLast(text []byte, parts [][]byte) (reading, error) {
 // settle corrects the times that were read before the order of day and month
 // was known, and returns that order.
 func (c *clock) settle(chunks iter.Seq[chunk]) (order string, err error) {
+	if c.dayNumber != "" && !c.otherNumbers && c.unit == "" {
+		return "", fmt.Errorf("%s could be a spreadsheet's day number or seconds, like every time in the log; give --time-unit days or seconds", c.dayNumber)
+	}
 	if len(c.undecided) > 0 && c.order == "" {
 		return "", fmt.Errorf("%s could have the day or the month first, and no other date settles it; give --date-order dmy or mdy", c.firstDoubt)
 	}

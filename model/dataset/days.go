@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const daySeconds = 24 * 60 * 60
+
 // ParseTime reads one moment as a log's times are read, in the options' zone and
 // date order. A date alone is the start of that day.
 func (o Options) ParseTime(text string) (time.Time, error) {

@@ -34,6 +34,8 @@ type Options struct {
 	// DateOrder is "dmy" or "mdy", for dates such as 03/04/2024. It is needed
 	// only when no date in the log settles the question.
 	DateOrder string `json:"date_order,omitempty"`
+	// TimeUnit is "days" or "seconds", for times such as 45322.5, which could be a spreadsheet's day numbers.
+	TimeUnit string `json:"time_unit,omitempty"`
 
 	// Where keeps the rows that meet every condition, such as "Quantity>0" or "event=view,cart".
 	Where []string `json:"where,omitempty"`
@@ -53,6 +55,9 @@ const (
 	formatSequences = "sequences"
 	formatJSONLines = "jsonl"
 	formatParquet   = "parquet"
+
+	unitDays    = "days"
+	unitSeconds = "seconds"
 
 	withHeader = "yes"
 	noHeader   = "no"
@@ -79,6 +84,7 @@ func (o Options) Validate() error {
 	return cmp.Or(
 		checkChoice("format", o.Format, formatTable, formatSequences, formatJSONLines, formatParquet),
 		checkChoice("header", o.Header, withHeader, noHeader),
+		checkChoice("time-unit", o.TimeUnit, unitDays, unitSeconds),
 		checkChoice("date-order", o.DateOrder, dayFirst, monthFirst),
 		zoneErr, untilErr, whereErr)
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-const daySeconds = 24 * 60 * 60
-
 // speller returns a function that appends a Parquet value as a CSV file would spell it.
 func speller(columnType parquet.Type, zone *time.Location) func(text []byte, value parquet.Value) []byte {
 	var logical format.LogicalTypeValue

@@ -70,6 +70,9 @@ func dateTime(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(
 
 var roundedNumber = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 
+// nullWords are what exports write for a missing value.
+var nullWords = []string{"NULL", "null", `\N`, "NaN", "nan", "None", "NA", "n/a", "N/A", "#N/A"}
+
 // doubts lists the signs that an export damaged the log.
 func doubts(log *Log) []string {
 	var notes []string
@@ -79,7 +82,7 @@ func doubts(log *Log) []string {
 	case last >= 20*yearSeconds:
 		notes = append(notes, "some times are in 1970, long before the newest; look for zeros, or for a row that was cut short")
 	case last < yearSeconds:
-		notes = append(notes, "the times were read as Unix seconds and end in 1970; if they are a spreadsheet's day numbers or a counter, their order holds but their gaps are wrong")
+		notes = append(notes, "the times were read as Unix seconds and end in 1970; if they are a counter, their order holds but their gaps are wrong")
 	}
 	for _, ids := range [][]string{log.Users, log.Items} {
 		if i := slices.IndexFunc(ids, roundedNumber.MatchString); i >= 0 {
@@ -89,7 +92,7 @@ func doubts(log *Log) []string {
 			notes = append(notes, fmt.Sprintf("ids are text, so %q is not %q; export that column in one form", ids[i], strings.TrimSuffix(ids[i], ".0")))
 		}
 	}
-	for _, null := range []string{"NULL", "null", `\N`, "NaN", "nan", "None", "N/A", "#N/A"} {
+	for _, null := range nullWords {
 		if _, found := slices.BinarySearch(log.Users, null); found {
 			notes = append(notes, fmt.Sprintf("%q was read as one user's id; leave the cell empty where the user is unknown", null))
 		}

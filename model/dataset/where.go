@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -92,7 +93,7 @@ func parseNumber(text string) (float64, bool) {
 	return number, err == nil && !math.IsNaN(number)
 }
 
-// holds tests a cell. An empty one is neither above nor below anything.
+// holds tests a cell. An empty or null one is neither above nor below anything.
 func (c *condition) holds(cell []byte) (bool, error) {
 	if c.values != nil {
 		cell = withoutZeroFraction(cell)
@@ -103,7 +104,7 @@ func (c *condition) holds(cell []byte) (bool, error) {
 		}
 		return c.operator != "=", nil
 	}
-	if len(cell) == 0 {
+	if len(cell) == 0 || !isDigit(cell[0]) && slices.Contains(nullWords, string(cell)) {
 		return false, nil
 	}
 	if c.clock != nil {
