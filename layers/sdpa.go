@@ -149,7 +149,7 @@ func (a *softmaxAttention) backward(b *graph.Builder, dOut *graph.Value) list {
 		return f.Device.SDPABackward(args)
 	}})
 	if zeros != nil && dBias.Type != bias.Values.Type {
-		dBias = convert(b, dBias, bias.Values.Shape)
+		return list{dq, dk, dv, convert(b, dBias, bias.Values.Shape)}
 	}
 	return list{dq, dk, dv, dBias}
 }

@@ -127,8 +127,8 @@ func (l sdpaList) masks() {
 	}
 	for _, queries := range []int{1, 16} {
 		c := causalCase(tightHeads(2, 64), queries, 1).withKeys(2000, 800)
-		l.add("fewerQueries,split", c.softmax())
-		l.add("fewerQueries,split", c.withKeyHeads(1).softmax().withBias("1HQK", risingBias).withVisible("BHQ1").withDropout(0.2))
+		l.add(fmt.Sprint("fewerQueries,split,Q", queries), c.softmax())
+		l.add(fmt.Sprint("fewerQueries,split,Q", queries), c.withKeyHeads(1).softmax().withBias("1HQK", risingBias).withVisible("BHQ1").withDropout(0.2))
 	}
 }
 
