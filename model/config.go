@@ -25,8 +25,11 @@ func Preset(name string) (Config, error) {
 		config.Architecture = arch.SASRec
 	case "transformer":
 		config.Architecture, config.Dim, config.Heads, config.KeyHeads = arch.Transformer, 64, 2, 1
+	case "ranker":
+		config.Architecture, config.Dim, config.Heads, config.Negatives, config.Epochs = arch.Ranker, 64, 2, 0, 20
+		config.Windows, config.Patience, config.Refit = arch.AllWindows, 2, true
 	default:
-		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, sasrec, transformer", name)
+		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, sasrec, transformer, ranker", name)
 	}
 	return config, nil
 }

@@ -15,7 +15,7 @@ import (
 // configFlags make a config in three layers: a preset or another model's config, a file, then the flags.
 // Each pointer overrides the field of [model.Config] that has its name.
 type configFlags struct {
-	Preset string `placeholder:"NAME" help:"hstu (the default), hstu-large or sasrec, which have the paper's settings for MovieLens-1M; hstu-tuned; or transformer."`
+	Preset string `placeholder:"NAME" help:"hstu (the default), hstu-large or sasrec, which have the paper's settings for MovieLens-1M; hstu-tuned; transformer; or ranker."`
 	Config string `placeholder:"FILE" help:"A JSON object of settings that override the preset's. The flags below override both."`
 
 	Architecture *string `placeholder:"NAME" help:"hstu, sasrec, transformer or stu; or several joined by +, which the blocks take in turn."`
@@ -25,7 +25,10 @@ type configFlags struct {
 	Heads        *int    `placeholder:"N" help:"Attention heads in a block."`
 	HeadSize     *int    `placeholder:"N" help:"The width of a head."`
 	KeyHeads     *int    `placeholder:"N" help:"Heads of keys and values in a transformer block; it divides --heads."`
-	FeedForward  *int    `placeholder:"N" help:"The hidden width of a SASRec or transformer block."`
+	FeedForward  *int    `placeholder:"N" help:"The hidden width of a SASRec or transformer block, or of a ranker's head."`
+
+	Task    []string `sep:"none" placeholder:"NAME=ACTION,…" help:"What a ranker predicts, such as liked=8,9,10; give it once for each task. NAME alone predicts the action as a number, and NAME:COLUMN another column."`
+	Context *string  `placeholder:"COLUMN,…" help:"Columns of categories, such as a device, that a ranker's requests may give too."`
 
 	Epochs      *int     `placeholder:"N" help:"Passes over the histories."`
 	Batch       *int     `placeholder:"N" help:"Histories in a batch, over all ranks."`
@@ -72,6 +75,9 @@ func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
 			flagged[settingName(setting)] = true
 		}
 	}
+	if flagged["tasks"] = f.Task != nil; f.Task != nil {
+		config.Tasks = strings.Join(f.Task, ";")
+	}
 	err = config.Validate()
 	var field *model.FieldError
 	switch {
@@ -88,7 +94,7 @@ func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
 }
 
 func asFlagError(field *model.FieldError) error {
-	return usagef("--%s: %s", strings.ReplaceAll(field.Field, "_", "-"), field.Message)
+	return usagef("--%s: %s", strings.NewReplacer("_", "-", "tasks", "task").Replace(field.Field), field.Message)
 }
 
 const maxConfigBytes = 1 << 20

@@ -103,6 +103,21 @@ func reportPage(report *train.Report) *page {
 	var p page
 	p.linef("%s", report.Protocol)
 	p.linef("%d users, %d targets, %d items", report.Users, report.Targets, report.Items)
+	if report.Tasks == nil {
+		addRetrieval(&p, report)
+	} else if report.UnknownTargets > 0 {
+		p.linef("events of items that the model does not know are left out: %d", report.UnknownTargets)
+	}
+	for _, task := range report.Tasks {
+		addTask(&p, task)
+	}
+	if c := report.Against; c != nil {
+		p.linef("\n%s against %s: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Model, c.Difference, c.Low, c.High, verdict(c))
+	}
+	return &p
+}
+
+func addRetrieval(p *page, report *train.Report) {
 	if report.UnknownTargets > 0 {
 		p.linef("targets that the model cannot recommend count as misses: %d", report.UnknownTargets)
 	}
@@ -111,15 +126,11 @@ func reportPage(report *train.Report) *page {
 		columns = append(columns, fmt.Sprint("HR@", cutoff), fmt.Sprint("NDCG@", cutoff))
 	}
 	columns = append(columns, "MRR")
-	addScores(&p, "", report.Scores, append(columns, "coverage@10"))
+	addScores(p, "", report.Scores, append(columns, "coverage@10"))
 	if report.New.Targets > 0 && report.Repeated.Targets > 0 {
-		addScores(&p, fmt.Sprintf("%d new to the user", report.New.Targets), report.New, columns)
-		addScores(&p, fmt.Sprintf("%d repeated", report.Repeated.Targets), report.Repeated, columns)
+		addScores(p, fmt.Sprintf("%d new to the user", report.New.Targets), report.New, columns)
+		addScores(p, fmt.Sprintf("%d repeated", report.Repeated.Targets), report.Repeated, columns)
 	}
-	if c := report.Against; c != nil {
-		p.linef("\n%s against %s: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Model, c.Difference, c.Low, c.High, verdict(c))
-	}
-	return &p
 }
 
 func addScores(p *page, title string, scores train.Scores, columns []string) {

@@ -66,6 +66,9 @@ func (about inspection) describe(p *page) {
 	if about.Labelled {
 		items += ", with labels"
 	}
+	if about.Retired > 0 {
+		items += fmt.Sprintf(", %d of them retired", about.Retired)
+	}
 	if origin.RowIDs {
 		items += ", named by row number"
 	}
@@ -79,10 +82,22 @@ func (about inspection) describe(p *page) {
 	if config.FeedForward > 0 {
 		p.linef("feed-forward width\t%d", config.FeedForward)
 	}
+	if about.Signals != nil {
+		describeSignals(p, about.Signals)
+	}
 	p.linef("parameters\t%d", about.Parameters)
 	p.linef("items\t%s", items)
 	p.linef("seen items\t%s", cmp.Or(origin.Seen, model.SeenDrop))
 	p.linef("source\t%s", origin.Source)
+	if origin.From != "" {
+		p.linef("fine-tuned from\t%s", origin.From)
+	}
+	if origin.Since != 0 {
+		p.linef("on events since\t%s", time.Unix(origin.Since, 0).UTC().Format(time.RFC3339))
+	}
+	if origin.BestEpoch > 0 {
+		p.linef("best epoch\t%d", origin.BestEpoch)
+	}
 	if origin.Steps > 0 {
 		p.linef("training\t%d steps in %s on %d events of %d users", origin.Steps, origin.Precision, origin.Events, origin.Users)
 		p.linef("settings\tepochs %d, batch %d, rate %g, dropout %g, negatives %d, seed %d",
@@ -98,5 +113,19 @@ func (about inspection) describe(p *page) {
 	p.linef("FP8 layers\t%s", cmp.Or(strings.Join(about.FP8Layers, ", "), "none"))
 	if len(about.WideLayers) > 0 {
 		p.linef("other linear layers\t%s (bf16 on a GPU)", strings.Join(about.WideLayers, ", "))
+	}
+}
+
+func describeSignals(p *page, signals *model.Signals) {
+	for _, task := range signals.Tasks {
+		if task.Regression {
+			p.linef("task %s\tthe number in %s; mean %.4g, deviation %.4g", task.Name, cmp.Or(task.Column, "the action"), task.Mean, task.Deviation)
+		} else {
+			p.linef("task %s\ttrue for %s; %.1f%% in training", task.Name, cmp.Or(strings.Join(task.Actions, ", "), "any event"), 100*task.Mean)
+		}
+	}
+	p.linef("actions\t%s", cmp.Or(strings.Join(signals.Actions, ", "), "none"))
+	for _, context := range signals.Contexts {
+		p.linef("context %s\t%d values", context.Name, len(context.Values))
 	}
 }

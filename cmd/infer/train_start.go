@@ -84,6 +84,7 @@ func (c *trainCommand) readStart(console *console) (_ *start, err error) {
 		return nil, err
 	}
 	s.config, err = c.Settings.resolve(inherited)
+	s.reading.Columns = s.config.Columns()
 	return s, err
 }
 

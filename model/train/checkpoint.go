@@ -234,6 +234,9 @@ func digestOf(split *dataset.Split) string {
 		for _, action := range history.Actions {
 			record = binary.AppendUvarint(record, uint64(action))
 		}
+		for i, cell := range history.Cells {
+			record = append(append(record, split.Log.Columns[i%len(split.Log.Columns)][cell]...), 0)
+		}
 		hash.Write(record)
 		record = record[:0]
 	}

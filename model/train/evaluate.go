@@ -59,6 +59,7 @@ func (o EvalOptions) cutoffs() []int {
 // Evaluate ranks each of a split's targets among all of the model's items, by the
 // model and by three baselines. As in the paper, [model.SeenDrop] leaves out only the
 // items that the model reads: the newest MaxLen. It refuses targets that the model was trained on.
+// A ranker instead predicts its tasks for each held-out event, and the report has Tasks.
 func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options EvalOptions) (*Report, error) {
 	if m == nil {
 		return nil, core.Invalidf("there is no model to evaluate")
@@ -71,6 +72,9 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	}
 	if split == nil || len(split.Cases) == 0 {
 		return nil, core.Invalidf("there is nothing to evaluate: no user has an event that is held out and an earlier one")
+	}
+	if contents.Signals != nil {
+		return evaluateRanker(ctx, m, split, options)
 	}
 	t := newTargets(split, seen, options)
 	judged, err := t.newJudge(m)

@@ -6,6 +6,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/batch"
 	"github.com/transducer/transducer/model/internal/core"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
@@ -21,11 +22,14 @@ type example struct {
 	sample              int64 // with the seed, the step and a position, it keys the random numbers
 
 	targets []int32 // one a row, or noTarget: the objective sets them for a step
+	// A ranker's objective also sets the actions that it reads, and rows after those of the events.
+	actions  []int32
+	appended []batch.Candidate
 }
 
 const noTarget = -1
 
-func (e *example) rows() int { return e.end - e.first }
+func (e *example) rows() int { return e.end - e.first + len(e.appended) }
 
 // predicted returns the events among which the event at row finds its target.
 func predicted(times []int64, row int, basket bool) (from, to int) {
@@ -46,6 +50,7 @@ func firstAt(times []int64, time int64) int {
 type windows struct {
 	length, stride int // the most events that a window reads, and that it has targets for
 	all, basket    bool
+	ranker         bool  // which also predicts a history's first event
 	since          int64 // 0, or the oldest time to predict
 	retired        int32 // items below it are never targets
 }
@@ -54,7 +59,7 @@ func newWindows(contents core.Contents) windows {
 	config := contents.Config
 	w := windows{
 		length: config.MaxLen, stride: config.MaxLen, since: contents.Provenance.Since,
-		all: config.Windows == arch.AllWindows, basket: config.Predict == arch.PredictBasket,
+		all: config.Windows == arch.AllWindows, basket: config.Predict == arch.PredictBasket, ranker: config.Architecture == arch.Ranker,
 	}
 	if contents.Vocabulary != nil {
 		w.retired = int32(contents.Vocabulary.Retired)
@@ -78,6 +83,9 @@ func (w windows) cut(examples []example, history dataset.History, user int) []ex
 	times, firstNew := history.Times, w.firstNew(history)
 	if firstNew == len(times) {
 		return examples
+	}
+	if w.ranker && len(times) == 1 {
+		return append(examples, example{history: history, sample: int64(user)})
 	}
 	start, end := max(firstNew-1, 0), len(times)-1
 	if w.basket {
@@ -169,6 +177,9 @@ func translator(log *dataset.Log, vocabulary *vocab.Vocabulary) func(dataset.His
 			}
 			if found && history.Actions != nil {
 				known.Actions = append(known.Actions, history.Actions[i])
+			}
+			if found && history.Cells != nil {
+				known.Cells = append(known.Cells, history.Slice(i, i+1).Cells...)
 			}
 		}
 		return known

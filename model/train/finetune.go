@@ -82,7 +82,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	if err != nil {
 		return nil, err
 	}
-	t.contents = core.Contents{Config: config, Provenance: provenance, Vocabulary: growth.Vocabulary}
+	t.contents = core.Contents{Config: config, Provenance: provenance, Vocabulary: growth.Vocabulary, Signals: old.Signals}
 	t.items, t.OldItems, t.oldCounts = growth.Len(), len(growth.Sources), growth.Counts
 	return t.open(options, func() error {
 		t.logTuning(old, growth)

@@ -40,6 +40,9 @@ type judge struct {
 // newJudge refuses a model that cannot be judged on these targets.
 func (t *targets) newJudge(m *model.Model) (*judge, error) {
 	contents, log := (*core.Engine)(m).Contents(), t.split.Log
+	if contents.Signals != nil {
+		return nil, core.Invalidf("a ranker can be compared only with a ranker")
+	}
 	if !t.options.AllowTrained && t.split.Validation == "" {
 		if err := checkUntrained(contents.Provenance, t.split); err != nil {
 			return nil, err

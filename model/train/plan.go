@@ -31,7 +31,14 @@ type stepPlan struct {
 func (t *Trainer) newStepPlan(key planKey) (p *stepPlan, err error) {
 	device := t.lease.Device
 	b, attention := graph.NewBuilder(device.Info()), key.Attention(true)
+	signals := t.contents.Signals
+	if signals != nil {
+		attention.Spans = batch.RankerSpans
+	}
 	p = &stepPlan{tokens: batch.Declare(b, attention, device.ScheduleLen(attention))}
+	if signals != nil {
+		p.tokens.DeclareRanker(b, len(signals.Contexts), true)
+	}
 	p.tokens.Keys = b.Input("random keys", kernels.I64, key.Rows)
 	p.loss, p.fillTargets = t.objective.declare(b, p.tokens.Tokens, key)
 	b.Output(p.loss)
@@ -66,7 +73,10 @@ func (t *Trainer) prepare(step int64, examples []example, shape lossShape) (*ste
 }
 
 func (e *example) sequence() batch.Sequence {
-	return batch.Sequence{Items: e.history.Items[e.first:e.end], Times: e.history.Times[e.first:e.end], Now: e.history.Times[e.end]}
+	return batch.Sequence{
+		Items: e.history.Items[e.first:e.end], Times: e.history.Times[e.first:e.end], Now: e.history.Times[e.end],
+		Actions: e.actions, Appended: e.appended,
+	}
 }
 
 // meanLoss waits for the device.

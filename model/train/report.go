@@ -20,8 +20,10 @@ type Report struct {
 	Scores // on all targets
 	// New and Repeated divide the targets by whether the user had the item before. They have no coverage.
 	New, Repeated Scores
-	Against       *Comparison // nil without EvalOptions.Against
-	Warnings      []string
+	// Tasks are a ranker's, in its order. Its Scores have only Targets, and its UnknownTargets are left out.
+	Tasks    []TaskScores
+	Against  *Comparison // nil without EvalOptions.Against
+	Warnings []string
 }
 
 // Scores are the metrics on one set of targets.
@@ -45,6 +47,16 @@ func (r Report) MarshalJSON() ([]byte, error) {
 		"users": r.Users, "items": r.Items, "unknown_targets": r.UnknownTargets,
 		"new": r.New.object(object{}), "repeated": r.Repeated.object(object{}),
 	})
+	if r.Tasks != nil {
+		tasks := object{}
+		for _, task := range r.Tasks {
+			tasks[task.Name] = task
+		}
+		report["tasks"] = tasks
+		for _, retrievalOnly := range [...]string{"seen", "new", "repeated"} {
+			delete(report, retrievalOnly)
+		}
+	}
 	if r.Against != nil {
 		report["against"] = r.Against
 	}

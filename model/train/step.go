@@ -66,6 +66,11 @@ func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
 				return nil, core.Invalidf("history %d has the time %d, which is not Unix seconds", i, time)
 			}
 		}
+		if ranker, found := t.objective.(*taskObjective); found {
+			if err := ranker.check(history); err != nil {
+				return nil, fmt.Errorf("history %d: %w", i, err)
+			}
+		}
 		if w.basket && !slices.IsSorted(history.Times) {
 			return nil, core.Invalidf("history %d is not in the order of time", i)
 		}

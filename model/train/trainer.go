@@ -145,8 +145,11 @@ func (t *Trainer) open(options Options, fill func() error) (_ *Trainer, err erro
 	if err != nil {
 		return nil, errors.Join(err, t.release())
 	}
-	if t.split != nil {
-		for _, warning := range splitWarnings(t.split, provenance.Seen) {
+	if seen := provenance.Seen; t.split != nil {
+		if t.contents.Signals != nil { // a ranker scores whatever it is given
+			seen = model.SeenKeep
+		}
+		for _, warning := range splitWarnings(t.split, seen) {
 			t.lease.Logger.Warn(warning)
 		}
 	}
@@ -181,7 +184,12 @@ func (t *Trainer) study() (err error) {
 // build declares the network and gives it memory.
 func (t *Trainer) build(options Options) (err error) {
 	config, retired := t.contents.Config, int(t.windows.retired)
-	t.network, t.objective = arch.New(config, t.items), &nextItem{Trainer: t}
+	if t.objective = (&nextItem{Trainer: t}); config.Architecture == arch.Ranker {
+		if t.objective, err = t.newTaskObjective(); err != nil {
+			return err
+		}
+	}
+	t.network = t.contents.Network(t.items)
 	t.negatives = layers.UniformNegatives{
 		PerToken: config.Negatives, First: arch.FirstItemRow + retired, Count: t.items - retired, Stream: arch.NegativesStream,
 	}.Forward

@@ -6,6 +6,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/core"
 )
 
 // The shares of a log from which a trait of it is worth a warning.
@@ -33,10 +34,19 @@ func splitWarnings(split *dataset.Split, seen model.Seen) (warnings []string) {
 }
 
 // warnings says what about a model makes its figures mislead. who is "the model" or "the old model".
-func (j *judge) warnings(who string) (warnings []string) {
+func (j *judge) warnings(who string) []string {
+	warnings := provenanceWarnings(who, j.contents, j.split.Log)
+	if float64(j.unknownTargets) >= manyUnknown*float64(len(j.ranks)) {
+		warnings = append(warnings, fmt.Sprintf(
+			"%d of %d targets are items that %s does not know or has retired, and count as misses", j.unknownTargets, len(j.ranks), who))
+	}
+	return warnings
+}
+
+func provenanceWarnings(who string, contents *core.Contents, log *dataset.Log) (warnings []string) {
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	provenance, log := j.contents.Provenance, j.split.Log
-	if provenance.Timed && !log.Timed && arch.ReadsTimes(j.contents.Config) {
+	provenance := contents.Provenance
+	if provenance.Timed && !log.Timed && arch.ReadsTimes(contents.Config) {
 		warn("%s was trained with times and the log has none: its events count as simultaneous", who)
 	}
 	if endsEarly(provenance, log) {
@@ -44,9 +54,6 @@ func (j *judge) warnings(who string) (warnings []string) {
 	}
 	if provenance.RowIDs {
 		warn("%s was imported without --items, so its ids are row numbers: these figures hold only if the log's ids are too", who)
-	}
-	if float64(j.unknownTargets) >= manyUnknown*float64(len(j.ranks)) {
-		warn("%d of %d targets are items that %s does not know or has retired, and count as misses", j.unknownTargets, len(j.ranks), who)
 	}
 	return warnings
 }

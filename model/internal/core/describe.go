@@ -16,6 +16,7 @@ type Description struct {
 	Provenance Provenance    `json:"provenance"`
 	Signals    *arch.Signals `json:"signals,omitempty"` // of a ranker
 	Items      int           `json:"items"`
+	Retired    int           `json:"retired,omitempty"` // of the items
 	Labelled   bool          `json:"labelled"`
 	Parameters int           `json:"parameters"`
 	Tensors    []TensorInfo  `json:"tensors"`
@@ -42,7 +43,7 @@ func TypeName(dtype weights.DType) string {
 func (s *Snapshot) Describe() Description {
 	d := Description{
 		ID: s.file.ID, Format: Format, Config: s.contents.Config, Provenance: s.contents.Provenance, Signals: s.contents.Signals,
-		Items: s.contents.Vocabulary.Len(), Labelled: s.contents.Vocabulary.Labels != nil,
+		Items: s.contents.Vocabulary.Len(), Retired: s.contents.Vocabulary.Retired, Labelled: s.contents.Vocabulary.Labels != nil,
 		FP8Layers: []string{}, WideLayers: []string{},
 	}
 	network := s.Network()

@@ -1,0 +1,170 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/layers/graph"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/batch"
+)
+
+// hiddenOneIn is how seldom an event's action, or a candidate's context, is hidden
+// in training, so that a request may leave it out.
+const hiddenOneIn = 20
+
+// taskObjective is that of a ranker. Each event of an example is also a candidate that
+// follows only the events before it. A candidate's target is the number of its row of labels.
+type taskObjective struct {
+	*Trainer
+	*labeller
+	sampled int
+
+	// Those of a step, kept to be reused.
+	targets, ids []int32
+	appended     []batch.Candidate
+	rows         []float32
+}
+
+// newTaskObjective gives a new ranker its signals. One that has them keeps them, so that its outputs keep their meaning.
+func (t *Trainer) newTaskObjective() (_ *taskObjective, err error) {
+	// Without a log, one event stands for all: each is a positive.
+	log, users, history := &dataset.Log{}, 1, func(int) dataset.History { return dataset.History{Items: []int32{0}} }
+	if t.split != nil {
+		log, users, history = t.split.Log, len(t.split.Log.Users), t.split.Train
+	}
+	config, signals := t.contents.Config, t.contents.Signals.Clone()
+	if signals == nil {
+		if signals, err = newSignals(config, log); err != nil {
+			return nil, err
+		}
+		t.contents.Signals = signals
+	}
+	r := &taskObjective{Trainer: t, sampled: sampledPerEvent(config, signals)}
+	if r.labeller, err = newLabeller(signals, log); err != nil {
+		return nil, err
+	}
+	if r.sampled > config.Negatives && t.split != nil {
+		t.lease.Logger.Info(fmt.Sprintf("the log has no negative actions, so each event gets %d random items as negatives; --negatives changes that", r.sampled))
+	}
+	return r, r.measureTasks(signals.Tasks, r.sampled, users, history)
+}
+
+func (r *taskObjective) begin(step int64, examples []example) (shape lossShape, err error) {
+	r.targets, r.ids, r.appended, r.rows = r.targets[:0], r.ids[:0], r.appended[:0], r.rows[:0]
+	for i := range examples {
+		r.lay(step, &examples[i])
+	}
+	shape.room, err = r.state.Reserve(len(r.targets))
+	return shape, err
+}
+
+// lay gives an example its actions, candidates and targets.
+func (r *taskObjective) lay(step int64, e *example) {
+	random := func(event int) uint32 {
+		return keyed.Row(keyed.Key(r.contents.Config.Seed, step, e.sample, event), targetStream)
+	}
+	// An event's draws are for its action, then its contexts, then its negatives.
+	unlessHidden := func(id int32, event, draw int) int32 {
+		if keyed.Below(keyed.Draw(random(event), draw), hiddenOneIn) == 0 {
+			return -1
+		}
+		return id
+	}
+	firstID, firstTarget, firstAppended := len(r.ids), len(r.targets), len(r.appended)
+	for event := e.first; event < e.end; event++ {
+		action := int32(-1)
+		if e.history.Actions != nil {
+			action = unlessHidden(r.actions[e.history.Actions[event]], event, 0)
+		}
+		r.ids, r.targets = append(r.ids, action), append(r.targets, noTarget)
+	}
+	e.actions = r.ids[firstID:]
+
+	firstAsked, retired := e.counted+1, int(r.windows.retired)
+	if e.counted == 0 && r.windows.firstNew(e.history) == 0 {
+		firstAsked = 0
+	}
+	for event := firstAsked; event <= e.end; event++ {
+		firstID = len(r.ids)
+		for i, context := range r.contexts {
+			r.ids = append(r.ids, unlessHidden(context.of(e.history, event), event, 1+i))
+		}
+		candidate := batch.Candidate{Item: e.history.Items[event], Seen: int32(event - e.first), Time: e.history.Times[event], Context: r.ids[firstID:]}
+		r.ask(candidate, func(task int) float64 { return r.labels[task].of(e.history, event) })
+		for i := range r.sampled {
+			candidate.Item = int32(retired + keyed.Below(keyed.Draw(random(event), 1+len(r.contexts)+i), r.items-retired))
+			if candidate.Item != e.history.Items[event] {
+				r.ask(candidate, func(task int) float64 { return sampledLabel(r.contents.Signals.Tasks[task]) })
+			}
+		}
+	}
+	e.appended, e.targets = r.appended[firstAppended:], r.targets[firstTarget:]
+}
+
+// sampledLabel is that of a random item.
+func sampledLabel(task arch.Task) float64 {
+	if task.Regression {
+		return math.NaN()
+	}
+	return 0
+}
+
+func (r *taskObjective) ask(candidate batch.Candidate, label func(task int) float64) {
+	r.targets, r.appended = append(r.targets, int32(len(r.appended))), append(r.appended, candidate)
+	for i, task := range r.contents.Signals.Tasks {
+		r.rows = append(r.rows, task.Standardize(label(i)))
+	}
+}
+
+func (r *taskObjective) declare(b *graph.Builder, tokens layers.Tokens, key planKey) (*graph.Value, fillTargets) {
+	tasks := r.contents.Signals.Tasks
+	loss := layers.TaskLoss{Offsets: b.Input("offsets", kernels.F32, len(tasks)), Labels: b.Input("labels", kernels.F32, key.Rows*len(tasks))}
+	offsets, unlabelled := make([]float32, len(tasks)), slices.Repeat([]float32{float32(math.NaN())}, len(tasks))
+	for i, task := range tasks {
+		if offsets[i] = float32(task.Offset()); task.Regression {
+			loss.Regressions |= 1 << i
+		}
+	}
+	r.state.Localize(b, tokens.Live, &tokens.Items)
+	return loss.Forward(b, r.network.Encode(b, tokens, nil)), func(plan *graph.Plan, targets []int32) error {
+		copy(graph.Fill[float32](plan, loss.Offsets, len(tasks)), offsets)
+		labels := graph.Fill[float32](plan, loss.Labels, len(targets)*len(tasks))
+		for row, target := range targets {
+			from := unlabelled
+			if target != noTarget {
+				from = r.rows[int(target)*len(tasks):][:len(tasks)]
+			}
+			copy(labels[row*len(tasks):], from)
+		}
+		return nil
+	}
+}
+
+func (r *taskObjective) validate(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
+	report, err := Evaluate(ctx, m, split, EvalOptions{Brief: true})
+	if err != nil {
+		return nil, 0, err
+	}
+	metrics, score := map[string]float64{}, 0.0
+	for i, scores := range report.Tasks {
+		name, value := scores.headline()
+		metrics[scores.Name+" "+name] = value
+		switch name {
+		case "auc":
+			score += value
+		case "rmse":
+			score -= value / r.contents.Signals.Tasks[i].Deviation
+		default:
+			score -= value
+		}
+	}
+	return metrics, score, nil
+}
