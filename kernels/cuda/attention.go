@@ -72,7 +72,7 @@ func (d *device) HSTU(args kernels.HSTU) error {
 }
 
 func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
-	const warpsPerBlock = 8 // at most
+	const warpsPerBlock = 12 // at most
 	return d.run(check.HSTUBackward(args, kernels.BF16), func(o *operation) {
 		args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
 		capacity, heads := args.Schedule.Capacity, args.Heads.Count

@@ -97,7 +97,7 @@ func (d *device) team(s attentionShape) (workers, members int) {
 		return 1, 1
 	case s.width > 64:
 		return 1, 2
-	case s.backward:
+	case s.backward && s.width*s.headsPerJob > leastWidth:
 		return 2, 1
 	}
 	return 3, 1

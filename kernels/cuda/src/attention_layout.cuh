@@ -34,9 +34,11 @@ struct Tuning {
 
 // Narrow heads suit short sequences, so each warpgroup has a job of its own. Wide heads
 // would then need more of the L2 cache than it can give, so two share their streamed tiles.
-constexpr Tuning tuning(Direction direction, int width) {
+constexpr Tuning tuning(Direction direction, int width, int heads) {
   int size = width == 32 ? 0 : width == 64 ? 1 : width == 128 ? 2 : 3;
 #if HOPPER
+  // The narrowest heads' steps mostly wait on themselves, and a job of one has few enough registers for a third worker.
+  if (direction == kBackward && width == 32 && heads == 1) return {3, 1, 3, 7, 2};
   constexpr Tuning table[][4] = {
       {{3, 1, 6, 11, 2}, {3, 1, 2, 6, 2}, {1, 2, 1, 10, 4}, {1, 2, 1, 4, 3}},
       {{}, {}, {1, 2, 1, 10, 4}, {1, 2, 1, 5, 3}},
@@ -58,7 +60,7 @@ struct Shape {
   using Float = T;
   using Params = Arguments;
   static constexpr bool kSoftmax = std::is_same_v<Params, SoftmaxParams>;
-  static constexpr Tuning kTuning = tuning(Way, Width);
+  static constexpr Tuning kTuning = tuning(Way, Width, Heads);
   static constexpr bool kIsBackward = Way == kBackward, kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
   static constexpr int kWidth = Width, kWorkers = kTuning.workers, kMembers = kTuning.members;
   static constexpr int kValueBytes = 2 * Width, kKeyBytes = kFP8 ? Width : 2 * Width;  // of a row
