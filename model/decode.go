@@ -188,6 +188,9 @@ func parseID(value *fastjson.Value, field func() string) (string, error) {
 }
 
 func parseTime(value *fastjson.Value, field func() string) (time.Time, error) {
+	if seconds := value.GetInt64(); seconds != 0 && plausible(seconds) { // the usual form, without a copy of its text
+		return time.Unix(seconds, 0), nil
+	}
 	text, found := textOf(value)
 	if !found {
 		return time.Time{}, wrongKind(field(), value, "a time")

@@ -36,10 +36,11 @@ func (c *call) resolve(request *Request, query *core.Query, reply *Reply) ([]int
 
 	items, times, acted := query.Items, query.Times, false
 	var now int64
-	for i := range history {
+	found := items[:len(history)] // which the known ones then move up in
+	contents.Vocabulary.FindEach(found, func(i int) string { return history[i].Item })
+	for i, item := range found {
 		acted = acted || history[i].Action != ""
-		item, known := contents.Vocabulary.Find(history[i].Item)
-		if !known {
+		if item < 0 {
 			reply.Unknown = append(reply.Unknown, history[i].Item)
 			continue
 		}
@@ -107,13 +108,11 @@ func inOrder(history []Event) (ordered []Event, timed bool, err error) {
 	return history, timed, nil
 }
 
+// appendKnown needs items to have room for all of ids.
 func appendKnown(items []int32, vocabulary *vocab.Vocabulary, ids []string) []int32 {
-	for _, id := range ids {
-		if item, known := vocabulary.Find(id); known {
-			items = append(items, item)
-		}
-	}
-	return items
+	found := items[len(items):][:len(ids)]
+	vocabulary.FindEach(found, func(i int) string { return ids[i] })
+	return items[:len(items)+len(slices.DeleteFunc(found, func(item int32) bool { return item < 0 }))]
 }
 
 // distinct removes repeats in place, and keeps the order.

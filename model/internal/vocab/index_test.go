@@ -28,11 +28,15 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 		if _, again := newIndex(append(ids[:count:count], ids[count/2])); repeated != "" || again != ids[count/2] {
 			t.Fatalf("%q is said to repeat, and %q when one does", repeated, again)
 		}
-		for range 20_000 {
-			id := draw()
+		asked, found := make([]string, 20_001), make([]int32, 20_001)
+		for i := range asked {
+			asked[i] = draw()
+		}
+		x.findEach(found, func(i int) string { return asked[i] })
+		for i, id := range asked {
 			wantItem, wantKnown := want[id]
-			if item, known := x.find(id); item != wantItem || known != wantKnown {
-				t.Fatalf("%q gives %d, %v, want %d, %v", id, item, known, wantItem, wantKnown)
+			if item, known := x.find(id); item != wantItem || known != wantKnown || known && found[i] != item || !known && found[i] != -1 {
+				t.Fatalf("%q gives %d, %v alone and %d in a list, want %d, %v", id, item, known, found[i], wantItem, wantKnown)
 			}
 		}
 	}

@@ -79,14 +79,12 @@ func (v *Vocabulary) Find(id string) (item int32, known bool) {
 // FindAll returns the item with each id, or −1.
 func (v *Vocabulary) FindAll(ids []string) []int32 {
 	items := make([]int32, len(ids))
-	for i, id := range ids {
-		item, known := v.Find(id)
-		if items[i] = item; !known {
-			items[i] = -1
-		}
-	}
+	v.FindEach(items, func(i int) string { return ids[i] })
 	return items
 }
+
+// FindEach sets items[i] to the item of id(i), or to −1. It is several times as fast as Find on a large catalogue.
+func (v *Vocabulary) FindEach(items []int32, id func(i int) string) { v.index.findEach(items, id) }
 
 // Label returns an item's display name, if it has one.
 func (v *Vocabulary) Label(item int32) string {
