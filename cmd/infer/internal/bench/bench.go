@@ -63,7 +63,7 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 // Select returns the benchmarks with the given names, such as G1 or G1/block, or all
 // if there are none. float is the device's type, which names the unquantised products.
 func Select(float kernels.DType, names []string) ([]Benchmark, error) {
-	all := slices.Concat(kernelBenchmarks(float), modelBenchmarks(), stuBenchmarks(), loadBenchmarks())
+	all := slices.Concat(kernelBenchmarks(float), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks())
 	if len(names) == 0 {
 		return all, nil
 	}

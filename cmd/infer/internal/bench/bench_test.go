@@ -38,13 +38,14 @@ var (
 	tiny         = size{items: 900, dim: 16, blocks: 1, heads: 2}
 	tinyTraining = Benchmark{run: training{tiny, []int{3, 20}}.run}
 	tinyServing  = Benchmark{run: serving{tiny, []int{20, 3}}.run}
+	tinyCached   = Benchmark{run: cachedRanking{tiny, 8, 70, 8, 20, 1 << 20}.run}
 	tinyLibrary  = Benchmark{run: load{serving{tiny, []int{20, 3, 7, 1}}, 2, 0, callLibrary}.run}
 	tinyHTTP     = Benchmark{run: load{serving{tiny, []int{20, 3, 7, 1}}, 2, 0, callServer}.run}
 )
 
 func TestModelsAreMeasured(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		for _, b := range []Benchmark{tinyTraining, tinyServing, tinyLibrary, tinyHTTP} {
+		for _, b := range []Benchmark{tinyTraining, tinyServing, tinyCached, tinyLibrary, tinyHTTP} {
 			m, err := b.Measure(t.Context(), device)
 			if err != nil || m.Runs < 3 || m.MemoryBytes < 2*tiny.items*tiny.dim || m.Device != device.Info().Name {
 				t.Errorf("got %+v and %v", m, err)
@@ -70,7 +71,7 @@ func (d inattentive) HSTU(args kernels.HSTU) error {
 func TestWrongResultsAreNotReported(t *testing.T) {
 	device := inattentive{cpu.New()}
 	defer func() { _ = device.Close() }()
-	for _, b := range []Benchmark{tinyTraining, tinyServing, tinyLibrary, tinyHTTP} {
+	for _, b := range []Benchmark{tinyTraining, tinyServing, tinyCached, tinyLibrary, tinyHTTP} {
 		if m, err := b.Measure(t.Context(), device); err == nil || m.Micros != 0 {
 			t.Errorf("got %+v and %v, want only an error", m, err)
 		}

@@ -58,11 +58,15 @@ func (s size) trainer(options model.Options) (*train.Trainer, error) {
 		config.TableOptimizer = "adagrad"
 		return train.NewForCount(config, s.items, train.Options{Options: options})
 	}
+	return train.NewForItems(config, s.ids(), train.Options{Options: options})
+}
+
+func (s size) ids() []string {
 	ids := make([]string, s.items)
 	for i := range ids {
 		ids[i] = strconv.Itoa(i)
 	}
-	return train.NewForItems(config, ids, train.Options{Options: options})
+	return ids
 }
 
 // histories gives each user one event more than their length: the last target, or the time of the request.
