@@ -82,6 +82,8 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 	if f.DropItems != nil {
 		if options.DropItems, err = readIDs(*f.DropItems); err != nil {
 			return nil, err
+		} else if options.DropItems == nil && *f.DropItems != "" {
+			console.warn(*f.DropItems + " is empty, so no item is dropped")
 		}
 	}
 	if i := slices.Index(paths, "-"); i >= 0 {

@@ -83,12 +83,14 @@ func plainName(name string) string {
 
 var (
 	recBoleType = regexp.MustCompile(`(?i)^\s*(token|float)(_seq)?$`)
-	listName    = regexp.MustCompile(`^sequence|(list|sequence)$|^(itemids|items|history|timestamps|times|ratings|actions)$`)
+	wordStart   = regexp.MustCompile(`([a-z])([A-Z])`)
+	listName    = regexp.MustCompile(`(?i)^sequence[_ ]|[_ ](list|sequence|seq)(:|$)|^(item[_ ]?ids|items|history|sequence|timestamps|times|ratings|actions)$`)
 )
 
 // isListName says whether a table's column holds a list in each cell, as Meta's sequence_item_ids does.
+// A playlist is one item.
 func isListName(name []byte) bool {
-	return bytes.HasSuffix(bytes.ToLower(name), []byte("_seq")) || listName.MatchString(plainName(string(name)))
+	return listName.Match(wordStart.ReplaceAll(name, []byte("${1}_$2")))
 }
 
 var ownerName = regexp.MustCompile(`^(user|customer|item|product)$`)

@@ -151,6 +151,7 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 		{"user;item;n\nu;a;1,250\n", dataset.Options{Where: []string{"n>2"}}, "thousands or decimals"},
 		{content: "user_id,sequence_item_ids,sequence_timestamps\nu,\"a,b\",5\n", want: `line 2: column "sequence_timestamps" has 1 value for 2 items`},
 		{content: `{"user":1,"item":2}` + "\n" + `{"user":1,"it`, want: "line 2: "},
+		{content: "// export\n" + `{"user":1,"item":2}`, want: `line 1: "// export" is not one whole JSON object`},
 		{content: `{"user":1,"item":2,"item":3}`, want: "twice"},
 		{content: "{\n \"user\": 1\n}", want: "one whole object on each line"},
 		{"1 2 3\n", dataset.Options{Format: "sequences", Action: "3"}, "no column for"},
@@ -162,6 +163,14 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 	} {
 		if _, err := dataset.Read(t.Context(), write(t, c.content), c.options); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.60q: got %v, want %q", c.content, err, c.want)
+		}
+	}
+}
+
+func TestOnlySomeNamesMakeAList(t *testing.T) {
+	for name, items := range map[string]int{"playlist": 1, "Sequencer": 1, "song_list": 2, "SongList": 2, "song:token_seq": 2} {
+		if log := read(t, dataset.Options{Item: name}, "user,"+name+"\nu,Road trip\n"); len(log.Items) != items {
+			t.Errorf("%s: got %q", name, log.Items)
 		}
 	}
 }

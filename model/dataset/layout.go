@@ -37,6 +37,9 @@ func (l *layout) used() []int {
 
 func (l *layout) String() string {
 	text := fmt.Sprintf("user %s, item %s", l.name(l.user), l.name(l.item))
+	if l.separator != "" && isListName(cell(l.header, l.item)) {
+		text += " (lists)"
+	}
 	if l.action != absent {
 		text += ", action " + l.name(l.action)
 	}

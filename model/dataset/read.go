@@ -98,7 +98,7 @@ func (r *reader) readFile(ctx context.Context, content content) error {
 	switch {
 	case format == formatParquet:
 		return errors.New("this is not a Parquet file, as --format says")
-	case format == formatJSONLines || format == "" && jsonStart.Match(trim(first.rows()[0])):
+	case format == formatJSONLines || format == "" && first.isJSON():
 		return r.readJSONLines(ctx, content.lines)
 	case format == formatSequences:
 		return r.readSequences(ctx, content.lines, first)
@@ -114,3 +114,9 @@ func (r *reader) readFile(ctx context.Context, content content) error {
 
 // jsonStart does not take an id such as {3F25-04E0}, or a title in brackets, for JSON.
 var jsonStart = regexp.MustCompile(`^(\[\s*)?\{\s*(["'}]|$)|^\[$`)
+
+// isJSON looks past a stray first line, so that the error is about that line.
+func (s sample) isJSON() bool {
+	rows := s.rows()
+	return slices.ContainsFunc(rows[:min(len(rows), 2)], func(line []byte) bool { return jsonStart.Match(trim(line)) })
+}

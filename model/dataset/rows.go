@@ -40,6 +40,8 @@ func (r *rows) next() ([][]byte, error) {
 		}
 	} else if string(r.separator) == spaces {
 		r.cells = appendWords(r.cells, line)
+	} else if len(r.separator) == 1 {
+		r.cells = appendCells(r.cells, line, r.separator[0])
 	} else {
 		for more := true; more; {
 			var cell []byte
@@ -51,6 +53,17 @@ func (r *rows) next() ([][]byte, error) {
 		r.cells = r.cells[:len(r.cells)-1]
 	}
 	return r.cells, nil
+}
+
+// appendCells is a plain loop: cells are too short for a search to pay.
+func appendCells(cells [][]byte, line []byte, separator byte) [][]byte {
+	start := 0
+	for i, b := range line {
+		if b == separator {
+			cells, start = append(cells, trim(line[start:i])), i+1
+		}
+	}
+	return append(cells, trim(line[start:]))
 }
 
 // appendWords splits at spaces and tabs, but keeps a time of day with its date.
