@@ -10,8 +10,9 @@ import (
 // WeightDecay and Seed. Start from a [Preset]. Its Validate method states the limits.
 type Config = arch.Config
 
-// Preset returns the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec",
-// or "transformer", a model of that size with grouped-query attention.
+// Preset returns the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec";
+// "transformer", a model of that size with grouped-query attention; or "hstu-tuned", whose
+// settings were chosen on the validation events of a small log, and which stops early.
 func Preset(name string) (Config, error) {
 	config := Config{
 		Architecture: "hstu", Dim: 50, Blocks: 2, Heads: 1, MaxLen: 200,
@@ -21,6 +22,10 @@ func Preset(name string) (Config, error) {
 	case "hstu":
 	case "hstu-large":
 		config.Blocks, config.Heads = 8, 2
+	case "hstu-tuned":
+		config.Dim, config.Blocks, config.Heads = 64, 4, 2
+		config.Dropout, config.Temperature, config.Rate = 0.5, 0.1, 3e-3
+		config.Patience, config.Refit = 10, true
 	case "sasrec":
 		config.Architecture = arch.SASRec
 	case "transformer":
@@ -29,7 +34,7 @@ func Preset(name string) (Config, error) {
 		config.Architecture, config.Dim, config.Heads, config.Negatives, config.Epochs = arch.Ranker, 64, 2, 0, 20
 		config.Windows, config.Patience, config.Refit = arch.AllWindows, 2, true
 	default:
-		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, sasrec, transformer, ranker", name)
+		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, hstu-tuned, sasrec, transformer, ranker", name)
 	}
 	return config, nil
 }

@@ -194,6 +194,16 @@ func TestRowNumbersAreNotTakenForIDs(t *testing.T) {
 	}
 }
 
+func TestEvaluationRemembersWhatTheParentWasTrainedOn(t *testing.T) {
+	parent, _ := twoDays(t, onCPU)
+	split := splitOf(t, cyclicEvents(40, 8), dataset.HoldoutLast)
+	child, _ := tuned(t, parent, split, Tuning{AllEvents: true}, onCPU)
+	m := testkit.Must(child.Open(onCPU.Options))(t)
+	testkit.CloseLater(t, m)
+	_, err := Evaluate(t.Context(), m, split, EvalOptions{})
+	testkit.Refused(t, err, "trained")
+}
+
 func TestFineTuneRefusals(t *testing.T) {
 	parent, split := twoDays(t, onCPU)
 	for says, tuning := range map[string]Tuning{

@@ -123,7 +123,7 @@ func (n *nextItem) declare(b *graph.Builder, tokens layers.Tokens, key planKey) 
 }
 
 func (n *nextItem) validate(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
-	report, err := Evaluate(ctx, m, split, EvalOptions{})
+	report, err := Evaluate(ctx, m, split, EvalOptions{Brief: true})
 	if err != nil {
 		return nil, 0, err
 	}
