@@ -1,0 +1,58 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestRankerFromLogToScores(t *testing.T) {
+	var rows strings.Builder
+	rows.WriteString("user,item,time,stars,device,seconds\n")
+	for event := range 600 { // even items get 5 stars, and the others 1 or 2
+		item := event * 7 % 23
+		fmt.Fprintf(&rows, "u%d,i%d,%d,%d,%s,%d\n", event%60, item, 1e9+60*int64(event), 5-item%2*(3+event%2), [...]string{"desk", "phone", ""}[event%3], item)
+	}
+	log, path := writeFile(t, "ratings.csv", rows.String()), filepath.Join(t.TempDir(), "ranker.model")
+	train := func(status int, flags ...string) result {
+		return call(t, status, "", append([]string{"train", "--preset", "ranker", "--dim", "16", "--batch", "8", "--rate", "0.01", "--out", path, log}, flags...)...)
+	}
+	contains(t, train(exitWrongCall, "--task", "liked=5").err, "--task", "--action")
+	contains(t, train(exitWrongCall, "--action", "stars").err, "--task", `"1", "2", "5"`)
+	contains(t, train(exitWrongCall, "--action", "stars", "--task", "rated=1,2,5").err, "one class", "--negatives")
+	contains(t, train(exitWrongCall, "--action", "stars", "--task", "liked=5", "--context", "4").err, "its own label")
+	contains(t, call(t, exitWrongCall, "", "train", "--task", "liked=5", "--out", path, log).err, "--task", "preset ranker")
+
+	trained := train(exitSuccess, "--action", "stars", "--task", "liked=5", "--task", "stars", "--task", "long:seconds", "--context", "device", "--epochs", "3")
+	contains(t, trained.out, "AUC", "RMSE", "item and user means")
+	contains(t, call(t, exitSuccess, "", "inspect", path).out, "task liked", "true for 5", "the number in seconds", "context device", "2 values")
+	contains(t, call(t, exitSuccess, "", "inspect", "--dot", path).out, "readout")
+	report := decodeLines[struct {
+		Users int
+		Tasks map[string]struct{ AUC, LogLoss, Positives, RMSE float64 }
+	}](t, call(t, exitSuccess, "", "eval", "--json", "--model", path, "--against", path, log).out)[0]
+	if liked := report.Tasks["liked"]; report.Users != 60 || liked.AUC < 0.99 || liked.LogLoss <= 0 || liked.Positives < 20 || !(report.Tasks["stars"].RMSE < 1) {
+		t.Errorf("%+v", report)
+	}
+
+	const request = `{"history":[{"item":"i1","action":2}],"candidates":["i4","i5"],"context":{"device":"desk"}}`
+	fp8 := filepath.Join(t.TempDir(), "fp8.model")
+	call(t, exitSuccess, "", "convert", "--force-fp8", "--model", path, "--out", fp8)
+	call(t, exitSuccess, "", "train", "--from", path, "--since", "all", "--epochs", "1", "--out", path, log)
+	for _, model := range []string{path, fp8} {
+		items := decodeLines[struct {
+			Items []struct {
+				Score float64
+				Tasks map[string]float64
+			}
+		}](t, call(t, exitSuccess, request, "score", "--model", model).out)[0].Items
+		if items[0].Score < 0.8 || items[1].Score > 0.2 || items[0].Tasks["stars"] < 4 || items[1].Tasks["stars"] > 3 {
+			t.Errorf("%+v", items)
+		}
+	}
+	for _, command := range []string{"recommend", "embed"} {
+		refused := call(t, exitFailure, request, command, "--model", path)
+		contains(t, refused.out+refused.err, "is a ranker")
+	}
+}
