@@ -92,7 +92,7 @@ func TestGradientsAreSlopes(t *testing.T) {
 				_, loss := r.run(pass{training: true})
 				return loss
 			}
-			const distance = 1e-3
+			distance := 1e-3 / min(length, 1) // so that the loss changes by far more than its rounding
 			if slope := (lossAlongGradient(distance) - lossAlongGradient(-distance)) / (2 * distance); !(math.Abs(slope-length) <= 0.01*length) {
 				t.Errorf("%s: the slope is %.5f, and the gradient's length %.5f", p.Name, slope, length)
 			}

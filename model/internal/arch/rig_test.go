@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/transducer/transducer/internal/testkit"
@@ -64,6 +65,10 @@ func newRig(t *testing.T, device kernels.Device, c Config) *rig {
 		values := p.Draw(random)
 		for i := range values {
 			values[i] += float32(0.1 * random.NormFloat64())
+			// Each ReLU stays on or off: one that rounding flips changes a gradient by far more than the rounding.
+			if strings.HasSuffix(p.Name, ".up.bias") {
+				values[i] += float32(4 - i%2*8)
+			}
 		}
 		r.values[p.Name] = values
 		testkit.Check(t, r.state.Set(p, values))
