@@ -53,7 +53,7 @@ func (p cachePair) agree(requests ...model.Request) (reused int) {
 }
 
 // change returns a history after something that happens to one.
-func change(random *rand.Rand, history []model.Event, actions []string) []model.Event {
+func change(random *rand.Rand, history []model.Event) []model.Event {
 	history, at := slices.Clone(history), random.IntN(len(history))
 	switch random.IntN(10) {
 	case 0:
@@ -83,6 +83,9 @@ func cachedModels(t *testing.T) map[string]*model.Snapshot {
 		config.Architecture, config.MaxLen = architecture, 150
 		models[architecture] = trained(t, config, true)
 	}
+	ranker := smallConfig(t)
+	ranker.Architecture, ranker.MaxLen, ranker.Negatives, ranker.Tasks = "ranker", 150, 0, "bought=buy"
+	models["ranker"] = trained(t, ranker, true)
 	var err error
 	models["fp8"], _, err = models["hstu"].Convert(model.ConvertOptions{DType: "fp8", ForceFP8: true})
 	testkit.Check(t, err)
@@ -103,7 +106,7 @@ func TestTheCacheNeverChangesAnAnswer(t *testing.T) {
 					requests := make([]model.Request, 1+random.IntN(4)) // often with one user twice
 					for i := range requests {
 						user := random.IntN(users)
-						histories[user] = change(random, histories[user], []string{""})
+						histories[user] = change(random, histories[user])
 						last := histories[user][len(histories[user])-1].Time
 						requests[i] = model.Request{User: fmt.Sprint(user), History: histories[user], Now: last.Add(time.Second << random.IntN(20))}
 					}
@@ -111,6 +114,25 @@ func TestTheCacheNeverChangesAnAnswer(t *testing.T) {
 				}
 				if stats := m.Stats(); stats.CachedEvents < 500 || stats.Evictions < 5 {
 					t.Errorf("the cache was hardly tried: %+v", stats)
+				}
+			})
+		})
+	}
+}
+
+// On a GPU only a large batch drops rows before its last block's attention.
+func TestALargeBatchWithACacheAnswersAsSingleRequests(t *testing.T) {
+	for name, snapshot := range cachedModels(t) {
+		t.Run(name, func(t *testing.T) {
+			testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+				m, requests := withCache(t, snapshot, device, 30), make([]model.Request, 10)
+				for i := range requests {
+					requests[i] = model.Request{User: fmt.Sprint(i), History: randomHistory(uint64(i), 150-i), Candidates: []string{"i1", itemID(i)}}
+				}
+				m.agree(model.Request{User: "9", History: requests[9].History[:139]}, model.Request{User: "1", History: requests[1].History[:9]})
+				replies := testkit.Must(m.ScoreBatch(t.Context(), requests))(t)
+				for _, i := range []int{1, 4, 9} {
+					m.same(replies[i], testkit.Must(m.plain.Score(t.Context(), requests[i], nil))(t))
 				}
 			})
 		})
@@ -131,7 +153,10 @@ func TestOnlyNewEventsAreComputed(t *testing.T) {
 				t.Errorf("%s: %d events came from the cache, want %d", what, got, reused)
 			}
 		}
-		expect("a new user", "a", history[:100], 0)
+		retimed := []model.Event{history[0], history[1], {Item: history[2].Item, Time: history[1].Time.Add(1000 * time.Hour)}}
+		expect("three events", "a", history[:3], 0)
+		expect("a new time, which the row before reads", "a", retimed, 1)
+		expect("a longer history", "a", history[:100], 1)
 		expect("eight more events", "a", history[:108], 99)
 		expect("the same again", "a", history[:108], 107)
 		expect("no user", "", history[:108], 0)
@@ -172,7 +197,7 @@ func TestTheCacheUnderConcurrentCallsAndReloads(t *testing.T) {
 			user, random := caller/2, rand.New(rand.NewPCG(uint64(caller), 0))
 			request := model.Request{User: fmt.Sprint(user), History: randomHistory(uint64(user), 70)}
 			for round := range 15 {
-				request.History = change(random, request.History, []string{""})
+				request.History = change(random, request.History)
 				got, _ := m.Recommend(t.Context(), request)
 				want, _ := plain.Recommend(t.Context(), request)
 				if m.same(got, want); len(got.Items) == 0 || caller == 0 && round%5 == 4 && m.Replace(snapshot) != nil {

@@ -22,6 +22,8 @@ const (
 	start     = 1_700_000_000
 )
 
+var actions = []string{"skip", "buy"}
+
 func itemID(item int) string { return fmt.Sprint("i", item) }
 
 // smallConfig has heads that need padding.
@@ -36,6 +38,9 @@ func trained(t testing.TB, config model.Config, timed bool, more ...string) *mod
 	var events []dataset.Event
 	add := func(user int, item string) {
 		event := dataset.Event{User: fmt.Sprint(user), Item: item, Label: "The " + item}
+		if config.Tasks != "" {
+			event.Action = actions[len(events)%3%2]
+		}
 		if timed {
 			event.Time = time.Unix(start+int64(len(events)*len(events)), 0)
 		}
