@@ -1,4 +1,4 @@
-// Infer trains HSTU recommenders on logs of events, and answers requests with them.
+// Infer trains sequential recommenders on logs of events, and answers requests with them.
 package main
 
 import (
@@ -25,7 +25,7 @@ type commands struct {
 	Score     scoreCommand     `cmd:"" help:"Score the candidates of each request."`
 	Embed     embedCommand     `cmd:"" help:"Give the vector of each request's user, or those of all items."`
 	logCommands
-	Import  importCommand  `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU."`
+	Import  importCommand  `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU or SASRec."`
 	Convert convertCommand `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
 	Inspect inspectCommand `cmd:"" help:"Describe a model file."`
 	Serve   serveCommand   `cmd:"" help:"Answer requests over HTTP."`
@@ -68,7 +68,7 @@ func run(ctx context.Context, args []string, console *console) (status int) {
 	helped := false
 	parser := kong.Must(&commands{},
 		kong.Name("infer"),
-		kong.Description("Train HSTU recommenders and get recommendations from them. Start with: infer demo"),
+		kong.Description("Train HSTU and attention recommenders, and serve them. Start with: infer demo"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Writers(console.out, console.err),
 		kong.Exit(func(int) { helped = true }),
