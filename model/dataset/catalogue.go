@@ -40,7 +40,8 @@ func (r *reader) readCatalogue(ctx context.Context) error {
 			return nil
 		})
 		if err == nil && labelled == 0 && items.len() > 0 {
-			return fmt.Errorf("column %s has none of the log's items, such as %s", table.name(table.item), excerpt(items.texts.at(0)))
+			return fmt.Errorf("it labels none of the log's items, such as %s, with the item in column %s and the label in %s",
+				excerpt(items.texts.at(0)), table.name(table.item), table.name(table.label))
 		}
 		r.summary.Columns = append(r.summary.Columns, fmt.Sprintf("of the labels, item %s, label %s", table.name(table.item), table.name(table.label)))
 		return err

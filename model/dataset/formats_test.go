@@ -118,6 +118,7 @@ func TestLogsWithoutTimesKeepTheirOrder(t *testing.T) {
 func TestAFirstEventIsNotTakenForAHeader(t *testing.T) {
 	positions := dataset.Options{User: "1", Item: "2"}
 	for content, options := range map[string]dataset.Options{
+		"ann 1\nvisitor 2\n":              {Format: "sequences"},
 		"u1 i1\nu2 i2\n":                  {},
 		"ann,mug\nann,cup\n":              positions,
 		"A2SUAM1J3,B00005N\nAXQ,B7XW\n":   positions,

@@ -19,8 +19,11 @@ func (r *reader) readSequences(ctx context.Context, lines *lines, first sample) 
 	afterUser, linesAbove := first.afterUser(), 0
 	if r.options.Header != noHeader {
 		linesAbove = 1 + slices.IndexFunc(first, func(line []byte) bool {
-			user, _ := cutUser(trim(line), afterUser)
-			return r.options.Header == withHeader && !isBlank(line) || rolesOf(Options{}, nil).user.matches([][]byte{user}) != nil
+			if r.options.Header == withHeader {
+				return !isBlank(line)
+			}
+			user, items := cutUser(trim(line), afterUser)
+			return rolesOf(Options{}, nil).user.matches([][]byte{user}) != nil && (!digitRuns.Match(items) || bytes.Contains(bytes.ToLower(items), []byte("item")))
 		})
 	}
 	fields := []field{{}, {isList: true}}
