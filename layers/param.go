@@ -6,6 +6,7 @@ package layers
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
@@ -93,6 +94,7 @@ type Param struct {
 	rows, cols axis
 	isVector   bool
 	init       Init
+	start      []float32 // fixed initial values, in place of init
 
 	value        kernels.Tensor    // what layers read
 	master, grad kernels.Tensor    // F32, in training
@@ -127,6 +129,9 @@ func (p *Param) Len() int { return logical(p.rows) * logical(p.cols) }
 
 // Draw returns initial values.
 func (p *Param) Draw(random *rand.Rand) []float32 {
+	if p.start != nil {
+		return slices.Clone(p.start)
+	}
 	values := make([]float32, p.Len())
 	for i := range values {
 		values[i] = float32(p.init(random))

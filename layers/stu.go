@@ -3,6 +3,7 @@ package layers
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
@@ -51,6 +52,21 @@ func NewSTU(prefix string, c STUConfig) *STU {
 	}
 	s.OutputNorm.Dropout = c.Dropout
 	return s
+}
+
+// StartAsMean replaces Meta's initial values. With those, attention's weights have random signs, and the layer's
+// output drowns its input. With these, all earlier rows weigh about alike, and the layer adds little to begin with.
+func (s *STU) StartAsMean() {
+	const score, gate, projection, output = 2, 1, 0.3, 0.1
+	keys, values := s.Attention.Heads, s.Attention.ValueHeads
+	part := func(heads kernels.Heads, value float64) []float32 {
+		return slices.Repeat([]float32{float32(value)}, heads.Count*heads.Size)
+	}
+	qk := part(keys, math.Sqrt(score/math.Sqrt(float64(keys.Size))))
+	s.UVQK.Bias.start = slices.Concat(part(values, gate), part(values, 0), qk, qk)
+	for p, factor := range map[*Param]float64{s.UVQK.Weight: projection, s.Output.Weight: output} {
+		p.init = Uniform(factor * math.Sqrt(6/float64(logical(p.rows)+logical(p.cols))))
+	}
 }
 
 // Params lists the layer's parameters.

@@ -31,7 +31,8 @@ func Preset(name string) (Config, error) {
 	case "transformer":
 		config.Architecture, config.Dim, config.Heads, config.KeyHeads = arch.Transformer, 64, 2, 1
 	case "ranker":
-		config.Architecture, config.Dim, config.Heads, config.Negatives, config.Epochs = arch.Ranker, 64, 2, 0, 20
+		config.Architecture, config.Dim, config.Heads, config.Negatives, config.Dropout = arch.Ranker, 64, 2, 0, 0.1
+		config.Batch, config.Epochs, config.Rate, config.TableOptimizer, config.TableRate = 32, 50, 3e-4, arch.Adagrad, 1e-3
 		config.Windows, config.Patience, config.Refit = arch.AllWindows, 2, true
 	default:
 		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, hstu-tuned, sasrec, transformer, ranker", name)

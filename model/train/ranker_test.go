@@ -23,6 +23,7 @@ func rankerConfig(t *testing.T) model.Config {
 	config := testkit.Must(model.Preset("ranker"))(t)
 	config.Dim, config.Blocks, config.MaxLen, config.Batch, config.Epochs, config.Rate, config.Dropout = 20, 1, 12, 16, 3, 0.01, 0
 	config.Patience, config.Refit, config.Tasks, config.Context = 0, false, "bought=buy; watched:seconds", "device"
+	config.TableRate = 0.02
 	return config
 }
 
@@ -172,7 +173,7 @@ func TestRankersRequestsAndReplies(t *testing.T) {
 
 func TestRankerSamplesNegativesForALogWithoutThem(t *testing.T) {
 	config := rankerConfig(t)
-	config.Tasks, config.Context, config.Epochs = "", "", 6
+	config.Tasks, config.Context, config.Epochs, config.TableRate = "", "", 6, 0.1
 	var events []dataset.Event
 	for _, event := range shopEvents(120, 16) { // a user keeps to the even items or to the odd
 		if event.Action = ""; (event.User[len(event.User)-1]+event.Item[len(event.Item)-1])%2 == 0 {

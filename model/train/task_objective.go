@@ -159,7 +159,7 @@ func (r *taskObjective) validate(ctx context.Context, m *model.Model, split *dat
 		metrics[scores.Name+" "+name] = value
 		switch name {
 		case "auc":
-			score += value
+			score += value - scores.TaskMetrics["logloss"]/10 // AUC can stop rising while the chances are still too timid
 		case "rmse":
 			score -= value / r.contents.Signals.Tasks[i].Deviation
 		default:

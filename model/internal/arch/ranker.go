@@ -64,7 +64,7 @@ func NewRanker(c Config, items int, signals *Signals) *Network {
 	norm := head.rmsNorm("norm")
 	hidden := head.linear("hidden", layers.Width(c.FeedForward), dim, layers.XavierUniform(c.Dim, c.FeedForward), layers.Constant(0))
 	hidden.SiLU = true
-	readout := n.add(layers.NewMatrix("head.tasks.weight", layers.Width(len(signals.Tasks)), layers.Width(c.FeedForward), layers.Normal(paperDeviation)))
+	readout := n.add(layers.NewMatrix("head.tasks.weight", layers.Width(len(signals.Tasks)), layers.Width(c.FeedForward), layers.Normal(loud/2)))
 
 	n.Encode = func(b *graph.Builder, tokens layers.Tokens, wanted *layers.Selection) *graph.Value {
 		h := stack.forward(b, addFeatures(b, input.Forward(b, tokens), features, tokens), tokens, wanted)
