@@ -234,3 +234,13 @@ func TestAFailedReloadChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestWarmRunsOneBatch(t *testing.T) {
+	for name, snapshot := range cachedModels(t) {
+		m := testkit.Must(snapshot.Open(model.Options{Device: "cpu"}))(t)
+		testkit.CloseLater(t, m)
+		if err := m.Warm(t.Context()); err != nil || m.Stats().Batches != 1 {
+			t.Errorf("%s: got %v and %+v", name, err, m.Stats())
+		}
+	}
+}

@@ -3,7 +3,9 @@
 package model
 
 import (
+	"context"
 	"log/slog"
+	"time"
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/model/internal/arch"
@@ -79,6 +81,19 @@ func (m *Model) Knows(item string) bool {
 
 // Device describes the device that the model runs on.
 func (m *Model) Device() kernels.Info { return m.engine().Info() }
+
+// Warm answers one made-up request. A GPU loads its kernels at the first, which may take
+// seconds, so a service calls this before it says that it is ready.
+func (m *Model) Warm(ctx context.Context) error {
+	contents := m.engine().Contents()
+	item := contents.Vocabulary.IDs[:1]
+	request, q := Request{History: []Event{{Item: item[0], Time: time.Unix(0, 0)}}, Candidates: item}, recommending
+	if contents.Signals != nil {
+		q = scoring
+	}
+	_, err := m.askOne(ctx, q, request)
+	return err
+}
 
 // Stats counts a model's work since it was opened, through any reloads.
 type Stats = core.Stats

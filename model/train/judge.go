@@ -137,7 +137,7 @@ func (j *judge) collect(ctx context.Context) error {
 		}
 		j.readList(j.listed[i], reply.Items)
 	}
-	ranks, err := (*core.Engine)(j.model).Rank(ctx, j.queries)
+	ranks, err := (*core.Engine)(j.model).Rank(ctx, j.contents, j.queries)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 )
 
@@ -116,12 +117,16 @@ func (t *Task) Wait() error {
 }
 
 // Rank returns the place, from 1, of each query's target, or 0 where it is not eligible.
-func (e *Engine) Rank(ctx context.Context, queries []Query) ([]int32, error) {
+// The queries number their items by contents, which must still be the engine's.
+func (e *Engine) Rank(ctx context.Context, contents *Contents, queries []Query) ([]int32, error) {
 	call, err := e.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer call.End()
+	if contents != &call.Contents {
+		return nil, errors.New("the model was replaced while it was being evaluated")
+	}
 	for i := range queries {
 		queries[i].Mode = RankMode
 	}
