@@ -12,7 +12,7 @@ import (
 )
 
 type tuningFlags struct {
-	From       string   `placeholder:"MODEL" help:"Start from this model's weights and settings, for 2 epochs and with --holdout none unless told otherwise. It may be --out."`
+	From       string   `placeholder:"MODEL" help:"Start from this model's weights and settings, for 2 epochs at a rate of at most 0.001 and with --holdout none unless told otherwise. It may be --out."`
 	Since      string   `placeholder:"DATE|all" help:"Predict the events from then on, with earlier ones as context. The default follows the time that the model was trained through."`
 	Vocabulary *string  `enum:"keep,new" placeholder:"keep|new" help:"Add the log's items to the model's (the default), or replace them. A model imported without --items needs this."`
 	Retire     string   `placeholder:"FILE" help:"Items, one id a line, that are never to be recommended again."`

@@ -39,13 +39,16 @@ type Tuning struct {
 const (
 	oldItems       = "old-items"
 	fineTuneEpochs = 2
+	// A fresh AdamW moves every weight by the whole rate, so a few steps at a high one undo more than they learn.
+	mostFineTuneRate = 1e-3
 )
 
 // FineTuneConfig returns a model's settings, less those that suit only a long run: it
-// has two epochs at a constant rate, with no warm-up and no early stopping.
+// has two epochs at a constant rate of at most 0.001, with no warm-up and no early stopping.
 func FineTuneConfig(from *model.Snapshot) model.Config {
 	config := (*core.Snapshot)(from).Contents().Config
 	config.Epochs, config.Schedule, config.Warmup, config.Patience, config.Refit = fineTuneEpochs, "", 0, 0, false
+	config.Rate = min(config.Rate, mostFineTuneRate)
 	return config
 }
 

@@ -34,7 +34,7 @@ func twoDays(t *testing.T, options Options) (*model.Snapshot, *dataset.Split) {
 func tuned(t *testing.T, parent *model.Snapshot, split *dataset.Split, tuning Tuning, options Options) (*model.Snapshot, []Progress) {
 	t.Helper()
 	config := FineTuneConfig(parent)
-	config.Epochs, config.WeightDecay = 8, 0.01
+	config.Epochs, config.Rate, config.WeightDecay = 8, 0.01, 0.01
 	return finished(t, testkit.Must(FineTune(parent, config, split, tuning, options))(t))
 }
 
@@ -202,6 +202,15 @@ func TestEvaluationRemembersWhatTheParentWasTrainedOn(t *testing.T) {
 	testkit.CloseLater(t, m)
 	_, err := Evaluate(t.Context(), m, split, EvalOptions{})
 	testkit.Refused(t, err, "trained")
+}
+
+func TestFineTuningDropsTheSettingsOfALongRun(t *testing.T) {
+	config := stoppingConfig(t)
+	config.Epochs, config.Schedule, config.Warmup, config.Refit, config.Loss = 1, "cosine", 0.1, true, "full"
+	parent, _ := trained(t, config, splitOf(t, cyclicEvents(4, 8), dataset.HoldoutNone), onCPU)
+	if got := FineTuneConfig(parent); got.Epochs != 2 || got.Rate != 0.001 || got.Recipe != (arch.Recipe{Loss: "full"}) || got.Batch != config.Batch {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestFineTuneRefusals(t *testing.T) {
