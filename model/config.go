@@ -11,8 +11,8 @@ import (
 type Config = arch.Config
 
 // Preset returns the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec";
-// "transformer", a model of that size with grouped-query attention; or "hstu-tuned", whose
-// settings were chosen on the validation events of a small log, and which stops early.
+// "transformer", a model of that size with grouped-query attention; or "hstu-tuned" or "ranker", whose
+// settings were chosen on the validation events of a small log, and which stop early.
 func Preset(name string) (Config, error) {
 	config := Config{
 		Architecture: "hstu", Dim: 50, Blocks: 2, Heads: 1, MaxLen: 200,
@@ -32,8 +32,8 @@ func Preset(name string) (Config, error) {
 		config.Architecture, config.Dim, config.Heads, config.KeyHeads = arch.Transformer, 64, 2, 1
 	case "ranker":
 		config.Architecture, config.Dim, config.Heads, config.Negatives, config.Dropout = arch.Ranker, 64, 2, 0, 0.1
-		config.Batch, config.Epochs, config.Rate, config.TableOptimizer, config.TableRate = 32, 50, 3e-4, arch.Adagrad, 1e-3
-		config.Windows, config.Patience, config.Refit = arch.AllWindows, 2, true
+		config.Batch, config.Epochs, config.Rate, config.TableOptimizer = 32, 50, 5e-4, arch.Adagrad
+		config.Windows, config.Patience, config.Refit = arch.AllWindows, 6, true
 	default:
 		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, hstu-tuned, sasrec, transformer, ranker", name)
 	}

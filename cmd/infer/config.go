@@ -46,7 +46,7 @@ type configFlags struct {
 	Warmup         *float32 `placeholder:"N" help:"The steps over which the rate rises or, below 1, their share of all steps."`
 	Clip           *float32 `placeholder:"NORM" help:"Scale down a gradient whose L2 norm is larger."`
 	TableOptimizer *string  `placeholder:"adamw|adagrad" help:"The item table's optimiser. With adagrad a step's cost does not grow with the catalogue."`
-	TableRate      *float32 `placeholder:"R" help:"Adagrad's learning rate; by default 0.05."`
+	TableRate      *float32 `placeholder:"R" help:"Adagrad's learning rate; by default 0.05, and less for a ranker with few events per item."`
 
 	Patience *int    `placeholder:"N" help:"Hold out validation events too, stop after so many epochs without gain on them, and keep the best."`
 	Refit    *bool   `negatable:"" help:"After early stopping, train afresh for the best number of epochs, on the validation events too."`

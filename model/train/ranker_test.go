@@ -280,3 +280,13 @@ func TestAUCCountsPairs(t *testing.T) {
 		t.Errorf("one class gives %v", oneClass)
 	}
 }
+
+func TestRankersTableRateFollowsItsEventsPerItem(t *testing.T) {
+	for users, want := range map[int]float32{10: 0.001, 400: 0.00012 * 400 * 15 / catalogue, 1200: 0.05} {
+		trainer := testkit.Must(New(rankerConfig(t), shopSplit(t, shopEvents(users, 16)), onCPUOnly))(t)
+		testkit.CloseLater(t, trainer)
+		if got := trainer.defaultTableRate(); math.Abs(float64(got-want)) > 1e-6 {
+			t.Errorf("%d users: the rate is %v, want %v", users, got, want)
+		}
+	}
+}

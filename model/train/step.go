@@ -177,11 +177,19 @@ func (t *Trainer) start(p *part) error {
 	t.updates++
 	return t.state.Update(layers.Update{
 		AdamW: layers.AdamW{Beta1: 0.9, Beta2: 0.98, Eps: 1e-8, WeightDecay: config.WeightDecay},
-		Step:  t.updates, Rate: p.factor * config.Rate, SparseRate: p.factor * cmp.Or(config.TableRate, defaultTableRate), Clip: config.Clip,
+		Step:  t.updates, Rate: p.factor * config.Rate, SparseRate: p.factor * cmp.Or(config.TableRate, t.defaultTableRate()), Clip: config.Clip,
 	})
 }
 
-const defaultTableRate = 0.05
+// defaultTableRate follows a ranker's events per item. With few, it soon memorises their
+// labels; with many, it needs a high rate to find which users like which items.
+func (t *Trainer) defaultTableRate() float32 {
+	const usual, least, perEvent = 0.05, 0.001, 0.00012
+	if t.contents.Signals == nil || t.corpus == nil {
+		return usual
+	}
+	return min(max(perEvent*float32(t.corpus.events*(1+sampledPerEvent(t.contents.Config, t.contents.Signals)))/float32(t.items), least), usual)
+}
 
 // finish waits for a part. After a step's last, it agrees on the outcome with the other ranks.
 func (t *Trainer) finish(ctx context.Context, p *part) (err error) {
