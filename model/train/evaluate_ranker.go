@@ -253,7 +253,7 @@ func (e *exam) baselines(t int) map[string]TaskMetrics {
 func (e *exam) compare(guesses, old []guess, tolerance float64) *Comparison {
 	c, loss := &Comparison{Metric: "-logloss", Tolerance: tolerance}, guess.logLoss
 	if task := e.tasks[0]; task.Regression {
-		c.Metric, loss = "-mse/variance", func(g guess) float64 { return math.Pow((g.prediction-g.label)/task.Deviation, 2) }
+		c.Metric, loss = "-mse/variance", func(g guess) float64 { return g.squaredError() / (task.Deviation * task.Deviation) }
 	}
 	var gains []userGain
 	lastUser := -1

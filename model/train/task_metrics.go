@@ -61,6 +61,8 @@ func (g guess) logLoss() float64 {
 	return -math.Log(max(g.label*g.prediction+(1-g.label)*(1-g.prediction), least))
 }
 
+func (g guess) squaredError() float64 { return (g.prediction - g.label) * (g.prediction - g.label) }
+
 func taskMetrics(guesses []guess, regression bool) TaskMetrics {
 	guesses = slices.DeleteFunc(slices.Clone(guesses), func(g guess) bool { return math.IsNaN(g.label) })
 	mean := func(of func(guess) float64) (sum float64) {
@@ -74,7 +76,7 @@ func taskMetrics(guesses []guess, regression bool) TaskMetrics {
 		return TaskMetrics{}
 	case regression:
 		return TaskMetrics{
-			"rmse": math.Sqrt(mean(func(g guess) float64 { return (g.prediction - g.label) * (g.prediction - g.label) })),
+			"rmse": math.Sqrt(mean(guess.squaredError)),
 			"mae":  mean(func(g guess) float64 { return math.Abs(g.prediction - g.label) }),
 		}
 	}
