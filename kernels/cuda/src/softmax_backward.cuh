@@ -17,7 +17,8 @@ struct BackwardJob : Member<S> {
   static constexpr bool kOwnsKeys = owns_keys(P), kWeights = sums_weights(P), kGradients = sums_score_gradients(P);
   static constexpr bool kKeepsFirst = kWeights && kGradients;
   static constexpr bool kLooksAhead = S::kLooksAhead;
-  static constexpr bool kHoldsBoth = HOPPER && S::kWidth <= 64, kHoldsFirst = kHoldsBoth || HOPPER && S::kWidth == 128 && P == kGradQ;
+  // At width 64, ptxas 12.9 packs d_scores into the registers that would hold dOut.
+  static constexpr bool kHoldsBoth = HOPPER && S::kWidth == 32, kHoldsFirst = kHoldsBoth || HOPPER && S::kWidth == 128 && P == kGradQ;
 
   const SoftmaxParams& p;
   OwnTile<S, kHoldsFirst ? S::kKeyBytes / 32 : 0> own_first;
