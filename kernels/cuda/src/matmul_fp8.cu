@@ -19,10 +19,30 @@ struct BlockProduct : Fp8Product {
   static constexpr int kScalesPerStage = T::kRows + (Gradient ? T::kCols : 2);
   static constexpr bool kAddsToC = Gradient, kHoldsOutput = false;
 
-  // A lane's share of the scales, for four blocks of K: those of the tile's rows, and then B's.
-  // Such scattered loads compete with the tensor cores for shared memory, so they are kept few.
+  static constexpr int kScales = T::kRows + kBScales, kEach = (kScales + 31) / 32;  // those of the tile's rows, and then B's
+
+  // A lane's share of a stage's scales, copied without waiting for them.
+  struct ScaleCopier {
+    const float* rows[kEach];
+
+    DEVICE ScaleCopier(const MatMulParams& p, Job job) {
+      UNROLL for (int i = 0; i < kEach; i++) {
+        int index = 32 * i + threadIdx.x % 32, col = (index - T::kRows) * (T::kCols / kBScales);
+        rows[i] = 32 * i < T::kRows ? p.a_scales.of_row(min(job.row + index, p.rows - 1))
+                                    : p.b_scales.of_row(min(job.col + col, p.cols - 1));
+      }
+    }
+    DEVICE void copy(float* to, int block) const {
+      UNROLL for (int i = 0; i < kEach; i++) {
+        int index = 32 * i + threadIdx.x % 32;
+        if (index < kScales) copy_async(to + index, rows[i] + block);
+      }
+    }
+  };
+
+  // The same for four blocks of K at a time. Such scattered loads compete with the tensor
+  // cores for shared memory, so a large tile keeps them few.
   struct ScaleSource {
-    static constexpr int kScales = T::kRows + kBScales, kEach = (kScales + 31) / 32;
     const MatMulParams& p;
     Job job;
     int first_block = -1;
@@ -57,9 +77,7 @@ struct BlockProduct : Fp8Product {
     int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     if (!Gradient) consumer.epilogue.prefetch_columns(p.bias);
     float partial[kPartCols / 2];
-    ring.await_full();
-    int step = 0;
-    _Pragma("unroll 1") do {
+    auto add_step = [&](int step) {
       auto a = consumer.a(), b = consumer.b(step);
       const float *a_scales = ring.scales() + row, *b_scales = ring.scales() + T::kRows;
       float a_scale[2], b_scale[kParts];
@@ -79,7 +97,7 @@ struct BlockProduct : Fp8Product {
           consumer.template issued<BlockProduct>(step);
         }
         float scale[2] = {a_scale[0] * b_scale[part], a_scale[1] * b_scale[part]};
-        if (last) {  // checking the next stage now, while the products run, shortens the pause between them
+        if (last && !T::kWaitsOnMemory) {  // checking the next stage now, while the products run, shortens the pause between them
           ring.advance();
           if (step + 1 < consumer.steps) ring.await_full();
         }
@@ -101,7 +119,15 @@ struct BlockProduct : Fp8Product {
         __syncwarp();
         ring.release(stage);
       }
-    } while (++step < consumer.steps);
+    };
+    if constexpr (T::kWaitsOnMemory) {
+      _Pragma("unroll 1") for (int step = 0; step < consumer.steps; step++, ring.advance()) ring.await_full(), add_step(step);
+    } else {
+      ring.await_full();
+      int step = 0;
+      _Pragma("unroll 1") do add_step(step);
+      while (++step < consumer.steps);
+    }
     if (!Gradient) consumer.epilogue.add_bias(sums);
   }
 };

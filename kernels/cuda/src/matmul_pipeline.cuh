@@ -12,6 +12,10 @@ struct Barriers {
   Barrier full[kMaxStages], empty[kMaxStages], turn[2], residual[8];
 };
 
+// Whether a stage's scales are copied without a wait, and not loaded several blocks at a time.
+template <class T, int ScalesPerStage>
+constexpr bool kCopiesScales = T::kWaitsOnMemory && ScalesPerStage > 0;
+
 // Shared memory, and one warp's place in the ring. sharedBytes in matmul_plan.go mirrors the layout.
 template <class T, int ScalesPerStage>
 struct Ring {
@@ -50,7 +54,7 @@ struct Ring {
     constexpr int team_warps = T::kGroups * kWarpgroup / 32;
     int i = threadIdx.x;
     if (i < p.stages) {
-      barriers().full[i].init(ScalesPerStage ? 2 : 1);
+      barriers().full[i].init(kCopiesScales<T, ScalesPerStage> ? 1 + 32 : ScalesPerStage ? 2 : 1);
       barriers().empty[i].init(team_warps << p.paired);
     }
     if (i < T::kTeams) barriers().turn[i].init(team_warps);
@@ -113,16 +117,24 @@ DEVICE void gather_scales(const MatMulParams& p, R ring) {
   Plan<T, Product> plan(p);
   for (int index = plan.first; index < plan.jobs; index += plan.stride) {
     Job job = plan.job(index);
-    typename Product::ScaleSource source{p, job};
+    std::conditional_t<T::kWaitsOnMemory, typename Product::ScaleCopier, typename Product::ScaleSource> source{p, job};
     _Pragma("unroll 1") for (int step = 0; step < plan.steps; step++, ring.advance()) {
-      int block = max(job.depth / Product::kStepDepth + step, 0) >> p.scale_step_shift;
-      source.fetch(block);
-      ring.await_empty();
-      source.store(ring.scales(), block);
-      __syncwarp();
-      if (threadIdx.x % 32 == 0) ring.full().arrive();
+      auto block = [&] { return max(job.depth / Product::kStepDepth + step, 0) >> p.scale_step_shift; };
+      if constexpr (T::kWaitsOnMemory) {
+        ring.await_empty();
+        source.copy(ring.scales(), block());
+        ring.full().arrive_after_copies();
+      } else {
+        int wanted = block();
+        source.fetch(wanted);
+        ring.await_empty();
+        source.store(ring.scales(), wanted);
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) ring.full().arrive();
+      }
     }
   }
+  if (T::kWaitsOnMemory) asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
 // A wide tile has no second team to cover its epilogue. Where there are registers for it, the tile
@@ -209,6 +221,7 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
       int shift = __shfl_sync(kAllLanes, ahead.split, lane) * p.split_rows;
       consumer.epilogue.row += shift, consumer.epilogue.live_rows = plan.rows + shift;
     }
+    constexpr bool kNeverHolds = kCopiesScales<T, Product::kScalesPerStage>;
     typename T::Sums sums;
     consumer.epilogue.start(sums, Product::kStartsFromBias ? p.bias : nullptr);
     if constexpr (T::kTeams > 1) {
@@ -219,12 +232,12 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
     if constexpr (T::kTeams > 1) consumer.ring.skip(plan.steps);
     if (Product::kAddsToC || Product::kMayStoreF32 && p.c_is_f32) {
       consumer.epilogue.template store_f32<Product::kAddsToC>(sums);
-      consumer.epilogue.hold_nothing();
+      if (!kNeverHolds) consumer.epilogue.hold_nothing();
     } else if (kHoldsOutput<T, Product> && index + stride < plan.jobs && consumer.epilogue.can_hold(plan.steps)) {
       consumer.epilogue.hold(sums);
     } else {
       consumer.epilogue.store_bf16(sums);
-      consumer.epilogue.hold_nothing();
+      if (!kNeverHolds) consumer.epilogue.hold_nothing();
     }
   }
   await_store_reads<0>();

@@ -14,6 +14,7 @@ struct Tile {
   static constexpr int kTeams = Teams, kGroups = Groups, kSlabs = Slabs, kCols = Cols;
   static constexpr int kRows = Groups * Slabs * kSlab;
   static constexpr int kConsumers = Teams * Groups * kWarpgroup;
+  static constexpr bool kWaitsOnMemory = kConsumers == kWarpgroup;  // and not on the tensor cores
   static constexpr bool kTradesRegisters = kConsumers > kWarpgroup;
   static constexpr int kThreads = kConsumers + (kTradesRegisters ? kWarpgroup : 64);
 
