@@ -86,7 +86,7 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
-		params.passByPass = flag(o.ampere || args.Bias.Present())
+		params.passByPass = flag(o.passByPass(shape, &args.HSTU))
 		k := attentionKernels[shape]
 		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*mostJobsPerTile)
 		o.sumBiasGradient(&params.bias, &args, grid.Blocks*warpsPerBlock, func() {

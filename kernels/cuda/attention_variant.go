@@ -81,13 +81,23 @@ func (d *device) chooseAttention(args *kernels.HSTU, heads int, backward bool) a
 	if s.dtype == kernels.E4M3 && (backward || d.ampere || s.width < leastFP8Width) {
 		s.dtype = kernels.BF16
 	}
-	if !d.ampere && args.DenseBias.Heads <= 1 {
+	// With no bias to share, the narrowest backward pass gains more from single heads' third worker.
+	single := backward && s.width == leastWidth && !args.Bias.Present() && !args.DenseBias.Values.Present()
+	if !d.ampere && args.DenseBias.Heads <= 1 && !single {
 		s.headsPerJob = mostHeadsPerJob(s.width)
 	}
 	for s.headsPerJob > 1 && (heads%s.headsPerJob != 0 || args.Q.Rows/schedule.Tile*heads/s.headsPerJob < d.multiprocessors) {
 		s.headsPerJob /= 2
 	}
 	return s
+}
+
+// passByPass reports whether each backward pass has its turn, which spares the instruction cache. Short
+// sequences of narrow heads gain more where a sequence's jobs are neighbours, and meet in the L2 cache.
+func (d *device) passByPass(s attentionShape, args *kernels.HSTU) bool {
+	const longRows = 8 * schedule.Tile
+	capacity := args.Schedule.Capacity
+	return d.ampere || args.Bias.Present() || s.headsPerJob > 1 && capacity.Queries >= longRows*capacity.Sequences
 }
 
 // team repeats a part of tuning() in src/attention_layout.cuh.
