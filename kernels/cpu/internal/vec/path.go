@@ -3,7 +3,6 @@ package vec
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 )
 
@@ -14,8 +13,6 @@ const pathVariable = "TRANSDUCER_CPU_PATH"
 type path struct {
 	name string
 	use  func()
-	// onRequest keeps a path from being the default.
-	onRequest bool
 }
 
 // paths lists those that this processor runs, fastest first.
@@ -37,7 +34,7 @@ func init() {
 
 // choose gives the default together with any error.
 func choose(from []path, wanted string) (path, error) {
-	usual := from[slices.IndexFunc(from, func(p path) bool { return !p.onRequest })]
+	usual := from[0]
 	if wanted == "" {
 		return usual, nil
 	}

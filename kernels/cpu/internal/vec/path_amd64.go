@@ -19,6 +19,5 @@ func assemblyPaths() []path {
 		avx2.use() // for the routines that only move memory
 		useAVX512()
 	}}
-	avx512.onRequest = true
 	return []path{avx512, avx2}
 }

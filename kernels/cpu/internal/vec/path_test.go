@@ -14,8 +14,8 @@ func onEachPath(t *testing.T, test func(*testing.T)) {
 }
 
 func TestEnvironmentChoosesThePath(t *testing.T) {
-	from := []path{{name: "new", onRequest: true}, {name: "fast"}, {name: "go"}}
-	for wanted, want := range map[string]string{"": "fast", "new": "new", "Go": "go"} {
+	from := []path{{name: "fast"}, {name: "older"}, {name: "go"}}
+	for wanted, want := range map[string]string{"": "fast", "older": "older", "Go": "go"} {
 		if got, err := choose(from, wanted); got.name != want || err != nil {
 			t.Errorf("%q gave %s and %v, want %s", wanted, got.name, err, want)
 		}
