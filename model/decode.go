@@ -204,14 +204,16 @@ func parseTime(value *fastjson.Value, field func() string) (time.Time, error) {
 	// RFC 3339 allows a space for the T and lower case; strftime writes the offset without its colon.
 	spelt := strings.Replace(strings.ToUpper(text), " ", "T", 1)
 	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
-		if stamp, err := time.Parse(layout, spelt); err == nil {
+		if stamp, err := time.Parse(layout, spelt); err == nil && plausible(stamp.Unix()) {
 			return stamp, nil
+		} else if err == nil {
+			return time.Time{}, arch.Fieldf(field(), "%q is too far in the future", text)
 		}
 	}
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && math.Abs(seconds) < math.MaxInt64 {
 		whole, fraction := math.Modf(seconds)
-		if !plausible(int64(whole)) {
-			return time.Time{}, implausible(field(), int64(whole))
+		if floor := int64(math.Floor(seconds)); !plausible(floor) {
+			return time.Time{}, implausible(field(), floor)
 		}
 		return time.Unix(int64(whole), int64(fraction*float64(time.Second))), nil
 	}

@@ -50,6 +50,7 @@ func TestParseRequestNamesTheField(t *testing.T) {
 		{`{"history":["a",{"item":"b","time":"yesterday"}]}`, "history[1].time", `"yesterday" is neither Unix seconds nor RFC 3339`},
 		{`{"history":[{"item":"b","time":1260759144000}]}`, "history[0].time", "milliseconds"},
 		{`{"now":1.26e18}`, "now", "nanoseconds"},
+		{`{"now":"9999-12-31T00:00:00Z"}`, "now", "future"},
 		{`{"now":"NaN"}`, "now", "neither"},
 		{`{"now":true}`, "now", "a boolean"},
 		{`{"top":0}`, "top", "at least 1"},
