@@ -30,13 +30,6 @@ type DenseBias struct {
 	Heads  int    // 1, which all heads share, or their number
 }
 
-// Cache holds keys and values in pages, as [Pages] lists them. Rows that a batch
-// does not list may hold anything.
-type Cache struct {
-	K, V  Tensor // Capacity.CacheRows rows, otherwise as attention's K and V
-	Times Tensor // I64 [1, CacheRows]; given exactly when the cache and a RelativeBias are
-}
-
 // HeadScales turns FP8 operands into values: each is its code times the scale of its
 // row and head. [QuantizeHeads] makes them.
 type HeadScales struct {

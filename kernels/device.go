@@ -52,30 +52,57 @@ type Device interface {
 	// may be called at any time.
 	AppendSchedule(dst []int32, capacity Capacity, batch Batch) ([]int32, error)
 
+	// Element by element, and row by row.
 	Copy(Copy) error
 	Add(Add) error
+	ColumnSum(ColumnSum) error
+	Activate(Activate) error
+	ActivateBackward(ActivateBackward) error
+	SiLUBackward(SiLUBackward) error
+	Norm(Norm) error
+	NormBackward(NormBackward) error
+	AffineNorm(AffineNorm) error
+	AffineNormBackward(AffineNormBackward) error
+	Embed(Embed) error
+	EmbedBackward(EmbedBackward) error
+
+	// Matrix products.
 	MatMul(MatMul) error
 	Quantize(Quantize) error
 	MatMulFP8(MatMulFP8) error
-	SiLUBackward(SiLUBackward) error
-	ColumnSum(ColumnSum) error
-	Norm(Norm) error
-	NormBackward(NormBackward) error
-	Embed(Embed) error
-	EmbedBackward(EmbedBackward) error
-	QuantizeHeads(QuantizeHeads) error
+
+	// Attention.
 	HSTU(HSTU) error
 	HSTUBackward(HSTUBackward) error
+	SDPA(SDPA) error
+	SDPABackward(SDPABackward) error
+	Rotate(Rotate) error
+	QuantizeHeads(QuantizeHeads) error
+	WriteCache(WriteCache) error
+
+	// Losses.
 	SampleNegatives(SampleNegatives) error
 	SampledSoftmax(SampledSoftmax) error
 	SampledSoftmaxBackward(SampledSoftmaxBackward) error
+	CrossEntropy(CrossEntropy) error
+	TaskLoss(TaskLoss) error
+
+	// Optimisers.
+	Zero(Zero) error
+	Scale(Scale) error
+	ClipGradients(ClipGradients) error
 	AdamW(AdamW) error
+
+	// Sparse tables.
+	DrawRows(DrawRows) error
+	ClaimRows(ClaimRows) error
+	GatherRows(GatherRows) error
+	AddRows(AddRows) error
+	RowAdagrad(RowAdagrad) error
+
+	// Retrieval.
 	TopK(TopK) error
 	Rank(Rank) error
-	softmaxAttention
-	blockOperations
-	trainingOperations
-	servingOperations
 
 	// Close frees every Buffer and Program of the device.
 	Close() error

@@ -1,10 +1,5 @@
 package kernels
 
-type softmaxAttention interface {
-	SDPA(SDPA) error
-	SDPABackward(SDPABackward) error
-}
-
 // Broadcast is a [Sequences, Heads, Queries, Values.Cols] array over sequence b, head h,
 // query i and key c, each numbered within its sequence. A dimension of 1 is shared by all.
 // Otherwise Sequences is Capacity.Sequences, Heads is the number of query heads, and

@@ -1,6 +1,6 @@
 package kernels
 
-// The operations of this file train a table of any size at a cost that depends only on the
+// These operations train a table of any size at a cost that depends only on the
 // rows in use. ClaimRows numbers those rows, and GatherRows makes a compact table of them for
 // the other operations to read. That table's gradient, with the ids, is a SparseRows.
 

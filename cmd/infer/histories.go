@@ -11,10 +11,6 @@ import (
 	"github.com/transducer/transducer/model/dataset"
 )
 
-type logCommands struct {
-	Histories historiesCommand `cmd:"" help:"Turn logs into one request for each user, as recommend reads them."`
-}
-
 type historiesCommand struct {
 	Now     string       `placeholder:"TIME" help:"The time of the requests. Later events are left out. The default is the log's end."`
 	Model   string       `placeholder:"MODEL" help:"Read the logs as this model's were read, but keep every user."`

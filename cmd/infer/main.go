@@ -24,13 +24,13 @@ type commands struct {
 	Recommend recommendCommand `cmd:"" help:"Answer requests, given as JSON Lines, with the best next items."`
 	Score     scoreCommand     `cmd:"" help:"Score the candidates of each request."`
 	Embed     embedCommand     `cmd:"" help:"Give the vector of each request's user, or those of all items."`
-	logCommands
-	Import  importCommand  `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU or SASRec."`
-	Convert convertCommand `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
-	Inspect inspectCommand `cmd:"" help:"Describe a model file."`
-	Serve   serveCommand   `cmd:"" help:"Answer requests over HTTP."`
-	Bench   benchCommand   `cmd:"" help:"Time the kernels and whole models."`
-	Devices devicesCommand `cmd:"" help:"List the devices that can run a model."`
+	Histories historiesCommand `cmd:"" help:"Turn logs into one request for each user, as recommend reads them."`
+	Import    importCommand    `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU or SASRec."`
+	Convert   convertCommand   `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
+	Inspect   inspectCommand   `cmd:"" help:"Describe a model file."`
+	Serve     serveCommand     `cmd:"" help:"Answer requests over HTTP."`
+	Bench     benchCommand     `cmd:"" help:"Time the kernels and whole models."`
+	Devices   devicesCommand   `cmd:"" help:"List the devices that can run a model."`
 
 	Completion   completionCommand   `cmd:"" help:"Print the script that makes a shell complete commands and flags."`
 	CompleteLine completeLineCommand `cmd:"" hidden:""`

@@ -9,12 +9,6 @@ import (
 	"github.com/transducer/transducer/kernels"
 )
 
-var sdpaOperations = []operationCases{
-	{"SDPA", func(l *list) { sdpaCases(sdpaList{attentionList{l, false}}) }},
-	{"SDPABackward", func(l *list) { sdpaCases(sdpaList{attentionList{l, true}}) }},
-	{"InvalidSDPA", invalidSDPACases},
-}
-
 // sdpaCase takes its batch and operands from an attentionCase, and its scale from the alpha of that.
 type sdpaCase struct {
 	attentionCase

@@ -92,3 +92,49 @@ func mean(values []float64) float64 {
 func multiply(round Rounding, a, b Matrix) Matrix {
 	return Generate(a.Rows, a.Cols, func(row, col int) float64 { return round(a.At(row, col) * b.At(row, col)) })
 }
+
+// AffineNorm is dropout(y) or, with a Gate, dropout([u, X, u ∘ y]), where
+// y = norm(X) ∘ Weight + Bias and u = silu(Gate). Bias is optional.
+type AffineNorm struct {
+	Norm
+	Weight, Bias Matrix
+}
+
+// AffineNormGradients are the results of [AffineNorm.Backward].
+type AffineNormGradients struct {
+	NormGradients
+	DWeight, DBias Matrix
+}
+
+func (n AffineNorm) y(round Rounding) Matrix {
+	return Epilogue{Bias: n.Bias}.Apply(round, multiply(round, n.normalised().Map(round), n.Weight)).Out
+}
+
+func (n AffineNorm) u(round Rounding) Matrix { return Epilogue{SiLU: true}.Apply(round, n.Gate).Out }
+
+// Forward returns the output.
+func (n AffineNorm) Forward(round Rounding) Matrix {
+	out := n.y(round)
+	if n.Gate.Present() {
+		u, cols := n.u(round), n.X.Cols
+		parts := [...]Matrix{u, n.X, multiply(round, u, out)}
+		out = Generate(n.X.Rows, len(parts)*cols, func(row, col int) float64 { return parts[col/cols].At(row, col%cols) })
+	}
+	return n.Dropout.apply(round, out)
+}
+
+// Backward returns the gradients, with the optional residual added to DX.
+func (n AffineNorm) Backward(round Rounding, dOut, residual Matrix) (gradients AffineNormGradients) {
+	dOut = n.Dropout.apply(round, dOut)
+	dY := dOut
+	if n.Gate.Present() {
+		part := func(i int) Matrix {
+			return Generate(n.X.Rows, n.X.Cols, func(row, col int) float64 { return dOut.At(row, i*n.X.Cols+col) })
+		}
+		gradients.DGate = SiLUBackward(round, n.Gate, Add(round, part(0), multiply(round, part(2), n.y(round))))
+		dY, residual = multiply(round, part(2), n.u(round)), Epilogue{Residual: residual}.Apply(round, part(1)).Out
+	}
+	gradients.DWeight, gradients.DBias = ColumnSum(multiply(round, dY, n.normalised().Map(round))), ColumnSum(dY)
+	gradients.DX = Norm{Kind: n.Kind, Eps: n.Eps, X: n.X}.Backward(round, multiply(round, dY, n.Weight), residual).DX
+	return gradients
+}

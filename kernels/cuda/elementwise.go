@@ -92,26 +92,6 @@ func (d *device) ColumnSum(args kernels.ColumnSum) error {
 	})
 }
 
-type adamWParams struct {
-	weights, grads, mean, variance, working matrix
-	extent                                  extent
-	step                                    driver.Pointer
-	beta1, beta2, eps, weightDecay          float32
-}
-
-var adamWKernel = newKernel[adamWParams]("elementwise", "adamw")
-
-func (d *device) AdamW(args kernels.AdamW) error {
-	return d.run(check.AdamW(args, kernels.BF16), func(o *operation) {
-		adamWKernel.launch(o, vectorGrid(args.Weights), &adamWParams{
-			weights: o.matrix(o.update(args.Weights)), grads: o.matrix(o.update(args.Grads)),
-			mean: o.matrix(o.update(args.Mean)), variance: o.matrix(o.update(args.Variance)),
-			working: o.matrix(o.update(args.Working)), extent: o.extent(args.Weights, args.Live), step: o.address(args.Step),
-			beta1: args.Beta1, beta2: args.Beta2, eps: args.Eps, weightDecay: args.WeightDecay,
-		})
-	})
-}
-
 type repackParams struct {
 	from, to                                            matrix // strides in bytes
 	rows, groups, bytes, fromGroupStride, toGroupStride int64

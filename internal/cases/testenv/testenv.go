@@ -47,12 +47,6 @@ func GPUWith(t testing.TB, options cuda.Options) kernels.Device {
 	return closeAfter(t, device)
 }
 
-// RequireGPU is [GPU] for tests that open the device themselves.
-func RequireGPU(t testing.TB) {
-	t.Helper()
-	GPU(t)
-}
-
 // Shared returns a path under the folder that TRANSDUCER_SHARED names, or skips the test.
 func Shared(t testing.TB, path ...string) string {
 	t.Helper()

@@ -191,3 +191,10 @@ func Span(buffer kernels.Buffer, offset, length int) error {
 	}
 	return nil
 }
+
+func (c *checker) aboveZero(field string, value float32) {
+	c.finite(field, value)
+	if value <= 0 {
+		c.fail(field, "is %v, want more than 0", value)
+	}
+}

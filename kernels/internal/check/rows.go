@@ -41,42 +41,6 @@ func ColumnSum(args kernels.ColumnSum, float kernels.DType) error {
 	return c.err
 }
 
-// Norm checks the arguments of a norm.
-func Norm(args kernels.Norm, float kernels.DType) error {
-	c := checker{op: "Norm", float: float}
-	c.norm(&args)
-	if args.X != args.Out {
-		c.occupy("X", args.X, false)
-	}
-	if given(args.Out) {
-		c.output("Out", args.Out, float, args.X.Rows, args.X.Cols)
-	}
-	if givenQuantized(&args.Quantized) {
-		if block := args.Quantized.Block; block != kernels.Block1x128 && block != kernels.BlockRow {
-			c.fail("Quantized.Block", "is %+v, want 1×128 or a row", block)
-		}
-		c.quantized("Quantized.Codes", "Quantized.Scales", &args.Quantized, args.X.Rows, args.X.Cols, true)
-	} else if !given(args.Out) {
-		c.fail("Out", "is missing, and so is Quantized")
-	}
-	return c.err
-}
-
-// NormBackward checks the arguments of a norm's gradients.
-func NormBackward(args kernels.NormBackward, float kernels.DType) error {
-	c := checker{op: "NormBackward", float: float}
-	rows, cols := args.X.Rows, args.X.Cols
-	c.norm(&args.Norm)
-	c.occupy("X", args.X, false)
-	c.input("DOut", args.DOut, float, rows, cols)
-	c.output("DX", args.DX, float, rows, cols)
-	if given(args.Residual) {
-		c.inPlace("Residual", args.Residual, args.DX)
-	}
-	c.gradientOf("DGate", args.DGate, args.Gate, "without Gate")
-	return c.err
-}
-
 // gradientOf checks an output that is given exactly when an input is, and is like it.
 func (c *checker) gradientOf(field string, gradient, input kernels.Tensor, otherwise string) {
 	if given(input) {
@@ -84,28 +48,6 @@ func (c *checker) gradientOf(field string, gradient, input kernels.Tensor, other
 	} else {
 		c.absent(field, gradient, otherwise)
 	}
-}
-
-// norm checks the inputs of a Norm, but for where X lies.
-func (c *checker) norm(args *kernels.Norm) {
-	if args.Kind != kernels.LayerNorm && args.Kind != kernels.UnitNorm {
-		c.fail("Kind", "is %d, want LayerNorm or UnitNorm", args.Kind)
-	}
-	c.normInputs(args)
-}
-
-func (c *checker) normInputs(args *kernels.Norm) {
-	c.notNegative("Eps", args.Eps)
-	c.tensor("X", args.X, c.float, anySize, anySize)
-	c.rowWidth("X", args.X)
-	if args.Heads != (kernels.Heads{}) {
-		c.heads(args.Heads, args.X.Cols)
-	}
-	if given(args.Gate) {
-		c.input("Gate", args.Gate, c.float, args.X.Rows, args.X.Cols)
-	}
-	c.dropout(&args.Dropout, args.X.Rows)
-	c.live(args.Live)
 }
 
 func (c *checker) dropout(d *kernels.Dropout, rows int) {

@@ -88,3 +88,25 @@ func (d *device) ClipGradients(args kernels.ClipGradients) error {
 		return nil
 	})
 }
+
+func (d *device) AdamW(args kernels.AdamW) error {
+	b := d.bind("AdamW", check.AdamW(args, kernels.F32))
+	weights, grads, mean, variance := b.floats(args.Weights), b.floats(args.Grads), b.floats(args.Mean), b.floats(args.Variance)
+	working, step, live := b.floats(args.Working), b.floats(args.Step), b.live(args.Live)
+	return b.launch(func() error {
+		if live.of(1) == 0 {
+			return nil
+		}
+		// Both bias corrections are folded into the rate and eps.
+		root := math.Sqrt(float64(step[2]))
+		rate, eps := float32(float64(step[0])*root/float64(step[1])), float32(float64(args.Eps)*root)
+		decay := 1 - step[0]*args.WeightDecay
+		d.pool.spans(len(weights), 2*slowCost, func(_ *worker, first, end int) {
+			vec.AdamW(weights[first:end], grads[first:], mean[first:], variance[first:], args.Beta1, args.Beta2, decay, rate, eps)
+			if working != nil {
+				copy(working[first:], weights[first:end])
+			}
+		})
+		return nil
+	})
+}

@@ -38,16 +38,6 @@ type SampledSoftmaxBackward struct {
 	DTable Tensor // F32 [V, D]
 }
 
-// AdamW takes one step, with decoupled weight decay, and zeroes Grads.
-type AdamW struct {
-	Weights, Grads, Mean, Variance Tensor // F32 [1, n]
-	Working                        Tensor // optional, float [1, n]: receives the new weights
-	// Step is F32 [1, 3]: the rate, 1 − Beta1ᵗ and 1 − Beta2ᵗ, for step t from 1.
-	Step                           Tensor
-	Beta1, Beta2, Eps, WeightDecay float32
-	Live                           Tensor // of the one row: with 0, nothing changes
-}
-
 // CrossEntropy is the loss of each row's target among all columns, with
 //
 //	logit(j) = Scores[t, j] / Temperature + Offsets[j]
@@ -66,40 +56,20 @@ type CrossEntropy struct {
 	DScores Tensor // float [T, N]
 }
 
-// Zero clears X, which is F32 or I32.
-type Zero struct {
-	X    Tensor
-	Live Tensor
-}
+// MaxTasks is the most columns of a TaskLoss.
+const MaxTasks = 64
 
-// Scale multiplies X, which is F32, by a positive number.
-type Scale struct {
-	X      Tensor
-	Factor float32
-	Live   Tensor
-}
+// TaskLoss is the loss of a ranker: the sum of those of every row and task that has a label,
+// divided by the number of live rows (0 if there are none). With z = Outputs + Offsets and the label y,
+//
+//	log(1 + eᶻ) − y × z for a binary task, and (z − y)² / 2 for a regression.
+type TaskLoss struct {
+	Outputs     Tensor // F32 [T, K]; ignored where there is no label
+	Offsets     Tensor // F32 [1, K]
+	Labels      Tensor // F32 [1, T × K], row after row; NaN is no label
+	Regressions uint64 // bit k is set if task k is one
+	Live        Tensor
 
-// ClipGradients measures the L2 norm of Dense and Sparse together, and scales both down to
-// MaxNorm if it is larger. If the sum of squares is not finite in F32, it zeroes both.
-// The norm's bits depend neither on timing nor, on a GPU, on the order of the sparse rows.
-type ClipGradients struct {
-	Dense   Tensor     // F32 [1, n]
-	Sparse  SparseRows // optional
-	MaxNorm float32    // 0 is no limit
-
-	Norm   Tensor // F32 [1, 1]: before scaling, or +∞
-	Finite Tensor // I32 [1, 1]: 1 or 0, to be the Live of an AdamW
-}
-
-// trainingOperations are those of a Device for other losses and optimisers.
-type trainingOperations interface {
-	CrossEntropy(CrossEntropy) error
-	Zero(Zero) error
-	Scale(Scale) error
-	ClipGradients(ClipGradients) error
-	DrawRows(DrawRows) error
-	ClaimRows(ClaimRows) error
-	GatherRows(GatherRows) error
-	AddRows(AddRows) error
-	RowAdagrad(RowAdagrad) error
+	Loss     Tensor // F32 [1, 1]
+	DOutputs Tensor // float [T, K]
 }

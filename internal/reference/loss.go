@@ -84,28 +84,6 @@ func logSumExp(values []float64) float64 {
 	return largest + math.Log(sum)
 }
 
-// AdamW holds the settings of one step, counted from 1.
-type AdamW struct {
-	Rate, Beta1, Beta2, Eps, WeightDecay float64
-	Step                                 int
-}
-
-// Corrections returns 1 − Beta1ᵗ and 1 − Beta2ᵗ.
-func (a AdamW) Corrections() (first, second float64) {
-	return 1 - math.Pow(a.Beta1, float64(a.Step)), 1 - math.Pow(a.Beta2, float64(a.Step))
-}
-
-// Update changes weights, mean and variance in place.
-func (a AdamW) Update(weights, grads, mean, variance []float64) {
-	first, second := a.Corrections()
-	for i, grad := range grads {
-		mean[i] = a.Beta1*mean[i] + (1-a.Beta1)*grad
-		variance[i] = a.Beta2*variance[i] + (1-a.Beta2)*grad*grad
-		weights[i] *= 1 - a.Rate*a.WeightDecay
-		weights[i] -= a.Rate * (mean[i] / first) / (math.Sqrt(variance[i]/second) + a.Eps)
-	}
-}
-
 // CrossEntropy is the loss of each row's target among all columns.
 type CrossEntropy struct {
 	Scores      Matrix
@@ -134,19 +112,20 @@ func (c CrossEntropy) Forward() (loss float64, dScores Matrix) {
 	return loss, dScores
 }
 
-// Clip returns the norm of some rows together, and the factor that brings it within a limit, if that is not 0.
-func Clip(limit float64, rows ...[]float64) (norm, factor float64) {
-	for _, row := range rows {
-		norm += dot(row, row)
-	}
-	if norm = math.Sqrt(norm); limit > 0 && norm > limit {
-		return norm, limit / norm
-	}
-	return norm, 1
-}
-
-// RowAdagrad changes one row and its sum of squares in place.
-func RowAdagrad(row []float64, squares *float64, grad []float64, rate, eps float64) {
-	*squares += dot(grad, grad) / float64(len(grad))
-	addScaled(row, -rate/(math.Sqrt(*squares)+eps), grad)
+// TaskLoss returns a ranker's loss and its gradient. A label that is NaN is absent.
+func TaskLoss(outputs, offsets, labels Matrix, regressions uint64) (loss float64, dOutputs Matrix) {
+	rows := float64(outputs.Rows)
+	dOutputs = Generate(outputs.Rows, outputs.Cols, func(row, task int) float64 {
+		z, y := outputs.At(row, task)+offsets.At(0, task), labels.At(row, task)
+		switch {
+		case math.IsNaN(y):
+			return 0
+		case regressions&(1<<task) != 0:
+			loss += (z - y) * (z - y) / 2 / rows
+			return (z - y) / rows
+		}
+		loss -= (y*math.Log(logistic(z)) + (1-y)*math.Log(logistic(-z))) / rows
+		return (logistic(z) - y) / rows
+	})
+	return loss, dOutputs
 }

@@ -7,8 +7,6 @@ import (
 	"github.com/transducer/transducer/kernels"
 )
 
-var servingOperations = []operationCases{{"WriteCache", writeCacheCases}}
-
 type writeCacheCase struct {
 	shape
 	valueCols int

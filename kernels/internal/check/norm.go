@@ -2,32 +2,57 @@ package check
 
 import "github.com/transducer/transducer/kernels"
 
-// Activate checks the arguments of an activation.
-func Activate(args kernels.Activate, float kernels.DType) error {
-	c := checker{op: "Activate", float: float}
-	c.activation(&args)
-	if given(args.Residual) {
-		c.input("Residual", args.Residual, float, args.X.Rows, args.X.Cols)
+// Norm checks the arguments of a norm.
+func Norm(args kernels.Norm, float kernels.DType) error {
+	c := checker{op: "Norm", float: float}
+	c.norm(&args)
+	if args.X != args.Out {
+		c.occupy("X", args.X, false)
 	}
-	c.output("Out", args.Out, float, args.X.Rows, args.X.Cols)
+	if given(args.Out) {
+		c.output("Out", args.Out, float, args.X.Rows, args.X.Cols)
+	}
+	if givenQuantized(&args.Quantized) {
+		if block := args.Quantized.Block; block != kernels.Block1x128 && block != kernels.BlockRow {
+			c.fail("Quantized.Block", "is %+v, want 1×128 or a row", block)
+		}
+		c.quantized("Quantized.Codes", "Quantized.Scales", &args.Quantized, args.X.Rows, args.X.Cols, true)
+	} else if !given(args.Out) {
+		c.fail("Out", "is missing, and so is Quantized")
+	}
 	return c.err
 }
 
-// ActivateBackward checks the arguments of an activation's gradients.
-func ActivateBackward(args kernels.ActivateBackward, float kernels.DType) error {
-	c := checker{op: "ActivateBackward", float: float}
-	c.activation(&args.Activate)
-	c.input("DOut", args.DOut, float, args.X.Rows, args.X.Cols)
-	c.output("DX", args.DX, float, args.X.Rows, args.X.Cols)
+// NormBackward checks the arguments of a norm's gradients.
+func NormBackward(args kernels.NormBackward, float kernels.DType) error {
+	c := checker{op: "NormBackward", float: float}
+	rows, cols := args.X.Rows, args.X.Cols
+	c.norm(&args.Norm)
+	c.occupy("X", args.X, false)
+	c.input("DOut", args.DOut, float, rows, cols)
+	c.output("DX", args.DX, float, rows, cols)
+	if given(args.Residual) {
+		c.inPlace("Residual", args.Residual, args.DX)
+	}
 	c.gradientOf("DGate", args.DGate, args.Gate, "without Gate")
 	return c.err
 }
 
-func (c *checker) activation(args *kernels.Activate) {
-	if args.Function > kernels.SiLU {
-		c.fail("Function", "is %d, want Identity, ReLU or SiLU", args.Function)
+// norm checks the inputs of a Norm, but for where X lies.
+func (c *checker) norm(args *kernels.Norm) {
+	if args.Kind != kernels.LayerNorm && args.Kind != kernels.UnitNorm {
+		c.fail("Kind", "is %d, want LayerNorm or UnitNorm", args.Kind)
 	}
-	c.input("X", args.X, c.float, anySize, anySize)
+	c.normInputs(args)
+}
+
+func (c *checker) normInputs(args *kernels.Norm) {
+	c.notNegative("Eps", args.Eps)
+	c.tensor("X", args.X, c.float, anySize, anySize)
+	c.rowWidth("X", args.X)
+	if args.Heads != (kernels.Heads{}) {
+		c.heads(args.Heads, args.X.Cols)
+	}
 	if given(args.Gate) {
 		c.input("Gate", args.Gate, c.float, args.X.Rows, args.X.Cols)
 	}
@@ -88,38 +113,4 @@ func (c *checker) affineNorm(args *kernels.AffineNorm) {
 	if given(args.Bias) {
 		c.input("Bias", args.Bias, kernels.F32, 1, args.X.Cols)
 	}
-}
-
-// Rotate checks the arguments of rotary positions.
-func Rotate(args kernels.Rotate, float kernels.DType) error {
-	c := checker{op: "Rotate", float: float}
-	c.input("X", args.X, float, anySize, anySize)
-	c.heads(args.Heads, args.X.Cols)
-	if args.Heads.Stride%2 != 0 || args.Heads.Size > kernels.MaxHeadSize {
-		c.fail("Heads", "is %+v: want an even Stride, and a Size of at most %d", args.Heads, kernels.MaxHeadSize)
-	}
-	c.finite("Base", args.Base)
-	if args.Base < 1 {
-		c.fail("Base", "is %v, want 1 or more", args.Base)
-	}
-	c.input("Positions", args.Positions, kernels.I32, 1, args.X.Rows)
-	c.output("Out", args.Out, float, args.X.Rows, args.X.Cols)
-	c.live(args.Live)
-	return c.err
-}
-
-// TaskLoss checks the arguments of a ranker's loss.
-func TaskLoss(args kernels.TaskLoss, float kernels.DType) error {
-	c := checker{op: "TaskLoss", float: float}
-	rows, tasks := args.Outputs.Rows, args.Outputs.Cols
-	c.input("Outputs", args.Outputs, kernels.F32, anySize, anySize)
-	if tasks < 1 || tasks > kernels.MaxTasks {
-		c.fail("Outputs", "has %d columns, want from 1 to %d", tasks, kernels.MaxTasks)
-	}
-	c.input("Offsets", args.Offsets, kernels.F32, 1, tasks)
-	c.input("Labels", args.Labels, kernels.F32, 1, rows*tasks)
-	c.live(args.Live)
-	c.output("Loss", args.Loss, kernels.F32, 1, 1)
-	c.output("DOutputs", args.DOutputs, float, rows, tasks)
-	return c.err
 }

@@ -97,36 +97,58 @@ func (c clipCase) run(r *rig) {
 	r.expect("Values", args.Sparse.Values, sparse.Rows, times(sparse, factor), factor*f32Bound(sparse))
 }
 
-func invalidOptimisers(r *rig) {
-	rows := kernels.SparseRows{IDs: r.list(6), Values: r.f32s(6, 16), Live: r.list(1)}
-	table := r.f32s(9, 16)
-	refusals(r, r.device.Scale, kernels.Scale{X: table, Factor: 2, Live: r.list(1)}, map[string]func(*kernels.Scale){
-		"a factor of 0": func(a *kernels.Scale) { a.Factor = 0 },
-	})
-	r.expectRefusal("Zero of FP8 codes", r.device.Zero(kernels.Zero{X: r.zeros(kernels.E4M3, 2, 16)}))
-	refusals(r, r.device.ClipGradients, kernels.ClipGradients{Dense: r.f32s(1, 16), Sparse: rows, Norm: r.f32s(1, 1), Finite: r.list(1)},
-		map[string]func(*kernels.ClipGradients){
-			"a negative limit": func(a *kernels.ClipGradients) { a.MaxNorm = -1 },
-			"rows without ids": func(a *kernels.ClipGradients) { a.Sparse.IDs = kernels.Tensor{} },
-		})
-	refusals(r, r.device.CrossEntropy, kernels.CrossEntropy{
-		Scores: table, Offsets: r.f32s(1, 16), Targets: r.list(9), Temperature: 1, Live: r.list(1), Total: r.list(1), Loss: r.f32s(1, 1), DScores: r.floats(9, 16),
-	}, map[string]func(*kernels.CrossEntropy){"no temperature": func(a *kernels.CrossEntropy) { a.Temperature = 0 }})
-	refusals(r, r.device.DrawRows, kernels.DrawRows{Pool: r.f32s(1, 8), Table: table}, map[string]func(*kernels.DrawRows){
-		"an empty pool": func(a *kernels.DrawRows) { a.Pool.Cols = 0 },
-	})
-	refusals(r, r.device.ClaimRows, kernels.ClaimRows{
-		Set: kernels.RowSet{IDs: r.list(6), Count: r.list(1), Buckets: r.list(32)}, TableRows: 9, IDs: r.list(4), Places: r.list(4), Live: r.list(1),
-	}, map[string]func(*kernels.ClaimRows){
-		"too few buckets": func(a *kernels.ClaimRows) { a.Set.Buckets.Cols = 16 },
-		"no power of two": func(a *kernels.ClaimRows) { a.Set.Buckets.Cols = 31 },
-		"in place":        func(a *kernels.ClaimRows) { a.Places = a.IDs },
-	})
-	refusals(r, r.device.GatherRows, kernels.GatherRows{Table: table, IDs: r.list(6), Out: r.floats(6, 16), Live: r.list(1)}, nil)
-	refusals(r, r.device.AddRows, kernels.AddRows{Rows: rows, Table: table}, map[string]func(*kernels.AddRows){
-		"a negative least id": func(a *kernels.AddRows) { a.Rows.Least = -1 },
-	})
-	refusals(r, r.device.RowAdagrad, kernels.RowAdagrad{Table: table, Squares: r.f32s(1, 9), Grads: rows, Eps: 1}, map[string]func(*kernels.RowAdagrad){
-		"no Eps": func(a *kernels.RowAdagrad) { a.Eps = 0 },
-	})
+func adamWCases(l *list) {
+	add := func(n, step int, decay float32, working bool, variants ...variant) {
+		name := fmt.Sprintf("n%d,step%d%s", n, step, flags("decay", decay > 0, "working", working))
+		l.add(name, func(r *rig) { adamW(r, n, step, decay, working) }, variants...)
+	}
+	for _, n := range []int{1, 3, 4, 7, 8, 9, 255, 256, 257, 1025, 600001} {
+		add(n, 3, 0.1, true)
+	}
+	add(1001, 1, 0, true, everyVariant...)
+	l.add("skipped", skippedAdamW, everyVariant...)
+	add(1001, 1000, 0.1, false, padded, odd)
+	for range randomCases {
+		add(l.upTo(5000), l.upTo(50), float32(l.random.IntN(2))/4, l.coin(), l.anyVariant())
+	}
+}
+
+func adamW(r *rig, n, step int, decay float32, working bool) {
+	// The rate and Eps are large enough for a mistake in either to pass the bound.
+	args := kernels.AdamW{Beta1: 0.9, Beta2: 0.98, Eps: 0.01, WeightDecay: decay}
+	host := reference.AdamW{Rate: 0.25, Beta1: float64(args.Beta1), Beta2: float64(args.Beta2), Eps: float64(args.Eps), WeightDecay: float64(decay), Step: step}
+	weights, grads, mean, variance := r.normal(1, n, 1), r.normal(1, n, 1), r.normal(1, n, 0.1), r.normal(1, n, 0.1).Map(math.Abs)
+	for i := 1; i < n; i += 5 { // as for an item that no batch has held yet
+		grads.Data[i], mean.Data[i], variance.Data[i] = 0, 0, 0
+	}
+	state := func(name string, values matrix) kernels.Tensor {
+		return r.fill(r.output(name, kernels.F32, 1, n), 1, values)
+	}
+	args.Weights, args.Grads, args.Mean, args.Variance = state("Weights", weights), state("Grads", grads), state("Mean", mean), state("Variance", variance)
+	first, second := host.Corrections()
+	args.Step = r.constant("Step", kernels.F32, matrix{Rows: 1, Cols: 3, Data: []float64{host.Rate, first, second}})
+	if working {
+		args.Working = r.output("Working", r.float, 1, n)
+	}
+	r.launch(func() error { return r.device.AdamW(args) })
+	host.Update(weights.Data, grads.Data, mean.Data, variance.Data)
+	r.expect("Weights", args.Weights, 1, weights, f32Bound(weights))
+	r.expect("Mean", args.Mean, 1, mean, f32Bound(mean))
+	r.expect("Variance", args.Variance, 1, variance, f32Bound(variance))
+	r.expect("Grads", args.Grads, 1, reference.New(1, n), 0)
+	if working {
+		r.expect("Working", args.Working, 1, r.download(args.Weights, []int{0}).Map(rounding(r.float)), 0)
+	}
+}
+
+// skippedAdamW declares no outputs, so that any write is a fault.
+func skippedAdamW(r *rig) {
+	state := func(name string, dtype kernels.DType) kernels.Tensor {
+		return r.constant(name, dtype, r.normal(1, 1001, 1))
+	}
+	args := kernels.AdamW{
+		Weights: state("Weights", kernels.F32), Grads: state("Grads", kernels.F32), Mean: state("Mean", kernels.F32), Variance: state("Variance", kernels.F32),
+		Working: state("Working", r.float), Step: r.constant("Step", kernels.F32, r.normal(1, 3, 1)), WeightDecay: 0.1, Live: r.live(partial(0, 1)),
+	}
+	r.launch(func() error { return r.device.AdamW(args) })
 }

@@ -104,62 +104,6 @@ func (c softmaxCase) backward(r *rig) {
 	r.expectSum("DTable", dTable, start, exact, bound)
 }
 
-func adamWCases(l *list) {
-	add := func(n, step int, decay float32, working bool, variants ...variant) {
-		name := fmt.Sprintf("n%d,step%d%s", n, step, flags("decay", decay > 0, "working", working))
-		l.add(name, func(r *rig) { adamW(r, n, step, decay, working) }, variants...)
-	}
-	for _, n := range []int{1, 3, 4, 7, 8, 9, 255, 256, 257, 1025, 600001} {
-		add(n, 3, 0.1, true)
-	}
-	add(1001, 1, 0, true, everyVariant...)
-	l.add("skipped", skippedAdamW, everyVariant...)
-	add(1001, 1000, 0.1, false, padded, odd)
-	for range randomCases {
-		add(l.upTo(5000), l.upTo(50), float32(l.random.IntN(2))/4, l.coin(), l.anyVariant())
-	}
-}
-
-func adamW(r *rig, n, step int, decay float32, working bool) {
-	// The rate and Eps are large enough for a mistake in either to pass the bound.
-	args := kernels.AdamW{Beta1: 0.9, Beta2: 0.98, Eps: 0.01, WeightDecay: decay}
-	host := reference.AdamW{Rate: 0.25, Beta1: float64(args.Beta1), Beta2: float64(args.Beta2), Eps: float64(args.Eps), WeightDecay: float64(decay), Step: step}
-	weights, grads, mean, variance := r.normal(1, n, 1), r.normal(1, n, 1), r.normal(1, n, 0.1), r.normal(1, n, 0.1).Map(math.Abs)
-	for i := 1; i < n; i += 5 { // as for an item that no batch has held yet
-		grads.Data[i], mean.Data[i], variance.Data[i] = 0, 0, 0
-	}
-	state := func(name string, values matrix) kernels.Tensor {
-		return r.fill(r.output(name, kernels.F32, 1, n), 1, values)
-	}
-	args.Weights, args.Grads, args.Mean, args.Variance = state("Weights", weights), state("Grads", grads), state("Mean", mean), state("Variance", variance)
-	first, second := host.Corrections()
-	args.Step = r.constant("Step", kernels.F32, matrix{Rows: 1, Cols: 3, Data: []float64{host.Rate, first, second}})
-	if working {
-		args.Working = r.output("Working", r.float, 1, n)
-	}
-	r.launch(func() error { return r.device.AdamW(args) })
-	host.Update(weights.Data, grads.Data, mean.Data, variance.Data)
-	r.expect("Weights", args.Weights, 1, weights, f32Bound(weights))
-	r.expect("Mean", args.Mean, 1, mean, f32Bound(mean))
-	r.expect("Variance", args.Variance, 1, variance, f32Bound(variance))
-	r.expect("Grads", args.Grads, 1, reference.New(1, n), 0)
-	if working {
-		r.expect("Working", args.Working, 1, r.download(args.Weights, []int{0}).Map(rounding(r.float)), 0)
-	}
-}
-
-// skippedAdamW declares no outputs, so that any write is a fault.
-func skippedAdamW(r *rig) {
-	state := func(name string, dtype kernels.DType) kernels.Tensor {
-		return r.constant(name, dtype, r.normal(1, 1001, 1))
-	}
-	args := kernels.AdamW{
-		Weights: state("Weights", kernels.F32), Grads: state("Grads", kernels.F32), Mean: state("Mean", kernels.F32), Variance: state("Variance", kernels.F32),
-		Working: state("Working", r.float), Step: r.constant("Step", kernels.F32, r.normal(1, 3, 1)), WeightDecay: 0.1, Live: r.live(partial(0, 1)),
-	}
-	r.launch(func() error { return r.device.AdamW(args) })
-}
-
 func crossEntropyCases(l *list) {
 	add := func(s shape, temperature float32, variants ...variant) {
 		l.add(fmt.Sprintf("%v,temperature%v", s, temperature), func(r *rig) { s.crossEntropy(r, temperature) }, variants...)
@@ -199,15 +143,38 @@ func (s shape) crossEntropy(r *rig, temperature float32) {
 
 func asRow(values ...float64) matrix { return matrix{Rows: 1, Cols: len(values), Data: values} }
 
-var trainingOperations = []operationCases{
-	{"CrossEntropy", crossEntropyCases},
-	{"Zero", func(l *list) { rescaleCases(l, 0) }},
-	{"Scale", func(l *list) { rescaleCases(l, 0.375) }},
-	{"ClipGradients", clipCases},
-	{"DrawRows", drawCases},
-	{"ClaimRows", claimCases},
-	{"GatherRows", func(l *list) { sparseCases(l, sparseCase.gather) }},
-	{"AddRows", func(l *list) { sparseCases(l, sparseCase.add) }},
-	{"RowAdagrad", func(l *list) { sparseCases(l, sparseCase.adagrad) }},
-	{"InvalidTraining", func(l *list) { l.add("all", invalidOptimisers) }},
+func taskLossCases(l *list) {
+	add := func(s shape, variants ...variant) { l.add(s, s.taskLoss, variants...) }
+	add(shape{partial(150, 300), 3}, everyVariant...)
+	add(shape{whole(5000), 1})
+	add(shape{whole(21), kernels.MaxTasks})
+	for _, rows := range liveExtents {
+		add(shape{rows, l.upTo(9)})
+	}
+}
+
+func (s shape) taskLoss(r *rig) {
+	outputs, offsets, regressions := r.normal(s.rows.live, s.cols, 3), r.normal(1, s.cols, 1), r.random.Uint64()&^3|2
+	labels := reference.Generate(s.rows.live, s.cols, func(row, task int) float64 {
+		switch {
+		case r.random.IntN(3) == 0:
+			outputs.Row(row)[task] = math.NaN()
+			return math.NaN()
+		case regressions>>task&1 != 0:
+			return reference.BF16(r.random.NormFloat64())
+		case row%50 == 7: // eᶻ overflows in F32
+			outputs.Row(row)[task] *= 32
+		}
+		return float64(r.random.IntN(2))
+	})
+	args := kernels.TaskLoss{
+		Outputs: r.input("Outputs", kernels.F32, s.rows, outputs), Offsets: r.constant("Offsets", kernels.F32, offsets),
+		Labels:      r.fill(r.blank("Labels", kernels.F32, 1, s.rows.capacity*s.cols), 1, matrix{Rows: 1, Cols: len(labels.Data), Data: labels.Data}),
+		Regressions: regressions, Live: r.live(s.rows),
+		Loss: r.output("Loss", kernels.F32, 1, 1), DOutputs: r.output("DOutputs", r.float, s.rows.capacity, s.cols),
+	}
+	r.launch(func() error { return r.device.TaskLoss(args) })
+	loss, gradient := reference.TaskLoss(outputs, offsets, labels, regressions)
+	r.expect("Loss", args.Loss, 1, matrix{Rows: 1, Cols: 1, Data: []float64{loss}}, f32Tolerance*loss)
+	r.expect("DOutputs", args.DOutputs, s.rows.live, gradient, r.bound(valueFactor, gradient, gradient.Map(reference.BF16)))
 }

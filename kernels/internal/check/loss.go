@@ -45,13 +45,6 @@ func (c *checker) sampledSoftmax(args *kernels.SampledSoftmax) {
 	c.live(args.Live)
 }
 
-func (c *checker) aboveZero(field string, value float32) {
-	c.finite(field, value)
-	if value <= 0 {
-		c.fail(field, "is %v, want more than 0", value)
-	}
-}
-
 // CrossEntropy checks the arguments of the loss over shared candidates.
 func CrossEntropy(args kernels.CrossEntropy, float kernels.DType) error {
 	c := checker{op: "CrossEntropy", float: float}
@@ -66,56 +59,18 @@ func CrossEntropy(args kernels.CrossEntropy, float kernels.DType) error {
 	return c.err
 }
 
-// Zero checks the arguments of a clearing.
-func Zero(args kernels.Zero, float kernels.DType) error {
-	c := checker{op: "Zero", float: float}
-	dtype := kernels.F32
-	if args.X.Type == kernels.I32 {
-		dtype = kernels.I32
+// TaskLoss checks the arguments of a ranker's loss.
+func TaskLoss(args kernels.TaskLoss, float kernels.DType) error {
+	c := checker{op: "TaskLoss", float: float}
+	rows, tasks := args.Outputs.Rows, args.Outputs.Cols
+	c.input("Outputs", args.Outputs, kernels.F32, anySize, anySize)
+	if tasks < 1 || tasks > kernels.MaxTasks {
+		c.fail("Outputs", "has %d columns, want from 1 to %d", tasks, kernels.MaxTasks)
 	}
-	c.output("X", args.X, dtype, anySize, anySize)
+	c.input("Offsets", args.Offsets, kernels.F32, 1, tasks)
+	c.input("Labels", args.Labels, kernels.F32, 1, rows*tasks)
 	c.live(args.Live)
-	return c.err
-}
-
-// Scale checks the arguments of a multiplication by a number.
-func Scale(args kernels.Scale, float kernels.DType) error {
-	c := checker{op: "Scale", float: float}
-	c.output("X", args.X, kernels.F32, anySize, anySize)
-	c.aboveZero("Factor", args.Factor)
-	c.live(args.Live)
-	return c.err
-}
-
-// ClipGradients checks the arguments of clipping.
-func ClipGradients(args kernels.ClipGradients, float kernels.DType) error {
-	c := checker{op: "ClipGradients", float: float}
-	c.output("Dense", args.Dense, kernels.F32, 1, anySize)
-	if given(args.Sparse.Values) || given(args.Sparse.IDs) || given(args.Sparse.Live) {
-		c.sparseRows(args.Sparse, anySize)
-	}
-	c.notNegative("MaxNorm", args.MaxNorm)
-	c.output("Norm", args.Norm, kernels.F32, 1, 1)
-	c.output("Finite", args.Finite, kernels.I32, 1, 1)
-	return c.err
-}
-
-// AdamW checks the arguments of an update.
-func AdamW(args kernels.AdamW, float kernels.DType) error {
-	c := checker{op: "AdamW", float: float}
-	n := args.Weights.Cols
-	c.output("Weights", args.Weights, kernels.F32, 1, anySize)
-	c.output("Grads", args.Grads, kernels.F32, 1, n)
-	c.output("Mean", args.Mean, kernels.F32, 1, n)
-	c.output("Variance", args.Variance, kernels.F32, 1, n)
-	if given(args.Working) {
-		c.output("Working", args.Working, float, 1, n)
-	}
-	c.input("Step", args.Step, kernels.F32, 1, 3)
-	c.fraction("Beta1", args.Beta1)
-	c.fraction("Beta2", args.Beta2)
-	c.notNegative("Eps", args.Eps)
-	c.notNegative("WeightDecay", args.WeightDecay)
-	c.live(args.Live)
+	c.output("Loss", args.Loss, kernels.F32, 1, 1)
+	c.output("DOutputs", args.DOutputs, float, rows, tasks)
 	return c.err
 }
