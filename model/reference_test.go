@@ -69,7 +69,8 @@ func TestImportMapsRowsToItems(t *testing.T) {
 
 	want := testkit.Must(byRow.Recommend(t.Context(), model.Request{History: untimed("900", "31"), Allow: []string{"7"}}))(t).Items[0]
 	want.Item, want.Label = "a", "A film"
-	if got := testkit.Must(named.Recommend(t.Context(), model.Request{History: untimed("c", "b")}))(t).Items; !slices.Equal(got, []model.Scored{want}) {
+	if got := testkit.Must(named.Recommend(t.Context(), model.Request{History: untimed("c", "b")}))(t).Items; len(got) != 1 ||
+		got[0].Item != want.Item || got[0].Label != want.Label || !(math.Abs(float64(got[0].Score-want.Score)) <= 1e-6) { // an allow list sums in another order
 		t.Errorf("got %v, want only %v", got, want)
 	}
 	if !byRow.Describe().Provenance.RowIDs || named.Describe().Provenance.RowIDs || byRow.Knows("0") || !byRow.Knows("1500") {

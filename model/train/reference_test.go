@@ -1,15 +1,16 @@
 package train
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cpu"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
@@ -79,28 +80,73 @@ func checkLoss(t *testing.T, device kernels.Device, step int, got, want float32)
 	}
 }
 
-// forgiveOneUnit makes the worst of a layer's units right, and returns it. A ReLU whose input is within
-// bf16's rounding of 0 may fall on the other side, which gives or takes a token's whole gradient.
-func forgiveOneUnit(got, want []float32, units int) (worst int) {
-	width, misses := len(got)/units, make([]float32, units)
-	for i := range got {
-		misses[i/width] += (got[i] - want[i]) * (got[i] - want[i])
+// reluWatch is a device that keeps the live inputs of each ReLU or, with a lead, takes those whose sign differs from it.
+type reluWatch struct {
+	kernels.Device
+	inputs       [][]float32
+	lead         *reluWatch
+	flips, units int
+	farthestFlip float64 // from 0, as a share of the largest input
+}
+
+func (w *reluWatch) Activate(args kernels.Activate) error {
+	if args.Function != kernels.ReLU {
+		return w.Device.Activate(args)
 	}
-	if worst = slices.Index(misses, slices.Max(misses)); worst >= 0 { // NaN is not forgiven
-		copy(got[worst*width:][:width], want[worst*width:])
+	live, err := kernels.Download[int32](w.Device, args.Live)
+	if err != nil {
+		return err
 	}
-	return worst
+	x := args.X.SliceRows(0, int(live[0]))
+	values, err := kernels.Download[float32](w.Device, x)
+	if err != nil {
+		return err
+	}
+	for i := 0; w.lead != nil && i < len(values); i++ {
+		if led := w.lead.inputs[len(w.inputs)][i]; led > 0 != (values[i] > 0) {
+			largest := max(slices.Max(values), -slices.Min(values))
+			w.flips, w.farthestFlip, values[i] = w.flips+1, max(w.farthestFlip, math.Abs(float64((values[i]-led)/largest))), led
+		}
+	}
+	w.inputs, w.units = append(w.inputs, values), w.units+len(values)
+	return errors.Join(kernels.Upload(w.Device, x, values), w.Device.Activate(args))
+}
+
+// withReLUsOf returns the gradients of SASRec's recorded step in f32, but with each ReLU on the side of 0 that it
+// takes on device. One that bf16 rounds across 0 gives or takes a token's whole gradient, which no precision bounds.
+func withReLUsOf(t *testing.T, device kernels.Device) (gradients [][]float32) {
+	lead := &reluWatch{Device: device}
+	follower := &reluWatch{Device: cpu.New(), lead: lead}
+	testkit.CloseLater(t, follower)
+	var trainer *Trainer
+	for _, watch := range []*reluWatch{lead, follower} {
+		var histories []dataset.History
+		trainer, histories, _ = referenceStep(t, watch, arch.SASRec)
+		testkit.Check(t, uploaded(t, trainer, histories).RunUnrecorded())
+	}
+	t.Logf("%d of %d ReLUs flip, by at most %.1e of the largest input", follower.flips, follower.units, follower.farthestFlip)
+	if follower.flips > follower.units/100 || !(follower.farthestFlip <= 2e-2) {
+		t.Error("that is more than rounding")
+	}
+	for _, p := range trainer.network.Params {
+		gradients = append(gradients, testkit.Must(trainer.state.Gradient(p))(t))
+	}
+	return gradients
 }
 
 func TestGradientsMatchMeta(t *testing.T) {
 	eachReference(t, func(t *testing.T, device kernels.Device, trainer *Trainer, histories []dataset.History, step *weights.File) {
 		loss, gradients := lossAndGradients(t, trainer, histories)
 		checkLoss(t, device, 0, loss, testkit.Must(step.Float32("loss"))(t)[0])
+		var sameReLUs [][]float32
+		if trainer.contents.Config.Architecture == arch.SASRec && device.Info().Float != kernels.F32 {
+			sameReLUs = withReLUsOf(t, device)
+		}
 		for i, p := range trainer.network.Params {
 			source := arch.InMeta(trainer.contents.Config, p)
 			want := source.Extract(testkit.Must(step.Float32("grad."+source.Key, source.Shape...))(t))
-			if device.Info().Float != kernels.F32 && strings.Contains(p.Name, ".up.") {
-				t.Logf("%s: leaving out unit %d", p.Name, forgiveOneUnit(gradients[i], want, p.Shape()[0]))
+			if sameReLUs != nil {
+				want = sameReLUs[i]
 			}
 			ofLargest, relativeL2 := testkit.Errors(gradients[i], want)
 			t.Logf("%s: off by %.1e of the largest, %.1e in L2", p.Name, ofLargest, relativeL2)
