@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,13 @@ func (r *refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 
 func tooLarge(field, format string, args ...any) error {
 	return &refusal{http.StatusRequestEntityTooLarge, "too_large", field, fmt.Sprintf(format, args...)}
+}
+
+// recommend keeps the default number of items within the limit too.
+func (s *Server) recommend(ctx context.Context, request model.Request) (model.Reply, error) {
+	const defaultTop = 10
+	request.Top = cmp.Or(request.Top, min(defaultTop, s.options.Top))
+	return s.model.Recommend(ctx, request)
 }
 
 func (s *Server) answering(ask question) http.Handler {
@@ -84,6 +92,9 @@ func (s *Server) answer(ask question, w http.ResponseWriter, r *http.Request) mo
 }
 
 func (s *Server) read(w http.ResponseWriter, r *http.Request) (model.Request, error) {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return model.Request{}, &model.FieldError{Message: fmt.Sprintf("the body has the Content-Encoding %.40q; send it uncompressed", encoding)}
+	}
 	limits := &s.options.Limits
 	var body []byte
 	var err error

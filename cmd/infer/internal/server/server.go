@@ -62,7 +62,7 @@ func New(m *model.Model, options Options) *Server {
 	score := func(ctx context.Context, request model.Request) (model.Reply, error) {
 		return m.Score(ctx, request, nil)
 	}
-	for path, ask := range map[string]question{"/v1/recommend": m.Recommend, "/v1/score": score, "/v1/embed": m.Embed} {
+	for path, ask := range map[string]question{"/v1/recommend": s.recommend, "/v1/score": score, "/v1/embed": m.Embed} {
 		s.route(http.MethodPost, path, s.metrics.observe(path, s.authorised(s.answering(ask))))
 	}
 	s.route(http.MethodGet, "/v1/model", s.authorised(http.HandlerFunc(s.describe)))

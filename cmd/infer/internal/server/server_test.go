@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -134,6 +135,14 @@ func TestRefusals(t *testing.T) {
 	r.post("/v1/recommend", `{"history":[1,2],"top":5,"candidates":[1]}`, 200)
 	r.post("/v1/recommend", `{"history":[1,2,3]}`, 413, `"code":"too_large","field":"history"`)
 	r.post("/v1/score", `{"candidates":[1,2]}`, 413, `"field":"candidates"`)
+	if reply := r.post("/v1/recommend", `{}`, 200); strings.Count(reply, `"item"`) != 5 {
+		t.Errorf("the default top passes the limit: %s", reply)
+	}
+	zipped, response := httptest.NewRequest(http.MethodPost, "/v1/score", nil), httptest.NewRecorder()
+	zipped.Header.Set("Content-Encoding", "gzip")
+	if r.routes.ServeHTTP(response, zipped); response.Code != 400 || !strings.Contains(response.Body.String(), "gzip") {
+		t.Errorf("a compressed body gives %d and %s", response.Code, response.Body)
+	}
 	r.post("/v1/recommend", `{"top":6}`, 413, `"field":"top"`)
 	long := strings.Repeat(" ", 99) + "{}"
 	r.post("/v1/recommend", long, 413, "limit of 100 bytes")
