@@ -190,7 +190,7 @@ func (c hstuCase) run(t *testing.T, device kernels.Device) {
 		in.Cache.V = r.External("cached values", r.tensor(host.Cache.V, valueHeads, nil))
 		host.Cache.Times, in.Cache.Times = r.times("cached times", rows)
 	}
-	state := testkit.Must(NewTrainable(device, slices.Collect(maps.Keys(params))))(t)
+	state := testkit.Must(NewTrainable(device, slices.Collect(maps.Keys(params)), TrainOptions{}))(t)
 	for param, values := range params {
 		testkit.Check(t, state.Set(param, narrowed(values)))
 	}

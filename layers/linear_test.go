@@ -71,7 +71,7 @@ type linearRun struct{ y, dx, dWeight, dBias []float32 }
 // runLinear runs the layer on the live rows of a plan twice their number, in an arena of NaN.
 func runLinear(t *testing.T, device kernels.Device, fp8 bool, x, weight, bias, dy matrix) linearRun {
 	layer := Linear{Weight: NewMatrix("weight", Width(weight.rows), Width(weight.cols), nil), Bias: NewVector("bias", bias.cols, nil), FP8: fp8}
-	state := testkit.Must(NewTrainable(device, []*Param{layer.Weight, layer.Bias}))(t)
+	state := testkit.Must(NewTrainable(device, []*Param{layer.Weight, layer.Bias}, TrainOptions{}))(t)
 	b := graph.NewBuilder(device.Info())
 	live := b.Input("live", kernels.I32, 1)
 	copyOp := func(name string, from, to *graph.Value, backward func(list) list) *graph.Value {

@@ -4,7 +4,7 @@
 package layers
 
 import (
-	"math"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 
@@ -12,80 +12,7 @@ import (
 	"github.com/transducer/transducer/layers/graph"
 )
 
-// Width is an axis of size values with no heads.
-func Width(size int) kernels.Heads { return kernels.Heads{Count: 1, Size: size, Stride: size} }
-
-// PaddedHeads is an axis of count heads, each padded on the device to [kernels.Align].
-func PaddedHeads(count, size int) kernels.Heads {
-	return kernels.Heads{Count: count, Size: size, Stride: roundUp(size, kernels.Align)}
-}
-
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
-
-// axis is the rows or the columns of a parameter: one or more runs of heads, end to end.
-type axis []kernels.Heads
-
-// Cols is the length of the axis on the device.
-func (a axis) Cols() (length int) {
-	for _, heads := range a {
-		length += heads.Cols()
-	}
-	return length
-}
-
-// logical is the length of an axis without its padding.
-func logical(a axis) (length int) {
-	for _, heads := range a {
-		length += heads.Count * heads.Size
-	}
-	return length
-}
-
-func isPadded(a axis) bool { return logical(a) != a.Cols() }
-
-// eachHead calls visit with where each head starts without padding and with it.
-func (a axis) eachHead(visit func(tight, padded, size int)) {
-	tight, padded := 0, 0
-	for _, heads := range a {
-		for range heads.Count {
-			visit(tight, padded, heads.Size)
-			tight, padded = tight+heads.Size, padded+heads.Stride
-		}
-	}
-}
-
-// Init draws one initial value of a parameter.
-type Init func(*rand.Rand) float64
-
-// Normal draws from a normal distribution around 0.
-func Normal(deviation float64) Init {
-	return func(random *rand.Rand) float64 { return deviation * random.NormFloat64() }
-}
-
-// TruncatedNormal is Normal within two deviations.
-func TruncatedNormal(deviation float64) Init {
-	return func(random *rand.Rand) float64 {
-		for {
-			if draw := random.NormFloat64(); math.Abs(draw) <= 2 {
-				return deviation * draw
-			}
-		}
-	}
-}
-
-// Uniform draws from −bound to bound.
-func Uniform(bound float64) Init {
-	return func(random *rand.Rand) float64 { return bound * (2*random.Float64() - 1) }
-}
-
-// Constant always gives one value.
-func Constant(value float64) Init { return func(*rand.Rand) float64 { return value } }
-
-// XavierUniform suits a matrix with so many inputs and outputs.
-func XavierUniform(inputs, outputs int) Init { return Uniform(math.Sqrt(6 / float64(inputs+outputs))) }
-
-// XavierNormal has the variance of XavierUniform.
-func XavierNormal(inputs, outputs int) Init { return Normal(math.Sqrt(2 / float64(inputs+outputs))) }
 
 // Param is a named tensor that training changes. Its values pass to and from the
 // host without padding; on the device the padding is zero and stays so.
@@ -216,3 +143,10 @@ func (p *Param) download(device kernels.Device, from kernels.Tensor) ([]float32,
 
 // list shortens the arguments of ops.
 type list = []*graph.Value
+
+func (p *Param) checkLen(length int) error {
+	if length != p.Len() {
+		return fmt.Errorf("%w: %d values for %s, of shape %v", kernels.ErrInvalid, length, p.Name, p.Shape())
+	}
+	return nil
+}

@@ -19,7 +19,7 @@ func TestParamsKeepTheirValuesAndPadWithZeros(t *testing.T) {
 			rows, cols := PaddedHeads(1+random.IntN(3), 1+random.IntN(17)), PaddedHeads(1+random.IntN(3), 1+random.IntN(17))
 			params = append(params, NewMatrix("heads", rows, cols, small), NewMatrix("plain", Width(rows.Size), Width(cols.Size), small))
 		}
-		state := testkit.Must(NewTrainable(device, params))(t)
+		state := testkit.Must(NewTrainable(device, params, TrainOptions{}))(t)
 		drawn := make([][]float32, len(params))
 		for i, p := range params {
 			drawn[i] = p.Draw(random)

@@ -78,7 +78,7 @@ func (c sdpaCase) options(r *hstuRig, in *SDPAInputs, host *reference.SDPA) *Tra
 		in.Bias.Values = r.External("bias", r.tensor(values, cols, nil))
 	case denseParameter:
 		in.Bias.Learned = NewMatrix("bias", Width(values.Rows), cols, nil)
-		state := testkit.Must(NewTrainable(r.device, []*Param{in.Bias.Learned}))(r.t)
+		state := testkit.Must(NewTrainable(r.device, []*Param{in.Bias.Learned}, TrainOptions{}))(r.t)
 		testkit.Check(r.t, state.Set(in.Bias.Learned, narrowed(values)))
 		return state
 	}

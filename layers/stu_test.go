@@ -34,7 +34,7 @@ func newSTURig(t *testing.T, device kernels.Device) *stuRig {
 		layer := NewSTU(fmt.Sprintf("_stu_layers.%d._", i), STUConfig{Dim: stuDim.Size, Heads: 2, KeySize: 16, ValueSize: 12, Divisor: 80})
 		r.layers, r.params = append(r.layers, layer), append(r.params, layer.Params()...)
 	}
-	r.state = testkit.Must(NewTrainable(device, r.params))(t)
+	r.state = testkit.Must(NewTrainable(device, r.params, TrainOptions{}))(t)
 	for _, p := range r.params {
 		testkit.Check(t, r.state.Set(p, r.recorded("", p)))
 	}

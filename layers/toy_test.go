@@ -46,7 +46,7 @@ func newToy(t *testing.T, device kernels.Device, items int, adjust func(o *Train
 	}
 	options := TrainOptions{Table: params[0]}
 	adjust(&options, params)
-	m := &toy{Trainable: testkit.Must(options.NewTrainable(device, params))(t), t: t, device: device, arena: graph.NewArena(device), params: params, items: items}
+	m := &toy{Trainable: testkit.Must(NewTrainable(device, params, options))(t), t: t, device: device, arena: graph.NewArena(device), params: params, items: items}
 	for i, p := range params {
 		testkit.Check(t, m.Set(p, p.Draw(rand.New(rand.NewPCG(7, uint64(i))))))
 	}

@@ -39,13 +39,8 @@ type Trainable struct {
 	update updateState
 }
 
-// NewTrainable is [TrainOptions.NewTrainable] with the zero options.
-func NewTrainable(device kernels.Device, params []*Param) (*Trainable, error) {
-	return TrainOptions{}.NewTrainable(device, params)
-}
-
 // NewTrainable gives params zeroed memory.
-func (o TrainOptions) NewTrainable(device kernels.Device, params []*Param) (*Trainable, error) {
+func NewTrainable(device kernels.Device, params []*Param, o TrainOptions) (*Trainable, error) {
 	if err := o.check(params); err != nil {
 		return nil, err
 	}

@@ -140,10 +140,10 @@ func TestWrongTrainOptionsAreRefused(t *testing.T) {
 			"no table":  {Sparse: true, Table: vector},
 			"6 rows":    {FrozenRows: 6, Table: table},
 		} {
-			_, err := options.NewTrainable(device, []*Param{table, vector})
+			_, err := NewTrainable(device, []*Param{table, vector}, options)
 			testkit.Refused(t, err, word)
 		}
-		_, err := NewTrainable(device, []*Param{NewMatrix("huge", Width(40_000_000), Width(128), nil)})
+		_, err := NewTrainable(device, []*Param{NewMatrix("huge", Width(40_000_000), Width(128), nil)}, TrainOptions{})
 		testkit.Refused(t, err, "sparse")
 	})
 }

@@ -1,8 +1,6 @@
 package layers
 
 import (
-	"fmt"
-
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -67,11 +65,4 @@ func (w *Weights) Free() {
 		buffer.Free()
 	}
 	w.buffers = nil
-}
-
-func (p *Param) checkLen(length int) error {
-	if length != p.Len() {
-		return fmt.Errorf("%w: %d values for %s, of shape %v", kernels.ErrInvalid, length, p.Name, p.Shape())
-	}
-	return nil
 }

@@ -96,7 +96,7 @@ func fill(device kernels.Device, plan *graph.Plan, tokens layers.Tokens, next *g
 
 func train(device kernels.Device, steps int64) error {
 	n, random := newNetwork(2), rand.New(rand.NewPCG(1, 2))
-	state, err := layers.NewTrainable(device, n.params)
+	state, err := layers.NewTrainable(device, n.params, layers.TrainOptions{})
 	if err != nil {
 		return err
 	}

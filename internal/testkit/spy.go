@@ -10,8 +10,9 @@ import (
 // Spy is a device that counts transfers, can run short of memory, and can spoil what it allocates.
 type Spy struct {
 	kernels.Device
-	Limit    int  // on the bytes held, if not 0
-	ClaimFP8 bool // say that FP8 runs on hardware, so that models use it
+	Limit      int  // on the bytes held, if not 0
+	ClaimFP8   bool // say that FP8 runs on hardware, so that models use it
+	Unrecorded bool // a Program calls its launches afresh at each run
 	// Buffers is what has been allocated and not yet forgotten by the test.
 	Buffers       []kernels.Buffer
 	Writes, Reads int
@@ -45,6 +46,19 @@ func (s *Spy) Read(dst []byte, src kernels.Buffer, offset int) error {
 	s.Reads++
 	return s.Device.Read(dst, src, offset)
 }
+
+// Record returns the device's recording, unless the Spy is Unrecorded.
+func (s *Spy) Record(launches func() error) (kernels.Program, error) {
+	if s.Unrecorded {
+		return unrecorded(launches), nil
+	}
+	return s.Device.Record(launches)
+}
+
+type unrecorded func() error
+
+func (u unrecorded) Run() error { return u() }
+func (unrecorded) Free()        {}
 
 // PoisonArena fills the largest of Buffers, which is the arena once the test has
 // forgotten the weights, with bytes that are NaN in every float type.

@@ -33,22 +33,20 @@ type Op struct {
 // step is an Op at its place in the order of launches.
 type step struct {
 	Op
-	index   int
-	segment int
-	addend  *Value
-	isSum   bool // Backpropagate made it
+	index  int
+	addend *Value
+	isSum  bool // Backpropagate made it
 }
 
 // Builder collects ops. Its first error is kept and returned by Lower, so that
 // a model reads as its equations. It is not safe for concurrent use.
 type Builder struct {
-	info    kernels.Info
-	graph   *gorgonia.ExprGraph
-	serial  uint32
-	values  map[*gorgonia.Node]*Value
-	leaves  map[string]*Value
-	steps   []*step
-	segment int
+	info   kernels.Info
+	graph  *gorgonia.ExprGraph
+	serial uint32
+	values map[*gorgonia.Node]*Value
+	leaves map[string]*Value
+	steps  []*step
 
 	inputs, outputs, parameters, kept []*Value
 
@@ -157,7 +155,7 @@ func (b *Builder) Apply(op Op) {
 
 func (b *Builder) addStep(op Op) *step {
 	op.In = present(op.In)
-	added := &step{Op: op, index: len(b.steps), segment: b.segment}
+	added := &step{Op: op, index: len(b.steps)}
 	for _, out := range op.Out {
 		out.producer = added
 	}
@@ -184,9 +182,6 @@ func (b *Builder) Output(values ...*Value) {
 
 // Keep marks values as wanted. Lower drops every op that no kept value depends on.
 func (b *Builder) Keep(values ...*Value) { b.kept = append(b.kept, values...) }
-
-// NextSegment makes the ops that follow a part of the plan that can run on its own.
-func (b *Builder) NextSegment() { b.segment++ }
 
 func present(values []*Value) []*Value {
 	return slices.DeleteFunc(slices.Clone(values), func(value *Value) bool { return value == nil })

@@ -18,7 +18,7 @@ func (b *Builder) Lower(arena *Arena) (*Plan, error) {
 	}
 	steps, readers := b.wantedSteps()
 	foldSums(steps, readers)
-	plan := &Plan{arena: arena, segments: make([][]*step, b.segment+1)}
+	plan := &Plan{arena: arena}
 	for _, s := range steps {
 		for _, out := range s.Out {
 			if out.optional && readers[out] == 0 {
@@ -26,10 +26,10 @@ func (b *Builder) Lower(arena *Arena) (*Plan, error) {
 			}
 		}
 		if s.Launch != nil {
-			plan.segments[s.segment] = append(plan.segments[s.segment], s)
+			plan.steps = append(plan.steps, s)
 		}
 	}
-	plan.arenaBytes = place(lifetimes(slices.Concat(plan.segments...)))
+	plan.arenaBytes = place(lifetimes(plan.steps))
 	if err := plan.block.open(arena.device, b.inputs, b.outputs); err != nil {
 		return nil, err
 	}

@@ -7,47 +7,15 @@ import (
 	"github.com/transducer/transducer/kernels"
 )
 
-// Arena is the working memory that the plans of one device share. It grows to
-// the largest that has run, and keeps nothing from one plan's run to another's.
-type Arena struct {
-	device     kernels.Device
-	buffer     kernels.Buffer
-	generation int // changes with buffer
-}
-
-// NewArena returns an empty arena.
-func NewArena(device kernels.Device) *Arena { return &Arena{device: device} }
-
-func (a *Arena) reserve(bytes int) error {
-	if a.buffer != nil && a.buffer.Size() >= bytes {
-		return nil
-	}
-	a.Free()
-	buffer, err := a.device.Alloc(bytes)
-	if err == nil {
-		a.buffer = buffer
-	}
-	return err
-}
-
-// Free releases the memory. A plan that runs later allocates it again.
-func (a *Arena) Free() {
-	if a.buffer != nil {
-		a.buffer.Free()
-		a.buffer = nil
-	}
-	a.generation++
-}
-
 // Plan is a lowered graph. Its use is [Fill], Start, Download, [Row]. Like
 // its device, it serves one goroutine at a time.
 type Plan struct {
 	arena      *Arena
 	arenaBytes int
 	block      block
-	segments   [][]*step
-	programs   []kernels.Program // one a segment, recorded at the first run
-	generation int               // of the arena that they were recorded over
+	steps      []*step
+	program    kernels.Program // recorded at the first run
+	generation int             // of the arena that it was recorded over
 }
 
 // Start is Upload and then Run.
@@ -58,66 +26,40 @@ func (p *Plan) Start() error {
 	return p.Run()
 }
 
-// Run replays every segment. It may return before the device has finished.
+// Run replays the launches. It may return before the device has finished.
 func (p *Plan) Run() error {
-	for segment := range p.segments {
-		if err := p.RunSegment(segment); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// RunSegment replays one segment, counted from 0.
-func (p *Plan) RunSegment(segment int) error {
-	if segment < 0 || segment >= len(p.segments) {
-		return fmt.Errorf("%w: segment %d of %d", kernels.ErrInvalid, segment, len(p.segments))
-	}
-	if p.programs == nil || p.generation != p.arena.generation {
+	if p.program == nil || p.generation != p.arena.generation {
 		if err := p.record(); err != nil {
 			return err
 		}
 	}
-	return p.programs[segment].Run()
-}
-
-// RunUnrecorded does what Run does, one launch at a time.
-func (p *Plan) RunUnrecorded() error {
-	if err := p.arena.reserve(p.arenaBytes); err != nil {
-		return err
-	}
-	return p.launch(slices.Concat(p.segments...))
+	return p.program.Run()
 }
 
 // Launches names the ops that call the device, in order.
 func (p *Plan) Launches() []string {
 	var names []string
-	for _, s := range slices.Concat(p.segments...) {
+	for _, s := range p.steps {
 		names = append(names, s.Name)
 	}
 	return names
 }
 
 func (p *Plan) record() error {
-	p.freePrograms()
+	p.freeProgram()
 	if err := p.arena.reserve(p.arenaBytes); err != nil {
 		return err
 	}
-	for _, steps := range p.segments {
-		program, err := p.arena.device.Record(func() error { return p.launch(steps) })
-		if err != nil {
-			p.freePrograms()
-			return err
-		}
-		p.programs = append(p.programs, program)
+	program, err := p.arena.device.Record(p.launch)
+	if err == nil {
+		p.program, p.generation = program, p.arena.generation
 	}
-	p.generation = p.arena.generation
-	return nil
+	return err
 }
 
-func (p *Plan) launch(steps []*step) error {
+func (p *Plan) launch() error {
 	frame := Frame{Device: p.arena.device, plan: p}
-	for _, frame.step = range steps {
+	for _, frame.step = range p.steps {
 		err := frame.step.Launch(&frame)
 		if frame.undeclared {
 			err = fmt.Errorf("%w: it uses a value that is not among its In or Out", kernels.ErrInvalid)
@@ -129,16 +71,16 @@ func (p *Plan) launch(steps []*step) error {
 	return nil
 }
 
-func (p *Plan) freePrograms() {
-	for _, program := range p.programs {
-		program.Free()
+func (p *Plan) freeProgram() {
+	if p.program != nil {
+		p.program.Free()
+		p.program = nil
 	}
-	p.programs = nil
 }
 
 // Free releases what the plan holds besides the arena.
 func (p *Plan) Free() {
-	p.freePrograms()
+	p.freeProgram()
 	p.block.buffer.Free()
 }
 

@@ -177,7 +177,9 @@ func TestReplaysDifferAndEqualSingleLaunches(t *testing.T) {
 		for range 3 {
 			loss := testkit.Must(replayed.Step(t.Context(), histories))(t)
 			plan := uploaded(t, launched, histories)
-			testkit.Check(t, plan.RunUnrecorded())
+			spy.Unrecorded = true
+			testkit.Check(t, plan.Run())
+			spy.Unrecorded = false
 			launched.contents.Provenance.Steps++
 			if want := testkit.Must(plan.meanLoss())(t); math.Abs(float64(loss-want)) > 1e-5 || math.Abs(float64(loss-before)) < 1e-3 {
 				t.Errorf("the replay gives %v, single launches %v, and the step before %v", loss, want, before)

@@ -206,7 +206,7 @@ func (t *Trainer) build(options Options) (err error) {
 		}
 		training.Ranks = t.link
 	}
-	t.state, err = training.NewTrainable(t.lease.Device, t.network.Params)
+	t.state, err = layers.NewTrainable(t.lease.Device, t.network.Params, training)
 	return err
 }
 

@@ -58,7 +58,7 @@ func newCPU(t *testing.T) kernels.Device {
 func newRig(t *testing.T, device kernels.Device, c Config) *rig {
 	testkit.Check(t, c.Validate())
 	r := &rig{t: t, device: device, network: New(c, testItems), values: map[string][]float32{}}
-	r.state = testkit.Must(layers.NewTrainable(device, r.network.Params))(t)
+	r.state = testkit.Must(layers.NewTrainable(device, r.network.Params, layers.TrainOptions{}))(t)
 	t.Cleanup(r.state.Free)
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, p := range r.network.Params {

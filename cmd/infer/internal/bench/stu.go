@@ -157,7 +157,7 @@ func (s stuStack) load(device kernels.Device, memory *layers.Weights) (stack []*
 	}
 	set, free := memory.Load, func() {}
 	if s.backward {
-		state, err := layers.NewTrainable(device, params)
+		state, err := layers.NewTrainable(device, params, layers.TrainOptions{})
 		if err != nil {
 			return nil, free, err
 		}

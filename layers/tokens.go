@@ -1,0 +1,46 @@
+package layers
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers/graph"
+)
+
+// Tokens describes the rows of a batch of sequences packed end to end.
+type Tokens struct {
+	Live             *graph.Value   // I32 [1, 1]: how many rows there are
+	Items, Positions *graph.Value   // I32 [1, T]
+	Keys             *graph.Value   // I64 [1, T]: random keys; nil outside training
+	Features         []*graph.Value // I32 [1, T]: the ids of any further tables
+	Sequences
+}
+
+// Selection picks some rows of a batch, such as each sequence's last.
+type Selection struct {
+	Rows *graph.Value // I32 [1, n]
+	Live *graph.Value // I32 [1, 1]: how many of them count
+	// Attention, if given, has the selected rows alone as queries, and all rows as keys.
+	// A model's last block can then drop the others before it attends.
+	Attention *Sequences
+}
+
+// Sequences returns what attention needs when s picks the queries, or all if s is nil.
+func (s *Selection) Sequences(all Sequences) Sequences {
+	if s == nil || s.Attention == nil {
+		return all
+	}
+	return *s.Attention
+}
+
+// Gather returns the selected rows of x, or x itself if s is nil. It has no backward pass.
+func (s *Selection) Gather(b *graph.Builder, x *graph.Value) *graph.Value {
+	if s == nil {
+		return x
+	}
+	out := b.New(graph.Shape{Type: x.Type, Rows: s.Rows.Cols, Cols: x.Cols, Live: s.Live})
+	b.Apply(graph.Op{Name: "gather", In: list{x, s.Rows}, Out: list{out}, Wrt: list{x}, Launch: func(f *graph.Frame) error {
+		return f.Device.Embed(kernels.Embed{
+			Items: kernels.Lookup{Table: f.Tensor(x), IDs: f.Tensor(s.Rows)}, Scale: 1, Out: f.Tensor(out), Live: f.Live(out),
+		})
+	}})
+	return out
+}
