@@ -15,7 +15,7 @@ var usualLabels = [][]string{
 
 // readCatalogue labels the log's items from a table of items. Its labels win over the log's.
 func (r *reader) readCatalogue(ctx context.Context) error {
-	return withContent(r.options.Labels, func(content content) error {
+	return withContent(ctx, r.options.Labels, func(content content) error {
 		if content.isParquet {
 			return errors.New("this is a Parquet file; give the labels as CSV")
 		}

@@ -65,7 +65,7 @@ var dateLayouts = func() []string {
 		"2 January 2006", "Jan 2, 2006", "Jan 2 2006", "January 2, 2006", "Mon, 2 Jan 2006", "Mon Jan 2 2006", "Monday, January 2, 2006", "Monday, 2 January 2006",
 	} {
 		layouts = append(layouts, date)
-		for _, clock := range []string{" 15:04:05", "T15:04:05", " 15:04", "T15:04", " 3:04:05 PM", " 3:04 PM", ", 3:04:05 PM", ", 3:04 PM", ", 15:04:05", ", 15:04", ":15:04:05", "T150405"} {
+		for _, clock := range []string{" 15:04:05", "T15:04:05", " 15:04", "T15:04", " 3:04:05 PM", " 3:04 PM", ", 3:04:05 PM", ", 3:04 PM", ", 15:04:05", ", 15:04", ":15:04:05", "T150405", " 03.04.05 PM"} {
 			// Other abbreviations of zones are not unique, so they are refused.
 			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT", " Z0700 MST"} {
 				layouts = append(layouts, date+clock+zone)

@@ -223,9 +223,8 @@ func (r roles) assign(table *layout) error {
 		}
 		*wanted.column, taken[column] = column, wanted.name
 	}
-	// Taking file order for time order would spoil a model without a sign.
 	if doubtful := slices.IndexFunc(table.header, possibleTime.Match); table.time == absent && r.time.given == "" && doubtful >= 0 {
-		return fmt.Errorf("column %s may be the time of the event; say so with --time %[1]s, or give --time none", table.name(doubtful))
+		return table.mayBeTime(doubtful)
 	}
 	var err error
 	if table.tested, err = findAll(r.tested, table); err != nil {

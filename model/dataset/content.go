@@ -3,6 +3,7 @@ package dataset
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -32,12 +33,19 @@ type content struct {
 	lines     *lines // decompressed and in UTF-8
 }
 
-func withContent(path string, use func(content) error) error {
+func withContent(ctx context.Context, path string, use func(content) error) (err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return errors.Unwrap(err)
 	}
 	defer func() { _ = file.Close() }()
+	// Only closing ends a read that waits on a silent pipe.
+	stop := context.AfterFunc(ctx, func() { _ = file.Close() })
+	defer func() {
+		if !stop() {
+			err = ctx.Err()
+		}
+	}()
 	buffered := bufio.NewReaderSize(file, bufferBytes)
 	start, _ := buffered.Peek(32) // a failure comes again with the first read
 	starts := func(magic string) bool { return bytes.HasPrefix(start, []byte(magic)) }

@@ -147,6 +147,9 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 		{"ann,mug\nbob,cup\n", dataset.Options{User: "1", Item: "2"}, "--header yes or --header no"},
 		{content: "session_id:token\titem_id_list:token_seq\titem_id:token\n1\t2 3\t4\n", want: "choose with --item"},
 		{content: "user,item,date,time\nu,a,2024-01-31,13:05\n", want: "--time 3+4"},
+		{content: "user;item;Datum\nu;a;31.01.2024\n", want: `line 1: column "Datum" may be the time`},
+		{content: "user,item,bought\nu,a,1706706300\n", want: `--time "bought"`},
+		{content: "u1\x01a\x012024-01-31 13:05:00\n", want: "--time 3"},
 		{content: "user,item,time\nu,a,3/4/24\n", want: "--date-order"},
 		{content: `{"user":{"id":1,"created_at":5},"item":2}`, want: "--time none"},
 		{"user;item;n\nu;a;1,250\n", dataset.Options{Where: []string{"n>2"}}, "thousands or decimals"},
@@ -165,6 +168,12 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 		if _, err := dataset.Read(t.Context(), write(t, c.content), c.options); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.60q: got %v, want %q", c.content, err, c.want)
 		}
+	}
+}
+
+func TestIDsThatLookLikeTimesRaiseNoQuestion(t *testing.T) {
+	if log := read(t, dataset.Options{}, "user,item\n1706706300,1706706301\n"); log.Timed {
+		t.Error("an id was taken for the time")
 	}
 }
 

@@ -28,6 +28,11 @@ func (l *layout) name(column int) string {
 	return strconv.Itoa(column + 1)
 }
 
+// mayBeTime is an error, since taking file order for time order would spoil a model without a sign.
+func (l *layout) mayBeTime(column int) error {
+	return fmt.Errorf("column %s may be the time of the event; say so with --time %[1]s, or give --time none", l.name(column))
+}
+
 // used lists the columns that are read.
 func (l *layout) used() []int {
 	columns := slices.Concat([]int{l.user, l.item, l.time, l.timeOfDay, l.action, l.label}, l.tested, l.kept)

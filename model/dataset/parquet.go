@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
@@ -39,6 +40,12 @@ func (r *reader) readParquet(ctx context.Context, source *os.File) (err error) {
 		return err
 	}
 	r.start(layout, "row")
+	if layout.time != absent && leaves[layout.time].Type().Kind() == parquet.Float {
+		note := fmt.Sprintf("column %s holds 32-bit floats, which round Unix times to two minutes; export it as a timestamp or an integer", layout.name(layout.time))
+		if !slices.Contains(r.summary.Notes, note) {
+			r.summary.Notes = append(r.summary.Notes, note)
+		}
+	}
 	rowsBefore := 0
 	for _, group := range file.RowGroups() {
 		if err := r.readRowGroup(ctx, group, leaves, rowsBefore); err != nil {

@@ -36,7 +36,7 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	defer r.numbering.Wait()
 	for _, path := range paths {
 		r.path, r.layout = path, nil
-		if err := withContent(path, func(content content) error { return r.readFile(ctx, content) }); err != nil {
+		if err := withContent(ctx, path, func(content content) error { return r.readFile(ctx, content) }); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		if err := r.endSource(path, r.layout != nil && r.layout.time != absent); err != nil {

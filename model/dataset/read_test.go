@@ -95,6 +95,9 @@ func TestHowAFileWasSavedChangesNothing(t *testing.T) {
 		"quotes":              "\"user\",\"item\",\"time\",note\n\"u2\", \"a\" ,5,\"x,\"\"y\"\"\nz\"\nu1,b,20,\"Best\" mug\nu1,a,10,7\" tile\n",
 		"joined files":        "user,item,time\nu2,a,5\n\ufeffuser,item,time\nu1,b,20\nu1,a,10\n",
 		"index column":        ",user,item,time\n0,u2,a,5\n1,u1,b,20\n2,u1,a,10\n",
+		"sqlcmd":              "user,item,time\n----,----,----\nu2,a,5\nu1,b,20\nu1,a,10\n",
+		"Markdown":            "| user | item | time |\n|:---|:--:|---:|\n| u2 | a | 5 |\n| u1 | b | 20 |\n| u1 | a | 10 |\n",
+		"Hive":                strings.ReplaceAll(clean, ",", "\x01"),
 		"double colons":       "u2::a::3::5\nu1::b::4::20\nu1::a::1::10\n",
 		"titled double colon": "Ratings\n\nu2::a::3::5\nu1::b::4::20\nu1::a::1::10\n",
 	} {
@@ -191,6 +194,22 @@ func TestSignsOfDamageAreNoted(t *testing.T) {
 	}
 	if notes := read(t, dataset.Options{}, "user,item,time\nu,a,1706706300\nu,b,17067").Summary.Notes; len(notes) != 1 || !strings.Contains(notes[0], "cut short") {
 		t.Errorf("notes on a cut row: %q", notes)
+	}
+	type floatRow struct {
+		User, Item string
+		Time       float32
+	}
+	const start = "user,item,time\nu,NA,2024-01-31\n"
+	for content, want := range map[string]string{
+		start + "u,b,1900-01-01":                         "before 1970",
+		start + "u,b,4024-01-31":                         "in the future",
+		start + `u,\N,2024-01-31`:                        "an item's id",
+		start + `u,="01",2024-01-31`:                     "formula",
+		parquetOf(t, []floatRow{{"u", "a", 1706706300}}): "32-bit floats",
+	} {
+		if notes := read(t, dataset.Options{}, content).Summary.Notes; len(notes) != 1 || !strings.Contains(notes[0], want) {
+			t.Errorf("got %q, want one note with %q", notes, want)
+		}
 	}
 }
 

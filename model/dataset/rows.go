@@ -22,8 +22,9 @@ type rows struct {
 }
 
 const (
-	doubleColon = "::"
-	spaces      = " " // a run of them is one separator
+	doubleColon   = "::"
+	hiveSeparator = "\x01"
+	spaces        = " " // a run of them is one separator
 )
 
 // next returns a row without its trailing empty cells, valid until the next

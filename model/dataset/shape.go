@@ -14,7 +14,7 @@ const sampleLines = 64
 
 // separators are in order of preference: a comma is the likeliest inside a cell.
 // Spaces, which titles and cells hold too, come only after all of these.
-var separators = []string{doubleColon, "\t", ";", "|", ","}
+var separators = []string{hiveSeparator, doubleColon, "\t", ";", "|", ","}
 
 // errSequences says that a file is no table, but has a user and then items on each line.
 var errSequences = errors.New("one user a line")
@@ -37,6 +37,11 @@ func (s sample) findLayout(roles roles, options Options) (table *layout, err err
 	table.width = s.widthOf(table)
 	if err := roles.assign(table); err != nil {
 		return nil, fmt.Errorf("line %d: %w", max(table.linesAbove, 1), err)
+	}
+	if table.header != nil && table.time == absent && roles.time.given == "" {
+		if column := s[table.linesAbove:].timeColumn(table.separator); column != absent && !slices.Contains(table.used(), column) {
+			return nil, fmt.Errorf("line %d: %w", table.linesAbove, table.mayBeTime(column))
+		}
 	}
 	return table, nil
 }

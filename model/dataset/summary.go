@@ -70,23 +70,27 @@ func dateTime(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(
 
 var roundedNumber = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 
-// nullWords are what exports write for a missing value.
-var nullWords = []string{"NULL", "null", `\N`, "NaN", "nan", "None", "NA", "n/a", "N/A", "#N/A"}
+// What exports write for a missing value. The words could also be an item's own name.
+var (
+	databaseNulls = []string{"NULL", "null", `\N`}
+	nullWords     = slices.Concat(databaseNulls, []string{"NaN", "nan", "None", "NA", "n/a", "N/A", "#N/A"})
+)
+
+// textFormula is how an export keeps a spreadsheet from dropping leading zeros.
+var textFormula = regexp.MustCompile(`^=".*"$`)
 
 // doubts lists the signs that an export damaged the log.
 func doubts(log *Log) []string {
 	var notes []string
-	const yearSeconds = 365 * 24 * 60 * 60
-	switch first, last := log.Summary.First, log.Summary.Last; {
-	case !log.Timed || first < 0 || first >= yearSeconds:
-	case last >= 20*yearSeconds:
-		notes = append(notes, "some times are in 1970, long before the newest; look for zeros, or for a row that was cut short")
-	case last < yearSeconds:
-		notes = append(notes, "the times were read as Unix seconds and end in 1970; if they are a counter, their order holds but their gaps are wrong")
+	if log.Timed {
+		notes = doubtsOfTimes(log.Summary.First, log.Summary.Last)
 	}
 	for _, ids := range [][]string{log.Users, log.Items} {
 		if i := slices.IndexFunc(ids, roundedNumber.MatchString); i >= 0 {
 			notes = append(notes, fmt.Sprintf("the id %q looks rounded by a spreadsheet, which merges different ids; export that column as text", ids[i]))
+		}
+		if i := slices.IndexFunc(ids, textFormula.MatchString); i >= 0 {
+			notes = append(notes, fmt.Sprintf("the id %q is a spreadsheet's formula, and was read whole; export that column as plain text", ids[i]))
 		}
 		if i := slices.IndexFunc(ids, func(id string) bool { return hasWholeTwin(id, ids) }); i >= 0 {
 			notes = append(notes, fmt.Sprintf("ids are text, so %q is not %q; export that column in one form", ids[i], strings.TrimSuffix(ids[i], ".0")))
@@ -96,6 +100,28 @@ func doubts(log *Log) []string {
 		if _, found := slices.BinarySearch(log.Users, null); found {
 			notes = append(notes, fmt.Sprintf("%q was read as one user's id; leave the cell empty where the user is unknown", null))
 		}
+	}
+	for _, null := range databaseNulls {
+		if _, found := slices.BinarySearch(log.Items, null); found {
+			notes = append(notes, fmt.Sprintf("%q was read as an item's id; leave the cell empty where there is no item", null))
+		}
+	}
+	return notes
+}
+
+func doubtsOfTimes(first, last int64) (notes []string) {
+	const yearSeconds = 365 * daySeconds
+	switch {
+	case first >= yearSeconds:
+	case last >= 20*yearSeconds && first < -daySeconds:
+		notes = append(notes, "some times are before 1970, long before the newest; look for a date that stands for an unknown one")
+	case last >= 20*yearSeconds:
+		notes = append(notes, "some times are in 1970, long before the newest; look for zeros, or for a row that was cut short")
+	case first >= 0 && last < yearSeconds:
+		notes = append(notes, "the times were read as Unix seconds and end in 1970; if they are a counter, their order holds but their gaps are wrong")
+	}
+	if last > time.Now().Unix()+daySeconds { // a day allows for a wrong zone
+		notes = append(notes, "the newest event is in the future, and fine-tuning would find nothing new until then; --until leaves such events out")
 	}
 	return notes
 }

@@ -18,7 +18,7 @@ func (r *reader) readTable(ctx context.Context, lines *lines, layout *layout) er
 		fields[column].isList = isListName(cell(layout.header, column))
 	}
 	return eachRow(ctx, lines, layout, func(cells [][]byte, line int) error {
-		if isHeaderAgain(layout, cells) {
+		if isHeaderAgain(layout, cells) || isRule(layout, cells) {
 			return nil
 		}
 		if !listed {
@@ -41,6 +41,14 @@ func isHeaderAgain(layout *layout, cells [][]byte) bool {
 	return layout.header != nil && len(cell(cells, layout.item)) > 0 &&
 		bytes.EqualFold(cell(cells, layout.item), cell(layout.header, layout.item)) &&
 		bytes.EqualFold(cell(cells, layout.user), cell(layout.header, layout.user))
+}
+
+// isRule finds the dashes that a database's shell draws under a header.
+func isRule(layout *layout, cells [][]byte) bool {
+	isDashes := func(text []byte) bool {
+		return bytes.HasPrefix(bytes.Trim(text, ":"), []byte("--")) && len(bytes.Trim(text, "-:")) == 0
+	}
+	return layout.header != nil && isDashes(cell(cells, layout.item)) && isDashes(cell(cells, layout.user))
 }
 
 // eachRow visits the rows below the header that are not empty.

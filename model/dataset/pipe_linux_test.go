@@ -1,0 +1,27 @@
+package dataset_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model/dataset"
+)
+
+func TestCancellingEndsTheWaitForASilentPipe(t *testing.T) {
+	out, in, err := os.Pipe()
+	testkit.Check(t, err)
+	defer func() { _, _ = out.Close(), in.Close() }()
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		// More than a pipe holds, so reading has begun when the write returns.
+		_, _ = fmt.Fprintf(in, "user,item\nu,%1000000s", "")
+		cancel()
+	}()
+	if _, err := dataset.Read(ctx, []string{fmt.Sprint("/dev/fd/", out.Fd())}, dataset.Options{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
