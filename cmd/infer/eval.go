@@ -25,7 +25,7 @@ type evalCommand struct {
 }
 
 type gateFlags struct {
-	Against   *string `placeholder:"MODEL" help:"An old model to judge on the same targets. The exit status is 3 if the new one is surely worse."`
+	Against   string  `placeholder:"MODEL" help:"An old model to judge on the same targets. The exit status is 3 if the new one is surely worse."`
 	Metric    string  `placeholder:"NAME" help:"What to compare by: ndcg@K, hr@K or mrr. The default is ndcg@10."`
 	Tolerance float64 `placeholder:"FALL" help:"The fall in that metric that is no regression, such as 0.005. The default is 0."`
 }
@@ -40,10 +40,8 @@ func (c *evalCommand) check(options train.EvalOptions) error {
 		return usageError{err}
 	case c.Reading.Holdout == string(dataset.HoldoutNone):
 		return usagef("--holdout none leaves nothing to evaluate")
-	case c.Gate.Against == nil && c.Gate != gateFlags{}:
+	case c.Gate.Against == "" && c.Gate != gateFlags{}:
 		return usagef("--metric and --tolerance need --against")
-	case c.Gate.Against != nil && *c.Gate.Against == "": // an unset variable must not open the gate
-		return usagef("--against is empty")
 	}
 	return c.Reading.check()
 }
@@ -58,8 +56,8 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	if c.Gate.Against != nil {
-		if options.Against, err = (deviceFlag{deviceName(m.Device().ID)}).load(*c.Gate.Against, console); err != nil {
+	if c.Gate.Against != "" {
+		if options.Against, err = (deviceFlag{deviceName(m.Device().ID)}).load(c.Gate.Against, console); err != nil {
 			return err
 		}
 		defer func() { _ = options.Against.Close() }()

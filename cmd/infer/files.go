@@ -43,9 +43,6 @@ type outFlags struct {
 // checkWritable finds a bad --out before the work is done. It also guards the
 // first log in a call such as: train --out *.csv
 func (f outFlags) checkWritable() error {
-	if f.Out == "" {
-		return usagef("--out is empty")
-	}
 	if info, err := os.Stat(f.Out); err == nil {
 		if !info.Mode().IsRegular() {
 			return fmt.Errorf("--out %s is a folder or a device; name a file", f.Out)

@@ -3,11 +3,29 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"regexp"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/model"
 )
+
+// AfterApply refuses an empty file name. It comes from a variable that is not set, and would pass for a
+// flag left out: no token, no allow list, or training from scratch.
+func (*commands) AfterApply(call *kong.Context) error {
+	for _, part := range call.Path {
+		flag := part.Flag
+		if flag == nil || flag.PlaceHolder != "FILE" && flag.PlaceHolder != "MODEL" || flag.Name == "drop-items" { // there, it clears the list
+			continue
+		}
+		if reflect.Indirect(flag.Target).IsZero() {
+			return fmt.Errorf("--%s is empty", flag.Name)
+		}
+	}
+	return nil
+}
 
 type deviceFlag struct {
 	Device deviceName `default:"auto" placeholder:"NAME" help:"auto (the default), cpu, cuda or cuda:N. cuda never falls back to the CPU."`

@@ -93,6 +93,9 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 		return nil, err
 	}
 	console.notef("%s", log.Summary)
+	if f.DropItems != nil && options.DropItems != nil && log.Summary.UnwantedEvents == 0 {
+		console.warn(fmt.Sprintf("%s dropped nothing: it has ids such as %.80q, and the log such as %.80q", *f.DropItems, options.DropItems[0], log.Items[0]))
+	}
 	return log, nil
 }
 
