@@ -1,5 +1,7 @@
 package kernels
 
+import "github.com/transducer/transducer/internal/number"
+
 // Block is the shape of the group of values that share one scale. Blocks at the
 // edges are partial.
 type Block struct {
@@ -17,9 +19,9 @@ var (
 
 // Grid is the shape of the scales of a rows × cols matrix.
 func (b Block) Grid(rows, cols int) (scaleRows, scaleCols int) {
-	scaleRows, scaleCols = (rows+b.Rows-1)/b.Rows, 1
+	scaleRows, scaleCols = number.CeilDiv(rows, b.Rows), 1
 	if b.Cols > 0 {
-		scaleCols = (cols + b.Cols - 1) / b.Cols
+		scaleCols = number.CeilDiv(cols, b.Cols)
 	}
 	return scaleRows, scaleCols
 }

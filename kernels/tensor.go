@@ -1,6 +1,10 @@
 package kernels
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/transducer/transducer/internal/number"
+)
 
 // DType is the type of a tensor's elements.
 type DType uint8
@@ -53,7 +57,7 @@ func (t DType) Pad(cols int) int {
 	if t == E4M3 {
 		unit *= 2
 	}
-	return (cols + unit - 1) / unit * unit
+	return number.RoundUp(cols, unit)
 }
 
 // Tensor is a row-major matrix in a Buffer. A list is a matrix of one row.

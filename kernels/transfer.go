@@ -2,7 +2,6 @@ package kernels
 
 import (
 	"fmt"
-	"unsafe"
 
 	"github.com/transducer/transducer/internal/number"
 )
@@ -22,7 +21,7 @@ func Upload[E Element](device Device, t Tensor, values []E) error {
 	if len(values) != t.Rows*t.Cols {
 		return fmt.Errorf("%w: %d values for %v", ErrInvalid, len(values), t)
 	}
-	packed := bytesOf(values)
+	packed := number.View[byte](values)
 	switch floats, _ := any(values).([]float32); t.Type {
 	case BF16:
 		packed = narrow(floats, number.ToBF16)
@@ -52,7 +51,7 @@ func Download[E Element](device Device, t Tensor) ([]E, error) {
 	case F16:
 		return values, readWidened(device, t, floats, number.F16.Float32)
 	}
-	return values, readPacked(device, t, bytesOf(values))
+	return values, readPacked(device, t, number.View[byte](values))
 }
 
 func narrow[Half any](floats []float32, round func(float32) Half) []byte {
@@ -60,12 +59,12 @@ func narrow[Half any](floats []float32, round func(float32) Half) []byte {
 	for i, value := range floats {
 		halves[i] = round(value)
 	}
-	return bytesOf(halves)
+	return number.View[byte](halves)
 }
 
 func readWidened[Half any](device Device, t Tensor, floats []float32, widen func(Half) float32) error {
 	halves := make([]Half, len(floats))
-	err := readPacked(device, t, bytesOf(halves))
+	err := readPacked(device, t, number.View[byte](halves))
 	for i, half := range halves {
 		floats[i] = widen(half)
 	}
@@ -111,9 +110,4 @@ func checkTransfer[E Element](t Tensor) error {
 		return fmt.Errorf("%w: %v with stride %d does not lie in its buffer", ErrInvalid, t, t.Stride)
 	}
 	return nil
-}
-
-func bytesOf[E any](values []E) []byte {
-	var element E
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(element)))
 }

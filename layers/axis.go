@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -9,7 +10,7 @@ func Width(size int) kernels.Heads { return kernels.Heads{Count: 1, Size: size, 
 
 // PaddedHeads is an axis of count heads, each padded on the device to [kernels.Align].
 func PaddedHeads(count, size int) kernels.Heads {
-	return kernels.Heads{Count: count, Size: size, Stride: roundUp(size, kernels.Align)}
+	return kernels.Heads{Count: count, Size: size, Stride: number.RoundUp(size, kernels.Align)}
 }
 
 // axis is the rows or the columns of a parameter: one or more runs of heads, end to end.

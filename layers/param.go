@@ -8,11 +8,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
 )
-
-func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // Param is a named tensor that training changes. Its values pass to and from the
 // host without padding; on the device the padding is zero and stays so.
@@ -88,7 +87,7 @@ func (p *Param) layoutFP8() kernels.Quantized {
 	}
 }
 
-func (p *Param) stride() int { return roundUp(p.cols.Cols(), kernels.Align) }
+func (p *Param) stride() int { return number.RoundUp(p.cols.Cols(), kernels.Align) }
 
 // in declares the parameter in a graph. A nil parameter is an absent argument.
 func (p *Param) in(b *graph.Builder) *graph.Value {

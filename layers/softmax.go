@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
 )
@@ -33,7 +34,7 @@ func NewCandidates(b *graph.Builder, tokens, candidates int) *Candidates {
 
 func newCandidates(b *graph.Builder, tokens, candidates, chunk int) *Candidates {
 	c := &Candidates{chunk: min(max(chunk, leastChunk), max(tokens, 1))}
-	c.counts = b.Input("softmax counts", kernels.I32, 1+(tokens+c.chunk-1)/c.chunk)
+	c.counts = b.Input("softmax counts", kernels.I32, 1+number.CeilDiv(tokens, c.chunk))
 	c.targets = b.Input("softmax targets", kernels.I32, tokens)
 	c.rows = b.Input("candidates", kernels.I32, candidates)
 	c.offsets = b.Input("candidate offsets", kernels.F32, candidates)

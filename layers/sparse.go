@@ -3,6 +3,7 @@ package layers
 import (
 	"math/rand/v2"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
 )
@@ -36,7 +37,7 @@ func newSparseTable(memory *Weights, p *Param, frozenRows int) (s *sparseTable, 
 	if p.master.Buffer, err = memory.alloc(p.master.Rows * p.master.Stride * kernels.F32.Size()); err != nil {
 		return s, err
 	}
-	if s.squares, err = memory.NewTensor(kernels.F32, 1, roundUp(p.master.Rows, kernels.Align)); err != nil {
+	if s.squares, err = memory.NewTensor(kernels.F32, 1, number.RoundUp(p.master.Rows, kernels.Align)); err != nil {
 		return s, err
 	}
 	s.squares.Cols = p.master.Rows

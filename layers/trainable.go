@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -95,7 +96,7 @@ func (t *Trainable) layOut(o TrainOptions, params []*Param) (length int) {
 		for _, p := range some {
 			if _, placed := t.starts[p]; !placed && (p != o.Table || !o.Sparse) {
 				t.starts[p] = length
-				length += roundUp(p.rows.Cols()*p.stride(), paramAlignment)
+				length += number.RoundUp(p.rows.Cols()*p.stride(), paramAlignment)
 			}
 		}
 	}

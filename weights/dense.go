@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"gorgonia.org/tensor"
+
+	"github.com/transducer/transducer/internal/number"
 )
 
 // denseTypes are the element types that gorgonia has too.
@@ -24,7 +26,7 @@ var denseTypes = map[DType]struct {
 	}},
 }
 
-func backing[T any](data []byte) any { return view[T](data) }
+func backing[T any](data []byte) any { return number.View[T](data) }
 
 // Dense returns t as a gorgonia tensor, which may share its memory. F16, BF16 and E4M3
 // are widened as by Float32. gorgonia cannot hold an empty tensor, so that is an error.

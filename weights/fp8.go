@@ -22,7 +22,7 @@ func newScaleGrid(shape []int) (scaleGrid, error) {
 	if len(shape) != 2 {
 		return scaleGrid{}, fmt.Errorf("FP8 needs a matrix, and the shape is %v", shape)
 	}
-	return scaleGrid{shape[0], shape[1], ceilDiv(shape[0], scaleBlock), ceilDiv(shape[1], scaleBlock)}, nil
+	return scaleGrid{shape[0], shape[1], number.CeilDiv(shape[0], scaleBlock), number.CeilDiv(shape[1], scaleBlock)}, nil
 }
 
 func (g scaleGrid) shape() []int { return []int{g.down, g.across} }

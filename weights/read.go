@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/weights/internal/block"
 )
 
@@ -65,7 +66,9 @@ func decodeFile(source *io.SectionReader) (*File, error) {
 }
 
 // allocate returns bytes that are aligned for any element type.
-func allocate(size int) []byte { return view[byte](make([]uint64, ceilDiv(size, 8)))[:size:size] }
+func allocate(size int) []byte {
+	return number.View[byte](make([]uint64, number.CeilDiv(size, 8)))[:size:size]
+}
 
 func (h *Header) workerLimit() int {
 	var total int64

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/transducer/transducer/internal/number"
 )
@@ -29,7 +28,7 @@ func wrap[T any](dtype DType, values []T, shape []int) Tensor {
 	if len(shape) == 0 {
 		shape = []int{len(values)}
 	}
-	return Tensor{DType: dtype, Shape: slices.Clone(shape), Data: view[byte](values)}
+	return Tensor{DType: dtype, Shape: slices.Clone(shape), Data: number.View[byte](values)}
 }
 
 // Len is the number of elements.
@@ -57,15 +56,15 @@ func (t Tensor) Float32() ([]float32, error) {
 	}
 	switch t.DType {
 	case F32:
-		return view[float32](t.Data), nil
+		return number.View[float32](t.Data), nil
 	case F64:
-		return convert(view[float64](t.Data), func(value float64) float32 { return float32(value) }), nil
+		return convert(number.View[float64](t.Data), func(value float64) float32 { return float32(value) }), nil
 	case F16:
-		return convert(view[number.F16](t.Data), number.F16.Float32), nil
+		return convert(number.View[number.F16](t.Data), number.F16.Float32), nil
 	case BF16:
-		return convert(view[number.BF16](t.Data), number.BF16.Float32), nil
+		return convert(number.View[number.BF16](t.Data), number.BF16.Float32), nil
 	case E4M3:
-		return convert(view[number.E4M3](t.Data), number.E4M3.Float32), nil
+		return convert(number.View[number.E4M3](t.Data), number.E4M3.Float32), nil
 	}
 	return nil, fmt.Errorf("%s values cannot be read as float32", t.DType)
 }
@@ -77,12 +76,12 @@ func (t Tensor) Int64() ([]int64, error) {
 	}
 	switch t.DType {
 	case I64:
-		return view[int64](t.Data), nil
+		return number.View[int64](t.Data), nil
 	case "U64":
-		if slices.ContainsFunc(view[uint64](t.Data), func(value uint64) bool { return value > math.MaxInt64 }) {
+		if slices.ContainsFunc(number.View[uint64](t.Data), func(value uint64) bool { return value > math.MaxInt64 }) {
 			return nil, fmt.Errorf("a %s value is too large for int64", t.DType)
 		}
-		return view[int64](t.Data), nil
+		return number.View[int64](t.Data), nil
 	case I32:
 		return widenIntegers[int32](t.Data), nil
 	case "U32":
@@ -100,7 +99,7 @@ func (t Tensor) Int64() ([]int64, error) {
 }
 
 func widenIntegers[T int8 | uint8 | int16 | uint16 | int32 | uint32](data []byte) []int64 {
-	return convert(view[T](data), func(value T) int64 { return int64(value) })
+	return convert(number.View[T](data), func(value T) int64 { return int64(value) })
 }
 
 // spanSize is the number of elements that a core converts at a time.
@@ -108,23 +107,10 @@ const spanSize = 1 << 16
 
 func convert[From, To any](values []From, each func(From) To) []To {
 	results := make([]To, len(values))
-	forEach(ceilDiv(len(values), spanSize), func(span int) {
+	forEach(number.CeilDiv(len(values), spanSize), func(span int) {
 		for i := span * spanSize; i < min((span+1)*spanSize, len(values)); i++ {
 			results[i] = each(values[i])
 		}
 	})
 	return results
 }
-
-// view reinterprets memory. The hosts that we support are little-endian, like the files.
-func view[To, From any](values []From) []To {
-	var from From
-	var to To
-	count := uintptr(len(values)) * unsafe.Sizeof(from) / unsafe.Sizeof(to)
-	if count == 0 {
-		return []To{}
-	}
-	return unsafe.Slice((*To)(unsafe.Pointer(&values[0])), count)
-}
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,4 +1,4 @@
-// Package number holds the narrow floating-point formats that weights and kernels share.
+// Package number holds the narrow floating-point formats, and the arithmetic of sizes, that weights and kernels share.
 package number
 
 import "math"

@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
-	"unsafe"
+
+	"github.com/transducer/transducer/internal/number"
 )
 
 // farewell bounds the time that rank 0 takes to tell the others of a failure.
@@ -140,27 +141,17 @@ func (g *Group) Gather(own []byte) ([][]byte, error) {
 func (g *Group) Sum(values []float64) error { return sum(g, sumKind, values) }
 
 func sum[F float32 | float64](g *Group, call kind, values []F) error {
-	total, err := g.round(call, recast[byte](values), func(all [][]byte) ([]byte, error) {
+	total, err := g.round(call, number.View[byte](values), func(all [][]byte) ([]byte, error) {
 		for i, data := range all[1:] {
 			if len(data) != len(all[0]) {
 				return nil, fmt.Errorf("rank %d sums %d bytes, and rank 0 sums %d", i+1, len(data), len(all[0]))
 			}
-			for j, value := range recast[F](data) {
+			for j, value := range number.View[F](data) {
 				values[j] += value
 			}
 		}
 		return all[0], nil
 	})
-	copy(recast[byte](values), total)
+	copy(number.View[byte](values), total)
 	return err
-}
-
-// recast views memory as another type. Every supported machine is little-endian.
-func recast[To, From any](values []From) []To {
-	var to To
-	var from From
-	if len(values) == 0 {
-		return nil
-	}
-	return unsafe.Slice((*To)(unsafe.Pointer(&values[0])), len(values)*int(unsafe.Sizeof(from))/int(unsafe.Sizeof(to)))
 }

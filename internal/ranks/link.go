@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/transducer/transducer/internal/nccl"
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -103,7 +104,7 @@ func (h *hostTransport) eachPiece(t kernels.Tensor, visit func(offset int, piece
 	size := kernels.F32.Size()
 	for offset := 0; offset < t.Bytes(); offset += len(h.piece) * size {
 		piece := h.piece[:min(len(h.piece), (t.Bytes()-offset)/size)]
-		if err := h.device.Read(recast[byte](piece), t.Buffer, t.Offset+offset); err != nil {
+		if err := h.device.Read(number.View[byte](piece), t.Buffer, t.Offset+offset); err != nil {
 			return err
 		}
 		if err := visit(offset, piece); err != nil {
@@ -118,13 +119,13 @@ func (h *hostTransport) AllReduce(_ context.Context, x kernels.Tensor) error {
 		if err := sum(h.group, reduceKind, piece); err != nil {
 			return err
 		}
-		return h.device.Write(x.Buffer, x.Offset+offset, recast[byte](piece))
+		return h.device.Write(x.Buffer, x.Offset+offset, number.View[byte](piece))
 	})
 }
 
 func (h *hostTransport) AllGather(_ context.Context, own, all kernels.Tensor) error {
 	return h.eachPiece(own, func(offset int, piece []float32) error {
-		pieces, err := h.group.Gather(recast[byte](piece))
+		pieces, err := h.group.Gather(number.View[byte](piece))
 		for rank := 0; rank < len(pieces) && err == nil; rank++ {
 			err = h.device.Write(all.Buffer, all.Offset+rank*own.Bytes()+offset, pieces[rank])
 		}

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -99,8 +100,8 @@ func (d *device) AffineNormBackward(args kernels.AffineNormBackward) error {
 	dWeight, dBias, live, cols := b.matrix(args.DWeight), b.matrix(args.DBias), b.live(args.Live), n.x.cols
 	return b.launch(func() error {
 		rows := live.of(n.x.rows)
-		height := max(leastSliceRows, ceilDiv(rows, maxPartials))
-		slices := ceilDiv(rows, height)
+		height := max(leastSliceRows, number.CeilDiv(rows, maxPartials))
+		slices := number.CeilDiv(rows, height)
 		partials, err := reserve(d, &d.work.floats, 2*slices*cols)
 		if err != nil {
 			return err

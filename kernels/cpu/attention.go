@@ -3,6 +3,7 @@ package cpu
 import (
 	"cmp"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 )
@@ -33,10 +34,10 @@ func (h *headed) columns(heads block) block {
 
 // outCols is the width written for a head. It takes in the head's padding, which
 // zero panels keep zero, where that saves partial stores.
-func (h *headed) outCols() int { return min(h.heads.Stride, roundUp(h.heads.Size, vec.Lanes)) }
+func (h *headed) outCols() int { return min(h.heads.Stride, number.RoundUp(h.heads.Size, vec.Lanes)) }
 
 func (h *headed) takePanels(s *scratch) []float32 {
-	return take[float32](s, tileSize*roundUp(h.heads.Size, vec.PanelCols))
+	return take[float32](s, tileSize*number.RoundUp(h.heads.Size, vec.PanelCols))
 }
 
 // keys returns one head of a tile's keys or values, gathered in s if any are cached.
@@ -45,7 +46,7 @@ func (h *headed) keys(s scratch, t *tile, head int) vec.Matrix {
 		return h.head(h.matrix, t.keyRow(t.keys.first), head)
 	}
 	size := h.heads.Size
-	gathered := vec.Matrix{Data: h.takePanels(&s), Stride: roundUp(size, vec.Lanes)}
+	gathered := vec.Matrix{Data: h.takePanels(&s), Stride: number.RoundUp(size, vec.Lanes)}
 	for j := 0; j < t.keys.count; {
 		key := t.keys.first + j
 		var from vec.Matrix

@@ -3,6 +3,7 @@ package cpu
 import (
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -47,7 +48,7 @@ func (a *attention) tileRows(d *device) (rows, room []tileRow, err error) {
 	rows = memory[:0]
 	for index := range mask.Count(batch) {
 		s := a.schedule.sequence(index)
-		side := ceilDiv(max(s.Queries.End-s.Queries.Start, s.Keys.End-s.Keys.Start), tileSize)
+		side := number.CeilDiv(max(s.Queries.End-s.Queries.Start, s.Keys.End-s.Keys.Start), tileSize)
 		for i := side - 1; i >= 0; i-- {
 			queries := block{i * tileSize, tileSize}.within(block{0, s.Queries.Len()})
 			rows = append(rows, tileRow{index, i, side, s.reach(queries, block{0, s.KeyCount()})})

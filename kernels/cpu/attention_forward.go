@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -40,14 +41,14 @@ func (a *attention) split(d *device) (shares []share, partialRows, scores int, e
 	for index := range count {
 		s := a.schedule.sequence(index)
 		slot, used := s.Queries.End-s.Queries.Start, s.Queries.Len()
-		for i := ceilDiv(slot, forwardRows) - 1; i >= 0; i-- {
+		for i := number.CeilDiv(slot, forwardRows) - 1; i >= 0; i-- {
 			rows := part(i, forwardRows, slot)
 			queries := rows.within(block{0, used})
 			keys := s.reach(queries, block{0, s.KeyCount()})
 			scores += queries.count * keys.count
 			step := keys.count
 			if parts := min(keys.count/leastShareKeys, maxPartials); used <= forwardRows && parts > 1 {
-				step = roundUp(ceilDiv(keys.count, parts), tileSize)
+				step = number.RoundUp(number.CeilDiv(keys.count, parts), tileSize)
 			}
 			shares = append(shares, share{index, rows, block{keys.first, step}, direct})
 			for key := keys.first + step; key < keys.end(); key += step {

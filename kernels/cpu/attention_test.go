@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -91,7 +92,7 @@ func TestCorruptSchedules(t *testing.T) {
 	for _, args := range []kernels.HSTUBackward{
 		r.attention(capacity, batch), r.attention(plain, kernels.Batch{Queries: kernels.Slots{Offsets: []int32{0, 2, 9}}}),
 	} {
-		words := cast[int32](args.Schedule.Words.Buffer.(*buffer).data)
+		words := number.View[int32](args.Schedule.Words.Buffer.(*buffer).data)
 		for i, good := range slices.Clone(words) {
 			for _, words[i] = range []int32{math.MinInt32, -1, 0, 1, good - 1, good + 1, math.MaxInt32, good} {
 				err := r.HSTU(args.HSTU)

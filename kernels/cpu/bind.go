@@ -3,6 +3,7 @@ package cpu
 import (
 	"unsafe"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 )
@@ -72,15 +73,7 @@ func viewOf[E kernels.Element](b *binding, t kernels.Tensor) view[E] {
 	if t.Bytes() == 0 {
 		return view[E]{rows: t.Rows, cols: t.Cols}
 	}
-	return view[E]{cast[E](memory.data[t.Offset:][:t.Bytes()]), t.Rows, t.Cols, t.Stride}
-}
-
-func cast[E any](memory []byte) []E {
-	return unsafe.Slice((*E)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/sizeOf[E]())
-}
-
-func spansIn(words []int32) []kernels.Span {
-	return unsafe.Slice((*kernels.Span)(unsafe.Pointer(unsafe.SliceData(words))), len(words)/spanWords)
+	return view[E]{number.View[E](memory.data[t.Offset:][:t.Bytes()]), t.Rows, t.Cols, t.Stride}
 }
 
 func sizeOf[E any]() int {
@@ -120,6 +113,3 @@ func (b *binding) launchRows(live kernels.Tensor, rows, cost int, run func(w *wo
 		return nil
 	})
 }
-
-func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }
-func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -35,8 +36,8 @@ func (d *device) ColumnSum(args kernels.ColumnSum) error {
 	x, sum, live := b.matrix(args.X), b.matrix(args.Sum), b.live(args.Live)
 	return b.launch(func() error {
 		rows := live.of(x.rows)
-		height := max(leastSliceRows, ceilDiv(rows, maxPartials))
-		slices := ceilDiv(rows, height)
+		height := max(leastSliceRows, number.CeilDiv(rows, maxPartials))
+		slices := number.CeilDiv(rows, height)
 		partials, err := reserve(d, &d.work.floats, slices*x.cols)
 		if err != nil {
 			return err

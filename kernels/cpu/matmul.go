@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -36,7 +37,7 @@ func part(index, size, total int) block { return block{index * size, min(size, t
 
 // rowMajor returns a part of the operand, copied to memory unless it is stored so.
 func (o *operand) rowMajor(memory []float32, rows, terms block) vec.Matrix {
-	copied := vec.Matrix{Data: memory, Stride: roundUp(terms.count, vec.Lanes)}
+	copied := vec.Matrix{Data: memory, Stride: number.RoundUp(terms.count, vec.Lanes)}
 	switch {
 	case o.quantized.codes.present():
 		o.quantized.widen(copied, rows, terms)
@@ -77,8 +78,8 @@ func (p *product) multiply(s scratch, c, addend vec.Matrix, rows, cols, terms bl
 		return
 	}
 	aMemory := take[float32](&s, rows.count*blockDepth)
-	passes := ceilDiv(terms.count, blockDepth)
-	depth := ceilDiv(terms.count, passes) // even, so that no pass is short
+	passes := number.CeilDiv(terms.count, blockDepth)
+	depth := number.CeilDiv(terms.count, passes) // even, so that no pass is short
 	for pass := range passes {
 		some := part(pass, depth, terms.count)
 		some.first += terms.first
@@ -116,10 +117,10 @@ func (d *device) overwrite(p *product, e *epilogue, c matrix, rows, depth int) {
 		return
 	}
 	cost := rows * c.cols * (1 + depth/productsPerCost)
-	colBlocks := ceilDiv(c.cols, blockCols)
-	rowBlocks := max(ceilDiv(rows, blockRows), min(ceilDiv(d.pool.share(cost), colBlocks), ceilDiv(rows, leastBlockRows)))
-	height := roundUp(ceilDiv(rows, rowBlocks), vec.StripRows)
-	d.pool.each(ceilDiv(rows, height)*colBlocks, cost, func(w *worker, task int) {
+	colBlocks := number.CeilDiv(c.cols, blockCols)
+	rowBlocks := max(number.CeilDiv(rows, blockRows), min(number.CeilDiv(d.pool.share(cost), colBlocks), number.CeilDiv(rows, leastBlockRows)))
+	height := number.RoundUp(number.CeilDiv(rows, rowBlocks), vec.StripRows)
+	d.pool.each(number.CeilDiv(rows, height)*colBlocks, cost, func(w *worker, task int) {
 		e.run(w.scratch, p, c, part(task/colBlocks, height, rows), part(task%colBlocks, blockCols, c.cols), depth)
 	})
 }
@@ -131,7 +132,7 @@ func (e *epilogue) run(s scratch, p *product, c matrix, rows, cols block, depth 
 	if e.pre.present() {
 		sums = corner(e.pre, rows.first, cols.first)
 	} else if e.residual.present() { // it may be c, which must then keep its values to the end
-		stride := roundUp(cols.count, vec.Lanes)
+		stride := number.RoundUp(cols.count, vec.Lanes)
 		sums = vec.Matrix{Data: take[float32](&s, rows.count*stride), Stride: stride}
 	}
 	var bias vec.Matrix
@@ -161,10 +162,10 @@ func (d *device) accumulate(p *product, c matrix, depth int) error {
 	if !c.present() || depth == 0 {
 		return nil
 	}
-	rowBlocks, colBlocks := ceilDiv(c.rows, blockCols), ceilDiv(c.cols, blockCols)
-	height, blocks := roundUp(ceilDiv(c.rows, rowBlocks), vec.StripRows), rowBlocks*colBlocks
-	sliceDepth := max(leastSliceDepth, roundUp(ceilDiv(depth, max(1, maxPartials/blocks)), blockDepth))
-	slices := ceilDiv(depth, sliceDepth)
+	rowBlocks, colBlocks := number.CeilDiv(c.rows, blockCols), number.CeilDiv(c.cols, blockCols)
+	height, blocks := number.RoundUp(number.CeilDiv(c.rows, rowBlocks), vec.StripRows), rowBlocks*colBlocks
+	sliceDepth := max(leastSliceDepth, number.RoundUp(number.CeilDiv(depth, max(1, maxPartials/blocks)), blockDepth))
+	slices := number.CeilDiv(depth, sliceDepth)
 
 	// The first slice adds straight to c.
 	size := c.rows * c.cols
@@ -172,7 +173,7 @@ func (d *device) accumulate(p *product, c matrix, depth int) error {
 	if err != nil {
 		return err
 	}
-	blocks = ceilDiv(c.rows, height) * colBlocks
+	blocks = number.CeilDiv(c.rows, height) * colBlocks
 	d.pool.each(slices*blocks, size*(1+depth/productsPerCost), func(w *worker, task int) {
 		slice := task / blocks
 		rows, cols := part(task%blocks/colBlocks, height, c.rows), part(task%colBlocks, blockCols, c.cols)

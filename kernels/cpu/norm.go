@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -28,7 +29,7 @@ type norm struct {
 
 func (b *binding) norm(args *kernels.Norm) *norm {
 	n := &norm{kind: args.Kind, eps: args.Eps, x: b.matrix(args.X), gate: b.matrix(args.Gate), dropout: b.dropout(args.Dropout)}
-	n.keep = make([]int32, roundUp(n.x.cols, vec.Lanes))
+	n.keep = make([]int32, number.RoundUp(n.x.cols, vec.Lanes))
 	for col := range n.x.cols {
 		if args.Heads.Count == 0 || col%args.Heads.Stride < args.Heads.Size {
 			n.keep[col] = -1

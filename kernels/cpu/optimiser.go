@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -11,7 +12,7 @@ import (
 // pieceLen cuts long rows, so that a flat buffer is shared among threads and sums in F32 stay short.
 const pieceLen = 4096
 
-func piecesOf(m matrix, rows int) int { return rows * ceilDiv(m.cols, pieceLen) }
+func piecesOf(m matrix, rows int) int { return rows * number.CeilDiv(m.cols, pieceLen) }
 
 // eachPiece calls visit with every piece of m's first rows, and its number.
 func (d *device) eachPiece(m matrix, rows int, visit func(piece, row int, values []float32)) {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/transducer/transducer/internal/number"
 )
 
 const (
@@ -51,8 +53,8 @@ type worker struct {
 type scratch []byte
 
 func take[E byte | float32 | int64 | uint64](s *scratch, n int) []E {
-	part := cast[E](*s)[:n:n]
-	*s = (*s)[roundUp(n*sizeOf[E](), cacheLine):]
+	part := number.View[E](*s)[:n:n]
+	*s = (*s)[number.RoundUp(n*sizeOf[E](), cacheLine):]
 	return part
 }
 

@@ -93,9 +93,9 @@ func (d *device) quantize(q *quantized, x source) {
 		return
 	}
 	// A row of no columns still has a scale.
-	colBlocks := max(ceilDiv(x.cols, q.block.Cols), 1)
+	colBlocks := max(number.CeilDiv(x.cols, q.block.Cols), 1)
 	height := max(q.block.Rows, bandRows)
-	d.pool.spans(ceilDiv(x.rows, height)*colBlocks, height*q.block.Cols*quantizeCost, func(_ *worker, first, end int) {
+	d.pool.spans(number.CeilDiv(x.rows, height)*colBlocks, height*q.block.Cols*quantizeCost, func(_ *worker, first, end int) {
 		for task := first; task < end; task++ {
 			rows := part(task/colBlocks, height, x.rows)
 			for i := 0; i < rows.count; i += q.block.Rows {

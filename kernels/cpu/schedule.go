@@ -3,6 +3,7 @@ package cpu
 import (
 	"fmt"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/check"
 	"github.com/transducer/transducer/kernels/internal/mask"
@@ -47,7 +48,7 @@ func (d *device) AppendSchedule(dst []int32, capacity kernels.Capacity, batch ke
 	words := spanWords * each * rowsOf(batch.Queries)
 	dst = append(append(dst, int32(words)), make([]int32, words)...)
 	if words > 0 {
-		spans := spansIn(dst[len(dst)-words:])
+		spans := number.View[kernels.Span](dst[len(dst)-words:])
 		for index := range mask.Count(&batch) {
 			s := mask.Of(&batch, index)
 			var room [8]kernels.Span
@@ -93,7 +94,7 @@ func (s *schedule) read(op string, words []int32, capacity kernels.Capacity) err
 		}
 		words = words[1+len(*list):]
 	}
-	s.batch.Mask.Spans = spansIn(spans)
+	s.batch.Mask.Spans = number.View[kernels.Span](spans)
 	if err := check.Batch(capacity, &s.batch); err != nil {
 		return fmt.Errorf("%s: Schedule is corrupt: %w", op, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 )
@@ -64,15 +65,15 @@ func (s *search) cost(queries int) int {
 // slices is the number of parts into which the items are split, which is above one
 // when the queries alone would leave threads idle. No part is shorter than least.
 func (s *search) slices(p *pool, queries, least int) int {
-	wanted := ceilDiv(p.share(s.cost(queries)), ceilDiv(queries, searchRows))
+	wanted := number.CeilDiv(p.share(s.cost(queries)), number.CeilDiv(queries, searchRows))
 	return max(1, min(wanted, s.eligible.count/max(least, leastSliceItems)))
 }
 
 // each runs a task for every block of the queries and slice of the items.
 func (s *search) each(p *pool, queries block, slices int, run func(memory scratch, queries, items block, slice int)) {
-	blocks := ceilDiv(queries.count, searchRows)
-	height := ceilDiv(queries.count, blocks)
-	p.each(ceilDiv(queries.count, height)*slices, s.cost(queries.count), func(w *worker, task int) {
+	blocks := number.CeilDiv(queries.count, searchRows)
+	height := number.CeilDiv(queries.count, blocks)
+	p.each(number.CeilDiv(queries.count, height)*slices, s.cost(queries.count), func(w *worker, task int) {
 		some, slice := part(task/slices, height, queries.count), task%slices
 		some.first += queries.first
 		first, end := s.eligible.count*slice/slices, s.eligible.count*(slice+1)/slices

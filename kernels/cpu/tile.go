@@ -1,6 +1,9 @@
 package cpu
 
-import "github.com/transducer/transducer/kernels/cpu/internal/vec"
+import (
+	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/kernels/cpu/internal/vec"
+)
 
 // tileSize is the side of a tile of scores: whole strips, and whole panels.
 const tileSize = 96
@@ -69,8 +72,8 @@ type strip struct {
 
 // eachStrip yields the strips that see anything.
 func (t *tile) eachStrip(yield func(strip) bool) {
-	for index, seen := range t.strips[:ceilDiv(t.queries.count, vec.StripRows)] {
-		cols := between(seen.first/vec.PanelCols*vec.PanelCols, roundUp(seen.end(), vec.Lanes))
+	for index, seen := range t.strips[:number.CeilDiv(t.queries.count, vec.StripRows)] {
+		cols := between(seen.first/vec.PanelCols*vec.PanelCols, number.RoundUp(seen.end(), vec.Lanes))
 		if seen.count > 0 && !yield(strip{part(index, vec.StripRows, t.queries.count), seen, cols}) {
 			return
 		}
@@ -80,7 +83,7 @@ func (t *tile) eachStrip(yield func(strip) bool) {
 // watchers returns, for each strip of keys, the strips of queries from the first to the last that may see it.
 func (t *tile) watchers() (strips [tileStrips]block) {
 	for index, seen := range &t.strips {
-		for keys := seen.first / vec.StripRows; keys < ceilDiv(seen.end(), vec.StripRows); keys++ {
+		for keys := seen.first / vec.StripRows; keys < number.CeilDiv(seen.end(), vec.StripRows); keys++ {
 			if strips[keys].count == 0 {
 				strips[keys].first = index
 			}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu/internal/vec"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -90,7 +91,7 @@ func (d *device) TopK(args kernels.TopK) error {
 		if err != nil {
 			return err
 		}
-		for index := range ceilDiv(queries, waveRows) {
+		for index := range number.CeilDiv(queries, waveRows) {
 			wave := part(index, waveRows, queries)
 			clear(keys)
 			s.each(d.pool, wave, parts, func(memory scratch, some, items block, slice int) {

@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -43,7 +44,7 @@ var (
 )
 
 // affineGrid gives each thread two vectors of a row.
-func affineGrid(x kernels.Tensor) driver.Grid { return rowGrid(x.Rows, ceilDiv(x.Cols, 2)) }
+func affineGrid(x kernels.Tensor) driver.Grid { return rowGrid(x.Rows, number.CeilDiv(x.Cols, 2)) }
 
 func (o *operation) affineParams(args kernels.AffineNorm) affineParams {
 	heads := cmp.Or(args.Heads, kernels.Heads{Count: max(args.X.Cols, 1), Size: 1, Stride: 1})

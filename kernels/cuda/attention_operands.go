@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
@@ -15,7 +16,7 @@ type destination struct {
 // packedHeads returns t if each of its heads starts on a vector and is padded no
 // further, and otherwise scratch of that form.
 func (o *operation) packedHeads(t kernels.Tensor, heads kernels.Heads) (packed kernels.Tensor, same bool) {
-	stride := roundUp(heads.Size, vectorBytes/t.Type.Size())
+	stride := number.RoundUp(heads.Size, vectorBytes/t.Type.Size())
 	if aligned(t) && heads.Stride == stride {
 		return t, true
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
@@ -137,7 +138,7 @@ func (o *operation) attentionGrid(k symbol, s attentionShape, jobs int) driver.G
 func (d *device) keySplits(s attentionShape, capacity kernels.Capacity, heads int) int {
 	const leastStepsPerSplit, mostSplits = 4, 32
 	workers, members := d.team(s)
-	jobs := max(capacity.Sequences, ceilDiv(capacity.Queries, members*schedule.Tile), 1) * heads / s.headsPerJob
+	jobs := max(capacity.Sequences, number.CeilDiv(capacity.Queries, members*schedule.Tile), 1) * heads / s.headsPerJob
 	keys := capacity.Longest
 	if keys == 0 {
 		keys = capacity.Keys

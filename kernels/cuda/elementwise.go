@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -13,12 +14,12 @@ const (
 
 // threadGrid has at least so many threads.
 func threadGrid(threads int) driver.Grid {
-	return driver.Grid{Blocks: ceilDiv(threads, blockThreads), Threads: blockThreads}
+	return driver.Grid{Blocks: number.CeilDiv(threads, blockThreads), Threads: blockThreads}
 }
 
 // vectorGrid has a thread for each vector of t.
 func vectorGrid(t kernels.Tensor) driver.Grid {
-	return threadGrid(t.Rows * ceilDiv(t.Cols, vectorValues))
+	return threadGrid(t.Rows * number.CeilDiv(t.Cols, vectorValues))
 }
 
 // flag is a bool as a kernel's parameter.
@@ -82,8 +83,8 @@ func (d *device) ColumnSum(args kernels.ColumnSum) error {
 	const blockCols, blockRows, blocksPerMultiprocessor = 64, 128, 4
 	const mostOrderedSplits = 64 // one thread adds them all
 	return d.run(check.ColumnSum(args, kernels.BF16), func(o *operation) {
-		grid := driver.Grid{Blocks: ceilDiv(args.X.Cols, blockCols), Threads: blockThreads}
-		grid.BlocksY = min(ceilDiv(args.X.Rows, blockRows), o.multiprocessors*blocksPerMultiprocessor/max(grid.Blocks, 1))
+		grid := driver.Grid{Blocks: number.CeilDiv(args.X.Cols, blockCols), Threads: blockThreads}
+		grid.BlocksY = min(number.CeilDiv(args.X.Rows, blockRows), o.multiprocessors*blocksPerMultiprocessor/max(grid.Blocks, 1))
 		if o.deterministic {
 			grid.BlocksY = min(grid.BlocksY, mostOrderedSplits)
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/sources"
 	"github.com/transducer/transducer/kernels/cuda/internal/target"
@@ -96,7 +97,7 @@ func checkCubin(t *testing.T, k declaration, form *target.Target, cubin []byte) 
 	}
 	size := int(k.parameter.Size())
 	if first := k.parameter.Field(0).Type; first == reflect.TypeFor[driver.TensorMap]() || first == reflect.TypeFor[attentionParams]() {
-		size = roundUp(size, 64)
+		size = number.RoundUp(size, 64)
 	}
 	if want := parameterSize(attributes); size != want {
 		t.Errorf("%s takes %d bytes for %s, but %v has %d", k.name, want, form.Name, k.parameter, size)

@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
@@ -34,7 +35,7 @@ type ampereTile struct {
 }
 
 func (t ampereTile) count(c kernels.Tensor) int {
-	return ceilDiv(c.Rows, t.rows) * ceilDiv(c.Cols, t.cols)
+	return number.CeilDiv(c.Rows, t.rows) * number.CeilDiv(c.Cols, t.cols)
 }
 
 type ampereTiles struct {
@@ -96,7 +97,7 @@ func (o *operation) multiplyAmpere(tiles ampereTiles, args kernels.MatMul, param
 	}
 	operand := func(t kernels.Tensor) matrix {
 		t = o.input(t)
-		t.Stride = roundUp(t.Stride, vectorValues) // a single row's may be odd, and even empty copies must be aligned
+		t.Stride = number.RoundUp(t.Stride, vectorValues) // a single row's may be odd, and even empty copies must be aligned
 		return o.matrix(t)
 	}
 	t, splits := tiles.choose(c, int(params.depth), addsToC, o.multiprocessors)

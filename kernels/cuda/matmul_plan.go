@@ -1,6 +1,9 @@
 package cuda
 
-import "github.com/transducer/transducer/kernels/cuda/internal/driver"
+import (
+	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+)
 
 // These mirror src/matmul_plan.cuh, matmul_epilogue.cuh and matmul_pipeline.cuh.
 const (
@@ -41,9 +44,11 @@ type productPlan struct {
 	grid        driver.Grid
 }
 
-func (p *product) tiles(t tile) int { return ceilDiv(p.c.Rows, t.rows) * ceilDiv(p.c.Cols, t.cols) }
+func (p *product) tiles(t tile) int {
+	return number.CeilDiv(p.c.Rows, t.rows) * number.CeilDiv(p.c.Cols, t.cols)
+}
 
-func (p *product) steps() int { return ceilDiv(p.depth()*p.a.Codes.Type.Size(), stepBytes) }
+func (p *product) steps() int { return number.CeilDiv(p.depth()*p.a.Codes.Type.Size(), stepBytes) }
 
 func (p *product) has(t tile) bool {
 	_, ok := p.kernels[t]
@@ -69,10 +74,10 @@ func (p *product) choose(multiprocessors int) tiling {
 		t.splits = max(min(multiprocessors/p.tiles(t.tile), p.steps()/4), 1)
 	case !fillsCard(squareTile) || p.c.Cols <= smallTile.cols && p.steps() <= 2:
 		t.tile, t.buffers = smallTile, 2
-		t.blocksEach = min(ceilDiv(p.tiles(smallTile), multiprocessors), 3)
+		t.blocksEach = min(number.CeilDiv(p.tiles(smallTile), multiprocessors), 3)
 	case p.has(alternatingTile):
 		t.tile = alternatingTile
-		idle := multiprocessors % ceilDiv(p.c.Cols, t.cols)
+		idle := multiprocessors % number.CeilDiv(p.c.Cols, t.cols)
 		t.resident = p.steps() <= 4 && !p.Pre.Present() && idle <= multiprocessors/16
 	}
 	return t
@@ -82,14 +87,14 @@ func (p *product) choose(multiprocessors int) tiling {
 func (p *product) plan(t tiling, multiprocessors int) productPlan {
 	const multiprocessorBytes, reservedBytes = 228 << 10, 1 << 10
 	cluster := 1 + int(flag(t.paired))
-	colTiles := ceilDiv(p.c.Cols, t.cols)
-	jobs := ceilDiv(p.c.Rows, t.rows*cluster) * colTiles * t.splits
+	colTiles := number.CeilDiv(p.c.Cols, t.cols)
+	jobs := number.CeilDiv(p.c.Rows, t.rows*cluster) * colTiles * t.splits
 	clusters := min(jobs, multiprocessors*t.blocksEach/cluster)
 	if t.resident {
 		t.band = 1
 		clusters -= clusters % colTiles
 	}
-	stages := min(maxStages, ceilDiv(p.steps(), t.splits)*ceilDiv(jobs, clusters)+1)
+	stages := min(maxStages, number.CeilDiv(p.steps(), t.splits)*number.CeilDiv(jobs, clusters)+1)
 	for p.sharedBytes(t, stages) > multiprocessorBytes/t.blocksEach-reservedBytes {
 		stages--
 	}
@@ -111,5 +116,5 @@ func (p *product) sharedBytes(t tiling, stages int) int {
 	if t.resident {
 		bStages = p.steps()
 	}
-	return roundUp(header, swizzleAlignment) + t.consumerWarps*t.buffers*chunkRows*chunkRowBytes + (stages*t.rows+bStages*t.cols)*stepBytes
+	return number.RoundUp(header, swizzleAlignment) + t.consumerWarps*t.buffers*chunkRows*chunkRowBytes + (stages*t.rows+bStages*t.cols)*stepBytes
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -46,7 +47,7 @@ func TestProductPlansSuitTheKernels(t *testing.T) {
 			"the buffers hold a warp's residual":     !p.Residual.Present() || plan.buffers >= chunksEach,
 			"each block of a pair loads whole boxes": !plan.paired || !p.bByDepth || plan.cols >= 128,
 			"a resident block keeps its column": !plan.resident ||
-				plan.tile == alternatingTile && !plan.paired && plan.band == 1 && plan.grid.Blocks%ceilDiv(p.c.Cols, plan.cols) == 0,
+				plan.tile == alternatingTile && !plan.paired && plan.band == 1 && plan.grid.Blocks%number.CeilDiv(p.c.Cols, plan.cols) == 0,
 		} {
 			if !holds {
 				t.Fatalf("C %v, depth %d, %d multiprocessors: %+v breaks the rule that %s", p.c, p.depth(), multiprocessors, plan, rule)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -74,7 +75,7 @@ func (d *device) Alloc(bytes int) (kernels.Buffer, error) {
 func (d *device) allocate(bytes int) (*buffer, error) {
 	address, err := driver.Pointer(0), driver.ErrOutOfMemory
 	if bytes <= d.info.Memory {
-		address, err = d.context.Alloc(roundUp(max(bytes, 1), allocationUnit))
+		address, err = d.context.Alloc(number.RoundUp(max(bytes, 1), allocationUnit))
 	}
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		free, _ := d.context.FreeMemory() // only for the message
@@ -171,7 +172,7 @@ func (d *device) transfer(name string, memory kernels.Buffer, offset int, host [
 				}
 			}
 			pinned := d.staging.memory[d.staging.used:][:len(piece)]
-			d.staging.used += roundUp(len(piece), allocationUnit)
+			d.staging.used += number.RoundUp(len(piece), allocationUnit)
 			if err := move(address+driver.Pointer(done), pinned, piece); err != nil {
 				return err
 			}
@@ -179,6 +180,3 @@ func (d *device) transfer(name string, memory kernels.Buffer, offset int, host [
 		return nil
 	})
 }
-
-func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }
-func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }

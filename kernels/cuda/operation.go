@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
@@ -75,8 +76,8 @@ func (o *operation) constant(c *constant) driver.Pointer { return o.constants[c]
 
 // scratch returns an aligned tensor of any content that lasts for this operation.
 func (o *operation) scratch(dtype kernels.DType, rows, cols int) kernels.Tensor {
-	t := kernels.Tensor{Offset: o.scratchUsed, Type: dtype, Rows: rows, Cols: cols, Stride: roundUp(cols, vectorBytes/dtype.Size())}
-	o.scratchUsed += roundUp(rows*t.Stride*dtype.Size(), allocationUnit)
+	t := kernels.Tensor{Offset: o.scratchUsed, Type: dtype, Rows: rows, Cols: cols, Stride: number.RoundUp(cols, vectorBytes/dtype.Size())}
+	o.scratchUsed += number.RoundUp(rows*t.Stride*dtype.Size(), allocationUnit)
 	if o.err == nil && (o.workspace == nil || o.workspace.size < o.scratchUsed) {
 		o.growWorkspace()
 	}
@@ -149,7 +150,9 @@ func (o *operation) tensorMap(t kernels.Tensor, boxRows, boxCols, swizzle int) d
 }
 
 // rowPitch is an aligned tensor's stride in bytes. That of a single row is rounded up.
-func rowPitch(t kernels.Tensor) uint64 { return uint64(roundUp(t.Stride*t.Type.Size(), vectorBytes)) }
+func rowPitch(t kernels.Tensor) uint64 {
+	return uint64(number.RoundUp(t.Stride*t.Type.Size(), vectorBytes))
+}
 
 func (o *operation) encode(tiling driver.Tiling) driver.TensorMap {
 	if o.err != nil {

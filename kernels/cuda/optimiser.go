@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -29,7 +30,7 @@ var (
 // overPieces launches a kernel whose warps walk the pieces of x's live rows.
 func (o *operation) overPieces(k kernel[piecesParams], x, live kernels.Tensor, params piecesParams) {
 	const warpThreads, pieceCols, blocksPerMultiprocessor = 32, 1024, 8
-	grid := threadGrid(x.Rows * ceilDiv(x.Cols, pieceCols) * warpThreads)
+	grid := threadGrid(x.Rows * number.CeilDiv(x.Cols, pieceCols) * warpThreads)
 	grid.Blocks = min(grid.Blocks, o.multiprocessors*blocksPerMultiprocessor)
 	params.x, params.extent = o.matrix(x), o.extent(x, live)
 	k.launch(o, grid, &params)

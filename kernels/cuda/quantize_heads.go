@@ -3,6 +3,7 @@ package cuda
 import (
 	"math/bits"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -32,7 +33,7 @@ func (d *device) QuantizeHeads(args kernels.QuantizeHeads) error {
 		if heads.Stride%vectorValues == 0 {
 			x, codes = o.input(args.X), o.output(args.Codes)
 		} else {
-			heads.Stride = roundUp(heads.Stride, vectorValues)
+			heads.Stride = number.RoundUp(heads.Stride, vectorValues)
 			x, codes = o.scratch(kernels.BF16, rows, heads.Cols()), o.scratch(kernels.E4M3, rows, heads.Cols())
 			o.repackHeads(args.X, x, heads.Count, heads.Size)
 			o.writeBacks = append(o.writeBacks, func() { o.repackHeads(codes, args.Codes, heads.Count, heads.Size) })
@@ -45,7 +46,7 @@ func (d *device) QuantizeHeads(args kernels.QuantizeHeads) error {
 			heads: int32(heads.Count), headSize: int32(heads.Size), headStride: int32(heads.Stride), allHeads: flag(args.AllHeads),
 		}
 		o.zero(amaxes)
-		headsAmaxKernel.launch(o, threadGrid(ceilDiv(rows, rowsEach)*heads.Count<<teamBits), params)
+		headsAmaxKernel.launch(o, threadGrid(number.CeilDiv(rows, rowsEach)*heads.Count<<teamBits), params)
 		headsQuantizeKernel.launch(o, vectorGrid(x), params)
 	})
 }

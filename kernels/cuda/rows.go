@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
@@ -15,7 +16,7 @@ const maxTeam = kernels.MaxRowWidth / vectorValues
 func rowGrid(rows, cols int) driver.Grid {
 	team := 1 << bits.Len(uint(max(cols-1, 0)/vectorValues))
 	threads := max(team, blockThreads)
-	return driver.Grid{Blocks: ceilDiv(rows, threads/team), Threads: threads}
+	return driver.Grid{Blocks: number.CeilDiv(rows, threads/team), Threads: threads}
 }
 
 // random is Random in src/keyed.cuh.

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
@@ -57,12 +58,12 @@ func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 	scatterClaimKernel.launch(o, threadGrid(items), params)
 	scatterSortKernel.launch(o, threadGrid(pairs), params)
 	if !o.deterministic {
-		params.splits = int32(ceilDiv(pairs, items*pairsPerTeam))
+		params.splits = int32(number.CeilDiv(pairs, items*pairsPerTeam))
 		scatterAddKernel.launch(o, rowGrid(items*int(params.splits), cols), params)
 		return
 	}
 	sparse := rowGrid(min(items, pairs), min(cols, kernels.MaxRowWidth))
-	sparse.BlocksY = ceilDiv(cols, kernels.MaxRowWidth)
+	sparse.BlocksY = number.CeilDiv(cols, kernels.MaxRowWidth)
 	scatterAddSparseKernel.launch(o, sparse, params)
 	scatterAddCrowdedKernel.launch(o, driver.Grid{Blocks: min(items, pairs/(mostForTeam+1)), BlocksY: sparse.BlocksY, Threads: maxTeam}, params)
 }

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -48,7 +49,7 @@ var (
 // scoreRows is the number of queries that are scored at once.
 func scoreRows(s kernels.Search) int {
 	most := min(max(scoreBytes/kernels.F32.Size()/max(s.Items.Rows, 1), 1), maxScoreRows)
-	return ceilDiv(s.Queries.Rows, max(ceilDiv(s.Queries.Rows, most), 1))
+	return number.CeilDiv(s.Queries.Rows, max(number.CeilDiv(s.Queries.Rows, most), 1))
 }
 
 // eachScoreBlock calls use with the scores of each group of queries, in which excluded items are NaN.
@@ -77,7 +78,7 @@ func (d *device) TopK(args kernels.TopK) error {
 		// Each level keeps the best of every segment of the level before, until one segment is left.
 		var levels []matrix
 		for length := args.Items.Rows; length > selectSegment; {
-			length = ceilDiv(length, selectSegment) * min(k, placesPerPass)
+			length = number.CeilDiv(length, selectSegment) * min(k, placesPerPass)
 			levels = append(levels, o.matrix(o.scratch(kernels.I64, held, length)))
 		}
 		params := selectParams{ids: o.matrix(args.IDs), bestScores: o.matrix(args.Scores), lastKeys: o.address(o.scratch(kernels.I64, 1, held))}
@@ -86,7 +87,7 @@ func (d *device) TopK(args kernels.TopK) error {
 				params.scores, params.firstPlace, params.k = block, int32(first), int32(min(k-first, placesPerPass))
 				params.from, params.length = matrix{}, int32(args.Items.Rows)
 				for _, level := range append(levels, matrix{}) {
-					segments := max(ceilDiv(int(params.length), selectSegment), 1)
+					segments := max(number.CeilDiv(int(params.length), selectSegment), 1)
 					params.to = level
 					selectKernel.launch(o, driver.Grid{Blocks: segments, BlocksY: rows, Threads: blockThreads}, &params)
 					params.from, params.length = level, int32(segments)*params.k

@@ -1,6 +1,9 @@
 package cuda
 
-import "github.com/transducer/transducer/kernels"
+import (
+	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/kernels"
+)
 
 type addSplitsParams struct {
 	parts, sum        matrix
@@ -17,7 +20,7 @@ func (o *operation) splitSum(sum kernels.Tensor, splits, rowUnit int) (parts ker
 	if !o.deterministic || splits <= 1 {
 		return o.update(sum), 0
 	}
-	rows := roundUp(sum.Rows, rowUnit)
+	rows := number.RoundUp(sum.Rows, rowUnit)
 	parts = o.scratch(kernels.F32, splits*rows, sum.Cols)
 	o.zero(parts)
 	o.writeBacks = append(o.writeBacks, func() {

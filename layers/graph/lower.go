@@ -3,13 +3,15 @@ package graph
 import (
 	"cmp"
 	"slices"
+
+	"github.com/transducer/transducer/internal/number"
 )
 
 // alignment is that of every value in an arena or a block, in bytes: whole cache
 // lines on the CPU, and more than a GPU's copy engine needs.
 const alignment = 256
 
-func align(bytes int) int { return (bytes + alignment - 1) / alignment * alignment }
+func align(bytes int) int { return number.RoundUp(bytes, alignment) }
 
 // Lower turns the graph into a plan that works in arena. It ends the Builder's use.
 func (b *Builder) Lower(arena *Arena) (*Plan, error) {

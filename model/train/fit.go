@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/core"
 )
@@ -94,7 +95,7 @@ func (t *Trainer) stepSize() int {
 	return t.contents.Config.Batch * max(t.contents.Config.Accumulate, 1)
 }
 
-func (t *Trainer) epochSteps() int { return ceilDiv(len(t.corpus.examples), t.stepSize()) }
+func (t *Trainer) epochSteps() int { return number.CeilDiv(len(t.corpus.examples), t.stepSize()) }
 
 // plannedSteps is the length of the schedule, or 0 without a log.
 func (t *Trainer) plannedSteps() int {

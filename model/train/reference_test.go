@@ -121,8 +121,8 @@ func withReLUsOf(t *testing.T, device kernels.Device) (gradients [][]float32) {
 	var trainer *Trainer
 	for _, watch := range []*reluWatch{lead, follower} {
 		var histories []dataset.History
-		trainer, histories, _ = referenceStep(t, watch, arch.SASRec)
-		testkit.Check(t, uploaded(t, trainer, histories).RunUnrecorded())
+		trainer, histories, _ = referenceStep(t, &testkit.Spy{Device: watch, Unrecorded: true}, arch.SASRec)
+		testkit.Check(t, uploaded(t, trainer, histories).Run())
 	}
 	t.Logf("%d of %d ReLUs flip, by at most %.1e of the largest input", follower.flips, follower.units, follower.farthestFlip)
 	if follower.flips > follower.units/100 || !(follower.farthestFlip <= 2e-2) {

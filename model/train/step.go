@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -136,8 +137,8 @@ func (t *Trainer) run(ctx context.Context, steps iter.Seq[*step], between func(*
 
 // eachPart prepares this rank's parts of the next step, one after another.
 func (t *Trainer) eachPart(s *step, use func(*part) error) error {
-	number := t.contents.Provenance.Steps + 1
-	shape, err := t.objective.begin(number, s.examples)
+	next := t.contents.Provenance.Steps + 1
+	shape, err := t.objective.begin(next, s.examples)
 	if err != nil {
 		return err
 	}
@@ -146,11 +147,11 @@ func (t *Trainer) eachPart(s *step, use func(*part) error) error {
 	if len(rest) == 0 {
 		return use(&part{step: s, last: true})
 	}
-	for size := ceilDiv(len(rest), max(t.contents.Config.Accumulate, 1)); len(rest) > 0; {
+	for size := number.CeilDiv(len(rest), max(t.contents.Config.Accumulate, 1)); len(rest) > 0; {
 		examples := rest[:min(size, len(rest))]
 		rest = rest[len(examples):]
 		p := &part{step: s, rows: totalRows(examples), counted: totalTargets(examples), last: len(rest) == 0}
-		if p.plan, err = t.prepare(number, examples, shape); err != nil {
+		if p.plan, err = t.prepare(next, examples, shape); err != nil {
 			return err
 		}
 		if err := use(p); err != nil {
@@ -243,5 +244,3 @@ func totalTargets(examples []example) (targets int) {
 	}
 	return targets
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

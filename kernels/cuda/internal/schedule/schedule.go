@@ -8,6 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/check"
 	"github.com/transducer/transducer/kernels/internal/mask"
@@ -15,8 +16,6 @@ import (
 
 // Tile is the number of rows in a tile.
 const Tile = 64
-
-func ceilDiv(n, unit int) int { return (n + unit - 1) / unit }
 
 func bit(set bool) int32 {
 	if set {
@@ -34,11 +33,6 @@ type header struct {
 	spansPerQuery, spans, pages int32
 	sides                       [2]struct{ entryCount, entries, pairCount, pairs int32 }
 	firstPositions              int32
-}
-
-// wordsOf views structs of int32 fields as their words.
-func wordsOf[T any](values []T) []int32 {
-	return unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(values[0])/4))
 }
 
 // Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
@@ -81,15 +75,15 @@ func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int3
 	}
 	headers := []header{{fingerprint: Fingerprint(capacity), before: int32(p.before), after: int32(p.after), spansPerQuery: int32(p.spansPerQuery)}}
 	first := &headers[0]
-	section(wordsOf(headers))
+	section(number.View[int32](headers))
 	for i := range p.sides {
 		side, listed := &p.sides[i], &first.sides[i]
 		side.shortenTail()
-		listed.entryCount, listed.entries = int32(len(side.entries)), section(wordsOf(side.entries))
+		listed.entryCount, listed.entries = int32(len(side.entries)), section(number.View[int32](side.entries))
 		listed.pairCount, listed.pairs = int32(len(side.pairs)), section(side.pairs)
 	}
-	first.firstPositions, first.pages, first.spans = section(p.firstPositions), section(p.pages), section(wordsOf(p.spans))
-	copy(dst[start:], wordsOf(headers))
+	first.firstPositions, first.pages, first.spans = section(p.firstPositions), section(p.pages), section(number.View[int32](p.spans))
+	copy(dst[start:], number.View[int32](headers))
 	return dst, nil
 }
 

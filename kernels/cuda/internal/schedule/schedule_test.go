@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
@@ -30,7 +31,7 @@ func randomBatch(random *rand.Rand) (kernels.Capacity, kernels.Batch) {
 		c.PageSize, batch.Pages.Offsets = 1+random.IntN(150), []int32{0}
 		for range count {
 			cached := random.IntN(300)
-			for range ceilDiv(cached, c.PageSize) {
+			for range number.CeilDiv(cached, c.PageSize) {
 				batch.Pages.IDs = append(batch.Pages.IDs, int32(len(batch.Pages.IDs)))
 			}
 			batch.Pages.Offsets, batch.Pages.Lengths = append(batch.Pages.Offsets, int32(len(batch.Pages.IDs))), append(batch.Pages.Lengths, int32(cached))
@@ -64,8 +65,8 @@ func streamedTiles(e *entry, pageSize int32) (tiles []tile) {
 			tiles = append(tiles, tile{pad: pad, position: key - pad})
 		}
 	}
-	for number := range ceilDiv(int(e.otherCount), Tile) {
-		tiles = append(tiles, tileOf(number, int(e.otherCount), int(e.otherRow), int(e.otherPosition)))
+	for ordinal := range number.CeilDiv(int(e.otherCount), Tile) {
+		tiles = append(tiles, tileOf(ordinal, int(e.otherCount), int(e.otherRow), int(e.otherPosition)))
 	}
 	return tiles
 }
@@ -74,10 +75,10 @@ func streamedTiles(e *entry, pageSize int32) (tiles []tile) {
 // in which something is hidden, or, under a plain band, visits one in which nothing is seen.
 func checkEntry(t *testing.T, e *entry, ownsKeys bool, c kernels.Capacity, batch *kernels.Batch) {
 	s := mask.Of(batch, int(e.sequence))
-	for number, other := range streamedTiles(e, int32(c.PageSize)) {
-		queries, keys, walked := e.tile, other, -int32(number)
+	for ordinal, other := range streamedTiles(e, int32(c.PageSize)) {
+		queries, keys, walked := e.tile, other, -int32(ordinal)
 		if ownsKeys {
-			queries, keys, walked = other, e.tile, int32(number)
+			queries, keys, walked = other, e.tile, int32(ordinal)
 		}
 		firstQuery, endQuery := queries.positions()
 		firstKey, endKey := keys.positions()
@@ -90,7 +91,7 @@ func checkEntry(t *testing.T, e *entry, ownsKeys bool, c kernels.Capacity, batch
 		holds := func(r run) bool { return walked >= r.first && walked < r.end }
 		met, all := slices.ContainsFunc(e.runs[:], holds), seen == (endQuery-firstQuery)*(endKey-firstKey)
 		if seen > 0 && !met || holds(e.full) && !all || c.Spans == 0 && (met != (seen > 0) || !ownsKeys && holds(e.full) != all) {
-			t.Fatalf("entry %+v sees %d of tile %d, %+v\n%+v\n%+v", *e, seen, number, other, c, batch.Mask.Window)
+			t.Fatalf("entry %+v sees %d of tile %d, %+v\n%+v\n%+v", *e, seen, ordinal, other, c, batch.Mask.Window)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
@@ -14,9 +15,9 @@ type tile struct {
 	row, pad, position int32
 }
 
-// tileOf returns the number-th tile of count rows, the first of which has the given row and position.
-func tileOf(number, count, row, position int) tile {
-	first := number*Tile - (ceilDiv(count, Tile)*Tile - count)
+// tileOf returns the ordinal-th tile of count rows, the first of which has the given row and position.
+func tileOf(ordinal, count, row, position int) tile {
+	first := ordinal*Tile - (number.CeilDiv(count, Tile)*Tile - count)
 	return tile{int32(row + max(first, 0)), int32(max(-first, 0)), int32(position + first)}
 }
 
@@ -77,16 +78,16 @@ type keyTiles struct {
 // of is the number of the tile that holds a key, or of all tiles for the end.
 func (k keyTiles) of(key int) int32 {
 	inPages := func(keys int) int {
-		return keys / k.pageSize * ceilDiv(k.pageSize, Tile)
+		return keys / k.pageSize * number.CeilDiv(k.pageSize, Tile)
 	}
 	if key < k.cached {
 		return int32(inPages(key) + key%k.pageSize/Tile)
 	}
-	number := ceilDiv(k.count-k.cached, Tile) - ceilDiv(k.count-key, Tile)
+	ordinal := number.CeilDiv(k.count-k.cached, Tile) - number.CeilDiv(k.count-key, Tile)
 	if k.cached > 0 {
-		number += inPages(k.cached) + ceilDiv(k.cached%k.pageSize, Tile)
+		ordinal += inPages(k.cached) + number.CeilDiv(k.cached%k.pageSize, Tile)
 	}
-	return int32(number)
+	return int32(ordinal)
 }
 
 // between returns the tiles that hold any of the keys from start up to end, and those that hold no others.
@@ -105,15 +106,15 @@ func (k keyTiles) between(start, end int) (touched, covered run) {
 func (p *planner) planSequence(s *mask.Sequence, index int32) {
 	queries, keys := s.Queries.Len(), keyTiles{p.capacity.PageSize, s.Cached, s.KeyCount()}
 	p.queries, p.keys = p.queries[:0], p.keys[:0]
-	for number := 0; p.capacity.Backward && number*Tile < keys.count; number++ {
+	for ordinal := 0; p.capacity.Backward && ordinal*Tile < keys.count; ordinal++ {
 		p.keys = append(p.keys, entry{
-			tile: tileOf(number, keys.count, s.Keys.Start, 0), sequence: index,
+			tile: tileOf(ordinal, keys.count, s.Keys.Start, 0), sequence: index,
 			otherRow: int32(s.Queries.Start), otherCount: int32(queries), otherPosition: int32(s.Position(0)),
 		})
 	}
-	for number := range ceilDiv(queries, Tile) {
+	for ordinal := range number.CeilDiv(queries, Tile) {
 		e := entry{
-			tile: tileOf(number, queries, s.Queries.Start, s.Position(0)), sequence: index,
+			tile: tileOf(ordinal, queries, s.Queries.Start, s.Position(0)), sequence: index,
 			otherRow: int32(s.Keys.Start), otherCount: int32(s.Keys.Len()), otherPosition: int32(s.Cached),
 			cached: int32(s.Cached), firstPage: int32(len(p.pages)),
 		}
@@ -123,7 +124,7 @@ func (p *planner) planSequence(s *mask.Sequence, index int32) {
 			p.meetBand(&e, keys)
 		}
 		if p.capacity.Backward {
-			p.tellKeys(&e, int32(number))
+			p.tellKeys(&e, int32(ordinal))
 		}
 		for i, r := range e.runs {
 			e.runs[i] = r.backwards()
@@ -168,22 +169,22 @@ func (p *planner) meetSpans(e *entry, s *mask.Sequence, keys keyTiles) {
 	}
 }
 
-// tellKeys records, in the tiles of keys, what the number-th tile of queries meets.
-func (p *planner) tellKeys(query *entry, number int32) {
+// tellKeys records, in the tiles of keys, what the ordinal-th tile of queries meets.
+func (p *planner) tellKeys(query *entry, ordinal int32) {
 	for _, r := range query.runs {
 		for key := r.first; key < r.end; key++ {
 			e := &p.keys[key]
-			if e.runs[0].end == number && number > 0 { // the usual case, kept quick
+			if e.runs[0].end == ordinal && ordinal > 0 { // the usual case, kept quick
 				e.runs[0].end++
 			} else {
-				e.meet(run{number, number + 1})
+				e.meet(run{ordinal, ordinal + 1})
 			}
 			switch {
 			case key < query.full.first || key >= query.full.end:
-			case e.full.end == number:
+			case e.full.end == ordinal:
 				e.full.end++
-			case e.full.len() <= number-e.full.end: // a short early run, such as the contexts', gives way
-				e.full = run{number, number + 1}
+			case e.full.len() <= ordinal-e.full.end: // a short early run, such as the contexts', gives way
+				e.full = run{ordinal, ordinal + 1}
 			}
 		}
 	}
@@ -195,8 +196,8 @@ func (s *side) add(entries []entry, slot mask.Slot) {
 		s.pairs = append(s.pairs, int32(2*(len(s.entries)+i))+bit(i+1 < len(entries)))
 	}
 	s.entries = append(s.entries, entries...)
-	for number := range ceilDiv(slot.End-slot.Used, Tile) {
+	for ordinal := range number.CeilDiv(slot.End-slot.Used, Tile) {
 		s.pairs = append(s.pairs, int32(2*len(s.entries)))
-		s.entries = append(s.entries, entry{tile: tileOf(number, slot.End-slot.Used, slot.Used, 0)})
+		s.entries = append(s.entries, entry{tile: tileOf(ordinal, slot.End-slot.Used, slot.Used, 0)})
 	}
 }

@@ -1,0 +1,21 @@
+package number
+
+import "unsafe"
+
+// CeilDiv is how many units cover n, which is not negative.
+func CeilDiv(n, unit int) int { return (n + unit - 1) / unit }
+
+// RoundUp is the least multiple of unit that covers n.
+func RoundUp(n, unit int) int { return CeilDiv(n, unit) * unit }
+
+// View returns the memory of values as whole elements of another type, without a copy.
+// Every supported machine is little-endian, as files and GPUs are.
+func View[To, From any](values []From) []To {
+	var from From
+	var to To
+	count := uintptr(len(values)) * unsafe.Sizeof(from) / unsafe.Sizeof(to)
+	if count == 0 {
+		return []To{}
+	}
+	return unsafe.Slice((*To)(unsafe.Pointer(&values[0])), count)
+}
