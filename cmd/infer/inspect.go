@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/weights"
 )
 
@@ -107,7 +108,7 @@ func (about inspection) describe(p *page) {
 			p.linef("trained through\t%s", time.Unix(origin.TrainedThrough, 0).UTC().Format(time.RFC3339))
 		}
 		if len(origin.Log) > len("{}") {
-			p.linef("log options\t%s", origin.Log)
+			p.linef("log options\t%s", logOptions(origin.Log))
 		}
 	}
 	p.linef("FP8 layers\t%s", cmp.Or(strings.Join(about.FP8Layers, ", "), "none"))
@@ -128,4 +129,19 @@ func describeSignals(p *page, signals *model.Signals) {
 	for _, context := range signals.Contexts {
 		p.linef("context %s\t%d values", context.Name, len(context.Values))
 	}
+}
+
+// logOptions gives conditions as they were typed, and only the start of a long list of items.
+func logOptions(stored []byte) string {
+	const mostItems = 5
+	options, err := dataset.Remembered(stored)
+	if err != nil {
+		return fmt.Sprintf("%q", stored)
+	}
+	if more := len(options.DropItems) - mostItems; more > 0 {
+		options.DropItems = append(options.DropItems[:mostItems], fmt.Sprintf("and %d more", more))
+	}
+	var text strings.Builder
+	_ = jsonEncoder(&text).Encode(options) // they came from JSON
+	return strings.TrimSpace(text.String())
 }
