@@ -1,6 +1,7 @@
 package train
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/transducer/transducer/model"
@@ -150,16 +151,20 @@ func newCorpus(split *dataset.Split, contents core.Contents) (*corpus, error) {
 }
 
 func nothingToTrainOn(split *dataset.Split, config model.Config, since int64) error {
+	heldOut := fmt.Sprintf("the hold-out %q", split.Holdout)
+	if split.Validation != "" {
+		heldOut += " and the validation events of --patience"
+	}
 	switch {
 	case since > split.Through:
-		return core.Invalidf("there is nothing new to train on: the newest event left by the hold-out %q is at %s, and training starts at %s; --since names an earlier start",
-			split.Holdout, formatTime(split.Through), formatTime(since))
+		return core.Invalidf("there is nothing new to train on: the newest event left by %s is at %s, and training starts at %s; --since names an earlier start",
+			heldOut, formatTime(split.Through), formatTime(since))
 	case since != 0:
 		return core.Invalidf("there is nothing to train on: no event since %s follows an earlier one of the same user; give the older logs too", formatTime(since))
 	case config.Predict == arch.PredictBasket:
-		return core.Invalidf("there is nothing to train on: with the hold-out %q, no user has events at %d different times left", split.Holdout, minEvents)
+		return core.Invalidf("there is nothing to train on: with %s, no user has events at %d different times left", heldOut, minEvents)
 	}
-	return core.Invalidf("there is nothing to train on: with the hold-out %q, no user has %d events left", split.Holdout, minEvents)
+	return core.Invalidf("there is nothing to train on: with %s, no user has %d events left", heldOut, minEvents)
 }
 
 // translator returns a function that puts a history in a model's items, and drops the events of unknown ones.

@@ -145,9 +145,13 @@ func (t *Trainer) logTuning(old core.Contents, growth *vocab.Growth) {
 	if len(growth.Unknown) > 0 {
 		logger.Warn(fmt.Sprintf("neither the model nor the log has %d of the items to retire or revive, such as %q", len(growth.Unknown), growth.Unknown[0]))
 	}
-	if t.OldItems > 0 && !slices.ContainsFunc(t.corpus.counts[:t.OldItems], func(count int64) bool { return count > 0 }) {
-		logger.Warn(fmt.Sprintf("none of the items trained on is in the model: the log has ids such as %q, and the model such as %q",
-			t.split.Log.Items[0], old.Vocabulary.IDs[0]))
+	var ofNewItems int
+	for _, count := range t.corpus.counts[t.OldItems:] {
+		ofNewItems += int(count)
+	}
+	if t.OldItems > 0 && 2*ofNewItems > t.corpus.events {
+		logger.Warn(fmt.Sprintf("%d of the %d events are of items that the model lacks, such as %q where it has %q: check that the ids are spelt alike",
+			ofNewItems, t.corpus.events, growth.IDs[t.OldItems], old.Vocabulary.IDs[0]))
 	}
 	if old.Provenance.Timed && !provenance.Timed && arch.ReadsTimes(old.Config) {
 		logger.Warn("the model was trained with times and the log has none: all its events are trained on, and the new model ignores times")

@@ -2,6 +2,7 @@ package train
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -210,6 +211,24 @@ func TestFineTuningDropsTheSettingsOfALongRun(t *testing.T) {
 	parent, _ := trained(t, config, splitOf(t, cyclicEvents(4, 8), dataset.HoldoutNone), onCPU)
 	if got := FineTuneConfig(parent); got.Epochs != 2 || got.Rate != 0.001 || got.Recipe != (arch.Recipe{Loss: "full"}) || got.Batch != config.Batch {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestIDsSpeltOtherwiseAreWarnedOf(t *testing.T) {
+	parent, _ := twoDays(t, onCPU)
+	for respelt, warns := range map[int]bool{2: false, 6: true} { // of each user's 8 events
+		events := cyclicEvents(10, 8)
+		for i := range events {
+			if i%8 < respelt {
+				events[i].Item += ".0"
+			}
+		}
+		var log strings.Builder
+		options := Options{Options: model.Options{Device: "cpu", Logger: slog.New(slog.NewTextHandler(&log, nil))}}
+		testkit.CloseLater(t, testkit.Must(FineTune(parent, FineTuneConfig(parent), splitOf(t, events, dataset.HoldoutNone), Tuning{AllEvents: true}, options))(t))
+		if strings.Contains(log.String(), "spelt alike") != warns {
+			t.Errorf("with %d of 8 events respelt: %s", respelt, log.String())
+		}
 	}
 }
 

@@ -99,7 +99,7 @@ func TestRecipeRefusals(t *testing.T) {
 		"clip":                    {Clip: float32(math.NaN())},
 		"accumulate":              {Accumulate: -1},
 		"adagrad":                 {Loss: "full", TableOptimizer: "adagrad"},
-		"nothing to train on":     {Patience: 1},
+		"validation events":       {Patience: 1},
 	} {
 		config := smallConfig(t)
 		config.Recipe = recipe
