@@ -5,9 +5,12 @@ import (
 	"github.com/transducer/transducer/model/internal/core"
 )
 
-// Config is a model's shape and how it is trained: Architecture, Dim, Blocks,
-// Heads, HeadSize, MaxLen, KeyHeads and FeedForward; Dropout, Temperature, Negatives, Batch, Epochs, Rate,
-// WeightDecay and Seed. Start from a [Preset]. Its Validate method states the limits.
+// Config is a model's shape and how it is trained. Start from a [Preset]; its Validate method states the limits.
+//
+//   - The shape: Architecture, Dim, Blocks, Heads, HeadSize, KeyHeads, FeedForward and MaxLen (docs/models.md).
+//   - A ranker's Tasks and Context, for which its Columns method names the log's columns (docs/ranking.md).
+//   - Training: Epochs, Batch, Accumulate, Windows, Predict, Loss, Negatives, Temperature, Dropout, Rate, WeightDecay,
+//     Warmup, Schedule, Clip, TableOptimizer, TableRate, Patience, Refit and Seed (docs/training.md).
 type Config = arch.Config
 
 // Preset returns the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec";

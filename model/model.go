@@ -95,7 +95,8 @@ func (m *Model) Warm(ctx context.Context) error {
 	return err
 }
 
-// Stats counts a model's work since it was opened, through any reloads.
+// Stats counts a model's work since it was opened, through any reloads: the Calls in progress; the Batches run,
+// with their Requests, computed Events and CachedEvents; and the CacheUsers, CacheBytes and Evictions.
 type Stats = core.Stats
 
 // Stats returns the counts so far.

@@ -15,7 +15,7 @@ type (
 	// Description is a summary of a model: its ID, Config, Provenance, number of
 	// Items and Parameters, its Tensors, and which layers are FP8.
 	Description = core.Description
-	// Provenance says what a model was trained on, or that it was imported.
+	// Provenance says what a model was trained on, or that it was imported. docs/model-format.md lists its fields.
 	Provenance = core.Provenance
 	// TensorInfo gives the Name, DType and Shape of a parameter.
 	TensorInfo = core.TensorInfo

@@ -68,7 +68,7 @@ func (c *benchCommand) print(console *console, m bench.Measurement) error {
 		rate = fmt.Sprintf("%.4g", m.TFLOPS)
 	}
 	if m.MemoryBytes > 0 {
-		memory = byteSize(int64(m.MemoryBytes))
+		memory = byteSize(m.MemoryBytes)
 	}
 	if m.PerSecond > 0 {
 		m.Work = fmt.Sprintf("%.0f a second, p99 %.1f ms: %s", m.PerSecond, m.P99Micros/1000, m.Work)

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -95,54 +93,6 @@ func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
 
 func asFlagError(field *model.FieldError) error {
 	return usagef("--%s: %s", strings.NewReplacer("_", "-", "tasks", "task").Replace(field.Field), field.Message)
-}
-
-const maxConfigBytes = 1 << 20
-
-func readConfig(path string, config *model.Config) error {
-	text, err := readText(path, maxConfigBytes)
-	if err != nil {
-		return err
-	}
-	lineAt := func(offset int64) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
-	var syntax *json.SyntaxError
-	var mistyped *json.UnmarshalTypeError
-	switch err := json.Unmarshal(text, config); {
-	case errors.As(err, &syntax):
-		return fmt.Errorf("%s: line %d: not JSON: %w", path, lineAt(syntax.Offset), err)
-	case errors.As(err, &mistyped) && mistyped.Field != "":
-		return fmt.Errorf("%s: line %d: %s must be %s, not a JSON %s", path, lineAt(mistyped.Offset), strings.TrimPrefix(mistyped.Field, "Recipe."), describeKind(mistyped.Type.Kind()), mistyped.Value)
-	case err != nil:
-		return fmt.Errorf(`%s must hold one object, such as {"dim": 64, "epochs": 20}`, path)
-	}
-	strict := json.NewDecoder(bytes.NewReader(text))
-	strict.DisallowUnknownFields()
-	if err := strict.Decode(config); err != nil {
-		return fmt.Errorf("%s: %s; the settings are %s", path, strings.TrimPrefix(err.Error(), "json: "), strings.Join(settingNames(), ", "))
-	}
-	return nil
-}
-
-func describeKind(kind reflect.Kind) string {
-	switch kind {
-	case reflect.String:
-		return "a string"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Float32:
-		return "a number"
-	}
-	return "a whole number"
-}
-
-func settingNames() []string {
-	var names []string
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[model.Config]()) {
-		if !field.Anonymous {
-			names = append(names, settingName(field))
-		}
-	}
-	return names
 }
 
 func settingName(field reflect.StructField) string {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"text/tabwriter"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 )
 
@@ -81,15 +82,4 @@ func (h noteHandler) Handle(_ context.Context, record slog.Record) error {
 	return nil
 }
 
-func byteSize(bytes int64) string {
-	size, unit := float64(bytes), "B"
-	for _, larger := range []string{"KiB", "MiB", "GiB"} {
-		if size >= 1024 {
-			size, unit = size/1024, larger
-		}
-	}
-	if unit == "B" {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	return fmt.Sprintf("%.1f %s", size, unit)
-}
+func byteSize[N int | int64](bytes N) string { return humanize.IBytes(uint64(bytes)) }

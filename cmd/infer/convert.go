@@ -60,7 +60,7 @@ func (c *convertCommand) Run(ctx context.Context, console *console) error {
 	var p page
 	p.linef("tensor\tfrom\tto\tbefore\tafter\tlargest error\trelative L2 error")
 	for _, t := range tensors {
-		p.linef("%s\t%s\t%s\t%s\t%s\t%.2g\t%.2g", t.Name, t.From, t.To, byteSize(int64(t.BytesBefore)), byteSize(int64(t.BytesAfter)), t.MaxAbs, t.Relative)
+		p.linef("%s\t%s\t%s\t%s\t%s\t%.2g\t%.2g", t.Name, t.From, t.To, byteSize(t.BytesBefore), byteSize(t.BytesAfter), t.MaxAbs, t.Relative)
 	}
 	p.linef("\nThe file went from %s to %s, %.2f of its size.", byteSize(before.Size()), byteSize(size), float64(size)/float64(before.Size()))
 	return console.print(&p)

@@ -27,7 +27,7 @@ func (c *devicesCommand) Run(console *console) error {
 		case !card.Supported:
 			formats = fmt.Sprintf("unsupported: compute capability %d.%d", card.Major, card.Minor)
 		}
-		p.linef("cuda:%d\t%s\t%s\t%s\t%s", card.Ordinal, card.Name, byteSize(int64(card.Memory)), cmp.Or(card.Path, "-"), formats)
+		p.linef("cuda:%d\t%s\t%s\t%s\t%s", card.Ordinal, card.Name, byteSize(card.Memory), cmp.Or(card.Path, "-"), formats)
 	}
 	err := console.print(&p)
 	if noCards != nil {

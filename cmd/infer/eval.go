@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -95,69 +94,4 @@ func evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 		return regressionError{fmt.Errorf("a regression: %s fell by %.4f, and surely by more than the tolerance of %g", c.Metric, -c.Difference, c.Tolerance)}
 	}
 	return err
-}
-
-func reportPage(report *train.Report) *page {
-	var p page
-	p.linef("%s", report.Protocol)
-	p.linef("%d users, %d targets, %d items", report.Users, report.Targets, report.Items)
-	if report.Tasks == nil {
-		addRetrieval(&p, report)
-	} else if report.UnknownTargets > 0 {
-		p.linef("events of items that the model does not know are left out: %d", report.UnknownTargets)
-	}
-	for _, task := range report.Tasks {
-		addTask(&p, task)
-	}
-	if c := report.Against; c != nil {
-		p.linef("\n%s against %s: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Model, c.Difference, c.Low, c.High, verdict(c))
-	}
-	return &p
-}
-
-func addRetrieval(p *page, report *train.Report) {
-	if report.UnknownTargets > 0 {
-		p.linef("targets that the model cannot recommend count as misses: %d", report.UnknownTargets)
-	}
-	var columns []string
-	for _, cutoff := range report.Cutoffs {
-		columns = append(columns, fmt.Sprint("HR@", cutoff), fmt.Sprint("NDCG@", cutoff))
-	}
-	columns = append(columns, "MRR")
-	addScores(p, "", report.Scores, append(columns, "coverage@10"))
-	if report.New.Targets > 0 && report.Repeated.Targets > 0 {
-		addScores(p, fmt.Sprintf("%d new to the user", report.New.Targets), report.New, columns)
-		addScores(p, fmt.Sprintf("%d repeated", report.Repeated.Targets), report.Repeated, columns)
-	}
-}
-
-func addScores(p *page, title string, scores train.Scores, columns []string) {
-	p.linef("\n%s\t%s", title, strings.Join(columns, "\t"))
-	row := func(name string, metrics train.Metrics) {
-		for _, column := range columns {
-			value, measured := metrics.Get(strings.ToLower(column))
-			if !measured {
-				return
-			}
-			name += fmt.Sprintf("\t%.4f", value)
-		}
-		p.linef("%s", name)
-	}
-	row("model", scores.Metrics)
-	row("old model", scores.Old)
-	row("popular", scores.Baselines.Popular)
-	row("recent", scores.Baselines.Recent)
-	row("repeat", scores.Baselines.Repeat)
-}
-
-func verdict(c *train.Comparison) string {
-	switch {
-	case c.Regressed:
-		return "a regression"
-	case c.High < 0:
-		return "worse, but not surely by more than the tolerance"
-	case c.Low > 0:
-		return "better"
-	}
-	return "no clear difference"
 }

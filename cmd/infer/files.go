@@ -53,9 +53,14 @@ func (f outFlags) checkWritable() error {
 			return fmt.Errorf("--out %s exists and is not a model; it was left as it is", f.Out)
 		}
 	}
-	probe, err := os.CreateTemp(filepath.Dir(f.Out), "."+filepath.Base(f.Out))
+	return probeFolder("--out "+f.Out, f.Out)
+}
+
+// probeFolder finds out whether a file can be made beside path. Its error starts with subject.
+func probeFolder(subject, path string) error {
+	probe, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
 	if err != nil {
-		return fmt.Errorf("--out %s cannot be written: %w", f.Out, errors.Unwrap(err))
+		return fmt.Errorf("%s cannot be written: %w", subject, errors.Unwrap(err))
 	}
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
@@ -71,10 +76,4 @@ func (f outFlags) save(ctx context.Context, snapshot *model.Snapshot, console *c
 	about := snapshot.Describe()
 	console.notef("wrote %s: model %s, %d items, %s", f.Out, about.ID, about.Items, byteSize(info.Size()))
 	return info.Size(), nil
-}
-
-func noteIfNoFP8(about model.Description, console *console) {
-	if len(about.FP8Layers) == 0 {
-		console.notef("note: no linear layer is wide enough to gain from FP8, so none uses it; --force-fp8 overrides this")
-	}
 }

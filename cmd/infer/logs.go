@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -97,21 +96,6 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 		console.warn(fmt.Sprintf("%s dropped nothing: it has ids such as %.80q, and the log such as %.80q", *f.DropItems, options.DropItems[0], log.Items[0]))
 	}
 	return log, nil
-}
-
-// readIDs returns the distinct ids of a file that has one a line. No path is no ids.
-func readIDs(path string) (ids []string, err error) {
-	if path == "" {
-		return nil, nil
-	}
-	lines, err := readList(path)
-	for _, line := range lines {
-		if id := spreadsheetCell(strings.TrimSpace(line)); id != "" {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), err
 }
 
 // logFlags say how to read logs, and how to divide them.

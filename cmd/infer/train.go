@@ -145,19 +145,6 @@ func (c *trainCommand) produce(ctx context.Context, start *start, split *dataset
 	return snapshot, removeCheckpoint(options.Checkpoints.Path)
 }
 
-// withForcedFP8 returns the number format that a flag and --force-fp8 ask for together.
-func withForcedFP8(flag string, format *string, forced bool) (string, error) {
-	switch {
-	case forced && format != nil && *format != "fp8":
-		return "", usagef("--force-fp8 does not go with %s %s", flag, *format)
-	case forced:
-		return "fp8", nil
-	case format == nil:
-		return "", nil
-	}
-	return *format, nil
-}
-
 // fit shows a run's progress, and passes it to record unless that is nil.
 func fit(ctx context.Context, trainer *train.Trainer, config model.Config, record func(train.Progress), console *console) error {
 	console.notef("training %s: dim %d, blocks %d, heads %d, max-len %d, epochs %d",

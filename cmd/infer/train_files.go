@@ -88,11 +88,7 @@ func sameFile(a, b string) bool {
 func checkReplaceable(path string, check func(path string) error) error {
 	switch info, err := os.Stat(path); {
 	case err != nil:
-		probe, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
-		if err != nil {
-			return fmt.Errorf("it cannot be written: %w", errors.Unwrap(err))
-		}
-		return errors.Join(probe.Close(), os.Remove(probe.Name()))
+		return probeFolder("it", path)
 	case info.IsDir():
 		return errors.New("it is a folder; name a file")
 	case check != nil && info.Mode().IsRegular() && info.Size() > 0:

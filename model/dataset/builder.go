@@ -1,11 +1,8 @@
 package dataset
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"sync"
-	"unicode/utf8"
 )
 
 // Events are gathered in chunks, so that nothing large is copied to grow.
@@ -101,63 +98,6 @@ func (b *builder) add(r *row) error {
 		return nil
 	}
 	return b.handOver()
-}
-
-func (b *builder) check(r *row) error {
-	if err := checkID(r.user); err != nil {
-		return fmt.Errorf("the user %w", err)
-	}
-	if err := checkID(r.item); err != nil {
-		return fmt.Errorf("the item %w", err)
-	}
-	if b.acted && len(r.action) == 0 {
-		return errors.New("the action is empty; every event needs one")
-	}
-	if err := checkID(r.action); err != nil {
-		return fmt.Errorf("the action %w", err)
-	}
-	if err := checkText(r.label); err != nil {
-		return fmt.Errorf("the label %w", err)
-	}
-	for _, text := range r.cells {
-		if err := checkText(text); err != nil {
-			return fmt.Errorf("the cell %w", err)
-		}
-	}
-	return nil
-}
-
-func checkID(id []byte) error {
-	plain := len(id) <= MaxIDBytes
-	for i := 0; plain && i < len(id); i++ {
-		plain = ' ' <= id[i] && id[i] < utf8.RuneSelf
-	}
-	switch {
-	case plain:
-		return nil
-	case bytes.ContainsAny(id, "\n\x00"):
-		return fmt.Errorf("%s holds a line break or a zero byte; is a closing quote missing?", excerpt(id))
-	}
-	return checkText(id)
-}
-
-func checkText(text []byte) error {
-	if len(text) > MaxIDBytes {
-		return fmt.Errorf("%s has %d bytes; the limit is %d", excerpt(text), len(text), MaxIDBytes)
-	}
-	if !utf8.Valid(text) {
-		return fmt.Errorf("%s is not UTF-8; save the file as UTF-8", excerpt(text))
-	}
-	return nil
-}
-
-// excerpt quotes the start of a user's text for a message.
-func excerpt(text []byte) string {
-	const longest = 80
-	if len(text) > longest {
-		return fmt.Sprintf("%.*q...", longest, text)
-	}
-	return fmt.Sprintf("%q", text)
 }
 
 func (b *builder) handOver() error {

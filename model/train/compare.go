@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/transducer/transducer/model/internal/core"
 )
 
 const confidence = 0.95
@@ -19,6 +21,17 @@ type Comparison struct {
 	Tolerance float64 `json:"tolerance"`
 	// Regressed says that the whole interval lies below −Tolerance.
 	Regressed bool `json:"regressed"`
+}
+
+var errUnlikeModels = core.Invalidf("a ranker can be compared only with a ranker")
+
+func newComparison(metric string, gains []userGain, tolerance float64) *Comparison {
+	c := &Comparison{Metric: metric, Tolerance: tolerance}
+	if gains != nil {
+		c.Difference, c.Low, c.High = pairedInterval(gains)
+	}
+	c.Regressed = c.High < -tolerance
+	return c
 }
 
 // userGain sums the differences between two models on one user's targets.
@@ -58,8 +71,28 @@ func (t *targets) compare(newRanks, oldRanks []int32, by metric, tolerance float
 			gain.targets++
 		}
 	}
-	c := &Comparison{Metric: by.String(), Tolerance: tolerance}
-	c.Difference, c.Low, c.High = pairedInterval(gains)
-	c.Regressed = c.High < -tolerance
-	return c
+	return newComparison(by.String(), gains, tolerance)
+}
+
+// compare goes by the first task's loss, which unlike AUC is a mean over targets. A gain is a fall in it.
+func (e *exam) compare(guesses, old []guess, tolerance float64) *Comparison {
+	name, loss := "-logloss", guess.logLoss
+	if task := e.tasks[0]; task.Regression {
+		name, loss = "-mse/variance", func(g guess) float64 { return g.squaredError() / (task.Deviation * task.Deviation) }
+	}
+	var gains []userGain
+	lastUser := -1
+	for _, q := range e.questions {
+		for place := range q.items {
+			if gain := loss(old[place]) - loss(guesses[place]); !math.IsNaN(gain) {
+				if q.User != lastUser {
+					gains, lastUser = append(gains, userGain{}), q.User
+				}
+				gains[len(gains)-1].sum += gain
+				gains[len(gains)-1].targets++
+			}
+		}
+		guesses, old = guesses[len(q.items):], old[len(q.items):]
+	}
+	return newComparison(name, gains, tolerance)
 }

@@ -64,8 +64,7 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	if m == nil {
 		return nil, core.Invalidf("there is no model to evaluate")
 	}
-	engine := (*core.Engine)(m)
-	contents := engine.Contents()
+	contents := (*core.Engine)(m).Contents()
 	seen, err := core.ChooseSeen(options.Seen, contents.Provenance.Seen)
 	if err := cmp.Or(err, options.Validate()); err != nil {
 		return nil, err
@@ -89,7 +88,7 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	}
 
 	r := &Report{
-		Protocol: protocol(split, seen, contents.Config.MaxLen), Model: engine.ID(), Holdout: string(split.Holdout), Seen: seen,
+		Protocol: protocol(split, seen, contents.Config.MaxLen), Model: m.ID(), Holdout: string(split.Holdout), Seen: seen,
 		Cutoffs: t.cutoffs, Users: t.users, Items: judged.catalogue, UnknownTargets: judged.unknownTargets,
 	}
 	if err := judged.rank(ctx); err != nil {
@@ -113,7 +112,7 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 		t.record(r, &old.outcome, func(s *Scores) *Metrics { return &s.Old })
 		by, _ := options.metric()
 		r.Against = t.compare(judged.ranks, old.ranks, by, options.Tolerance)
-		r.Against.Model = (*core.Engine)(options.Against).ID()
+		r.Against.Model = options.Against.ID()
 		r.Warnings = append(r.Warnings, old.warnings("the old model")...)
 	}
 	return r, nil
@@ -121,7 +120,7 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 
 func protocol(split *dataset.Split, seen model.Seen, maxLen int) string {
 	rule := cmp.Or(split.Validation, split.Holdout)
-	name, targets, pool := string(rule), "each user's last event, ranked", "all items"
+	targets, pool := "each user's last event, ranked", "all items"
 	switch {
 	case rule == dataset.HoldoutLastTime:
 		targets = "each item at a user's last time, ranked from earlier times"
@@ -131,64 +130,17 @@ func protocol(split *dataset.Split, seen model.Seen, maxLen int) string {
 	if seen == model.SeenDrop {
 		pool = fmt.Sprintf("all items but those of the user's %d events before", maxLen)
 	}
+	return fmt.Sprintf("%s: %s among %s", holdoutName(split), targets, pool)
+}
+
+func holdoutName(split *dataset.Split) string {
 	if split.Validation != "" {
-		name = "validation, " + name
+		return "validation, " + string(split.Validation)
 	}
-	return fmt.Sprintf("%s: %s among %s", name, targets, pool)
+	return string(split.Holdout)
 }
 
-// targets numbers the targets of a split's cases, and says how they are to be ranked.
-type targets struct {
-	split   *dataset.Split
-	seen    model.Seen
-	options EvalOptions
-	cutoffs []int
-
-	users    int
-	first    []int  // case i has the targets first[i] to first[i+1]
-	repeated []bool // whether the user had the target before
-}
-
-func newTargets(split *dataset.Split, seen model.Seen, options EvalOptions) *targets {
-	t := &targets{split: split, seen: seen, options: options, cutoffs: options.cutoffs(), first: []int{0}}
-	lastCase := make([]int, len(split.Log.Items)) // from 1
-	for i, c := range split.Cases {
-		if i == 0 || c.User != split.Cases[i-1].User {
-			t.users++
-		}
-		for _, item := range c.History.Items {
-			lastCase[item] = i + 1
-		}
-		for _, item := range c.Targets {
-			t.repeated = append(t.repeated, lastCase[item] == i+1)
-		}
-		t.first = append(t.first, len(t.repeated))
-	}
-	return t
-}
-
-// listLen is how much of each list coverage looks at.
-func (t *targets) listLen() int { return t.cutoffs[len(t.cutoffs)-1] }
-
-func (t *targets) newOutcome(items, catalogue int) outcome {
-	o := outcome{ranks: make([]int32, len(t.repeated)), catalogue: catalogue}
-	if !t.options.Brief {
-		o.bestPlaces = make([]int32, items)
-	}
-	return o
-}
-
-// record puts an outcome in its place in each of a report's scores.
-func (t *targets) record(r *Report, o *outcome, place func(*Scores) *Metrics) {
-	var fresh, repeated []int32
-	for target, rank := range o.ranks {
-		if t.repeated[target] {
-			repeated = append(repeated, rank)
-		} else {
-			fresh = append(fresh, rank)
-		}
-	}
-	r.Targets, *place(&r.Scores) = len(o.ranks), o.metrics(t.cutoffs)
-	r.New.Targets, *place(&r.New) = len(fresh), metricsOf(fresh, t.cutoffs)
-	r.Repeated.Targets, *place(&r.Repeated) = len(repeated), metricsOf(repeated, t.cutoffs)
+func noKnownTarget(split *dataset.Split, knownID string) error {
+	return core.Invalidf("the model knows none of the log's targets: the log has ids such as %q, and the model such as %q",
+		split.Log.Items[split.Cases[0].Targets[0]], knownID)
 }

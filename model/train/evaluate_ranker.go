@@ -47,8 +47,7 @@ func evaluateRanker(ctx context.Context, m *model.Model, split *dataset.Split, o
 	}
 	r := &Report{Protocol: e.protocol(), Model: m.ID(), Holdout: string(split.Holdout), Items: contents.Vocabulary.Len()}
 	if e.pose(r, models); r.Targets == 0 {
-		return nil, core.Invalidf("the model knows none of the log's targets: the log has ids such as %q, and the model such as %q",
-			split.Log.Items[split.Cases[0].Targets[0]], contents.Vocabulary.IDs[0])
+		return nil, noKnownTarget(split, contents.Vocabulary.IDs[0])
 	}
 	var guesses [][][]guess // by model and task
 	for _, judged := range models {
@@ -87,17 +86,15 @@ func evaluateRanker(ctx context.Context, m *model.Model, split *dataset.Split, o
 // admit refuses a model that cannot be judged on these tasks and cases.
 func (e *exam) admit(contents *core.Contents, options EvalOptions) error {
 	if contents.Signals == nil {
-		return core.Invalidf("a ranker can be compared only with a ranker")
+		return errUnlikeModels
 	}
 	for _, task := range e.tasks {
 		if !slices.ContainsFunc(contents.Signals.Tasks, func(own arch.Task) bool { return own.Name == task.Name && own.Regression == task.Regression }) {
 			return core.Invalidf("the model has no task %.40q of the same kind", task.Name)
 		}
 	}
-	if !options.AllowTrained && e.split.Validation == "" {
-		if err := checkUntrained(contents.Provenance, e.split); err != nil {
-			return err
-		}
+	if err := options.checkLeak(contents.Provenance, e.split); err != nil {
+		return err
 	}
 	labeller, err := newLabeller(contents.Signals, e.split.Log)
 	e.labeller = cmp.Or(e.labeller, labeller)
@@ -105,14 +102,11 @@ func (e *exam) admit(contents *core.Contents, options EvalOptions) error {
 }
 
 func (e *exam) protocol() string {
-	name, targets := string(cmp.Or(e.split.Validation, e.split.Holdout)), "each held-out event, predicted from the user's earlier ones"
-	if e.split.Validation != "" {
-		name = "validation, " + name
-	}
+	targets := "each held-out event, predicted from the user's earlier ones"
 	if e.sampled > 0 {
 		targets += fmt.Sprintf(", beside %d random items as negatives", e.sampled)
 	}
-	return name + ": " + targets
+	return holdoutName(e.split) + ": " + targets
 }
 
 // pose makes the questions and counts them. The sampled items depend only on the log and the catalogue.
@@ -203,96 +197,4 @@ func (e *exam) request(q question, contents *core.Contents) (request model.Reque
 		request.Candidates = append(request.Candidates, log.Items[item])
 	}
 	return request
-}
-
-// baselines predicts a task from means that are drawn towards the overall one.
-func (e *exam) baselines(t int) map[string]TaskMetrics {
-	const prior = 5 // labels' worth of that mean
-	task, labels := e.tasks[t], e.labels[t]
-	sums, counts, events := make([]float64, len(e.log.Items)), make([]float64, len(e.log.Items)), 0.0
-	eachLabel := func(history dataset.History, visit func(item int32, label float64)) {
-		for event, item := range history.Items {
-			if label := labels.of(history, event); !math.IsNaN(label) {
-				visit(item, label)
-			}
-		}
-	}
-	for user := range e.log.Users {
-		eachLabel(e.split.Train(user), func(item int32, label float64) {
-			sums[item], counts[item], events = sums[item]+label, counts[item]+1, events+1
-		})
-	}
-	timesSampled := 0.0
-	if !task.Regression {
-		timesSampled = events * float64(e.sampled) / float64(len(e.pool))
-	}
-	itemMean := func(item int32) float64 {
-		return (sums[item] + prior*task.Mean) / (counts[item] + timesSampled + prior)
-	}
-
-	var byItem, byBoth []guess
-	for _, q := range e.questions {
-		var excess, count float64
-		eachLabel(q.History, func(item int32, label float64) { excess, count = excess+label-itemMean(item), count+1 })
-		for place, item := range q.items {
-			label, both := e.label(q, place, t), itemMean(item)+excess/(count+prior)
-			if !task.Regression {
-				both = min(max(both, task.Mean/100), 1-(1-task.Mean)/100)
-			}
-			byItem, byBoth = append(byItem, guess{itemMean(item), label}), append(byBoth, guess{both, label})
-		}
-	}
-	baselines := map[string]TaskMetrics{"item": taskMetrics(byItem, task.Regression)}
-	if timesSampled == 0 {
-		baselines["item+user"] = taskMetrics(byBoth, task.Regression)
-	}
-	return baselines
-}
-
-// compare goes by the first task's loss, which unlike AUC is a mean over targets. A gain is a fall in it.
-func (e *exam) compare(guesses, old []guess, tolerance float64) *Comparison {
-	c, loss := &Comparison{Metric: "-logloss", Tolerance: tolerance}, guess.logLoss
-	if task := e.tasks[0]; task.Regression {
-		c.Metric, loss = "-mse/variance", func(g guess) float64 { return g.squaredError() / (task.Deviation * task.Deviation) }
-	}
-	var gains []userGain
-	lastUser := -1
-	for _, q := range e.questions {
-		for place := range q.items {
-			if gain := loss(old[place]) - loss(guesses[place]); !math.IsNaN(gain) {
-				if q.User != lastUser {
-					gains, lastUser = append(gains, userGain{}), q.User
-				}
-				gains[len(gains)-1].sum += gain
-				gains[len(gains)-1].targets++
-			}
-		}
-		guesses, old = guesses[len(q.items):], old[len(q.items):]
-	}
-	if gains != nil {
-		c.Difference, c.Low, c.High = pairedInterval(gains)
-	}
-	c.Regressed = c.High < -tolerance
-	return c
-}
-
-func (r *Report) taskWarnings() (warnings []string) {
-	if all := r.Targets + r.UnknownTargets; float64(r.UnknownTargets) >= manyUnknown*float64(all) {
-		warnings = append(warnings, fmt.Sprintf("%d of %d held-out events have items that a model does not know, and are left out", r.UnknownTargets, all))
-	}
-	for _, task := range r.Tasks {
-		name, value := task.headline()
-		if name == "logloss" {
-			warnings = append(warnings, fmt.Sprintf("the task %q has one class, or no label, among the targets, and so no AUC", task.Name))
-			continue
-		}
-		for _, baseline := range [...]string{"item+user", "item"} {
-			if other, found := task.Baselines[baseline][name]; found && (name == "auc" && value < other || name == "rmse" && value > other) {
-				warnings = append(warnings, fmt.Sprintf("in the task %q the model scores below the baseline %q: %s is %.4f against %.4f; it may need more events, or another number of epochs",
-					task.Name, baseline, name, value, other))
-				break
-			}
-		}
-	}
-	return warnings
 }

@@ -41,12 +41,10 @@ type judge struct {
 func (t *targets) newJudge(m *model.Model) (*judge, error) {
 	contents, log := (*core.Engine)(m).Contents(), t.split.Log
 	if contents.Signals != nil {
-		return nil, core.Invalidf("a ranker can be compared only with a ranker")
+		return nil, errUnlikeModels
 	}
-	if !t.options.AllowTrained && t.split.Validation == "" {
-		if err := checkUntrained(contents.Provenance, t.split); err != nil {
-			return nil, err
-		}
+	if err := t.options.checkLeak(contents.Provenance, t.split); err != nil {
+		return nil, err
 	}
 	vocabulary := contents.Vocabulary
 	j := &judge{
@@ -68,8 +66,7 @@ func (t *targets) newJudge(m *model.Model) (*judge, error) {
 		}
 	}
 	if j.unknownTargets == len(j.ranks) {
-		return nil, core.Invalidf("the model knows none of the log's targets: the log has ids such as %q, and the model such as %q",
-			log.Items[t.split.Cases[0].Targets[0]], vocabulary.IDs[vocabulary.Retired])
+		return nil, noKnownTarget(t.split, vocabulary.IDs[vocabulary.Retired])
 	}
 	return j, nil
 }

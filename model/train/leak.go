@@ -10,6 +10,14 @@ import (
 	"github.com/transducer/transducer/model/internal/core"
 )
 
+// checkLeak is checkUntrained, unless the options or a validation split lift it.
+func (o EvalOptions) checkLeak(provenance model.Provenance, split *dataset.Split) error {
+	if o.AllowTrained || split.Validation != "" {
+		return nil
+	}
+	return checkUntrained(provenance, split)
+}
+
 // checkUntrained refuses targets that are no newer than the training events, unless training held them out.
 func checkUntrained(provenance model.Provenance, split *dataset.Split) error {
 	if endsEarly(provenance, split.Log) && split.Log.Summary.First == provenance.LogStart {

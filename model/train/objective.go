@@ -2,15 +2,11 @@ package train
 
 import (
 	"context"
-	"slices"
 
-	"github.com/transducer/transducer/internal/keyed"
-	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
 )
 
 // objective is what a model is trained to do. Batching, accumulation, ranks and checkpoints are the same for all.
@@ -29,103 +25,5 @@ type fillTargets func(plan *graph.Plan, targets []int32) error
 
 type lossShape struct{ room, candidates int }
 
-// nextItem is the objective of retrieval: a softmax over items. Its targets are rows of the item table.
-type nextItem struct {
-	*Trainer
-	targets []int32
-	// The rows that the full and the in-batch softmax compare a target with, and the logarithm of their chances.
-	candidates []int32
-	logQ       []float32
-}
-
-func (n *nextItem) begin(step int64, examples []example) (shape lossShape, err error) {
-	rows := totalRows(examples)
-	n.targets = slices.Grow(n.targets[:0], rows)[:rows]
-	rest := n.targets
-	for i := range examples {
-		e := &examples[i]
-		e.targets, rest = rest[:e.rows()], rest[e.rows():]
-		n.chooseTargets(step, e)
-	}
-	idsPerRow := 2 // its item and its target
-	switch config, live := n.contents.Config, n.items-int(n.windows.retired); config.Loss {
-	case arch.FullLoss:
-		for item := len(n.candidates); item < live; item++ {
-			n.candidates = append(n.candidates, int32(item)+n.windows.retired+arch.FirstItemRow)
-		}
-		shape.candidates = live
-	case arch.InBatchLoss:
-		n.candidates, n.logQ = layers.InBatch(n.targets, n.share)
-		shape.candidates = min(graph.Capacity(len(n.candidates)), live)
-	default:
-		idsPerRow += config.Negatives
-	}
-	shape.room, err = n.state.Reserve(rows * idsPerRow)
-	return shape, err
-}
-
-// share is how likely a table row is to be a target. A trainer without a log takes all to be alike.
-func (n *nextItem) share(row int32) float64 {
-	if n.corpus == nil {
-		return 1 / float64(n.items)
-	}
-	return float64(max(n.corpus.counts[row-arch.FirstItemRow], 1)) / float64(n.corpus.events)
-}
-
-func (n *nextItem) chooseTargets(step int64, e *example) {
-	items, retired := e.history.Items, n.windows.retired
-	var from, to int
-	for position := range e.targets {
-		e.targets[position] = noTarget
-		row := e.first + position
-		if row < e.counted {
-			continue
-		}
-		if row >= from {
-			from, to = predicted(e.history.Times, row, n.windows.basket)
-		}
-		pick, size := 0, to-from
-		if size > 1 {
-			pick = keyed.Below(keyed.Row(keyed.Key(n.contents.Config.Seed, step, e.sample, position), targetStream), size)
-		}
-		for range size {
-			if item := items[from+pick]; item >= retired {
-				e.targets[position] = item + arch.FirstItemRow
-				break
-			}
-			pick = (pick + 1) % size
-		}
-	}
-}
-
 // targetStream is above the streams of any network.
 const targetStream = 1 << 31
-
-func (n *nextItem) declare(b *graph.Builder, tokens layers.Tokens, key planKey) (*graph.Value, fillTargets) {
-	table, temperature := n.network.Items, n.contents.Config.Temperature
-	if key.candidates > 0 {
-		candidates := layers.NewCandidates(b, key.Rows, key.candidates)
-		n.state.Localize(b, tokens.Live, &tokens.Items)
-		n.state.Localize(b, nil, &candidates.Rows)
-		loss := layers.Softmax{Table: table, Temperature: temperature}.Forward(b, n.network.Encode(b, tokens, nil), candidates)
-		return loss, func(plan *graph.Plan, targets []int32) error {
-			return candidates.Fill(plan, n.candidates, n.logQ, targets)
-		}
-	}
-	input := b.Input("positives", kernels.I32, key.Rows)
-	positives, negatives := input, n.negatives(b, tokens)
-	n.state.Localize(b, tokens.Live, &tokens.Items, &positives, &negatives)
-	loss := layers.SampledSoftmax{Table: table, Temperature: temperature}.Forward(b, n.network.Encode(b, tokens, nil), positives, negatives)
-	return loss, func(plan *graph.Plan, targets []int32) error {
-		copy(graph.Fill[int32](plan, input, len(targets)), targets)
-		return nil
-	}
-}
-
-func (n *nextItem) validate(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
-	report, err := Evaluate(ctx, m, split, EvalOptions{Brief: true})
-	if err != nil {
-		return nil, 0, err
-	}
-	return map[string]float64{"hr@10": report.HR10, "ndcg@10": report.NDCG10, "mrr": report.MRR}, report.NDCG10, nil
-}

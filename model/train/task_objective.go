@@ -12,7 +12,6 @@ import (
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/batch"
 )
 
@@ -107,14 +106,6 @@ func (r *taskObjective) lay(step int64, e *example) {
 		}
 	}
 	e.appended, e.targets = r.appended[firstAppended:], r.targets[firstTarget:]
-}
-
-// sampledLabel is that of a random item.
-func sampledLabel(task arch.Task) float64 {
-	if task.Regression {
-		return math.NaN()
-	}
-	return 0
 }
 
 func (r *taskObjective) ask(candidate batch.Candidate, label func(task int) float64) {

@@ -72,3 +72,24 @@ func (r *Report) baselineWarnings() []string {
 	return []string{fmt.Sprintf(
 		"the model scores below the best baseline, %q: NDCG@10 is %.4f against %.4f; it may need more epochs or more events", name, r.NDCG10, best.NDCG10)}
 }
+
+func (r *Report) taskWarnings() (warnings []string) {
+	if all := r.Targets + r.UnknownTargets; float64(r.UnknownTargets) >= manyUnknown*float64(all) {
+		warnings = append(warnings, fmt.Sprintf("%d of %d held-out events have items that a model does not know, and are left out", r.UnknownTargets, all))
+	}
+	for _, task := range r.Tasks {
+		name, value := task.headline()
+		if name == "logloss" {
+			warnings = append(warnings, fmt.Sprintf("the task %q has one class, or no label, among the targets, and so no AUC", task.Name))
+			continue
+		}
+		for _, baseline := range [...]string{"item+user", "item"} {
+			if other, found := task.Baselines[baseline][name]; found && (name == "auc" && value < other || name == "rmse" && value > other) {
+				warnings = append(warnings, fmt.Sprintf("in the task %q the model scores below the baseline %q: %s is %.4f against %.4f; it may need more events, or another number of epochs",
+					task.Name, baseline, name, value, other))
+				break
+			}
+		}
+	}
+	return warnings
+}

@@ -3,7 +3,6 @@ package arch
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -128,23 +127,3 @@ func Resolved(c Config) Config {
 	c.HeadSize = cmp.Or(c.HeadSize, min((c.Dim+c.Heads-1)/c.Heads, largestHead))
 	return c
 }
-
-// FieldError is a [kernels.ErrInvalid] that names a field of a configuration or a request.
-type FieldError struct {
-	Field   string // as in JSON: "max_len", "history[1].time"; empty for the whole object
-	Message string
-}
-
-// Fieldf returns a [*FieldError].
-func Fieldf(field, format string, args ...any) error {
-	return &FieldError{Field: field, Message: fmt.Sprintf(format, args...)}
-}
-
-func (e *FieldError) Error() string {
-	if e.Field == "" {
-		return e.Message
-	}
-	return e.Field + ": " + e.Message
-}
-
-func (e *FieldError) Unwrap() error { return kernels.ErrInvalid }

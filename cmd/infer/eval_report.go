@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/transducer/transducer/model/train"
+)
+
+func reportPage(report *train.Report) *page {
+	var p page
+	p.linef("%s", report.Protocol)
+	p.linef("%d users, %d targets, %d items", report.Users, report.Targets, report.Items)
+	if report.Tasks == nil {
+		addRetrieval(&p, report)
+	} else if report.UnknownTargets > 0 {
+		p.linef("events of items that the model does not know are left out: %d", report.UnknownTargets)
+	}
+	for _, task := range report.Tasks {
+		addTask(&p, task)
+	}
+	if c := report.Against; c != nil {
+		p.linef("\n%s against %s: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Model, c.Difference, c.Low, c.High, verdict(c))
+	}
+	return &p
+}
+
+func addRetrieval(p *page, report *train.Report) {
+	if report.UnknownTargets > 0 {
+		p.linef("targets that the model cannot recommend count as misses: %d", report.UnknownTargets)
+	}
+	var columns []string
+	for _, cutoff := range report.Cutoffs {
+		columns = append(columns, fmt.Sprint("HR@", cutoff), fmt.Sprint("NDCG@", cutoff))
+	}
+	columns = append(columns, "MRR")
+	addScores(p, "", report.Scores, append(columns, "coverage@10"))
+	if report.New.Targets > 0 && report.Repeated.Targets > 0 {
+		addScores(p, fmt.Sprintf("%d new to the user", report.New.Targets), report.New, columns)
+		addScores(p, fmt.Sprintf("%d repeated", report.Repeated.Targets), report.Repeated, columns)
+	}
+}
+
+func addScores(p *page, title string, scores train.Scores, columns []string) {
+	p.linef("\n%s\t%s", title, strings.Join(columns, "\t"))
+	row := func(name string, metrics train.Metrics) {
+		for _, column := range columns {
+			value, measured := metrics.Get(strings.ToLower(column))
+			if !measured {
+				return
+			}
+			name += fmt.Sprintf("\t%.4f", value)
+		}
+		p.linef("%s", name)
+	}
+	row("model", scores.Metrics)
+	row("old model", scores.Old)
+	row("popular", scores.Baselines.Popular)
+	row("recent", scores.Baselines.Recent)
+	row("repeat", scores.Baselines.Repeat)
+}
+
+func verdict(c *train.Comparison) string {
+	switch {
+	case c.Regressed:
+		return "a regression"
+	case c.High < 0:
+		return "worse, but not surely by more than the tolerance"
+	case c.Low > 0:
+		return "better"
+	}
+	return "no clear difference"
+}
+
+func addTask(p *page, task train.TaskScores) {
+	columns := [...]string{"auc", "logloss"}
+	if task.Regression {
+		columns = [...]string{"rmse", "mae"}
+		p.linef("\n%s: %d targets\tRMSE\tMAE", task.Name, task.Targets)
+	} else {
+		p.linef("\n%s: %d of %d positive\tAUC\tlog loss", task.Name, task.Positives, task.Targets)
+	}
+	row := func(name string, metrics train.TaskMetrics) {
+		if len(metrics) == 0 {
+			return
+		}
+		for _, column := range columns {
+			if value, measured := metrics[column]; measured {
+				name += fmt.Sprintf("\t%.4f", value)
+			} else {
+				name += "\t-"
+			}
+		}
+		p.linef("%s", name)
+	}
+	row("model", task.TaskMetrics)
+	row("old model", task.Old)
+	row("item means", task.Baselines["item"])
+	row("item and user means", task.Baselines["item+user"])
+}
