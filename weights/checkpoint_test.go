@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/internal/testkit"
 )
 
 func TestCheckpointEqualsPyTorchsOwnExport(t *testing.T) {
@@ -28,7 +29,7 @@ func TestCheckpointEqualsPyTorchsOwnExport(t *testing.T) {
 		t.Errorf("the metadata are %v, want %v", got.Metadata, scalars)
 	}
 	_, err := ReadCheckpoint("testdata/torch-legacy.pt")
-	wantError(t, err, "before 1.6")
+	testkit.Fails(t, err, "before 1.6")
 }
 
 func TestReadsMetasCheckpoint(t *testing.T) {
@@ -80,7 +81,7 @@ func TestDamagedCheckpointIsRefusedOrUnharmed(t *testing.T) {
 		}
 	}
 	_, err := decodeCheckpoint(section(data[:len(data)/2]))
-	wantError(t, err, "cut short")
+	testkit.Fails(t, err, "cut short")
 }
 
 // pickledView is the pickle of a view on storage "0", a FloatStorage of 4 elements.
@@ -142,6 +143,6 @@ func TestBadCheckpointsAllocateLittle(t *testing.T) {
 		if size := allocated(func() { _, err = decodeCheckpoint(section(bad.data)) }); size > 8<<20 {
 			t.Errorf("refusing with %q allocated %d bytes", bad.phrase, size)
 		}
-		wantError(t, err, bad.phrase)
+		testkit.Fails(t, err, bad.phrase)
 	}
 }

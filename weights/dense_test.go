@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"gorgonia.org/tensor"
+
+	"github.com/transducer/transducer/internal/testkit"
 )
 
 func TestDenseRoundTrip(t *testing.T) {
@@ -11,10 +13,10 @@ func TestDenseRoundTrip(t *testing.T) {
 		dense, err := original.Dense()
 		switch name {
 		case "empty":
-			wantError(t, err, "no empty tensors")
+			testkit.Fails(t, err, "no empty tensors")
 			continue
 		case "e5m2":
-			wantError(t, err, "F8_E5M2")
+			testkit.Fails(t, err, "F8_E5M2")
 			continue
 		case "f16", "bf16", "e4m3":
 			original = FromFloat32(must(original.Float32()), original.Shape...)
@@ -51,5 +53,5 @@ func TestFromDenseFollowsViews(t *testing.T) {
 		}
 	}
 	_, err := FromDense(tensor.New(tensor.WithBacking([]string{"a", "b"})))
-	wantError(t, err, "no element type string")
+	testkit.Fails(t, err, "no element type string")
 }

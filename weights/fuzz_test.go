@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/weights/internal/block"
 )
 
@@ -92,5 +93,5 @@ func FuzzPickle(f *testing.F) {
 func TestMisplacedTensorIsNotPrinted(t *testing.T) {
 	calledTensor := strings.TrimSuffix(pickledView(0, []int32{4}, []int32{1}), ".") + ")R."
 	_, err := decodeCheckpoint(section(checkpointOf(calledTensor)))
-	wantError(t, err, "Callable object: a tensor")
+	testkit.Fails(t, err, "Callable object: a tensor")
 }

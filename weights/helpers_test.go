@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -78,15 +77,6 @@ func sameTensor(a, b Tensor) bool {
 
 func sameContent(a, b *File) bool {
 	return maps.Equal(a.Metadata, b.Metadata) && maps.EqualFunc(a.Tensors, b.Tensors, sameTensor)
-}
-
-func wantError(t *testing.T, err error, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if err == nil || !strings.Contains(err.Error(), phrase) {
-			t.Errorf("the error is %v; want one that says %q", err, phrase)
-		}
-	}
 }
 
 // allocated counts every byte that run allocates, freed or not, which bounds its peak.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/testkit"
 )
 
 func TestFP8MatchesDeepGEMM(t *testing.T) {
@@ -63,17 +64,17 @@ func TestNarrowingRefusesBadValues(t *testing.T) {
 	for _, dtype := range []DType{F32, F16, BF16, E4M3} {
 		for phrase, bad := range map[string]float64{"NaN": math.NaN(), "+Inf": math.Inf(1), "-Inf": math.Inf(-1)} {
 			_, err := file.Put("head.weight", dtype, []float32{1, float32(bad)}, 1, 2)
-			wantError(t, err, `"head.weight" holds `+phrase+" at element 1")
+			testkit.Fails(t, err, `"head.weight" holds `+phrase+" at element 1")
 		}
 	}
 	_, err := file.Put("a", F16, []float32{1e5})
-	wantError(t, err, `"a"`, "too large for F16")
+	testkit.Fails(t, err, `"a"`, "too large for F16")
 	_, err = file.Put("a", E4M3, []float32{1})
-	wantError(t, err, `"a"`, "needs a matrix")
+	testkit.Fails(t, err, `"a"`, "needs a matrix")
 	_, err = file.Put("a", BF16, []float32{1}, 2, 2)
-	wantError(t, err, `"a"`, "[2 2]")
+	testkit.Fails(t, err, `"a"`, "[2 2]")
 	_, err = file.Put("a", I32, []float32{1})
-	wantError(t, err, `"a"`, "I32")
+	testkit.Fails(t, err, `"a"`, "I32")
 	if len(file.Tensors) > 0 {
 		t.Errorf("failed conversions left %v", file.Tensors)
 	}
@@ -83,7 +84,7 @@ func TestFP8NeedsItsScales(t *testing.T) {
 	file := sample()
 	file.Tensors["layer.weight_scale_inv"] = FromFloat32([]float32{1}, 1, 1)
 	_, err := file.Float32("layer.weight")
-	wantError(t, err, `"layer.weight_scale_inv" has shape [1 1], not [1 2]`)
+	testkit.Fails(t, err, `"layer.weight_scale_inv" has shape [1 1], not [1 2]`)
 
 	codes := file.Tensors["layer.weight"]
 	must(file.Put("layer.weight", F32, []float32{1}))
@@ -92,5 +93,5 @@ func TestFP8NeedsItsScales(t *testing.T) {
 	}
 	file.Tensors["layer.weight"] = codes
 	_, err = file.Float32("layer.weight")
-	wantError(t, err, `"layer.weight_scale_inv" is missing`)
+	testkit.Fails(t, err, `"layer.weight_scale_inv" is missing`)
 }

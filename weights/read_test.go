@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/weights/internal/block"
 )
 
@@ -36,11 +37,11 @@ func TestReadsPythonsFile(t *testing.T) {
 		}
 	}
 	_, err := file.Float32("int32")
-	wantError(t, err, `"int32"`, "I32")
+	testkit.Fails(t, err, `"int32"`, "I32")
 	_, err = file.Float32("absent")
-	wantError(t, err, `"absent" is missing`)
+	testkit.Fails(t, err, `"absent" is missing`)
 	_, err = file.Float32("f32", 3, 2)
-	wantError(t, err, `"f32" has shape [2 3], not [3 2]`)
+	testkit.Fails(t, err, `"f32" has shape [2 3], not [3 2]`)
 }
 
 func TestReadsOtherWritersSpellings(t *testing.T) {
@@ -104,7 +105,7 @@ func TestEveryCutIsNamed(t *testing.T) {
 		data := encode(t, sample(), options)
 		for size := 1; size < len(data); size++ {
 			_, err := decodeFile(section(data[:size]))
-			if wantError(t, err, "cut short"); !errors.Is(err, ErrDamaged) {
+			if testkit.Fails(t, err, "cut short"); !errors.Is(err, ErrDamaged) {
 				t.Fatalf("%s, %d of %d bytes: %v", form, size, len(data), err)
 			}
 		}
@@ -130,7 +131,7 @@ func TestErrorSaysWhatTheFileIs(t *testing.T) {
 		"header fails its checksum":       saved(t, bytes.Replace(good, []byte("dim"), []byte("dam"), 1)),
 	} {
 		_, err := Read(path)
-		wantError(t, err, path+": ", phrase)
+		testkit.Fails(t, err, path+": ", phrase)
 	}
 	if _, err := ReadHeader("testdata/torch.pt"); !errors.Is(err, ErrCheckpoint) {
 		t.Errorf("a checkpoint gave %v", err)
@@ -180,6 +181,6 @@ func TestLiesAllocateLittle(t *testing.T) {
 		if size := allocated(func() { _, err = decodeFile(section(lie.data)) }); size > 1<<20 {
 			t.Errorf("refusing with %q allocated %d bytes", lie.phrase, size)
 		}
-		wantError(t, err, "damaged", lie.phrase)
+		testkit.Fails(t, err, "damaged", lie.phrase)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/weights/internal/block"
 )
 
@@ -211,7 +212,7 @@ func TestFailedWriteKeepsTheOldFile(t *testing.T) {
 		"not valid UTF-8":                    {Metadata: map[string]string{"a": "\xff"}},
 	} {
 		_, err := Write(t.Context(), path, file, Options{})
-		wantError(t, err, path, phrase)
+		testkit.Fails(t, err, path, phrase)
 	}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -223,13 +224,13 @@ func TestFailedWriteKeepsTheOldFile(t *testing.T) {
 		unchanged() // as a kill would find it
 		return errDiskFull
 	})
-	wantError(t, err, "disk full")
+	testkit.Fails(t, err, "disk full")
 	unchanged()
 	if left := must(os.ReadDir(filepath.Dir(path))); len(left) != 1 {
 		t.Errorf("the directory holds %v", left)
 	}
 	_, err = Write(t.Context(), filepath.Dir(path), sample(), Options{})
-	wantError(t, err, "directory")
+	testkit.Fails(t, err, "directory")
 }
 
 func TestWriteActsLikeADirectOne(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -40,13 +39,6 @@ func listAt(offset, length int) kernels.Tensor {
 	return kernels.Tensor{Offset: offset, Type: kernels.F32, Rows: 1, Cols: length, Stride: length}
 }
 
-func expectError(t *testing.T, err error, words string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), words) {
-		t.Errorf("got %v, want an error that says %q", err, words)
-	}
-}
-
 func TestCalls(t *testing.T) {
 	useStandIn(t)
 	var id []byte
@@ -60,23 +52,23 @@ func TestCalls(t *testing.T) {
 		}
 	})
 	t.Run("a refusal names the call", func(t *testing.T) {
-		expectError(t, openStandIn(t, 0, keep).AllReduce(t.Context(), listAt(256, 7)), "ncclAllReduce: invalid argument")
+		testkit.Fails(t, openStandIn(t, 0, keep).AllReduce(t.Context(), listAt(256, 7)), "ncclAllReduce: invalid argument")
 	})
 	t.Run("a dead rank ends the wait", func(t *testing.T) {
 		c := openStandIn(t, 0, keep)
 		ctx, fail := context.WithCancelCause(t.Context())
 		fail(errors.New("rank 2 has ended"))
-		expectError(t, c.AllReduce(ctx, listAt(256, 13)), "rank 2 has ended")
-		expectError(t, c.AllReduce(t.Context(), listAt(256, 6)), "earlier failure")
+		testkit.Fails(t, c.AllReduce(ctx, listAt(256, 13)), "rank 2 has ended")
+		testkit.Fails(t, c.AllReduce(t.Context(), listAt(256, 6)), "earlier failure")
 		testkit.Check(t, c.Close())
 	})
 	t.Run("a broken network ends the wait", func(t *testing.T) {
-		expectError(t, openStandIn(t, 0, keep).AllReduce(t.Context(), listAt(256, 14)), "between the GPUs: system error")
+		testkit.Fails(t, openStandIn(t, 0, keep).AllReduce(t.Context(), listAt(256, 14)), "between the GPUs: system error")
 	})
 }
 
 func TestAMissingLibrarySaysWhatToDo(t *testing.T) {
 	t.Setenv("TRANSDUCER_NCCL", filepath.Join(t.TempDir(), "libnccl.so.2"))
 	_, err := load()
-	expectError(t, err, "TRANSDUCER_NCCL")
+	testkit.Fails(t, err, "TRANSDUCER_NCCL")
 }

@@ -14,13 +14,6 @@ import (
 	"github.com/transducer/transducer/internal/testkit"
 )
 
-func expectError(t *testing.T, err error, words string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), words) {
-		t.Errorf("got %v, want an error that says %q", err, words)
-	}
-}
-
 func TestRanksSumAndGatherAndMayThenLeave(t *testing.T) {
 	for round := range 40 {
 		size := 1 + round%4
@@ -48,7 +41,7 @@ func TestARankThatLeavesEndsTheOthers(t *testing.T) {
 				return
 			}
 			for range 2 {
-				expectError(t, groups[rank].Sum([]float64{1}), fmt.Sprintf("rank %d has ended", leaver))
+				testkit.Fails(t, groups[rank].Sum([]float64{1}), fmt.Sprintf("rank %d has ended", leaver))
 			}
 		})
 	}
@@ -67,12 +60,12 @@ func TestSilenceEndsTheOthersButSlownessDoesNot(t *testing.T) {
 		}
 	})
 	defer groups[2].Freeze()()
-	rankstest.Each(2, func(rank int) { expectError(t, groups[rank].Sum(nil), "rank 2 has been silent") })
+	rankstest.Each(2, func(rank int) { testkit.Fails(t, groups[rank].Sum(nil), "rank 2 has been silent") })
 }
 
 func TestRanksThatDisagreeGetAnError(t *testing.T) {
 	groups := rankstest.Groups(t, 2)
-	rankstest.Each(2, func(rank int) { expectError(t, groups[rank].Sum(make([]float64, 1+rank)), "rank 1 sums 16 bytes") })
+	rankstest.Each(2, func(rank int) { testkit.Fails(t, groups[rank].Sum(make([]float64, 1+rank)), "rank 1 sums 16 bytes") })
 
 	groups = rankstest.Groups(t, 2)
 	rankstest.Each(2, func(rank int) {
@@ -82,7 +75,7 @@ func TestRanksThatDisagreeGetAnError(t *testing.T) {
 		} else {
 			_, err = groups[rank].Gather(nil)
 		}
-		expectError(t, err, "out of step")
+		testkit.Fails(t, err, "out of step")
 	})
 }
 
@@ -108,25 +101,25 @@ func meet(ctx context.Context, listener net.Listener, places ...ranks.Place) []e
 func TestJoiningNamesWhatIsWrong(t *testing.T) {
 	listen := func() net.Listener { return testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t) }
 	for _, err := range meet(t.Context(), listen(), ranks.Place{Size: 2}, ranks.Place{Rank: 1, Size: 3}) {
-		expectError(t, err, "rank 1 counts 3 ranks")
+		testkit.Fails(t, err, "rank 1 counts 3 ranks")
 	}
 	for _, err := range meet(t.Context(), listen(), ranks.Place{Size: 3}, ranks.Place{Rank: 1, Size: 3}, ranks.Place{Rank: 1, Size: 3}) {
-		expectError(t, err, "two processes have the rank 1")
+		testkit.Fails(t, err, "two processes have the rank 1")
 	}
 
 	listener := listen()
 	_, err := ranks.Join(t.Context(), ranks.Place{Size: 2, Address: listener.Addr().String()})
-	expectError(t, err, "TRANSDUCER_PORT")
+	testkit.Fails(t, err, "TRANSDUCER_PORT")
 
 	ctx, giveUp := context.WithCancel(t.Context())
 	rankstest.Each(2, func(rank int) {
 		if rank == 0 {
-			expectError(t, meet(ctx, listener, ranks.Place{Size: 2, Job: "ours"})[0], "ranks [1] did not arrive")
+			testkit.Fails(t, meet(ctx, listener, ranks.Place{Size: 2, Job: "ours"})[0], "ranks [1] did not arrive")
 			return
 		}
 		defer giveUp()
 		_, err := ranks.Join(ctx, ranks.Place{Rank: 1, Size: 2, Job: "theirs", Address: listener.Addr().String()})
-		expectError(t, err, "another job")
+		testkit.Fails(t, err, "another job")
 	})
 }
 

@@ -60,7 +60,7 @@ func twoProcesses(t *testing.T, open func() kernels.Device) {
 		testkit.Check(t, testkit.Must(os.FindProcess(os.Getpid()))(t).Kill())
 		select {}
 	}
-	expectError(t, link.AllReduce(own), "rank 1 has ended")
+	testkit.Fails(t, link.AllReduce(own), "rank 1 has ended")
 }
 
 func joinOwnChild(t *testing.T) (group *ranks.Group) {

@@ -28,11 +28,11 @@ func Must[V any](value V, err error) func(testing.TB) V {
 	}
 }
 
-// Refused fails the test unless err is a [kernels.ErrInvalid] that says each of words.
-func Refused(t testing.TB, err error, words ...string) {
+// Fails fails the test unless err is an error that says each of words.
+func Fails(t testing.TB, err error, words ...string) {
 	t.Helper()
-	if !errors.Is(err, kernels.ErrInvalid) {
-		t.Errorf("got %v, want a refusal that says %q", err, words)
+	if err == nil {
+		t.Errorf("got no error, want one that says %q", words)
 		return
 	}
 	for _, word := range words {
@@ -40,6 +40,16 @@ func Refused(t testing.TB, err error, words ...string) {
 			t.Errorf("%q does not say %q", err, word)
 		}
 	}
+}
+
+// Refused is [Fails] for a [kernels.ErrInvalid].
+func Refused(t testing.TB, err error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, kernels.ErrInvalid) {
+		t.Errorf("got %v, want a refusal that says %q", err, words)
+		return
+	}
+	Fails(t, err, words...)
 }
 
 // CloseLater closes something when the test ends.

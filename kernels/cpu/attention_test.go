@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -100,7 +101,7 @@ func TestCorruptSchedules(t *testing.T) {
 					err = errors.Join(err, r.HSTUBackward(args))
 				}
 				if err != nil {
-					refused(t, err, "Schedule is corrupt")
+					testkit.Refused(t, err, "Schedule is corrupt")
 					refusals++
 				}
 			}

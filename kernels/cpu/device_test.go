@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -60,19 +61,12 @@ func TestPanicReachesTheCaller(t *testing.T) {
 	newPool(4).each(100, math.MaxInt32, func(*worker, int) { panic("a bug") })
 }
 
-func refused(t *testing.T, err error, cause string) {
-	t.Helper()
-	if !errors.Is(err, kernels.ErrInvalid) || !strings.Contains(err.Error(), cause) {
-		t.Errorf("got %v, want invalid input that says %q", err, cause)
-	}
-}
-
 func TestCorruptExclusionsAreRefused(t *testing.T) {
 	r := newRig(t, 2)
 	for _, offsets := range [][]int32{{-1, 0}, {2, 1}, {0, 3}} {
 		search := kernels.Search{Queries: r.normal(1, 4), Items: r.normal(5, 4), ExcludedOffsets: r.list(offsets...), Excluded: r.list(1, 2)}
-		refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "ExcludedOffsets")
-		refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "ExcludedOffsets")
+		testkit.Refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "ExcludedOffsets")
+		testkit.Refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "ExcludedOffsets")
 	}
 }
 
@@ -119,23 +113,23 @@ func TestTopKInSeveralWaves(t *testing.T) {
 func TestBuffersAreOwnedAndAlive(t *testing.T) {
 	r := newRig(t, 1)
 	args := kernels.Copy{From: r.normal(2, 3), To: r.normal(2, 3)}
-	refused(t, open(t, 1).Copy(args), "another device")
+	testkit.Refused(t, open(t, 1).Copy(args), "another device")
 
 	program, err := r.Record(func() error {
-		refused(t, r.Wait(), "inside Record")
+		testkit.Refused(t, r.Wait(), "inside Record")
 		return r.Copy(args)
 	})
 	must(t, err)
 	must(t, program.Run())
 	args.From.Buffer.Free()
-	refused(t, program.Run(), "buffers was freed")
-	refused(t, r.Copy(args), "was freed")
+	testkit.Refused(t, program.Run(), "buffers was freed")
+	testkit.Refused(t, r.Copy(args), "was freed")
 	program.Free()
-	refused(t, program.Run(), "program was freed")
+	testkit.Refused(t, program.Run(), "program was freed")
 
 	must(t, r.Close())
 	args.To.Buffer.Free()
-	refused(t, r.Copy(args), "closed")
+	testkit.Refused(t, r.Copy(args), "closed")
 	if held := r.Allocated(); held != 0 {
 		t.Errorf("a closed device holds %d bytes", held)
 	}

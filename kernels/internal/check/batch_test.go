@@ -3,6 +3,7 @@ package check
 import (
 	"testing"
 
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -45,8 +46,8 @@ func TestCapacityNamesItsFault(t *testing.T) {
 		"needs a bound":         {CacheRows: 16, PageSize: 16},
 		"has no gradients":      {CacheRows: 16, PageSize: 16, Longest: 1, Backward: true},
 	} {
-		refused(t, Capacity(capacity), cause)
-		refused(t, Batch(capacity, &kernels.Batch{}), cause)
+		testkit.Refused(t, Capacity(capacity), cause)
+		testkit.Refused(t, Batch(capacity, &kernels.Batch{}), cause)
 	}
 }
 
@@ -66,6 +67,6 @@ func TestBatchNamesItsFault(t *testing.T) {
 		capacity, batch := plainBatch()
 		capacity.Longest = 50
 		spoil(batch)
-		refused(t, Batch(capacity, batch), cause)
+		testkit.Refused(t, Batch(capacity, batch), cause)
 	}
 }

@@ -5,9 +5,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
-	"strings"
 	"testing"
 
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -30,15 +30,6 @@ func i32s(rows, cols int) kernels.Tensor   { return tensor(kernels.I32, rows, co
 
 func fp8(rows, cols int, block kernels.Block) kernels.Quantized {
 	return kernels.Quantized{Codes: tensor(kernels.E4M3, rows, cols), Scales: f32s(block.Grid(rows, cols)), Block: block}
-}
-
-func refused(t *testing.T, err error, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if !errors.Is(err, kernels.ErrInvalid) || !strings.Contains(err.Error(), word) {
-			t.Errorf("got %v, want invalid input that says %q", err, word)
-		}
-	}
 }
 
 var tensorFaults = map[string]func(*kernels.Tensor){
@@ -67,14 +58,14 @@ func sweep[A any](t *testing.T, check func(A, kernels.DType) error, args A) {
 					for cause, fault := range tensorFaults {
 						if good := *p; good.Present() {
 							fault(p)
-							refused(t, check(args, float), op, field.Name, cause)
+							testkit.Refused(t, check(args, float), op, field.Name, cause)
 							*p = good
 						}
 					}
 				case *float32:
 					good := *p
 					*p = float32(math.NaN())
-					refused(t, check(args, float), op, field.Name, "NaN")
+					testkit.Refused(t, check(args, float), op, field.Name, "NaN")
 					*p = good
 				default:
 					if value.Kind() == reflect.Struct {
@@ -188,15 +179,15 @@ func TestInPlace(t *testing.T) {
 	); err != nil {
 		t.Error(err)
 	}
-	refused(t, Add(kernels.Add{A: x.SliceRows(1, 3), B: other.SliceRows(0, 3), Out: x.SliceRows(0, 3)}, float), "A overlaps Out")
-	refused(t, MatMul(kernels.MatMul{A: x, B: floats(8, 8), C: x}, float), "C overlaps A")
+	testkit.Refused(t, Add(kernels.Add{A: x.SliceRows(1, 3), B: other.SliceRows(0, 3), Out: x.SliceRows(0, 3)}, float), "A overlaps Out")
+	testkit.Refused(t, MatMul(kernels.MatMul{A: x, B: floats(8, 8), C: x}, float), "C overlaps A")
 }
 
 func TestSpan(t *testing.T) {
 	if err := errors.Join(Span(&memory{8}, 8, 0), Span(&memory{8}, 0, 8)); err != nil {
 		t.Error(err)
 	}
-	refused(t, Span(nil, 0, 0), "missing")
-	refused(t, Span(&memory{8}, -1, 1), "offset -1")
-	refused(t, Span(&memory{8}, math.MaxInt, math.MaxInt), "buffer of 8 bytes")
+	testkit.Refused(t, Span(nil, 0, 0), "missing")
+	testkit.Refused(t, Span(&memory{8}, -1, 1), "offset -1")
+	testkit.Refused(t, Span(&memory{8}, math.MaxInt, math.MaxInt), "buffer of 8 bytes")
 }
