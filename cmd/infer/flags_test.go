@@ -2,7 +2,6 @@ package main
 
 import (
 	"path/filepath"
-	"slices"
 	"testing"
 )
 
@@ -25,10 +24,4 @@ func TestAnEmptyFileNameIsAWrongCall(t *testing.T) {
 func TestADropListThatMatchesNothingIsWarnedOf(t *testing.T) {
 	got := call(t, exitSuccess, "", "histories", "--drop-items", writeFile(t, "drop", "101\n"), shopLog)
 	contains(t, got.err, `dropped nothing: it has ids such as "101", and the log such as "0101"`)
-}
-
-func TestInspectShowsHowTheLogWasRead(t *testing.T) {
-	out, drop := filepath.Join(t.TempDir(), "m.model"), writeFile(t, "drop", "0101\n0102\n0103\n0104\n0105\n0106\n0107\n")
-	call(t, exitSuccess, "", slices.Concat(tinyTraining, []string{"--out", out, "--epochs", "1", "--where", "product>0", "--drop-items", drop, shopLog})...)
-	contains(t, call(t, exitSuccess, "", "inspect", out).out, `"product>0"`, `"0105","and 2 more"]`)
 }

@@ -3,8 +3,11 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -120,15 +123,26 @@ func (about inspection) describe(p *page) {
 func describeSignals(p *page, signals *model.Signals) {
 	for _, task := range signals.Tasks {
 		if task.Regression {
-			p.linef("task %s\tthe number in %s; mean %.4g, deviation %.4g", task.Name, cmp.Or(task.Column, "the action"), task.Mean, task.Deviation)
+			p.linef("task %s\tthe number in %s; mean %.4g, deviation %.4g", task.Name, cmp.Or(printable(task.Column), "the action"), task.Mean, task.Deviation)
 		} else {
-			p.linef("task %s\ttrue for %s; %.1f%% in training", task.Name, cmp.Or(strings.Join(task.Actions, ", "), "any event"), 100*task.Mean)
+			p.linef("task %s\ttrue for %s; %.1f%% in training", task.Name, cmp.Or(printable(task.Actions...), "any event"), 100*task.Mean)
 		}
 	}
-	p.linef("actions\t%s", cmp.Or(strings.Join(signals.Actions, ", "), "none"))
+	p.linef("actions\t%s", cmp.Or(printable(signals.Actions...), "none"))
 	for _, context := range signals.Contexts {
-		p.linef("context %s\t%d values", context.Name, len(context.Values))
+		p.linef("context %s\t%d values", printable(context.Name), len(context.Values))
 	}
+}
+
+// printable lists texts from a log, and quotes those that a terminal would obey.
+func printable(texts ...string) string {
+	texts = slices.Clone(texts)
+	for i, text := range texts {
+		if strings.ContainsFunc(text, unicode.IsControl) {
+			texts[i] = strconv.Quote(text)
+		}
+	}
+	return strings.Join(texts, ", ")
 }
 
 // logOptions gives conditions as they were typed, and only the start of a long list of items.
