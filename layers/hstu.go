@@ -190,11 +190,3 @@ func repeatRow(device kernels.Device, row, to kernels.Tensor) error {
 	}
 	return err
 }
-
-func convert(b *graph.Builder, x *graph.Value, to graph.Shape) *graph.Value {
-	out := b.New(to)
-	b.Apply(graph.Op{Name: "convert", In: list{x}, Out: list{out}, Launch: func(f *graph.Frame) error {
-		return f.Device.Copy(kernels.Copy{From: f.Tensor(x), To: f.Tensor(out), Live: f.Live(x)})
-	}})
-	return out
-}

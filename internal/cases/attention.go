@@ -86,11 +86,8 @@ func (c attentionCase) backward(r *rig) {
 	if c.golden != nil {
 		dOut = c.golden.DOut
 	}
-	dQ, dK, dV := a.triple(r, a.dtype, "DQ", "DK", "DV")
-	args := kernels.HSTUBackward{
-		HSTU: a.args, DOut: a.queries.fill(r, r.blank("DOut", a.dtype, a.queries.capacity, a.valueHeads.Cols()), a.valueHeads, dOut),
-		DQ: r.writable(dQ), DK: r.writable(dK), DV: r.writable(dV),
-	}
+	args := kernels.HSTUBackward{HSTU: a.args}
+	args.DOut, args.DQ, args.DK, args.DV = a.gradientTensors(r, dOut)
 	start := a.addBiasGradients(r, &args)
 	operation := func() error { return r.device.HSTUBackward(args) }
 	r.launch(operation)
@@ -115,6 +112,13 @@ func (c attentionCase) backward(r *rig) {
 		r.launch(operation)
 	}
 	a.expectBiasGradients(r, args, start, exact, plain)
+}
+
+// gradientTensors returns the operands that every backward pass has.
+func (a *attention) gradientTensors(r *rig, values matrix) (dOut, dQ, dK, dV kernels.Tensor) {
+	dQ, dK, dV = a.triple(r, a.dtype, "DQ", "DK", "DV")
+	dOut = a.queries.fill(r, r.blank("DOut", a.dtype, a.queries.capacity, a.valueHeads.Cols()), a.valueHeads, values)
+	return dOut, r.writable(dQ), r.writable(dK), r.writable(dV)
 }
 
 // addBiasGradients returns what they start as.

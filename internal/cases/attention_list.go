@@ -8,28 +8,6 @@ import (
 	"github.com/transducer/transducer/kernels"
 )
 
-func paddedHeads(count, size int) kernels.Heads {
-	return kernels.Heads{Count: count, Size: size, Stride: kernels.BF16.Pad(size)}
-}
-
-func tightHeads(count, size int) kernels.Heads {
-	return kernels.Heads{Count: count, Size: size, Stride: size}
-}
-
-// Jagged gives the sequence lengths of the benchmarks.
-func Jagged(sequences, longest int) []int {
-	lengths := make([]int, sequences)
-	for i := range lengths {
-		lengths[i] = 1 + i*7919%longest
-	}
-	return lengths
-}
-
-var (
-	headSizes    = []int{8, 25, 50, 72, 96, 128, 160, 192, 256}
-	mixedLengths = []int{70, 1, 0, 131, 5}
-)
-
 // attentionList gathers the cases of one direction. A name starts with the feature
 // that the case is about, and has "heavy" in it if a sanitizer would take long.
 type attentionList struct {
@@ -76,36 +54,6 @@ func (l attentionList) addTyped(name string, f16 bool, run func(*rig), variants 
 	for i := first; i < len(l.cases); i++ {
 		l.cases[i].f16 = f16
 	}
-}
-
-// causalCase is what most cases start from.
-func causalCase(heads kernels.Heads, lengths ...int) attentionCase {
-	return attentionCase{heads: heads, lengths: lengths, dead: 9, mask: causal, positions: 211}
-}
-
-func (c attentionCase) withTimes(times timeline) attentionCase {
-	c.times = times
-	return c
-}
-
-func (c attentionCase) withDense(heads int) attentionCase {
-	c.denseHeads = heads
-	return c
-}
-
-func (c attentionCase) withMask(mask masking) attentionCase {
-	c.mask = mask
-	return c
-}
-
-func (c attentionCase) withKeys(keys ...int) attentionCase {
-	c.keys = keys
-	return c
-}
-
-func (c attentionCase) checking(rows int) attentionCase {
-	c.sampled = rows
-	return c
 }
 
 func (l attentionList) basics() {
@@ -270,58 +218,6 @@ func (l attentionList) quantized() {
 	l.add("fp8", c)
 	c.heads, c.valueHeads, c.packed = tightHeads(2, 72), tightHeads(2, 40), true
 	l.add("fp8", c)
-}
-
-func (l attentionList) caches() {
-	paged := func(heads kernels.Heads, size int, queries, keys, cached []int) attentionCase {
-		c := causalCase(heads, queries...).withKeys(keys...)
-		c.paging = paging{size: size, cached: cached}
-		return c
-	}
-	for _, size := range []int{16, 32, 48, 64, 256} {
-		c := paged(tightHeads(2, 64), size, []int{70, 1, 0, 9, 5}, nil, []int{3*size + 5, size, 40, 0, 301})
-		l.add("cache", c, padded, replayed)
-		l.add("cache", c.withTimes(sortedTimes))
-		l.add("cache,noNewKeys", c.withKeys(0, 0, 0, 0, 0))
-		c.heads, c.slack, c.roomy = paddedHeads(2, 25), 7, true
-		l.add("cache", c.withMask(masking{causal: true, targets: 40}), l.anyVariant())
-		c = paged(tightHeads(2, 128), size, []int{72, 9, 5, 3}, []int{64, 1, 0, 3}, []int{200, 2 * size, size + 1, 0})
-		c.paging.interleaved = true
-		l.add("cache,FBGEMM", c, dense)
-	}
-	c := paged(tightHeads(2, 32), 32, []int{70, 3, 9}, nil, []int{130, 64, 33})
-	for _, mask := range typicalMasks {
-		l.add("cache", c.withMask(mask))
-	}
-	for _, change := range []func(*attentionCase){
-		func(c *attentionCase) { c.denseHeads = 2 },
-		func(c *attentionCase) { c.f16 = true },
-		func(c *attentionCase) { c.poisoned = true },
-		func(c *attentionCase) { c.paging.shared = true },
-		func(c *attentionCase) { c.valueHeads = tightHeads(2, 96) },
-		func(c *attentionCase) { c.heads = tightHeads(1, 256) },
-		func(c *attentionCase) { c.heads = tightHeads(3, 25) },
-	} {
-		changed := c
-		change(&changed)
-		l.add("cache", changed)
-	}
-	c.paging.cached = []int{0, 0, 0}
-	l.add("cache,noCachedKeys", c)
-	c.paging.cached = nil
-	l.add("cache,noPages", c)
-	c.paging.cached, c.keys, c.dead = []int{130, 64, 0}, []int{0, 0, 0}, 0
-	l.add("cache,noRowsOfK", c.withTimes(sortedTimes))
-
-	for i, queries := range []int{1, 2, 7, 16} {
-		c := paged(tightHeads(2, []int{64, 128, 32, 256}[i]), []int{64, 32, 48, 256}[i], []int{queries}, nil, []int{2000 + 777*i})
-		l.add(fmt.Sprint("cache,split,Q", queries), c, padded, replayed)
-		c.lengths, c.paging.cached, c.slack, c.heads.Count = []int{queries, 0, 1, 3}, []int{3001, 500, 5, 1024}, 3, 1
-		l.add(fmt.Sprint("cache,split,Q", queries), c.withTimes(sortedTimes).withMask(masking{causal: true, targets: queries / 2}))
-		l.add(fmt.Sprint("cache,split,Q", queries), c.withMask(masking{window: window(700, 0)}))
-	}
-	c = paged(tightHeads(4, 128), 64, []int{264}, nil, []int{2048})
-	l.add("cache,264on2048,heavy", c.withMask(masking{causal: true, targets: 256}).checking(40))
 }
 
 // replays record a launch, and first run it on another batch under another kind of mask.

@@ -63,3 +63,17 @@ func (r *rig) expectSameBits(operation func() error) {
 		}
 	}
 }
+
+// deterministicSDPACases have sums over tiles, over grouped heads, and over all that shares a bias.
+func deterministicSDPACases(l *list) {
+	long, short := causalCase(tightHeads(4, 32), 400, 70, 333, 1, 190).checking(40), causalCase(tightHeads(4, 16), 200, 70, 130, 1)
+	long.dead, short.dead = 0, 0 // dead rows may be written with anything
+	wide := long.withMask(masking{})
+	wide.heads, wide.lengths = tightHeads(1, 128), long.lengths[:2]
+	for _, c := range []sdpaCase{
+		long.softmax(), wide.softmax(), long.withKeyHeads(1).softmax().withDropout(0.2),
+		short.softmax().withBias("11QK", ""), short.withKeyHeads(2).softmax().withBias("1H1K", ""),
+	} {
+		l.add("SDPABackward,"+c.String(), c.backward)
+	}
+}

@@ -117,11 +117,8 @@ func (c sdpaCase) backward(r *rig) {
 	if c.file != nil {
 		dOut = c.file.DOut
 	}
-	dQ, dK, dV := a.triple(r, a.dtype, "DQ", "DK", "DV")
-	args := kernels.SDPABackward{
-		SDPA: a.args, DOut: a.queries.fill(r, r.blank("DOut", a.dtype, a.queries.capacity, a.valueHeads.Cols()), a.valueHeads, dOut),
-		DQ: r.writable(dQ), DK: r.writable(dK), DV: r.writable(dV),
-	}
+	args := kernels.SDPABackward{SDPA: a.args}
+	args.DOut, args.DQ, args.DK, args.DV = a.gradientTensors(r, dOut)
 	var start matrix
 	if bias := a.host.Bias.Values; bias.Present() && !c.frozen {
 		args.DBias, start = r.accumulator("DBias", bias.Rows, bias.Cols, 0.1)

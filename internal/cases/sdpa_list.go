@@ -42,28 +42,6 @@ func (l sdpaList) add(name string, c sdpaCase, variants ...variant) {
 	l.addTyped(name+","+c.String(), c.f16, l.run(c), variants)
 }
 
-func (c attentionCase) softmax() sdpaCase { return sdpaCase{attentionCase: c} }
-
-func (c attentionCase) withKeyHeads(count int) attentionCase {
-	c.keyHeads = count
-	return c
-}
-
-func (c sdpaCase) withBias(shape broadcasting, style biasStyle) sdpaCase {
-	c.bias, c.biasStyle = shape, style
-	return c
-}
-
-func (c sdpaCase) withVisible(shape broadcasting) sdpaCase {
-	c.visible = shape
-	return c
-}
-
-func (c sdpaCase) withDropout(rate float32) sdpaCase {
-	c.dropout = rate
-	return c
-}
-
 func (l sdpaList) basics() {
 	for _, size := range []int{64, 32, 128} {
 		for _, length := range []int{1, 64, 200} {
@@ -231,47 +209,6 @@ func (l sdpaList) pitfalls() {
 	}
 }
 
-func (l sdpaList) caches() {
-	paged := func(heads kernels.Heads, size int, queries, cached []int) attentionCase {
-		c := causalCase(heads, queries...)
-		c.paging = paging{size: size, cached: cached}
-		return c
-	}
-	for _, size := range []int{16, 32, 48, 64, 256} {
-		c := paged(tightHeads(2, 64), size, []int{70, 1, 0, 9, 5}, []int{2*size + 5, size, 40, 0, 301})
-		l.add("cache", c.softmax(), padded, replayed)
-		l.add("cache,noNewKeys", c.withKeys(0, 0, 0, 0, 0).withKeyHeads(1).softmax())
-		c.heads, c.slack, c.roomy = paddedHeads(4, 25), 7, true
-		l.add("cache", c.withKeyHeads(2).withMask(masking{causal: true, targets: 40}).softmax(), l.anyVariant())
-	}
-	c := paged(tightHeads(2, 32), 32, []int{70, 3, 9}, []int{130, 64, 33})
-	for _, mask := range typicalMasks {
-		l.add("cache", c.withMask(mask).softmax())
-	}
-	l.add("cache", c.softmax().withBias("BHQK", maskingBias).withVisible("B11K").withDropout(0.2))
-	for _, change := range []func(*attentionCase){
-		func(c *attentionCase) { c.f16 = true },
-		func(c *attentionCase) { c.poisoned = true },
-		func(c *attentionCase) { c.paging.shared = true },
-		func(c *attentionCase) { c.heads, c.valueHeads = tightHeads(1, 256), tightHeads(1, 96) },
-		func(c *attentionCase) {
-			c.heads, c.keys, c.paging.interleaved = tightHeads(2, 128), []int{64, 1, 0}, true
-		},
-		func(c *attentionCase) { c.paging.cached, c.heads = nil, tightHeads(3, 25) },
-		func(c *attentionCase) { c.keys, c.dead = []int{0, 0, 0}, 0 },
-	} {
-		changed := c
-		change(&changed)
-		l.add("cache", changed.softmax())
-	}
-	for i, queries := range []int{1, 7, 16} {
-		c := paged(tightHeads(2, []int{64, 128, 32}[i]), []int{64, 32, 48}[i], []int{queries, 0, 1}, []int{1500 + 777*i, 500, 1024})
-		c.slack = 3 * i
-		l.add(fmt.Sprint("cache,split,Q", queries), c.withKeyHeads(1).softmax(), padded, replayed)
-		l.add(fmt.Sprint("cache,split,Q", queries), c.withMask(masking{window: window(900, 0)}).softmax())
-	}
-}
-
 // anyCase draws a combination of all features.
 func (l sdpaList) anyCase() sdpaCase {
 	c := l.attentionList.anyCase(l.upTo(3), 150).softmax()
@@ -304,18 +241,4 @@ func (l sdpaList) big() {
 	l.addLarge("L33728,heavy,"+long.String(), func(r *rig) { linearMemory(long.attentionCase, l.run(long), r) })
 	huge := causalCase(tightHeads(16, 64), slices.Repeat([]int{70}, 30000)...).checking(100).softmax() // more than 2³¹ elements
 	l.addLarge("30000x70,heavy,"+huge.String(), l.run(huge))
-}
-
-// deterministicSDPACases have sums over tiles, over grouped heads, and over all that shares a bias.
-func deterministicSDPACases(l *list) {
-	long, short := causalCase(tightHeads(4, 32), 400, 70, 333, 1, 190).checking(40), causalCase(tightHeads(4, 16), 200, 70, 130, 1)
-	long.dead, short.dead = 0, 0 // dead rows may be written with anything
-	wide := long.withMask(masking{})
-	wide.heads, wide.lengths = tightHeads(1, 128), long.lengths[:2]
-	for _, c := range []sdpaCase{
-		long.softmax(), wide.softmax(), long.withKeyHeads(1).softmax().withDropout(0.2),
-		short.softmax().withBias("11QK", ""), short.withKeyHeads(2).softmax().withBias("1H1K", ""),
-	} {
-		l.add("SDPABackward,"+c.String(), c.backward)
-	}
 }

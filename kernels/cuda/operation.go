@@ -162,3 +162,11 @@ func (o *operation) encode(tiling driver.Tiling) driver.TensorMap {
 	o.fail(err)
 	return encoded
 }
+
+// flag is a bool as a kernel's parameter.
+func flag(set bool) int32 {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -128,9 +128,9 @@ func (b *builder) numberChunk() {
 	users := b.vocabularies[userText]
 	b.counts = append(b.counts, make([]int32, users.len()-len(b.counts))...)
 	for _, user := range c.numbers[userText] {
-		if b.counts[user]++; b.counts[user] == MaxHistory+1 {
+		if b.counts[user]++; b.counts[user] == maxHistory+1 {
 			b.tooLong = fmt.Errorf("the user %s has more events than the limit of %d; if that id stands for unknown users, drop it with --where",
-				excerpt(users.texts.at(int(user))), MaxHistory)
+				excerpt(users.texts.at(int(user))), maxHistory)
 		}
 	}
 	for i, item := range c.numbers[itemText] {

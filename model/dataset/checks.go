@@ -32,7 +32,7 @@ func (b *builder) check(r *row) error {
 }
 
 func checkID(id []byte) error {
-	plain := len(id) <= MaxIDBytes
+	plain := len(id) <= maxIDBytes
 	for i := 0; plain && i < len(id); i++ {
 		plain = ' ' <= id[i] && id[i] < utf8.RuneSelf
 	}
@@ -46,8 +46,8 @@ func checkID(id []byte) error {
 }
 
 func checkText(text []byte) error {
-	if len(text) > MaxIDBytes {
-		return fmt.Errorf("%s has %d bytes; the limit is %d", excerpt(text), len(text), MaxIDBytes)
+	if len(text) > maxIDBytes {
+		return fmt.Errorf("%s has %d bytes; the limit is %d", excerpt(text), len(text), maxIDBytes)
 	}
 	if !utf8.Valid(text) {
 		return fmt.Errorf("%s is not UTF-8; save the file as UTF-8", excerpt(text))

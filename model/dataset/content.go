@@ -89,7 +89,7 @@ func (c content) sample() (sample, error) {
 		case filled < 0 && len(first) < wanted && c.lines.ended:
 			return nil, nil
 		case filled < 0 && len(first) < wanted:
-			return nil, fmt.Errorf("the first %d MiB are blank", MaxLineBytes>>20)
+			return nil, fmt.Errorf("the first %d MiB are blank", maxLineBytes>>20)
 		case filled < 0:
 			continue
 		case bytes.HasPrefix(first[filled], []byte("PAR1\x15")):

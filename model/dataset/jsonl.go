@@ -86,7 +86,7 @@ func (j *jsonRecords) visit(value *fastjson.Value, pathLen, element int) (err er
 			if j.path = j.path[:pathLen]; pathLen > 0 {
 				j.path = append(j.path, '.')
 			}
-			if j.path = append(j.path, key...); err == nil && len(j.path) <= MaxIDBytes {
+			if j.path = append(j.path, key...); err == nil && len(j.path) <= maxIDBytes {
 				err = j.visit(inner, len(j.path), element)
 			}
 		})

@@ -20,7 +20,7 @@ type lines struct {
 
 func newLines(text io.Reader) *lines {
 	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, bufferBytes), MaxLineBytes)
+	scanner.Buffer(make([]byte, bufferBytes), maxLineBytes)
 	scanner.Split(lineSplitter())
 	return &lines{scanner: scanner}
 }
@@ -66,7 +66,7 @@ func lineSplitter() bufio.SplitFunc {
 // peek returns up to n coming lines.
 func (l *lines) peek(n int) ([][]byte, error) {
 	const lineOverhead = 24
-	for len(l.ahead) < n && l.peeked < MaxLineBytes && !l.ended {
+	for len(l.ahead) < n && l.peeked < maxLineBytes && !l.ended {
 		if l.ended = !l.scanner.Scan(); !l.ended {
 			l.ahead = append(l.ahead, bytes.Clone(l.scanner.Bytes()))
 			l.peeked += lineOverhead + len(l.scanner.Bytes())
@@ -111,7 +111,7 @@ func (l *lines) each(ctx context.Context, visit func(line []byte) error) error {
 func (l *lines) failure() error {
 	err := l.scanner.Err()
 	if errors.Is(err, bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than the limit of %d MiB", l.number+len(l.ahead)+1, MaxLineBytes>>20)
+		return fmt.Errorf("line %d is longer than the limit of %d MiB", l.number+len(l.ahead)+1, maxLineBytes>>20)
 	}
 	return cutShort(err)
 }

@@ -8,9 +8,9 @@ import "time"
 
 // Input past these limits is refused.
 const (
-	MaxLineBytes = 16 << 20 // a row of a log, with the line breaks inside its quotes
-	MaxIDBytes   = 1024     // a user, an item, an action or a label
-	MaxHistory   = 1 << 22  // the events of one user
+	maxLineBytes = 16 << 20 // a row of a log, with the line breaks inside its quotes
+	maxIDBytes   = 1024     // a user, an item, an action or a label
+	maxHistory   = 1 << 22  // the events of one user
 )
 
 // Log holds every user's history. Users and items are numbered from 0 in the

@@ -142,8 +142,8 @@ func (c *columnCursor) nextRow(f *field) error {
 		if c.ahead = c.ahead[1:]; !value.IsNull() {
 			c.text = c.spell(c.text, value)
 		}
-		if f.values = append(f.values, trim(c.text[start:])); len(f.values) > MaxHistory {
-			return fmt.Errorf("a list is longer than the limit of %d", MaxHistory)
+		if f.values = append(f.values, trim(c.text[start:])); len(f.values) > maxHistory {
+			return fmt.Errorf("a list is longer than the limit of %d", maxHistory)
 		}
 		if !f.isList {
 			return nil

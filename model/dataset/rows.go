@@ -138,7 +138,7 @@ func (r *rows) appendQuoted(line []byte) ([]byte, error) {
 			continue
 		}
 		var err error
-		if line, err = r.lines.next(); errors.Is(err, io.EOF) || len(r.text) > MaxLineBytes {
+		if line, err = r.lines.next(); errors.Is(err, io.EOF) || len(r.text) > maxLineBytes {
 			return nil, r.unclosed()
 		} else if err != nil {
 			return nil, err

@@ -129,7 +129,7 @@ func (v *vocabulary) sorted(keep func(number int) bool) (sorted []string, number
 		head   uint64
 		number int
 	}
-	shared := MaxIDBytes
+	shared := maxIDBytes
 	for number := range v.len() {
 		for first, text := v.texts.at(0), v.texts.at(number); shared > min(len(first), len(text)) || !bytes.Equal(first[:shared], text[:shared]); {
 			shared--

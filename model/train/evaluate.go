@@ -14,25 +14,25 @@ import (
 // EvalOptions changes the protocol of [Evaluate].
 type EvalOptions struct {
 	Seen model.Seen // by default the model's
-	// Cutoffs are the lengths of list to judge besides 10, up to [MaxCutoff]. The default is 50.
+	// Cutoffs are the lengths of list to judge besides 10, up to 2,500. The default is 50.
 	Cutoffs []int
 	// AllowTrained accepts targets no newer than the model's training events, for a log other than the one trained on.
 	AllowTrained bool
-	// Brief leaves out the baselines and coverage, which take as long as the rest.
-	Brief bool
 
 	// Against is an old model to compare with, by Metric ("ndcg@10" by default).
 	// Tolerance is the fall in that metric that is no regression.
 	Against   *model.Model
 	Metric    string
 	Tolerance float64
+
+	brief bool // leave out the baselines and coverage, which take as long as the rest
 }
 
 // Validate finds the faults that need no model to be seen.
 func (o EvalOptions) Validate() error {
 	for _, cutoff := range o.Cutoffs {
-		if cutoff < 1 || cutoff > MaxCutoff {
-			return core.Invalidf("--cutoffs: %d is not from 1 to %d", cutoff, MaxCutoff)
+		if cutoff < 1 || cutoff > maxCutoff {
+			return core.Invalidf("--cutoffs: %d is not from 1 to %d", cutoff, maxCutoff)
 		}
 	}
 	if !(o.Tolerance >= 0 && o.Tolerance < 1) {
@@ -95,7 +95,7 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 		return nil, err
 	}
 	t.record(r, &judged.outcome, func(s *Scores) *Metrics { return &s.Metrics })
-	if !options.Brief {
+	if !options.brief {
 		b := newBaselines(t, judged)
 		if err := b.rank(ctx); err != nil {
 			return nil, err

@@ -67,7 +67,7 @@ func evaluateRanker(ctx context.Context, m *model.Model, split *dataset.Split, o
 				scores.Positives++
 			}
 		}
-		if !options.Brief {
+		if !options.brief {
 			scores.Baselines = e.baselines(i)
 		}
 		if options.Against != nil {

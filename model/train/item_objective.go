@@ -104,7 +104,7 @@ func (n *nextItem) declare(b *graph.Builder, tokens layers.Tokens, key planKey) 
 }
 
 func (n *nextItem) validate(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
-	report, err := Evaluate(ctx, m, split, EvalOptions{Brief: true})
+	report, err := Evaluate(ctx, m, split, EvalOptions{brief: true})
 	if err != nil {
 		return nil, 0, err
 	}

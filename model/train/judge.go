@@ -98,7 +98,7 @@ func (j *judge) ask(index int) (top int) {
 		return 0 // an imported model has no popular items to fall back on
 	}
 	if len(c.Targets) >= basketTargets || len(window.Items) == 0 {
-		top = MaxCutoff
+		top = maxCutoff
 	} else {
 		var excluded []int32
 		if j.seen == model.SeenDrop {
@@ -110,7 +110,7 @@ func (j *judge) ask(index int) (top int) {
 				j.queried = append(j.queried, j.first[index]+i)
 			}
 		}
-		if j.options.Brief {
+		if j.options.brief {
 			return 0
 		}
 		top = j.listLen()

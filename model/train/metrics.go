@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// MaxCutoff is the paper's: a target ranked beyond it, or not at all, counts as ranked just after it.
-	MaxCutoff  = 2500
+	// maxCutoff is the paper's: a target ranked beyond it, or not at all, counts as ranked just after it.
+	maxCutoff  = 2500
 	mainCutoff = 10
 )
 
@@ -45,8 +45,8 @@ func parseMetric(name string) (metric, error) {
 		return mrr, nil
 	}
 	cutoff, err := strconv.Atoi(at)
-	if kind != "hr" && kind != "ndcg" || err != nil || cutoff < 1 || cutoff > MaxCutoff {
-		return metric{}, core.Invalidf("--metric %.40q is not mrr, hr@K or ndcg@K with K from 1 to %d", name, MaxCutoff)
+	if kind != "hr" && kind != "ndcg" || err != nil || cutoff < 1 || cutoff > maxCutoff {
+		return metric{}, core.Invalidf("--metric %.40q is not mrr, hr@K or ndcg@K with K from 1 to %d", name, maxCutoff)
 	}
 	return metric{kind, cutoff}, nil
 }
@@ -60,8 +60,8 @@ func (m metric) String() string {
 
 // of takes a rank from 1; 0 is a miss.
 func (m metric) of(rank int32) float64 {
-	if rank == 0 || rank > MaxCutoff {
-		rank = MaxCutoff + 1
+	if rank == 0 || rank > maxCutoff {
+		rank = maxCutoff + 1
 	}
 	switch {
 	case m == mrr:

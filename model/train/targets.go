@@ -40,7 +40,7 @@ func (t *targets) listLen() int { return t.cutoffs[len(t.cutoffs)-1] }
 
 func (t *targets) newOutcome(items, catalogue int) outcome {
 	o := outcome{ranks: make([]int32, len(t.repeated)), catalogue: catalogue}
-	if !t.options.Brief {
+	if !t.options.brief {
 		o.bestPlaces = make([]int32, items)
 	}
 	return o

@@ -140,7 +140,7 @@ func (r *taskObjective) declare(b *graph.Builder, tokens layers.Tokens, key plan
 }
 
 func (r *taskObjective) validate(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
-	report, err := Evaluate(ctx, m, split, EvalOptions{Brief: true})
+	report, err := Evaluate(ctx, m, split, EvalOptions{brief: true})
 	if err != nil {
 		return nil, 0, err
 	}

@@ -12,13 +12,6 @@ import (
 	"github.com/transducer/transducer/model/internal/arch"
 )
 
-var (
-	// ErrClosed is the error of a model or trainer that has been closed.
-	ErrClosed = errors.New("the model is closed")
-	// ErrOverloaded is the error of a call that finds the queue full.
-	ErrOverloaded = errors.New("the model is overloaded: too many calls are waiting")
-)
-
 const defaultMaxQueue = 4096
 
 // Limits bound what an engine holds.

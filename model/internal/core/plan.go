@@ -119,7 +119,7 @@ func (s *Snapshot) WriteDOT(w io.Writer) error {
 		d.mode, d.candidates = TasksMode, capacity.Rows
 	}
 	shape := d.network.Items.Shape()
-	d.catalogue.Units = kernels.Tensor{Type: d.info.Float, Rows: shape[0], Cols: shape[1]}
+	d.catalogue.units = kernels.Tensor{Type: d.info.Float, Rows: shape[0], Cols: shape[1]}
 	d.declare()
 	return d.b.WriteDOT(w)
 }

@@ -20,11 +20,11 @@ type searchHead struct {
 
 func newSearchHead(d *declaration) head {
 	b, users := d.b, d.encode(d.Sequences)
-	h := &searchHead{items: d.catalogue.Units.Rows - arch.FirstItemRow}
+	h := &searchHead{items: d.catalogue.units.Rows - arch.FirstItemRow}
 	if d.mode == RankMode {
 		h.targets = b.Input("targets", kernels.I32, d.Sequences)
 	}
-	h.search = d.catalogue.Search(b, b.Input("excluded offsets", kernels.I32, d.Sequences+1), b.Input("excluded", kernels.I32, d.excluded))
+	h.search = d.catalogue.search(b, b.Input("excluded offsets", kernels.I32, d.Sequences+1), b.Input("excluded", kernels.I32, d.excluded))
 	if d.mode == RankMode {
 		h.ranks = h.search.Rank(b, users, h.targets)
 		b.Output(h.ranks)
@@ -88,7 +88,7 @@ func newScoreHead(d *declaration) head {
 	live := b.Input("candidates", kernels.I32, 1)
 	h.owners = layers.Selection{Live: live, Rows: b.Input("candidates' users", kernels.I32, d.candidates)}
 	h.items = layers.Selection{Live: live, Rows: b.Input("candidates' items", kernels.I32, d.candidates)}
-	h.scores = d.catalogue.Score(b, h.owners.Gather(b, users), h.items)
+	h.scores = d.catalogue.score(b, h.owners.Gather(b, users), h.items)
 	b.Output(h.scores)
 	return h
 }

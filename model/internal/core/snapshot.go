@@ -90,14 +90,6 @@ func ReadSnapshot(path string) (*Snapshot, error) {
 	return s, nil
 }
 
-// invalid makes an error a [kernels.ErrInvalid] and leaves its text alone.
-type invalid struct{ error }
-
-func (e invalid) Unwrap() []error { return []error{e.error, kernels.ErrInvalid} }
-
-// Invalidf returns a [kernels.ErrInvalid] with this text alone.
-func Invalidf(format string, args ...any) error { return invalid{fmt.Errorf(format, args...)} }
-
 func (s *Snapshot) parse() (err error) {
 	switch format := s.file.Metadata[formatKey]; {
 	case format == "":

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/transducer/transducer/kernels"
@@ -25,7 +24,7 @@ type Version struct {
 
 	network      *arch.Network
 	small, large *layers.Weights
-	catalogue    layers.Catalogue
+	catalogue    catalogue
 	plans        [modes]graph.Cache[planKey, *plan]
 }
 
@@ -97,24 +96,6 @@ func (v *Version) loadParam(file *weights.File, into *layers.Weights, p *layers.
 		return err
 	}
 	return into.Load(p, values)
-}
-
-func (v *Version) loadCatalogue(device kernels.Device) (err error) {
-	if v.Contents.Signals != nil { // a ranker searches nothing
-		return nil
-	}
-	items, c := v.network.Items.Tensor(), &v.catalogue
-	c.Norm, c.First = arch.UnitNorm, arch.FirstItemRow+v.Contents.Vocabulary.Retired
-	if c.Units, err = v.small.NewTensor(items.Type, items.Rows, items.Cols); err != nil {
-		return err
-	}
-	if c.Ones, err = v.small.NewTensor(items.Type, 1, items.Cols); err != nil {
-		return err
-	}
-	if err := kernels.Upload(device, c.Ones, slices.Repeat([]float32{1}, items.Cols)); err != nil {
-		return err
-	}
-	return device.Norm(kernels.Norm{Kind: c.Norm.Kind, Eps: c.Norm.Eps, X: items, Out: c.Units})
 }
 
 func (v *Version) free() {
