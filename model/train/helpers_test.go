@@ -144,7 +144,11 @@ func checkSameLosses(t *testing.T, device kernels.Device, got, want []Progress) 
 		t.Fatalf("%d steps, want %d", len(got), len(want))
 	}
 	for i := range want {
-		if off := math.Abs(float64(got[i].Loss/want[i].Loss - 1)); !(off <= testkit.Bound(device, 1e-4, 0.01)) || got[i].Tokens != want[i].Tokens {
+		off := math.Abs(float64(got[i].Loss/want[i].Loss - 1))
+		if want[i].Norm != 0 {
+			off = max(off, math.Abs(float64(got[i].Norm/want[i].Norm-1)))
+		}
+		if !(off <= testkit.Bound(device, 1e-4, 0.01)) || got[i].Tokens != want[i].Tokens {
 			t.Errorf("step %d is %+v, want %+v", i+1, got[i], want[i])
 		}
 	}

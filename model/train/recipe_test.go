@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"testing"
@@ -45,7 +46,8 @@ func TestEveryRecipeLearns(t *testing.T) {
 func TestAccumulationEqualsOneLargeBatch(t *testing.T) {
 	split := splitOf(t, randomEvents(1, 40, 40), dataset.HoldoutNone)
 	forEachRecipe(t, func(t *testing.T, device kernels.Device, config model.Config) {
-		config.Epochs, config.Batch, config.Rate = 2, 12, 0.01
+		config.Epochs, config.Batch = 2, 12
+		config.Clip = cmp.Or(config.Clip, 1e9) // so that the gradients' norms are compared too
 		_, want := trained(t, config, split, on(device))
 		config.Batch, config.Accumulate = 4, 3
 		_, got := trained(t, config, split, on(device))
