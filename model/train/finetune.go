@@ -46,6 +46,9 @@ const (
 // FineTuneConfig returns a model's settings, less those that suit only a long run: it
 // has two epochs at a constant rate of at most 0.001, with no warm-up and no early stopping.
 func FineTuneConfig(from *model.Snapshot) model.Config {
+	if from == nil { // FineTune reports it
+		return model.Config{}
+	}
 	config := (*core.Snapshot)(from).Contents().Config
 	config.Epochs, config.Schedule, config.Warmup, config.Patience, config.Refit = fineTuneEpochs, "", 0, 0, false
 	config.Rate = min(config.Rate, mostFineTuneRate)

@@ -90,7 +90,7 @@ func New(config model.Config, split *dataset.Split, options Options) (*Trainer, 
 }
 
 func provenanceOf(split *dataset.Split) (model.Provenance, error) {
-	if split == nil {
+	if split == nil || split.Log == nil {
 		return model.Provenance{}, core.Invalidf("there is no log to train on")
 	}
 	log := split.Log
