@@ -227,6 +227,7 @@ func TestAFailedReloadChangesNothing(t *testing.T) {
 		if err := m.Reload("concurrency_test.go"); err == nil {
 			t.Error("a file that is no model was loaded")
 		}
+		testkit.Refused(t, m.Replace(nil), "no model")
 		m.same(m.ask(request), want)
 		testkit.Check(t, m.Close())
 		if err := m.Replace(snapshot); !errors.Is(err, model.ErrClosed) {
