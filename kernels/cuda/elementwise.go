@@ -105,3 +105,18 @@ func (o *operation) zero(scratch kernels.Tensor) {
 	vectors := scratch.Rows * scratch.Stride * scratch.Type.Size() / vectorBytes
 	zeroKernel.launch(o, threadGrid(vectors), &zeroParams{o.address(scratch), int64(vectors)})
 }
+
+const (
+	blockThreads = 256 // of the kernels that use no tensor cores
+	vectorValues = 8   // kVector in src/common.cuh
+)
+
+// threadGrid has at least so many threads.
+func threadGrid(threads int) driver.Grid {
+	return driver.Grid{Blocks: number.CeilDiv(threads, blockThreads), Threads: blockThreads}
+}
+
+// vectorGrid has a thread for each vector of t.
+func vectorGrid(t kernels.Tensor) driver.Grid {
+	return threadGrid(t.Rows * number.CeilDiv(t.Cols, vectorValues))
+}

@@ -30,3 +30,13 @@ func rateFactor(recipe arch.Recipe, step, steps int) float32 {
 func needsLength(recipe arch.Recipe) bool {
 	return recipe.Schedule == arch.CosineSchedule || recipe.Schedule == arch.LinearSchedule || recipe.Warmup > 0 && recipe.Warmup < 1
 }
+
+// defaultTableRate follows a ranker's events per item. With few, it soon memorises their
+// labels; with many, it needs a high rate to find which users like which items.
+func (t *Trainer) defaultTableRate() float32 {
+	const usual, least, perEvent = 0.05, 0.001, 0.00012
+	if t.contents.Signals == nil || t.corpus == nil {
+		return usual
+	}
+	return min(max(perEvent*float32(t.corpus.events*(1+sampledPerEvent(t.contents.Config, t.contents.Signals)))/float32(t.items), least), usual)
+}

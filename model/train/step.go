@@ -14,7 +14,6 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
 )
 
 // maxTokens bounds one run of a plan.
@@ -44,43 +43,6 @@ func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss f
 	s := &step{examples: examples, factor: rateFactor(recipe, int(t.updates), t.plannedSteps())}
 	err = t.run(ctx, slices.Values([]*step{s}), nil)
 	return s.loss, err
-}
-
-func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
-	const timeLimit = 1 << 62 // the kernels' own
-	if len(histories) == 0 {
-		return nil, core.Invalidf("the batch is empty")
-	}
-	w := t.windows
-	w.all, w.since, w.stride = false, 0, w.length
-	examples := make([]example, 0, len(histories))
-	for i, history := range histories {
-		if len(history.Items) < minEvents || len(history.Times) != len(history.Items) {
-			return nil, core.Invalidf("history %d has %d items and %d times, and needs as many of each, at least %d",
-				i, len(history.Items), len(history.Times), minEvents)
-		}
-		for event, item := range history.Items {
-			if item < 0 || int(item) >= t.items {
-				return nil, core.Invalidf("history %d has item %d, and the model has items 0 to %d", i, item, t.items-1)
-			}
-			if time := history.Times[event]; time <= -timeLimit || time >= timeLimit {
-				return nil, core.Invalidf("history %d has the time %d, which is not Unix seconds", i, time)
-			}
-		}
-		if ranker, found := t.objective.(*taskObjective); found {
-			if err := ranker.check(history); err != nil {
-				return nil, fmt.Errorf("history %d: %w", i, err)
-			}
-		}
-		if w.basket && !slices.IsSorted(history.Times) {
-			return nil, core.Invalidf("history %d is not in the order of time", i)
-		}
-		examples = w.cut(examples, history, i)
-	}
-	if len(examples) == 0 {
-		return nil, core.Invalidf("the batch has nothing to predict")
-	}
-	return examples, nil
 }
 
 // step is one update of the weights.
@@ -182,16 +144,6 @@ func (t *Trainer) start(p *part) error {
 	})
 }
 
-// defaultTableRate follows a ranker's events per item. With few, it soon memorises their
-// labels; with many, it needs a high rate to find which users like which items.
-func (t *Trainer) defaultTableRate() float32 {
-	const usual, least, perEvent = 0.05, 0.001, 0.00012
-	if t.contents.Signals == nil || t.corpus == nil {
-		return usual
-	}
-	return min(max(perEvent*float32(t.corpus.events*(1+sampledPerEvent(t.contents.Config, t.contents.Signals)))/float32(t.items), least), usual)
-}
-
 // finish waits for a part. After a step's last, it agrees on the outcome with the other ranks.
 func (t *Trainer) finish(ctx context.Context, p *part) (err error) {
 	if p.plan != nil {
@@ -225,22 +177,4 @@ func (t *Trainer) checkFinite(name string, value float32) error {
 		return fmt.Errorf("%w: the %s is %v at step %d; try a lower rate", ErrDiverged, name, value, t.updates)
 	}
 	return nil
-}
-
-func totalRows(examples []example) (rows int) {
-	for i := range examples {
-		rows += examples[i].rows()
-	}
-	return rows
-}
-
-func totalTargets(examples []example) (targets int) {
-	for i := range examples {
-		for _, target := range examples[i].targets {
-			if target != noTarget {
-				targets++
-			}
-		}
-	}
-	return targets
 }
