@@ -1,0 +1,48 @@
+package train
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/model/internal/arch"
+)
+
+func (t *Trainer) freeze(training *layers.TrainOptions) error {
+	params, frozen := t.network.Params, map[*layers.Param]bool{}
+	for _, part := range t.Freeze {
+		found := part == oldItems
+		if found {
+			training.FrozenRows = arch.FirstItemRow + t.OldItems
+		}
+		for _, p := range params {
+			if p.Name == part || strings.HasPrefix(p.Name, part+".") {
+				frozen[p], found = true, true
+			}
+		}
+		if !found {
+			return arch.Fieldf("freeze", "%.40q is not one of: %s, or a part of one such as blocks.0", part, strings.Join(partNames(params), ", "))
+		}
+	}
+	if fresh := t.items - t.OldItems; frozen[t.network.Items] && fresh > 0 {
+		t.lease.Logger.Warn(fmt.Sprintf("the items are frozen, so the %d new ones keep their random vectors; freeze %s to train only those", fresh, oldItems))
+	} else if training.FrozenRows > 0 && fresh == 0 {
+		frozen[t.network.Items] = true
+	}
+	if len(frozen) == len(params) {
+		return arch.Fieldf("freeze", "nothing is left to train")
+	}
+	training.Frozen = slices.DeleteFunc(slices.Clone(params), func(p *layers.Param) bool { return !frozen[p] })
+	return nil
+}
+
+func partNames(params []*layers.Param) []string {
+	names := []string{oldItems}
+	for _, p := range params {
+		if name, _, _ := strings.Cut(p.Name, "."); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
