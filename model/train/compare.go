@@ -49,14 +49,14 @@ func pairedInterval(gains []userGain) (mean, low, high float64) {
 	}
 	mean, users := sum/targets, float64(len(gains))
 	if users < 2 {
-		return mean, -1, 1
+		return mean, min(mean, -1), max(mean, 1)
 	}
 	for _, gain := range gains {
 		residual := gain.sum - mean*float64(gain.targets)
 		squares += residual * residual
 	}
 	margin := distuv.StudentsT{Sigma: 1, Nu: users - 1}.Quantile((1+confidence)/2) * math.Sqrt(squares*users/(users-1)) / targets
-	return mean, max(mean-margin, -1), min(mean+margin, 1)
+	return mean, mean - margin, mean + margin
 }
 
 func (t *targets) compare(newRanks, oldRanks []int32, by metric, tolerance float64) *Comparison {

@@ -15,6 +15,9 @@ func TestWithOneTargetAUserTheIntervalIsStudents(t *testing.T) {
 	if margin := 3.182446 * math.Sqrt(1.0/60) / 2; max(math.Abs(mean-0.25), math.Abs(mean-margin-low), math.Abs(mean+margin-high)) > 1e-6 {
 		t.Errorf("got %v, from %v to %v", mean, low, high)
 	}
+	if mean, low, high := pairedInterval([]userGain{{-3.1, 1}, {-3, 1}, {-2.9, 1}}); !(low < mean && mean < high && high < -2) {
+		t.Errorf("a fall of 3 in a loss gave %v, from %v to %v", mean, low, high)
+	}
 	if _, low, high := pairedInterval([]userGain{{-5, 9}}); low != -1 || high != 1 {
 		t.Errorf("one user gives %v to %v", low, high)
 	}
