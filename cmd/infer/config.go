@@ -32,7 +32,7 @@ type configFlags struct {
 	Batch       *int     `placeholder:"N" help:"Histories in a batch, over all ranks."`
 	Accumulate  *int     `placeholder:"N" help:"Batches whose gradients make one step."`
 	Windows     *string  `placeholder:"last|all" help:"Train on a long history's newest --max-len events (the default), or on all of it."`
-	Predict     *string  `placeholder:"event|basket" help:"Learn the next event (the default), or the items at the user's next time."`
+	Predict     *string  `placeholder:"event|basket|new" help:"Learn the next event (the default), the items at the user's next time, or only those of them that are new to the user."`
 	Loss        *string  `placeholder:"sampled|full|in-batch" help:"What a target is compared with: random items (the default), all items, or the step's other targets."`
 	Negatives   *int     `placeholder:"N" help:"Negatives sampled for each event."`
 	Temperature *float32 `placeholder:"T" help:"Divides the scores in the loss."`

@@ -57,6 +57,8 @@ func nothingToTrainOn(split *dataset.Split, config model.Config, since int64) er
 			heldOut, formatTime(split.Through), formatTime(since))
 	case since != 0:
 		return core.Invalidf("there is nothing to train on: no event since %s follows an earlier one of the same user; give the older logs too", formatTime(since))
+	case config.Predict == arch.PredictNew:
+		return core.Invalidf("there is nothing to train on: with %s, no user comes back for an item that is new to them", heldOut)
 	case config.Predict == arch.PredictBasket:
 		return core.Invalidf("there is nothing to train on: with %s, no user has events at %d different times left", heldOut, minEvents)
 	}

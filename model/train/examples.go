@@ -49,6 +49,7 @@ func firstAt(times []int64, time int64) int {
 type windows struct {
 	length, stride int // the most events that a window reads, and that it has targets for
 	all, basket    bool
+	onlyNew        bool  // of a basket, the items that the user has not had before
 	ranker         bool  // which also predicts a history's first event
 	since          int64 // 0, or the oldest time to predict
 	retired        int32 // items below it are never targets
@@ -58,7 +59,8 @@ func newWindows(contents core.Contents) windows {
 	config := contents.Config
 	w := windows{
 		length: config.MaxLen, stride: config.MaxLen, since: contents.Provenance.Since,
-		all: config.Windows == arch.AllWindows, basket: config.Predict == arch.PredictBasket, ranker: config.Architecture == arch.Ranker,
+		all: config.Windows == arch.AllWindows, basket: config.PredictsBaskets(), onlyNew: config.Predict == arch.PredictNew,
+		ranker: config.Architecture == arch.Ranker,
 	}
 	if contents.Vocabulary != nil {
 		w.retired = int32(contents.Vocabulary.Retired)
@@ -95,7 +97,7 @@ func (w windows) cut(examples []example, history dataset.History, user int) []ex
 		if e.first == 0 {
 			e.counted = start
 		}
-		if slices.ContainsFunc(w.candidates(&e), func(item int32) bool { return item >= w.retired }) {
+		if len(w.candidates(&e)) > 0 {
 			examples = append(examples, e)
 		}
 		if !w.all {
@@ -110,7 +112,7 @@ func (w windows) cut(examples []example, history dataset.History, user int) []ex
 func (w windows) candidates(e *example) []int32 {
 	from, _ := predicted(e.history.Times, e.counted, w.basket)
 	_, to := predicted(e.history.Times, e.end-1, w.basket)
-	return e.history.Items[from:to]
+	return w.eligible(e.history.Items, from, to)
 }
 
 func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
@@ -166,4 +168,13 @@ func totalTargets(examples []example) (targets int) {
 		}
 	}
 	return targets
+}
+
+// eligible lists the targets among a history's events from first up to end.
+func (w windows) eligible(items []int32, first, end int) []int32 {
+	unfit := func(item int32) bool { return item < w.retired || w.onlyNew && slices.Contains(items[:first], item) }
+	if !slices.ContainsFunc(items[first:end], unfit) { // the usual case takes no copy
+		return items[first:end]
+	}
+	return slices.DeleteFunc(slices.Clone(items[first:end]), unfit)
 }

@@ -61,17 +61,27 @@ func nextEvent(times []int64, row int, basket bool) int {
 	return next
 }
 
-func TestEveryItemOfABasketBecomesATarget(t *testing.T) {
-	trainer := &Trainer{windows: windows{length: 4, stride: 4, basket: true, retired: 1}}
-	e := trainer.windows.cut(nil, dataset.History{Items: []int32{9, 0, 1, 2, 3}, Times: []int64{1, 2, 2, 2, 2}}, 0)[0]
-	e.targets = make([]int32, e.rows())
-	var picked []int32
-	for step := range int64(50) {
-		(&nextItem{Trainer: trainer}).chooseTargets(step, &e)
-		picked = append(picked, e.targets[0]-arch.FirstItemRow)
+func TestEveryEligibleItemOfABasketBecomesATarget(t *testing.T) {
+	history := dataset.History{Items: []int32{2, 0, 1, 2, 3}, Times: []int64{1, 2, 2, 2, 2}}
+	for onlyNew, want := range map[bool][]int32{false: {1, 2, 3}, true: {1, 3}} {
+		trainer := &Trainer{windows: windows{length: 4, stride: 4, basket: true, onlyNew: onlyNew, retired: 1}}
+		e := trainer.windows.cut(nil, history, 0)[0]
+		e.targets = make([]int32, e.rows())
+		var picked []int32
+		for step := range int64(50) {
+			(&nextItem{Trainer: trainer}).chooseTargets(step, &e)
+			picked = append(picked, e.targets[0]-arch.FirstItemRow)
+		}
+		if slices.Sort(picked); !slices.Equal(slices.Compact(picked), want) {
+			t.Errorf("the targets were %v, want %v; item 0 is retired, and 2 a repeat", picked, want)
+		}
 	}
-	if slices.Sort(picked); !slices.Equal(slices.Compact(picked), []int32{1, 2, 3}) {
-		t.Errorf("the targets were %v; item 0 is retired", picked)
+}
+
+func TestRepeatsAloneGiveNothingNewToPredict(t *testing.T) {
+	repeats := dataset.History{Items: []int32{1, 2, 2, 1}, Times: []int64{1, 1, 2, 3}}
+	if examples := (windows{length: 4, stride: 4, all: true, basket: true, onlyNew: true}).cut(nil, repeats, 0); len(examples) > 0 {
+		t.Errorf("there are %d examples", len(examples))
 	}
 }
 

@@ -57,8 +57,8 @@ func (n *nextItem) share(row int32) float64 {
 }
 
 func (n *nextItem) chooseTargets(step int64, e *example) {
-	items, retired := e.history.Items, n.windows.retired
 	var from, to int
+	var choices []int32
 	for position := range e.targets {
 		e.targets[position] = noTarget
 		row := e.first + position
@@ -67,17 +67,14 @@ func (n *nextItem) chooseTargets(step int64, e *example) {
 		}
 		if row >= from {
 			from, to = predicted(e.history.Times, row, n.windows.basket)
+			choices = n.windows.eligible(e.history.Items, from, to)
 		}
-		pick, size := 0, to-from
-		if size > 1 {
-			pick = keyed.Below(keyed.Row(keyed.Key(n.contents.Config.Seed, step, e.sample, position), targetStream), size)
+		pick := 0
+		if len(choices) > 1 {
+			pick = keyed.Below(keyed.Row(keyed.Key(n.contents.Config.Seed, step, e.sample, position), targetStream), len(choices))
 		}
-		for range size {
-			if item := items[from+pick]; item >= retired {
-				e.targets[position] = item + arch.FirstItemRow
-				break
-			}
-			pick = (pick + 1) % size
+		if len(choices) > 0 {
+			e.targets[position] = choices[pick] + arch.FirstItemRow
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 // Recipe is the part of a [Config] that departs from the paper's training. The zero Recipe is the paper's.
 type Recipe struct {
 	Loss    string `json:"loss,omitempty"`    // "sampled" (the default), "full" or "in-batch"
-	Predict string `json:"predict,omitempty"` // the next "event" (the default), or one of the next "basket"
+	Predict string `json:"predict,omitempty"` // the next "event" (the default), one of the next "basket", or one of those that is "new" to the user
 	Windows string `json:"windows,omitempty"` // of a long history: the "last" (the default) or "all"
 
 	Schedule string `json:"schedule,omitempty"` // of the rate: "constant" (the default), "cosine" or "linear"
@@ -32,6 +32,7 @@ const (
 	FullLoss       = "full"
 	InBatchLoss    = "in-batch"
 	PredictBasket  = "basket"
+	PredictNew     = "new"
 	AllWindows     = "all"
 	CosineSchedule = "cosine"
 	LinearSchedule = "linear"
@@ -50,7 +51,7 @@ func (c Config) validateRecipe() error {
 		words        []string
 	}{
 		{"loss", c.Loss, []string{"sampled", FullLoss, InBatchLoss}},
-		{"predict", c.Predict, []string{"event", PredictBasket}},
+		{"predict", c.Predict, []string{"event", PredictBasket, PredictNew}},
 		{"windows", c.Windows, []string{"last", AllWindows}},
 		{"schedule", c.Schedule, []string{"constant", CosineSchedule, LinearSchedule}},
 		{"table_optimizer", c.TableOptimizer, []string{"adamw", Adagrad}},
@@ -81,3 +82,6 @@ func (c Config) validateRecipe() error {
 	}
 	return nil
 }
+
+// PredictsBaskets reports whether targets come from the user's next time, and not from the next event.
+func (r Recipe) PredictsBaskets() bool { return r.Predict == PredictBasket || r.Predict == PredictNew }
