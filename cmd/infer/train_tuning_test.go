@@ -33,6 +33,14 @@ func TestANightlyRefresh(t *testing.T) {
 	}
 	contains(t, call(t, exitFailure, "", "eval", "--model", path, "--holdout", "2024-01-03", past, today).err, "trained")
 	contains(t, call(t, exitFailure, "", append(tune, path)...).err, "nothing new")
+
+	revive := []string{path, "--revive", writeFile(t, "back.txt", "i4\n"), "--metrics", path + ".jsonl", "--plot", path + ".svg"}
+	contains(t, call(t, exitSuccess, "", append(tune, revive...)...).err, "on 0 events", "13 kept, 0 new, 1 retired")
+	_, oldItems, _ := strings.Cut(replies, `"items"`)
+	revived := call(t, exitSuccess, `{"history":["i4"],"top":50,"exclude":["i4"]}`, "recommend", "--model", path).out
+	if !strings.HasSuffix(revived, oldItems) {
+		t.Errorf("with no new event the scores changed from %s to %s", replies, revived)
+	}
 }
 
 func TestWrongCallsOfTrain(t *testing.T) {

@@ -40,9 +40,6 @@ func newCorpus(split *dataset.Split, contents core.Contents) (*corpus, error) {
 			c.users++
 		}
 	}
-	if len(c.examples) == 0 {
-		return nil, nothingToTrainOn(split, contents.Config, w.since)
-	}
 	return c, nil
 }
 

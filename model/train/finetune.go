@@ -28,6 +28,7 @@ type Tuning struct {
 	// an import whose ids are only row numbers has none.
 	Vocabulary string
 	// Retire lists items that histories may still hold but that are never recommended again, and Revive undoes that.
+	// With either, a log with nothing new is no error: Fit takes no step.
 	Retire, Revive []string
 	// Freeze lists what must not change: parameters, by their names or a start of them
 	// such as "items", "blocks" or "blocks.0", and "old-items" for the rows that the model had.
@@ -88,6 +89,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	}
 	t.contents = core.Contents{Config: config, Provenance: provenance, Vocabulary: growth.Vocabulary, Signals: old.Signals}
 	t.items, t.OldItems, t.oldCounts = growth.Len(), len(growth.Sources), growth.Counts
+	t.relists = kept != nil && len(tuning.Retire)+len(tuning.Revive) > 0
 	return t.open(options, func() error {
 		t.logTuning(old, growth)
 		return t.inherit(parent, growth.Sources)

@@ -82,7 +82,7 @@ func (t *Trainer) Fit(ctx context.Context, progress func(Progress)) error {
 		return err
 	}
 	f := &fitting{Trainer: t, progress: progress, saved: time.Now()}
-	for !t.at.finished {
+	for !t.at.finished && t.epochSteps() > 0 {
 		err := t.run(ctx, t.restOfEpoch(), func(s *step) (func(), error) { return f.afterStep(ctx, s) })
 		if err != nil {
 			return err

@@ -111,6 +111,10 @@ func (t *Trainer) study() (err error) {
 	if t.corpus, err = newCorpus(trained, t.contents); err != nil {
 		return err
 	}
+	since := t.windows.since
+	if onlyRelists := t.relists && since > trained.Through; len(t.corpus.examples) == 0 && !onlyRelists {
+		return nothingToTrainOn(trained, t.contents.Config, since)
+	}
 	counts := slices.Clone(t.corpus.counts)
 	for item, count := range t.oldCounts {
 		counts[item] += count

@@ -67,6 +67,7 @@ type setup struct {
 	OldItems   int   `json:"old_items,omitempty"`
 	OldThrough int64 `json:"old_through,omitempty"`
 	oldCounts  []int64
+	relists    bool // whether items are retired or revived, which needs no new event
 }
 
 // Device describes the device that training runs on.
