@@ -48,7 +48,7 @@ func (f outFlags) checkWritable() error {
 			return fmt.Errorf("--out %s is a folder or a device; name a file", f.Out)
 		}
 		header, err := weights.ReadHeader(f.Out)
-		isModel := err == nil && header.ID != "" || errors.Is(err, weights.ErrDamaged)
+		isModel := err == nil && header.Metadata["transducer.format"] != "" || errors.Is(err, weights.ErrDamaged)
 		if info.Size() > 0 && !isModel {
 			return fmt.Errorf("--out %s exists and is not a model; it was left as it is", f.Out)
 		}

@@ -30,7 +30,9 @@ func TestScoreAndEmbedAgreeWithRecommend(t *testing.T) {
 	output = call(t, exitSuccess, request, "embed", "--device", "cpu", "--model", shopModel)
 	contains(t, output.out, `"ignored":["candidates"]`)
 	user := decodeLines[struct{ Vector []float32 }](t, output.out)[0].Vector
-	items := testkit.Must(weights.Read(writeFile(t, "items.safetensors", call(t, exitSuccess, "", "embed", "--items", "--model", shopModel).out)))(t)
+	exported := writeFile(t, "items.safetensors", call(t, exitSuccess, "", "embed", "--items", "--model", shopModel).out)
+	contains(t, call(t, exitFailure, "", "convert", "--model", shopModel, "--out", exported).err, "is not a model")
+	items := testkit.Must(weights.Read(exported))(t)
 	var ids []string
 	testkit.Check(t, json.Unmarshal(items.Tensors["ids"].Data, &ids))
 	vectors := testkit.Must(items.Float32("vectors", len(ids), len(user)))(t)
