@@ -16,7 +16,7 @@ type configFlags struct {
 	Preset string `placeholder:"NAME" help:"hstu (the default), hstu-large or sasrec, which have the paper's settings for MovieLens-1M; hstu-tuned; transformer; or ranker."`
 	Config string `placeholder:"FILE" help:"A JSON object of settings that override the preset's. The flags below override both."`
 
-	Architecture *string `placeholder:"NAME" help:"hstu, sasrec, transformer or stu; or several joined by +, which the blocks take in turn."`
+	Architecture *string `placeholder:"NAME" help:"hstu, sasrec, transformer or stu; several joined by +, which the blocks take in turn; or ranker, with that preset."`
 	MaxLen       *int    `placeholder:"N" help:"How many of a user's newest events the model reads."`
 	Dim          *int    `placeholder:"N" help:"The width of item vectors."`
 	Blocks       *int    `placeholder:"N" help:"The number of blocks."`
@@ -53,7 +53,11 @@ type configFlags struct {
 
 // resolve starts from inherited, if that is set and no preset is named.
 func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
-	config, err := model.Preset(cmp.Or(f.Preset, "hstu"))
+	preset := "hstu"
+	if f.Architecture != nil && *f.Architecture == "ranker" { // most of a retrieval model's settings do not suit one
+		preset = "ranker"
+	}
+	config, err := model.Preset(cmp.Or(f.Preset, preset))
 	if err != nil {
 		return config, usageError{err}
 	}

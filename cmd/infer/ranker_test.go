@@ -23,6 +23,7 @@ func TestRankerFromLogToScores(t *testing.T) {
 	contains(t, train(exitWrongCall, "--action", "stars", "--task", "rated=1,2,5").err, "one class", "--negatives")
 	contains(t, train(exitWrongCall, "--action", "stars", "--task", "liked=5", "--context", "4").err, "its own label")
 	contains(t, call(t, exitWrongCall, "", "train", "--task", "liked=5", "--out", path, log).err, "--task", "preset ranker")
+	contains(t, call(t, exitWrongCall, "", "train", "--architecture", "ranker", "--task", "liked=5", "--out", path, log).err, "--task", "--action")
 
 	trained := train(exitSuccess, "--action", "stars", "--task", "liked=5", "--task", "stars", "--task", "long:seconds", "--context", "device", "--epochs", "3")
 	contains(t, trained.out, "AUC", "RMSE", "item and user means")
@@ -40,6 +41,7 @@ func TestRankerFromLogToScores(t *testing.T) {
 	fp8 := filepath.Join(t.TempDir(), "fp8.model")
 	call(t, exitSuccess, "", "convert", "--force-fp8", "--model", path, "--out", fp8)
 	call(t, exitSuccess, "", "train", "--from", path, "--since", "all", "--epochs", "1", "--out", path, log)
+	call(t, exitSuccess, "", "train", "--from", path, "--retire", writeFile(t, "gone.txt", "i4\n"), "--out", path, log)
 	for _, model := range []string{path, fp8} {
 		items := decodeLines[struct {
 			Items []struct {
