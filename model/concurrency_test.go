@@ -228,6 +228,7 @@ func TestAFailedReloadChangesNothing(t *testing.T) {
 			t.Error("a file that is no model was loaded")
 		}
 		testkit.Refused(t, m.Replace(nil), "no model")
+		testkit.Refused(t, m.Replace(new(model.Snapshot)), "no model")
 		m.same(m.ask(request), want)
 		testkit.Check(t, m.Close())
 		if err := m.Replace(snapshot); !errors.Is(err, model.ErrClosed) {

@@ -114,9 +114,6 @@ func (m *Model) Reload(path string) error {
 // Replace gives later calls another model, while those in progress finish on the old
 // one. The device holds both until then. If it fails, the old model goes on serving.
 func (m *Model) Replace(snapshot *Snapshot) error {
-	if snapshot == nil {
-		return core.Invalidf("there is no model to replace this one with")
-	}
 	return m.engine().Reload(snapshot.core())
 }
 

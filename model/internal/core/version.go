@@ -37,6 +37,9 @@ func (v *Version) Describe() Description { return v.description.clone() }
 // load shares the device with the calls in progress. Large parameters take turns with
 // them, and the many small ones go together, since each turn waits for a batch.
 func (e *Engine) load(s *Snapshot) (_ *Version, err error) {
+	if s == nil || s.file == nil {
+		return nil, Invalidf("the snapshot holds no model")
+	}
 	device := e.lease.Device
 	v := &Version{
 		Contents: s.contents, description: s.Describe(), chunkRows: chunkRows(s.contents.Config, e.info), network: s.Network(),
