@@ -18,7 +18,8 @@ const minEvents = 2
 type example struct {
 	history             dataset.History // all of it, in the model's items
 	first, counted, end int
-	sample              int64 // with the seed, the step and a position, it keys the random numbers
+	sample              int64   // with the seed, the step and a position, it keys the random numbers
+	debuts              []int32 // with windows.onlyNew: for each event of the history, the first that has its item
 
 	targets []int32 // one a row, or noTarget: the objective sets them for a step
 	// A ranker's objective also sets the actions that it reads, and rows after those of the events.
@@ -92,8 +93,12 @@ func (w windows) cut(examples []example, history dataset.History, user int) []ex
 	if w.basket {
 		start, end = firstAt(times, times[start]), firstAt(times, times[end])
 	}
+	var debuts []int32
+	if w.onlyNew {
+		debuts = debutsOf(history.Items)
+	}
 	for sample := int64(user); end > start; sample += 1 << 32 {
-		e := example{history: history, first: max(end-w.length, 0), counted: max(end-w.stride, start), end: end, sample: sample}
+		e := example{history: history, first: max(end-w.length, 0), counted: max(end-w.stride, start), end: end, sample: sample, debuts: debuts}
 		if e.first == 0 {
 			e.counted = start
 		}
@@ -108,11 +113,22 @@ func (w windows) cut(examples []example, history dataset.History, user int) []ex
 	return examples
 }
 
+func debutsOf(items []int32) []int32 {
+	debuts, ofItem := make([]int32, len(items)), map[int32]int32{}
+	for event, item := range items {
+		if _, seen := ofItem[item]; !seen {
+			ofItem[item] = int32(event)
+		}
+		debuts[event] = ofItem[item]
+	}
+	return debuts
+}
+
 // candidates returns the items that may be an example's targets.
 func (w windows) candidates(e *example) []int32 {
 	from, _ := predicted(e.history.Times, e.counted, w.basket)
 	_, to := predicted(e.history.Times, e.end-1, w.basket)
-	return w.eligible(e.history.Items, from, to)
+	return w.eligible(e, from, to)
 }
 
 func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
@@ -171,10 +187,15 @@ func totalTargets(examples []example) (targets int) {
 }
 
 // eligible lists the targets among a history's events from first up to end.
-func (w windows) eligible(items []int32, first, end int) []int32 {
-	unfit := func(item int32) bool { return item < w.retired || w.onlyNew && slices.Contains(items[:first], item) }
-	if !slices.ContainsFunc(items[first:end], unfit) { // the usual case takes no copy
-		return items[first:end]
+func (w windows) eligible(e *example, first, end int) (fit []int32) {
+	items := e.history.Items[first:end]
+	if !w.onlyNew && !slices.ContainsFunc(items, func(item int32) bool { return item < w.retired }) { // the usual case takes no copy
+		return items
 	}
-	return slices.DeleteFunc(slices.Clone(items[first:end]), unfit)
+	for i, item := range items {
+		if item >= w.retired && (!w.onlyNew || int(e.debuts[first+i]) >= first) {
+			fit = append(fit, item)
+		}
+	}
+	return fit
 }

@@ -67,7 +67,7 @@ func (n *nextItem) chooseTargets(step int64, e *example) {
 		}
 		if row >= from {
 			from, to = predicted(e.history.Times, row, n.windows.basket)
-			choices = n.windows.eligible(e.history.Items, from, to)
+			choices = n.windows.eligible(e, from, to)
 		}
 		pick := 0
 		if len(choices) > 1 {
