@@ -19,13 +19,15 @@ type denseBias struct {
 type attentionParams struct {
 	q, dOut, k, v, cachedK, cachedV driver.TensorMap
 	out, dQ, dK, dV                 destination
-	partialOut, qScales, kScales    matrix
+	partialOut                      matrix
+	dQSums                          driver.Pointer
+	qScales, kScales                matrix
 	bias                            relativeBias
 	dense                           denseBias
 	schedule, jobCounter            driver.Pointer
 	fingerprint, queries, pageSize  int32
 	firstHead, heads, splits        int32
-	passByPass                      int32
+	lapJobs                         int32
 	alpha, scale                    float32
 }
 
@@ -54,10 +56,10 @@ func (d *device) HSTU(args kernels.HSTU) error {
 	return d.run(check.HSTU(args, kernels.BF16), func(o *operation) {
 		args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
 		capacity, heads := args.Schedule.Capacity, args.Heads.Count
-		shape := o.chooseAttention(&args, heads, false)
+		shape := o.chooseAttention(&args, heads, forward)
 		splits := o.keySplits(shape, capacity, heads)
 		params, out := o.attentionParams(&args, shape), o.headsOutput(args.Out, args.ValueHeads)
-		params.out, params.splits = o.destination(out, args.ValueHeads), int32(splits)
+		params.out, params.splits, params.lapJobs = o.destination(out, args.ValueHeads), int32(splits), o.headsPerLap(shape, capacity, heads)
 		if splits > 1 {
 			params.partialOut = o.matrix(o.scratch(kernels.F32, splits*out.Rows, out.Cols))
 		}
@@ -79,14 +81,16 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		if o.deterministic && args.DDenseBias.Present() && args.DenseBias.Heads == 1 {
 			heads = 1 // a launch for each, so that they add to the shared gradient in order
 		}
-		shape := o.chooseAttention(&args.HSTU, heads, true)
+		shape := o.chooseAttention(&args.HSTU, heads, backward)
 		params := o.attentionParams(&args.HSTU, shape)
 		params.dOut = o.source(o.headsInput(args.DOut, args.ValueHeads), args.ValueHeads, shape.width)
 		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
 		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
-		params.passByPass = flag(o.passByPass(shape, &args.HSTU))
+		if o.passByPass(shape, &args.HSTU) {
+			params.lapJobs = int32(heads / shape.headsPerJob)
+		}
 		k := attentionKernels[shape]
 		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*mostJobsPerTile)
 		o.sumBiasGradient(&params.bias, &args, grid.Blocks*warpsPerBlock, func() {

@@ -13,26 +13,33 @@ import (
 // attentionShape is Shape in src/attention_layout.cuh.
 type attentionShape struct {
 	dtype       kernels.DType
-	backward    bool
+	direction   direction
 	width       int // the head size as multiplied
 	headsPerJob int // they share the work of the bias and the mask
 }
 
 var attentionKernels, sdpaKernels = declareAttentionKernels(), declareSDPAKernels()
 
-func (s attentionShape) direction() string {
-	if s.backward {
-		return "backward"
-	}
-	return "forward"
-}
+// direction is Direction in src/attention_layout.cuh, as kernels' names spell it.
+type direction string
+
+const (
+	forward    direction = "forward"
+	backward   direction = "backward"
+	singlePass direction = "single_pass"
+)
 
 func declareSDPAKernels() map[attentionShape]kernel[sdpaParams] {
 	declared := map[attentionShape]kernel[sdpaParams]{}
+	add := func(declare func(image, name string) kernel[sdpaParams], s attentionShape) {
+		declared[s] = declare(fmt.Sprint("sdpa_", s.width), fmt.Sprintf("sdpa_%s_%v_%d", s.direction, s.dtype, s.width))
+	}
 	for width := leastWidth; width <= kernels.MaxHeadSize; width *= 2 {
 		for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
-			for _, s := range []attentionShape{{dtype, false, width, 1}, {dtype, true, width, 1}} {
-				declared[s] = newKernel[sdpaParams](fmt.Sprint("sdpa_", width), fmt.Sprintf("sdpa_%s_%v_%d", s.direction(), dtype, width))
+			add(newKernel, attentionShape{dtype, forward, width, 1})
+			add(newKernel, attentionShape{dtype, backward, width, 1})
+			if width == singlePassWidth {
+				add(newHopperKernel, attentionShape{dtype, singlePass, width, 1})
 			}
 		}
 	}
@@ -46,17 +53,17 @@ func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 		if s.headsPerJob > 1 || s.dtype == kernels.E4M3 {
 			declare = newHopperKernel[attentionParams]
 		}
-		declared[s] = declare(fmt.Sprint("hstu_", s.width), fmt.Sprintf("hstu_%s_%v_%dx%d", s.direction(), s.dtype, s.width, s.headsPerJob))
+		declared[s] = declare(fmt.Sprint("hstu_", s.width), fmt.Sprintf("hstu_%s_%v_%dx%d", s.direction, s.dtype, s.width, s.headsPerJob))
 	}
 	for width := leastWidth; width <= kernels.MaxHeadSize; width *= 2 {
 		for heads := mostHeadsPerJob(width); heads > 0; heads /= 2 {
 			for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
-				add(attentionShape{dtype, false, width, heads})
-				add(attentionShape{dtype, true, width, heads})
+				add(attentionShape{dtype, forward, width, heads})
+				add(attentionShape{dtype, backward, width, heads})
 			}
 		}
 		if width >= leastFP8Width {
-			add(attentionShape{kernels.E4M3, false, width, 1})
+			add(attentionShape{kernels.E4M3, forward, width, 1})
 		}
 	}
 	return declared
@@ -77,13 +84,13 @@ func mostHeadsPerJob(width int) int { return max(128/width, 1) }
 
 // chooseAttention groups as many heads as still leaves a job for every multiprocessor.
 // heads is the number that one launch covers.
-func (d *device) chooseAttention(args *kernels.HSTU, heads int, backward bool) attentionShape {
-	s := attentionShape{args.Q.Type, backward, attentionWidth(args.Heads, args.ValueHeads), 1}
-	if s.dtype == kernels.E4M3 && (backward || d.ampere || s.width < leastFP8Width) {
+func (d *device) chooseAttention(args *kernels.HSTU, heads int, way direction) attentionShape {
+	s := attentionShape{args.Q.Type, way, attentionWidth(args.Heads, args.ValueHeads), 1}
+	if s.dtype == kernels.E4M3 && (way == backward || d.ampere || s.width < leastFP8Width) {
 		s.dtype = kernels.BF16
 	}
 	// With no bias to share, the narrowest backward pass gains more from single heads' third worker.
-	single := backward && s.width == leastWidth && !args.Bias.Present() && !args.DenseBias.Values.Present()
+	single := way == backward && s.width == leastWidth && !args.Bias.Present() && !args.DenseBias.Values.Present()
 	if !d.ampere && args.DenseBias.Heads <= 1 && !single {
 		s.headsPerJob = mostHeadsPerJob(s.width)
 	}
@@ -101,6 +108,16 @@ func (d *device) passByPass(s attentionShape, args *kernels.HSTU) bool {
 	return d.ampere || args.Bias.Present() || s.headsPerJob > 1 && capacity.Queries >= longRows*capacity.Sequences
 }
 
+// headsPerLap is how many heads go through the schedule together where a tile has one job for each, or 0 for all.
+// With more than a few, the keys of the long sequences in progress would not fit the L2 cache.
+func (d *device) headsPerLap(s attentionShape, capacity kernels.Capacity, heads int) int32 {
+	const few = 4
+	if _, members := d.team(s); members == 1 || heads%few != 0 || capacity.Queries/(members*schedule.Tile)*few < 2*d.multiprocessors {
+		return 0
+	}
+	return few
+}
+
 // team repeats a part of tuning() in src/attention_layout.cuh.
 func (d *device) team(s attentionShape) (workers, members int) {
 	switch {
@@ -108,7 +125,7 @@ func (d *device) team(s attentionShape) (workers, members int) {
 		return 1, 1
 	case s.width > 64:
 		return 1, 2
-	case s.backward && s.width*s.headsPerJob > leastWidth:
+	case s.direction == backward && s.width*s.headsPerJob > leastWidth:
 		return 2, 1
 	}
 	return 3, 1
@@ -122,7 +139,7 @@ func (o *operation) attentionGrid(k symbol, s attentionShape, jobs int) driver.G
 	resident := 1
 	if o.ampere {
 		grid.Threads = warpgroup + warp
-		if !s.backward && s.width <= 64 {
+		if s.direction == forward && s.width <= 64 {
 			grid.SharedBytes = narrowForwardBytes
 		}
 		if function := o.function(k.image, k.name, grid.SharedBytes); o.err == nil {

@@ -19,10 +19,11 @@ func eachPath(t *testing.T, deterministic bool, run func(*testing.T, kernels.Dev
 }
 
 // With few multiprocessors, small cases take the paths of large ones: wide tiles,
-// grouped heads, and many laps of each persistent block.
+// grouped heads, a single backward pass, and many laps of each persistent block.
 func TestCasesOnFewMultiprocessors(t *testing.T) {
 	eachPath(t, false, func(t *testing.T, device kernels.Device) {
 		cuda.SetMultiprocessors(device, 2)
+		cuda.PreferSinglePass(device)
 		cases.Run(t, device)
 	})
 }

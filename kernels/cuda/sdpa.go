@@ -75,10 +75,10 @@ var (
 
 func (d *device) SDPA(args kernels.SDPA) error {
 	return d.run(check.SDPA(args, kernels.BF16), func(o *operation) {
-		params, shape := o.sdpaParams(&args, false)
+		params, shape := o.sdpaParams(&args, forward)
 		capacity, heads := args.Schedule.Capacity, args.Heads.Count
 		out, splits := o.headsOutput(args.Out, args.ValueHeads), o.keySplits(shape, capacity, heads)
-		params.out, params.splits = o.destination(out, args.ValueHeads), int32(splits)
+		params.out, params.splits, params.lapJobs = o.destination(out, args.ValueHeads), int32(splits), o.headsPerLap(shape, capacity, heads)
 		if splits > 1 {
 			params.partialOut = o.matrix(o.scratch(kernels.F32, splits*out.Rows, out.Cols))
 			params.logSums = o.matrix(o.scratch(kernels.F32, splits*heads, out.Rows))
@@ -96,14 +96,20 @@ func (d *device) SDPA(args kernels.SDPA) error {
 
 func (d *device) SDPABackward(args kernels.SDPABackward) error {
 	return d.run(check.SDPABackward(args, kernels.BF16), func(o *operation) {
-		params, shape := o.sdpaParams(&args.SDPA, true)
+		params, shape := o.sdpaParams(&args.SDPA, backward)
 		capacity, dOut := args.Schedule.Capacity, o.headsInput(args.DOut, args.ValueHeads)
 		keys, values := sharedHeads(&args.SDPA)
 		params.dOut = o.source(dOut, args.ValueHeads, shape.width)
-		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
+		dQ := o.headsOutput(args.DQ, args.Heads)
+		params.dQ = o.destination(dQ, args.Heads)
 		params.dK = o.destination(o.headsOutput(args.DK, keys), keys)
 		params.dV = o.destination(o.headsOutput(args.DV, values), values)
-		params.passByPass = flag(o.ampere)
+		if o.ampere { // pass by pass
+			params.lapJobs = params.keyHeads
+		}
+		if !args.DBias.Present() && o.singlePassPays(shape, capacity, args.KeyHeads) {
+			shape.direction, params.lapJobs = singlePass, o.headsPerLap(shape, capacity, args.KeyHeads)
+		}
 		params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut)
 		dBias := args.Bias
 		dBias.Values = args.DBias
@@ -113,9 +119,12 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*args.Heads.Count*mostJobsPerTile)
 		launch := func() { k.launch(o, grid, params) }
 		shared := dBias.Sequences < capacity.Sequences || dBias.Heads < args.Heads.Count || dBias.Queries == 1 || args.DBias.Cols == 1
-		if o.deterministic && dBias.Present() && shared {
+		switch {
+		case shape.direction == singlePass:
+			o.sumQueryGradient(&params.attentionParams, dQ, params.alpha*params.scale, launch)
+		case o.deterministic && dBias.Present() && shared:
 			o.sumExactly(params, args.DBias, launch)
-		} else {
+		default:
 			launch()
 		}
 	})
@@ -129,9 +138,9 @@ func sharedHeads(args *kernels.SDPA) (keys, values kernels.Heads) {
 }
 
 // sdpaParams settles the defaults of args, and fills in what both directions need.
-func (o *operation) sdpaParams(args *kernels.SDPA, backward bool) (*sdpaParams, attentionShape) {
+func (o *operation) sdpaParams(args *kernels.SDPA, way direction) (*sdpaParams, attentionShape) {
 	args.ValueHeads, args.KeyHeads = cmp.Or(args.ValueHeads, args.Heads), cmp.Or(args.KeyHeads, args.Heads.Count)
-	shape := attentionShape{args.Q.Type, backward, attentionWidth(args.Heads, args.ValueHeads), 1}
+	shape := attentionShape{args.Q.Type, way, attentionWidth(args.Heads, args.ValueHeads), 1}
 	params := &sdpaParams{
 		attentionParams: o.scheduleParams(args.Schedule, args.Heads.Count),
 		scoreBias:       o.broadcast(args.Bias), visible: o.broadcast(args.Visible),

@@ -65,6 +65,12 @@ struct Feeder {
   int key_head;  // softmax only: `head` is then that of the queries
 
   static DEVICE int lane() { return Fragment().lane; }
+  template <class Visit>
+  static DEVICE void by_lanes(int count, Visit visit) {
+    int lane = Feeder::lane();
+#pragma unroll 1
+    for (int first = 0; first < count; first += 32) visit(first + lane);
+  }
   DEVICE int splits() const { return S::kSplitsKeys ? p.splits : 1; }
   DEVICE const ScheduleHeader& header() const { return *reinterpret_cast<const ScheduleHeader*>(p.schedule); }
 
@@ -73,27 +79,22 @@ struct Feeder {
     if constexpr (S::kSoftmax) return p.key_heads;
     return p.heads / S::kKeyHeads;
   }
-  DEVICE uint32_t jobs_per_unit() const {
-    return p.heads / S::kQueryHeads * splits() + (S::kIsBackward ? key_groups() * (S::kSeparateKV ? 2 : 1) : 0);
-  }
+  DEVICE uint32_t query_groups() const { return S::kIsSinglePass ? 0 : p.heads / S::kQueryHeads; }
+  DEVICE uint32_t jobs_per_unit() const { return query_groups() * splits() + (S::kIsBackward ? key_groups() * (S::kSeparateKV ? 2 : 1) : 0); }
 
   // The jobs of the n-th queries and the n-th keys are neighbours, since they mostly read the same
-  // sequence. But where the passes' code would not fit the instruction cache together, each pass
-  // has its turn. False if this side has no n-th.
+  // sequence. But where their code would not fit the instruction cache together, or their heads the
+  // L2 cache, they are spread over several laps through the schedule. False if this side has no n-th.
   DEVICE bool take(uint32_t job, uint32_t all_units) {
-    uint32_t query_groups = p.heads / S::kQueryHeads, groups = jobs_per_unit(), first_group = 0;
-    if (S::kIsBackward && p.pass_by_pass) {
-      for (groups = query_groups; job >= all_units * groups; groups = key_groups()) {
-        job -= all_units * groups, first_group += groups;
-      }
-    }
-    int unit = job / groups, group = first_group + job % groups;
+    constexpr bool kLaps = S::kIsBackward || S::kMembers > 1;
+    uint32_t groups = kLaps && p.lap_jobs ? p.lap_jobs : jobs_per_unit(), unit = job / groups, group = job % groups;
+    if (kLaps && p.lap_jobs) group += unit / all_units * groups, unit %= all_units;
     pass = S::kIsBackward ? kGradQ : kForward;
     split = group & splits() - 1;
     if constexpr (!S::kIsBackward) {
       group >>= __ffs(splits()) - 1;
-    } else if (group >= query_groups) {
-      group -= query_groups;
+    } else if (S::kIsSinglePass || group >= query_groups()) {
+      group -= query_groups();
       pass = !S::kSeparateKV ? kGradKV : group < key_groups() ? kGradK : kGradV;
       if (pass == kGradV) group -= key_groups();
     }
@@ -107,10 +108,11 @@ struct Feeder {
     const auto& side = header().sides[owns_keys(pass)];
     int pair = S::kMembers == 1 ? 2 * unit : p.schedule[side.pairs + unit];
     members = 1 + pair % 2;
-    constexpr int kWords = sizeof(Entry) / sizeof(int);
+    constexpr int kWords = sizeof(Entry) / sizeof(int), kPadWord = offsetof(Entry, tile.pad) / sizeof(int);
     __syncwarp();
     UNROLL for (int m = 0; m < S::kMembers; m++) {
-      if (m < members && lane() < kWords) reinterpret_cast<int*>(w.entries + m)[lane()] = p.schedule[side.entries + (pair / 2 + m) * kWords + lane()];
+      int word = min(lane(), kWords - 1), listed = p.schedule[side.entries + (pair / 2 + min(m, members - 1)) * kWords + word];
+      if (lane() < kWords) reinterpret_cast<int*>(w.entries + m)[word] = m < members ? listed : word == kPadWord ? kTile : 0;
     }
     __syncwarp();
     return true;
@@ -118,14 +120,31 @@ struct Feeder {
 
   // The first tile from `from` on that is in this split and that a member meets. Each lane tries one run.
   DEVICE int next_tile(int from) const {
-    int found = kNoTile;
-    if (lane() < members * Entry::kRuns) {
-      Entry::Run run = w.entries[S::kMembers > 1 && lane() >= Entry::kRuns].runs[lane() % Entry::kRuns];
-      int tile = max(from, run.first);
-      tile += split - tile & splits() - 1;
-      if (tile < run.end) found = tile;
+    int lane = this->lane();
+    Entry::Run run = w.entries[lane % S::kMembers].runs[min(lane / S::kMembers, Entry::kRuns - 1)];
+    int tile = max(from, run.first);
+    tile += split - tile & splits() - 1;
+    return __reduce_min_sync(kAllLanes, tile < run.end ? tile : kNoTile);
+  }
+
+  // Bit i of each mask is about the i-th of 32 tiles of this split.
+  struct Window {
+    uint32_t met[S::kMembers], full[S::kMembers];
+
+    DEVICE uint32_t any() const { return met[0] | met[S::kMembers - 1]; }
+    DEVICE uint8_t visibility(int member, int i) const { return (met[member] >> i & 1) + (full[member] >> i & 1); }
+  };
+
+  DEVICE Window window_from(int first) const {
+    int tile = first + lane() * splits();
+    auto holds = [&](Entry::Run run) { return tile >= run.first & tile < run.end; };
+    Window window;
+    UNROLL for (int m = 0; m < S::kMembers; m++) {
+      const Entry& e = w.entries[m];
+      window.met[m] = __ballot_sync(kAllLanes, holds(e.runs[0]) | holds(e.runs[1]) | holds(e.runs[2]));
+      window.full[m] = __ballot_sync(kAllLanes, holds(e.full));
     }
-    return __reduce_min_sync(kAllLanes, found);
+    return window;
   }
 
   // Finds a tile by its number. `source` moves on to the cache's tensors if it lies there.
@@ -150,26 +169,17 @@ struct Feeder {
     return streamed.position - max(w.entries[0].tile.position, w.entries[members - 1].tile.position) - (kTile - 1);
   }
 
-  // Lane m describes member m, and lane 0 the rest.
-  DEVICE void send_step(const Tile& streamed, int tile, bool last) {
-    int stage = w.step_ring.await_empty(sent.steps++);
-    Step& to = w.steps[stage];
-    if (lane() < S::kMembers) {
-      Step::Member member{{0, kTile, 0}, kHidden};
-      if (lane() < members) {
-        const Entry& e = w.entries[lane()];
-        auto holds = [&](Entry::Run run) { return tile >= run.first && tile < run.end; };
-        bool meets = S::kMembers == 1 || holds(e.runs[0]) || holds(e.runs[1]) || holds(e.runs[2]);
-        member = {e.tile, holds(e.full) ? kFull : meets ? kPartial : kHidden};
-      }
-      to.members[lane()] = member;
+  DEVICE void send_step(const Tile& streamed, const Window& window, int i, bool last) {
+    Step step{streamed, {}, window.any() != 0, last, pass, head, split};
+    if (!S::kSoftmax) step.first_offset = first_offset(streamed);
+    UNROLL for (int m = 0; m < S::kMembers; m++) {
+      step.visibility[m] = window.visibility(m, i), step.members[m] = {w.entries[m].tile, w.entries[m].sequence};
     }
-    if (lane() == 0) {
-      to.pass = pass, to.head = head, to.sequence = w.entries[0].sequence, to.split = split;
-      to.streamed = streamed, to.first_offset = first_offset(streamed);
-      to.streams = tile != kNoTile, to.last = last;
+    int lane = this->lane(), stage = w.step_ring.await_empty(sent.steps++);
+    if (lane == 0) {
+      UNROLL for (int i = 0; i < 2 + S::kMembers; i++) reinterpret_cast<int4*>(w.steps + stage)[i] = reinterpret_cast<const int4*>(&step)[i];
     }
-    if (lane() < S::kMembers) w.step_ring.full[stage].arrive();
+    w.step_ring.full[stage].arrive_if(lane == 0);
   }
 
   DEVICE void send_bias(const Tile& streamed, int source) {
@@ -177,21 +187,18 @@ struct Feeder {
     auto& to = w.biases[stage];
     const RelativeBias& bias = p.bias;
     if constexpr (S::kFP8) {
-      for (int i = lane(); i < kTile; i += 32) copy_async(to.key_scales + i, p.k_scales.row(streamed.row_at(i)) + head);
+      by_lanes(kTile, [&](int i) { copy_async(to.key_scales + i, p.k_scales.row(streamed.row_at(i)) + head); });
     }
     if (bias.position) {
       const int64_t* times = source == kQ ? bias.query_times : source == kK ? bias.key_times : bias.cached_times;
-#pragma unroll 1
-      for (int i = lane(); i < kTile; i += 32) copy_async(to.streamed_times + i, times + streamed.row_at(i));
+      by_lanes(kTile, [&](int i) { copy_async(to.streamed_times + i, times + streamed.row_at(i)); });
       times = owns_keys(pass) ? bias.key_times : bias.query_times;
-#pragma unroll 1
-      for (int i = lane(); i < members * kTile; i += 32) copy_async(to.own_times[0] + i, times + w.entries[i / kTile].tile.row_at(i % kTile));
+      by_lanes(members * kTile, [&](int i) { copy_async(to.own_times[0] + i, times + w.entries[i / kTile].tile.row_at(i % kTile)); });
       int centre = bias.centre, first = first_offset(streamed);
-#pragma unroll 1
-      for (int i = lane(); i < (S::kMembers + 1) * kTile; i += 32) {
+      by_lanes((S::kMembers + 1) * kTile, [&](int i) {
         int key_less_query = owns_keys(pass) ? -(first + i) : first + i;
         copy_async(to.positions + i, bias.position + (centre + max(min(key_less_query, centre), -centre)));
-      }
+      });
     }
     w.bias_ring.full[stage].arrive_after_copies();
   }
@@ -208,6 +215,7 @@ struct Feeder {
 
   DEVICE void send_own(int which_head) {
     int tensors = S::kIsBackward && sums_score_gradients(pass) ? 2 : 1, source = owns_keys(pass) ? kK : kQ;
+    int members = S::kIsSinglePass ? S::kMembers : this->members;  // there an absent tile is multiplied too
     fill(w.own_ring, sent.own, members * tensors * kTile * S::kKeyBytes, [&](int stage, Barrier& done) {
 #pragma unroll 1
       for (int i = 0; i < members * tensors; i++) {
@@ -225,6 +233,52 @@ struct Feeder {
     });
   }
 
+  // Sends all that goes with a step.
+  DEVICE void send_tiles(const Tile& streamed, int source, bool first) {
+    if constexpr (S::kSoftmax) {
+      if (S::kIsBackward && owns_keys(pass)) send_facts(streamed);
+    } else if (has_bias_steps<S>(p)) {
+      send_bias(streamed, source);
+    }
+    // Of a head's two tiles, the one that is needed longer comes second.
+    int swap = S::kIsBackward && sums_score_gradients(pass);
+#pragma unroll 1
+    for (int h = head; h < head + S::heads(pass); h++) {
+      int streamed_head = S::kSoftmax && !owns_keys(pass) ? key_head : h;
+      if (first) send_own(S::kSoftmax && owns_keys(pass) ? key_head : h);
+      send_streamed<S::kKeyBytes, S::kFP8 ? 1 : 2>(source + swap, streamed_head, streamed);
+      send_streamed<S::kValueBytes, 2>(source + 1 - swap, streamed_head, streamed);
+    }
+  }
+
+  // One warp's instructions, each waiting on the one before, can take longer than a step's products.
+  // So the lanes look at 32 tiles at once. at_last() is called before the last step is sent.
+  template <class AtLast>
+  DEVICE void walk(AtLast at_last) {
+    int next = next_tile(-kNoTile);
+    if (next == kNoTile) at_last(), send_step({}, {}, 0, true);
+    for (bool first = true; next != kNoTile;) {
+      const int start = next;
+      const Window window = window_from(start);
+      next = next_tile(start + 32 * splits());
+      bool turns = false;  // keys meet every tile again for each query head that shares them
+      if constexpr (S::kSoftmax && S::kIsBackward) {
+        turns = next == kNoTile && owns_keys(pass) && head + 1 < (key_head + 1) * p.group;
+        if (turns) next = next_tile(-kNoTile);
+      }
+      for (uint32_t left = window.any(); left; first = false) {
+        int i = __ffs(left) - 1, source = owns_keys(pass) ? kQ : kK;
+        left &= left - 1;
+        bool last = !left && next == kNoTile;
+        if (last) at_last();
+        Tile streamed = locate(abs(start + i * splits()), source);
+        send_step(streamed, window, i, last);
+        send_tiles(streamed, source, first);
+      }
+      head += turns;
+    }
+  }
+
   // After its first job a worker takes whichever is next. There is one increment of the
   // counter for each job, so the counter wraps to 0 for the next launch.
   DEVICE void run(int worker) {
@@ -234,42 +288,11 @@ struct Feeder {
       auto claim_next = [&] {
         if (lane() == 0) job = atomicInc(p.job_counter, jobs - 1);
       };
-      if (!take(job, all_units)) {
-        claim_next();
-        continue;
-      }
-      int tile = next_tile(-kNoTile);
-      if (tile == kNoTile) claim_next(), send_step({}, kNoTile, true);
-      for (bool first = true; tile != kNoTile; first = false) {
-        int source = owns_keys(pass) ? kQ : kK, next = next_tile(tile + 1);
-        bool turns = false;  // keys meet every tile again for each query head that shares them
-        if constexpr (S::kSoftmax && S::kIsBackward) {
-          turns = next == kNoTile && owns_keys(pass) && head + 1 < (key_head + 1) * p.group;
-          if (turns) next = next_tile(-kNoTile);
-        }
-        if (next == kNoTile) claim_next();
-        Tile streamed = locate(abs(tile), source);
-        send_step(streamed, tile, next == kNoTile);
-        if constexpr (S::kSoftmax) {
-          if (S::kIsBackward && owns_keys(pass)) send_facts(streamed);
-        } else if (has_bias_steps<S>(p)) {
-          send_bias(streamed, source);
-        }
-        // Of a head's two tiles, the one that is needed longer comes second.
-        int swap = S::kIsBackward && sums_score_gradients(pass);
-#pragma unroll 1
-        for (int h = head; h < head + S::heads(pass); h++) {
-          int streamed_head = S::kSoftmax && !owns_keys(pass) ? key_head : h;
-          if (first) send_own(S::kSoftmax && owns_keys(pass) ? key_head : h);
-          send_streamed<S::kKeyBytes, S::kFP8 ? 1 : 2>(source + swap, streamed_head, streamed);
-          send_streamed<S::kValueBytes, 2>(source + 1 - swap, streamed_head, streamed);
-        }
-        tile = next, head += turns;
-      }
+      take(job, all_units) ? walk(claim_next) : claim_next();
     }
     int stage = w.step_ring.await_empty(sent.steps);
     if (lane() == 0) w.steps[stage].pass = kFinished;
-    if (lane() < S::kMembers) w.step_ring.full[stage].arrive();
+    w.step_ring.full[stage].arrive_if(lane() == 0);
     if (!HOPPER) asm volatile("cp.async.wait_all;" ::: "memory");
   }
 };

@@ -111,7 +111,7 @@ struct ForwardSteps : Member<S> {
   // Sums `out` over a job's steps.
   DEVICE Result walk(const Step* step) {
     UNROLL for (float& value : out[0]) value = 0;
-    now = {step, step->members[member].visibility, step->last};
+    now = {step, step->visibility[member], step->last};
     if (step->streams) {
       w.own_ring.await_full(taken.own);
       queries.hold(own(0, 0));

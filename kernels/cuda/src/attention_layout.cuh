@@ -6,7 +6,8 @@
 //
 // The backward pass is several kinds of job, some owning queries and some keys. That repeats
 // two products, but no gradient is summed across workers: there is no f32 copy of dQ to clear,
-// add to and convert, and the result does not depend on timing.
+// add to and convert, and the result does not depend on timing. Long sequences repay that copy,
+// so there is also a single pass, whose jobs all own keys.
 #pragma once
 
 #include <type_traits>
@@ -23,7 +24,7 @@ constexpr __host__ __device__ bool owns_keys(int pass) { return pass >= kGradKV;
 constexpr __host__ __device__ bool sums_weights(int pass) { return pass != kGradQ && pass != kGradK; }
 constexpr __host__ __device__ bool sums_score_gradients(int pass) { return pass != kForward && pass != kGradV; }
 
-enum Direction { kForwardOnly, kForwardFP8, kBackward };
+enum Direction { kForwardOnly, kForwardFP8, kBackward, kSinglePass };
 
 struct Tuning {
   int workers, members;
@@ -39,6 +40,7 @@ constexpr Tuning tuning(Direction direction, int width, int heads) {
 #if HOPPER
   // The narrowest heads' steps mostly wait on themselves, and a job of one has few enough registers for a third worker.
   if (direction == kBackward && width == 32 && heads == 1) return {3, 1, 3, 7, 2};
+  if (direction == kSinglePass) return {1, 2, 1, 6, 3};
   constexpr Tuning table[][4] = {
       {{3, 1, 6, 11, 2}, {3, 1, 2, 6, 2}, {1, 2, 1, 10, 4}, {1, 2, 1, 4, 3}},
       {{}, {}, {1, 2, 1, 10, 4}, {1, 2, 1, 5, 3}},
@@ -61,7 +63,8 @@ struct Shape {
   using Params = Arguments;
   static constexpr bool kSoftmax = std::is_same_v<Params, SoftmaxParams>;
   static constexpr Tuning kTuning = tuning(Way, Width, Heads);
-  static constexpr bool kIsBackward = Way == kBackward, kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
+  static constexpr bool kIsSinglePass = Way == kSinglePass, kIsBackward = Way == kBackward || kIsSinglePass;
+  static constexpr bool kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
   static constexpr int kWidth = Width, kWorkers = kTuning.workers, kMembers = kTuning.members;
   static constexpr int kValueBytes = 2 * Width, kKeyBytes = kFP8 ? Width : 2 * Width;  // of a row
   static constexpr int kOwnStages = kTuning.own_stages, kStreamedStages = kTuning.streamed_stages;
@@ -85,14 +88,14 @@ enum Visibility { kHidden, kPartial, kFull };
 
 // What the loading warp tells the members at each step. A job that meets no tile has one step, which streams nothing.
 struct alignas(16) Step {
-  int pass, head, sequence, split;
   Tile streamed;
+  uint8_t visibility[2], streams, last;
+  int pass, head, split;
   int first_offset;  // streamed position less own position, at BiasStep::positions[0]
-  struct Member {
+  struct alignas(16) Member {
     Tile own;  // all padding if the member has no tile
-    int visibility;
+    int sequence;
   } members[2];
-  int streams, last;
 };
 
 template <int Members, bool FP8>
@@ -144,8 +147,20 @@ struct Panels {
   }
 };
 
+constexpr int kSharedStages = 2;
+
+// What the members of a single backward pass need for dQ.
+template <bool SinglePass>
+struct Exchange {};
+
+template <>
+struct Exchange<true> {
+  uint8_t d_scores[kSharedStages][2][2 * kTile * kTile];  // by member, key and query
+  float staged[2][kTile][kTile];
+};
+
 template <class S>
-struct alignas(1024) Worker {
+struct alignas(1024) Worker : Exchange<S::kIsSinglePass> {
   uint8_t own[S::kOwnStages][S::kMembers][S::kIsBackward ? 2 : 1][kTile * S::kKeyBytes];
   uint8_t streamed[S::kStreamedStages][kTile * S::kValueBytes];
   std::conditional_t<S::kSoftmax, StreamedFacts, BiasStep<S::kMembers, S::kFP8>> biases[S::kBiasStages];
@@ -154,6 +169,7 @@ struct alignas(1024) Worker {
   Ring<S::kStreamedStages, !HOPPER> streamed_ring;
   Ring<S::kBiasStages> bias_ring;
   Ring<S::kStepStages> step_ring;
+  Ring<kSharedStages, false> shared_ring;
   Entry entries[S::kMembers];  // private to the loading warp
 
   DEVICE void init() {
@@ -161,7 +177,8 @@ struct alignas(1024) Worker {
     own_ring.init(kTileFillers, kReaders);
     streamed_ring.init(kTileFillers, kReaders);
     bias_ring.init(32, kReaders);
-    step_ring.init(S::kMembers, kReaders);
+    step_ring.init(1, kReaders);
+    if (S::kIsSinglePass) shared_ring.init(32 * kReaders, kReaders);
   }
 };
 

@@ -43,13 +43,14 @@ struct AttentionParams {
   Source sources[kSources];
   Destination out, dq, dk, dv;
   Matrix<float> partial_out;  // [splits × queries, Out's columns], where keys are split
+  float* dq_sums;             // in a single backward pass; see query_gradient.cuh
   Matrix<float> q_scales, k_scales;
   RelativeBias bias;
   DenseBias dense;
   const int* schedule;
   unsigned* job_counter;
   int fingerprint, queries, page_size, first_head, heads, splits;
-  int pass_by_pass;  // the order of backward jobs; see Feeder::take
+  int lap_jobs;  // of each tile in one lap through the schedule, or 0 for all; see Feeder::take
   float alpha, scale;
 };
 

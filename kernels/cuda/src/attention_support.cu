@@ -3,6 +3,7 @@
 #include "e4m3.cuh"
 #include "exact_sum.cuh"
 #include "place.cuh"
+#include "query_gradient.cuh"
 
 struct DequantizeParams {
   Matrix<uint8_t> codes;
@@ -57,6 +58,28 @@ KERNEL(kThreads) join_key_splits(const JoinParams p) {
     UNROLL for (int i = 0; i < kVector; i++) sum[i] += part[i];
   }
   store_scaled(p.out.row(at.row) + at.col, sum, p.scale, p.is_f16);
+}
+
+struct QuerySumsParams {
+  const float* sums;
+  Matrix<uint16_t> dq;
+  Extent extent;
+  int head_stride, is_f16;
+  float scale;
+};
+
+KERNEL(kThreads) round_query_sums(const QuerySumsParams p) {
+  await_previous_kernel();
+  Place at(p.extent);
+  if (at.count <= 0) return;
+  uint32_t head = uint32_t(at.col) / p.head_stride, col = at.col - head * p.head_stride;
+  int64_t row = (2 * head + col / kSumCols) * p.extent.rows + at.row;
+  Vector v;
+  UNROLL for (int lane = 0; lane < 4; lane++) {
+    float2 pair = *reinterpret_cast<const float2*>(p.sums + row * kSumCols + sum_offset(row, col % kSumCols / 16, lane) + col % 16 / 4);
+    v[2 * lane] = pair.x, v[2 * lane + 1] = pair.y;
+  }
+  store_scaled(p.dq.row(at.row) + at.col, v, p.scale, p.is_f16);
 }
 
 struct ExactParams {

@@ -31,7 +31,7 @@ struct Member {
 
   DEVICE Ahead await_step(uint32_t item) const {
     const Step* step = w.steps + w.step_ring.await_full(item);
-    return {step, step->members[member].visibility, step->last};
+    return {step, step->visibility[member], step->last};
   }
 
   DEVICE Result leave(const Step* last) {
@@ -56,6 +56,8 @@ DEVICE void for_each_job(Worker<S> (&workers)[S::kWorkers], uint32_t warpgroup, 
     auto run_as = [&]<Pass P>() { run.template operator()<P>(Member<S>{w, taken, int(warpgroup % S::kMembers)}, step); };
     if constexpr (!S::kIsBackward) {
       run_as.template operator()<kForward>();
+    } else if constexpr (S::kIsSinglePass) {
+      run_as.template operator()<kGradKV>();
     } else if (pass == kGradQ) {
       run_as.template operator()<kGradQ>();
     } else if constexpr (!S::kSeparateKV) {

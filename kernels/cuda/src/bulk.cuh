@@ -16,6 +16,11 @@ DEVICE void tma_add(const TensorMap& map, const void* from, int x, int y) {
                : "memory");
 }
 
+DEVICE void bulk_add(float* to, const void* from, int bytes) {
+  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(to), "r"(shared_address(from)), "r"(bytes)
+               : "memory");
+}
+
 DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 // Waits until all but this thread's latest commits have read their shared memory.

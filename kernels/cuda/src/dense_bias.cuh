@@ -8,7 +8,7 @@ template <bool OwnsKeys, class T, class Visit>
 DEVICE void visit_dense(const DenseBias& dense, Matrix<T> matrix, const Step& step, const Tile& own, Visit visit) {
   Fragment at;
   const Tile& streamed = step.streamed;
-  T* origin = matrix.row((int64_t(step.sequence) * dense.heads + (dense.heads > 1 ? step.head : 0)) * dense.longest);
+  T* origin = matrix.row((int64_t(step.members[0].sequence) * dense.heads + (dense.heads > 1 ? step.head : 0)) * dense.longest);
   int64_t down = OwnsKeys ? 1 : matrix.stride, across = OwnsKeys ? matrix.stride : 1;
   int first_row = max(own.pad, -own.position), first_col = max(streamed.pad, -streamed.position);
   T* element = origin + (own.position + at.row(0)) * down + (streamed.position + at.col(0)) * across;

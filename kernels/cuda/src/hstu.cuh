@@ -173,7 +173,7 @@ struct Job : Member<S> {
         if constexpr (kGradients) own_second.hold(own(0, 1));
         if (kHoldsAll) w.own_ring.release(taken.own);
       }
-      now = {step, step->members[member].visibility, step->last};
+      now = {step, step->visibility[member], step->last};
       for (first_step = true;; first_step = false, now = next) {
         S::kMembers > 1 && now.visibility == kHidden ? skip() : compute();
         taken.streamed += 2 * kHeads;

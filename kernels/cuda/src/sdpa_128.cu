@@ -2,3 +2,7 @@
 #include "sdpa.cuh"
 
 SDPA_KERNELS(128)
+#if HOPPER
+SDPA_KERNEL(single_pass_bf16, bf16, kSinglePass, 128)
+SDPA_KERNEL(single_pass_f16, __half, kSinglePass, 128)
+#endif

@@ -8,6 +8,7 @@
 
 #include "attention_worker.cuh"
 #include "exact_sum.cuh"
+#include "query_gradient.cuh"
 #include "softmax_scores.cuh"
 
 template <Pass P, class S>
@@ -21,6 +22,7 @@ struct BackwardJob : Member<S> {
   static constexpr bool kHoldsBoth = HOPPER && S::kWidth == 32, kHoldsFirst = kHoldsBoth || HOPPER && S::kWidth == 128 && P == kGradQ;
 
   const SoftmaxParams& p;
+  QueryGradient<S> dq;
   OwnTile<S, kHoldsFirst ? S::kKeyBytes / 32 : 0> own_first;
   OwnTile<S, kHoldsBoth ? S::kKeyBytes / 32 : 0> own_second;
   Ahead now, next;
@@ -62,11 +64,15 @@ struct BackwardJob : Member<S> {
 
   // Turns the scores into weights, in place.
   DEVICE void weigh(float (&scores)[kTileValues]) {
-    bool finishes = needs_finishing(p, now);
+    bool finishes = needs_finishing(p, now) || S::kIsSinglePass && now.step->members[member].own.pad > 0;
     await_products<kGradients>();
     pin(scores);
     if (finishes) {
       finish_scores<kOwnsKeys, T>(scores, p, *now.step, now.step->members[member].own, now.visibility);
+      if constexpr (S::kIsSinglePass) {  // a key that is padding could have an infinite weight, which dQ would multiply by 0
+        int pad = now.step->members[member].own.pad - Fragment().row(0);
+        replace_marked(scores, (pad > 0 ? 0x33333333 : 0) | (pad > 8 ? 0xCCCCCCCC : 0), -INFINITY);
+      }
       if (p.scales_early) {  // beside a huge bias, the log sum's rounding could make a weight infinite
         Fragment at;
         UNROLL for (int i = 0; i < kTileValues; i += 2) {
@@ -124,7 +130,7 @@ struct BackwardJob : Member<S> {
     await_products();
     if constexpr (kGradients) pin(d_weights);
     if (HOPPER && !kKeepsFirst) release_streamed(0, 0);
-    if (!kHoldsBoth && now.last) w.own_ring.release(taken.own);
+    if (!kHoldsBoth && !S::kIsSinglePass && now.last) w.own_ring.release(taken.own);
 
     if (kGradients && p.dropout.random.keys) replace_marked(d_weights, marks, 0);
     if constexpr (kGradients) differentiate(scores, d_weights);
@@ -135,10 +141,11 @@ struct BackwardJob : Member<S> {
     if (kOwnsKeys) w.bias_ring.release(taken.biases++);
     if (kWeights && p.dropout.random.keys) zero_marked(weights, marks);
 
-    begin_products();
-    if constexpr (kWeights) accumulate<S>(weighted[0], weights, streamed(0, !kGradients));
-    if constexpr (kGradients) accumulate<S>(gradient[0], d_scores, streamed(0, 1));
-    commit_products();
+    dq.beside(p, *this, *now.step, d_scores, [&] {
+      if constexpr (kWeights) accumulate<S>(weighted[0], weights, streamed(0, !kGradients));
+      if constexpr (kGradients) accumulate<S>(gradient[0], d_scores, streamed(0, 1));
+      commit_products();
+    });
     if (kLooksAhead) look_ahead();
     await_products();
     if constexpr (kWeights) pin(weighted[0]);
@@ -158,7 +165,7 @@ struct BackwardJob : Member<S> {
 
   DEVICE void run(const Step* step) {
     UNROLL for (int i = 0; i < S::kWidth / 2; i++) weighted[0][i] = gradient[0][i] = 0;
-    now = {step, step->members[member].visibility, step->last};
+    now = {step, step->visibility[member], step->last};
     if (step->streams) {
       if constexpr (!kOwnsKeys) {
         UNROLL for (int i = 0; i < 2 * kFacts; i++) {
@@ -170,11 +177,12 @@ struct BackwardJob : Member<S> {
       own_second.hold(own(0, 1));
       if (kHoldsBoth) w.own_ring.release(taken.own);
       for (await_operands(0);; now = next) {
-        S::kMembers > 1 && now.visibility == kHidden ? skip() : compute();
+        S::kMembers > 1 && !S::kIsSinglePass && now.visibility == kHidden ? skip() : compute();
         taken.streamed += 2;
         if (now.last) break;
         w.step_ring.release(taken.steps++);
       }
+      dq.finish(p, *this);
       taken.own++;
     }
     Result to = this->leave(now.step);

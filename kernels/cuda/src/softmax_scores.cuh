@@ -50,9 +50,9 @@ struct BroadcastWalk {
 
   DEVICE BroadcastWalk(const SoftmaxParams& p, const Broadcast& array, const Step& step, const Tile& own) : array(array) {
     Fragment at;
-    int first_query = p.schedule[reinterpret_cast<const ScheduleHeader*>(p.schedule)->first_positions + step.sequence];
+    int first_query = p.schedule[reinterpret_cast<const ScheduleHeader*>(p.schedule)->first_positions + step.members[0].sequence];
     row = own.position + at.row(0) - (OwnsKeys ? 0 : first_query), col = step.streamed.position + at.col(0) - (OwnsKeys ? first_query : 0);
-    first = step.sequence * array.sequence_step + step.head * array.head_step + row * down() + col * across();
+    first = step.members[0].sequence * array.sequence_step + step.head * array.head_step + row * down() + col * across();
   }
   DEVICE int64_t down() const { return OwnsKeys ? array.key_step : array.query_step; }
   DEVICE int64_t across() const { return OwnsKeys ? array.query_step : array.key_step; }

@@ -95,7 +95,7 @@ type side struct {
 
 // shortenTail orders the last pairs by falling work, so that the launch does not end on a long job.
 func (s *side) shortenTail() {
-	const tail = 128
+	const tail = 64
 	slices.SortStableFunc(s.pairs[max(len(s.pairs)-tail, 0):], func(a, b int32) int {
 		return cmp.Compare(s.entries[b/2].steps(), s.entries[a/2].steps())
 	})
