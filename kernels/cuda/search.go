@@ -22,6 +22,11 @@ type scores struct {
 	firstQuery, firstItem int32
 }
 
+type liveParams struct {
+	live, inGroup driver.Pointer
+	firstQuery    int32
+}
+
 type excludeParams struct {
 	scores            scores
 	offsets, excluded driver.Pointer
@@ -41,6 +46,7 @@ type rankParams struct {
 }
 
 var (
+	liveKernel    = newKernel[liveParams]("search", "search_live")
 	excludeKernel = newKernel[excludeParams]("search", "search_exclude")
 	selectKernel  = newKernel[selectParams]("search", "search_select")
 	rankKernel    = newKernel[rankParams]("search", "search_rank")
@@ -55,12 +61,13 @@ func scoreRows(s kernels.Search) int {
 // eachScoreBlock calls use with the scores of each group of queries, in which excluded items are NaN.
 func (o *operation) eachScoreBlock(s kernels.Search, use func(block scores, rows int)) {
 	queries, items, step := o.input(s.Queries), o.input(s.Items), scoreRows(s)
-	values := o.scratch(kernels.F32, step, items.Rows)
+	values, inGroup := o.scratch(kernels.F32, step, items.Rows), o.scratch(kernels.I32, 1, 1)
 	for first := 0; first < queries.Rows && o.err == nil; first += step {
 		rows := min(step, queries.Rows-first)
-		product := kernels.MatMul{A: queries.SliceRows(first, rows), B: items, C: values.SliceRows(0, rows)}
-		if first == 0 {
-			product.Live = s.Live // it counts from row 0, so later groups score their dead rows too
+		product := kernels.MatMul{A: queries.SliceRows(first, rows), B: items, C: values.SliceRows(0, rows), Live: s.Live}
+		if first > 0 && s.Live.Present() {
+			product.Live = inGroup
+			liveKernel.launch(o, driver.Grid{Blocks: 1, Threads: 1}, &liveParams{o.address(s.Live), o.address(inGroup), int32(first)})
 		}
 		o.matMul(product)
 		block := scores{o.matrix(values), extent{o.address(s.Live), int32(queries.Rows), int32(items.Rows)}, int32(first), int32(s.First)}

@@ -19,7 +19,9 @@ struct AffineParams {
   float inverse_width, eps;
 };
 
-// One thread's columns, in whichever row its team is at.
+// One thread's columns, in whichever row its team is at. Where all are known to hold values that
+// are kept, they are Plain, and a third of the instructions go.
+template <bool Plain = false>
 struct Shares {
   const AffineParams& p;
   RowTeam team;
@@ -27,7 +29,7 @@ struct Shares {
   bool live;
 
   DEVICE explicit Shares(const AffineParams& p) : p(p), team((p.extent.cols + kShares - 1) / kShares) {
-    EACH_SHARE {
+    if (!Plain) EACH_SHARE {
       padding[s] = 0xFF << min(max(inside(s), 0), kVector) & 0xFF;
       if (p.head_size == p.head_stride) continue;
       _Pragma("unroll 1") for (int i = 0; i < kVector; i++) padding[s] |= uint32_t((col(s) + i) % p.head_stride >= p.head_size) << i;
@@ -35,11 +37,11 @@ struct Shares {
   }
 
   DEVICE int col(int s) const { return team.col + s * team.size * kVector; }
-  DEVICE int inside(int s) const { return p.extent.cols - col(s); }
-  DEVICE int count(int s) const { return live ? inside(s) : 0; }
+  DEVICE int inside(int s) const { return Plain ? kVector : p.extent.cols - col(s); }
+  DEVICE int count(int s) const { return Plain || live ? inside(s) : 0; }
 
   DEVICE Vector masked(int s, Vector v) const {
-    if (padding[s]) EACH_VALUE v[i] = padding[s] >> i & 1 ? 0 : v[i];
+    if (!Plain && padding[s]) EACH_VALUE v[i] = padding[s] >> i & 1 ? 0 : v[i];
     return v;
   }
   // An absent matrix reads as zeros.
@@ -48,9 +50,9 @@ struct Shares {
   DEVICE Vector learned(int s, const float* from) const { return from ? masked(s, Vector::load(from + col(s), inside(s))) : Vector{}; }
   DEVICE void store(int s, Matrix<bf16> to, const Vector& v) const { v.store(to.row(team.row) + col(s), count(s)); }
 
-  DEVICE uint32_t random() const { return live ? p.dropout.row(team.row) : 0; }
+  DEVICE uint32_t random() const { return !Plain && live ? p.dropout.row(team.row) : 0; }
   DEVICE Vector dropped(int s, int part, uint32_t random, Vector v) const {
-    p.dropout.apply(v, random, part * p.extent.cols + col(s));
+    if (!Plain) p.dropout.apply(v, random, part * p.extent.cols + col(s));
     return v;
   }
 
@@ -79,7 +81,8 @@ struct AffineForwardParams {
 };
 
 // Writes one part of the result in both its forms.
-DEVICE void emit(const AffineForwardParams& p, const Shares& row, int part, uint32_t random, Vector (&v)[kShares]) {
+template <class Row>
+DEVICE void emit(const AffineForwardParams& p, const Row& row, int part, uint32_t random, Vector (&v)[kShares]) {
   EACH_SHARE v[s] = row.dropped(s, part, random, v[s]);
   if (p.out[part]) EACH_SHARE row.store(s, p.out[part], v[s]);
   if (!p.codes) return;
@@ -97,13 +100,10 @@ DEVICE void emit(const AffineForwardParams& p, const Shares& row, int part, uint
   }
 }
 
-template <bool Gated>
-DEVICE void forward(const AffineForwardParams& p) {
-  await_previous_kernel();
-  Shares row(p.norm);
-  int live = p.norm.extent.live_rows();
-  if (row.team.block_row >= live) return;
-  row.live = row.team.row < live;
+template <bool Gated, bool Plain>
+DEVICE void forward_rows(const AffineForwardParams& p, int live) {
+  Shares<Plain> row(p.norm);
+  row.live = Plain || row.team.row < live;
   uint4 x_bits[kShares], gate_bits[kShares];
   EACH_SHARE x_bits[s] = row.fetch(s, p.norm.x), gate_bits[s] = Gated ? row.fetch(s, p.norm.gate) : uint4{};
   uint32_t random = row.random();
@@ -125,6 +125,18 @@ DEVICE void forward(const AffineForwardParams& p) {
     emit(p, row, 0, random, part);
   }
   emit(p, row, Gated ? 2 : 0, random, y);
+}
+
+template <bool Gated>
+DEVICE void forward(const AffineForwardParams& p) {
+  await_previous_kernel();
+  const AffineParams& norm = p.norm;
+  const RowTeam team = Shares<true>(norm).team;
+  int live = norm.extent.live_rows();
+  if (team.block_row >= live) return;
+  bool plain = norm.extent.cols == team.size * kShares * kVector && norm.head_size == norm.head_stride && !norm.dropout.random.keys &&
+               (live - team.block_row) * team.size >= kThreads;
+  plain ? forward_rows<Gated, true>(p, live) : forward_rows<Gated, false>(p, live);
 }
 
 KERNEL(kThreads, 4) affine_norm_forward(const AffineForwardParams p) { forward<false>(p); }
@@ -172,7 +184,7 @@ DEVICE void backward(const AffineBackwardParams& p) {
   __shared__ ColumnSums d_weight, d_bias;
   d_weight.clear(), d_bias.clear();
   await_previous_kernel();
-  Shares row(p.norm);
+  Shares<> row(p.norm);
   RowTeam& team = row.team;
   int live = p.norm.extent.live_rows(), step = gridDim.x * (kThreads / team.size);
   if (team.block_row >= live) return;

@@ -8,13 +8,13 @@
 constexpr int kNoTile = 1 << 30;
 
 // Starts the copy of one head of a tile. On Hopper one lane calls it, and on Ampere all do.
-template <int RowBytes, int ElementBytes>
+template <int RowBytes, int ElementBytes, int Span = 1>
 DEVICE void copy_tile(uint8_t* to, const Source& from, Barrier& done, int head, int row, int pad) {
   using P = Panels<RowBytes>;
 #if HOPPER
   // The map's third dimension is the 64 rows from `row` on, so those before it are out of bounds.
   UNROLL for (int panel = 0; panel < P::kCount; panel++) {
-    tma_load(to + panel * P::kBytes, reinterpret_cast<const TensorMap&>(from), done, panel * P::kRowBytes / ElementBytes, head, -pad, row);
+    tma_load(to + panel * Span * P::kBytes, reinterpret_cast<const TensorMap&>(from), done, panel * P::kRowBytes / ElementBytes, head, -pad, row);
   }
 #else
   constexpr int kAcross = RowBytes / 16, kDown = 32 / kAcross;
@@ -75,6 +75,7 @@ struct Feeder {
   DEVICE const ScheduleHeader& header() const { return *reinterpret_cast<const ScheduleHeader*>(p.schedule); }
 
   DEVICE int units(int side) const { return S::kMembers == 1 ? header().sides[side].entry_count : header().sides[side].pair_count; }
+  DEVICE uint32_t all_units() const { return max(S::kIsSinglePass ? 0 : units(0), S::kIsBackward ? units(1) : 0); }
   DEVICE int key_groups() const {
     if constexpr (S::kSoftmax) return p.key_heads;
     return p.heads / S::kKeyHeads;
@@ -85,10 +86,10 @@ struct Feeder {
   // The jobs of the n-th queries and the n-th keys are neighbours, since they mostly read the same
   // sequence. But where their code would not fit the instruction cache together, or their heads the
   // L2 cache, they are spread over several laps through the schedule. False if this side has no n-th.
-  DEVICE bool take(uint32_t job, uint32_t all_units) {
+  DEVICE bool take(uint32_t job) {
     constexpr bool kLaps = S::kIsBackward || S::kMembers > 1;
     uint32_t groups = kLaps && p.lap_jobs ? p.lap_jobs : jobs_per_unit(), unit = job / groups, group = job % groups;
-    if (kLaps && p.lap_jobs) group += unit / all_units * groups, unit %= all_units;
+    if (kLaps && p.lap_jobs) group += unit / all_units() * groups, unit %= all_units();
     pass = S::kIsBackward ? kGradQ : kForward;
     split = group & splits() - 1;
     if constexpr (!S::kIsBackward) {
@@ -103,7 +104,7 @@ struct Feeder {
       key_head = owns_keys(pass) ? head : uint32_t(head) / p.group;
       if (owns_keys(pass)) head *= p.group;
     }
-    if (S::kIsBackward && unit >= units(owns_keys(pass))) return false;
+    if (S::kIsBackward && !S::kIsSinglePass && unit >= units(owns_keys(pass))) return false;
 
     const auto& side = header().sides[owns_keys(pass)];
     int pair = S::kMembers == 1 ? 2 * unit : p.schedule[side.pairs + unit];
@@ -132,7 +133,7 @@ struct Feeder {
     uint32_t met[S::kMembers], full[S::kMembers];
 
     DEVICE uint32_t any() const { return met[0] | met[S::kMembers - 1]; }
-    DEVICE uint8_t visibility(int member, int i) const { return (met[member] >> i & 1) + (full[member] >> i & 1); }
+    DEVICE uint8_t visibility(int member, uint32_t tiles) const { return !!(met[member] & tiles) + (tiles && (full[member] & tiles) == tiles); }
   };
 
   DEVICE Window window_from(int first) const {
@@ -169,25 +170,37 @@ struct Feeder {
     return streamed.position - max(w.entries[0].tile.position, w.entries[members - 1].tile.position) - (kTile - 1);
   }
 
-  DEVICE void send_step(const Tile& streamed, const Window& window, int i, bool last) {
-    Step step{streamed, {}, window.any() != 0, last, pass, head, split};
-    if (!S::kSoftmax) step.first_offset = first_offset(streamed);
+  // The tiles of a step. Any that it lacks are all padding.
+  struct Streamed {
+    Tile tiles[S::kSpan];
+    int sources[S::kSpan];
+  };
+
+  // `chosen` is the step's bits of the window.
+  DEVICE void send_step(const Streamed& streamed, const Window& window, uint32_t chosen, bool last) {
+    Step step{{}, {}, chosen != 0, last, pass, head, split};
     UNROLL for (int m = 0; m < S::kMembers; m++) {
-      step.visibility[m] = window.visibility(m, i), step.members[m] = {w.entries[m].tile, w.entries[m].sequence};
+      step.visibility[m] = window.visibility(m, chosen), step.members[m] = {w.entries[m].tile, w.entries[m].sequence};
+      if constexpr (S::kSoftmax) {  // so that one test tells whether the scores need more than their scale
+        int pads = streamed.tiles[0].pad | streamed.tiles[S::kSpan - 1].pad | (S::kIsSinglePass ? step.members[m].own.pad : 0);
+        if (p.scales_early || p.visible.data || pads) step.visibility[m] = min(step.visibility[m], kPartial);
+      }
     }
     int lane = this->lane(), stage = w.step_ring.await_empty(sent.steps++);
-    if (lane == 0) {
-      UNROLL for (int i = 0; i < 2 + S::kMembers; i++) reinterpret_cast<int4*>(w.steps + stage)[i] = reinterpret_cast<const int4*>(&step)[i];
+    UNROLL for (int t = 0; t < S::kSpan; t++) {
+      step.streamed = streamed.tiles[t], step.first_offset = S::kSoftmax ? 0 : first_offset(step.streamed);
+      if (lane == 0) {
+        UNROLL for (int i = 0; i < 2 + S::kMembers; i++) reinterpret_cast<int4*>(w.steps[stage] + t)[i] = reinterpret_cast<const int4*>(&step)[i];
+      }
     }
     w.step_ring.full[stage].arrive_if(lane == 0);
+    __syncwarp();  // the step also comes with its tiles, whichever lane sends those
   }
 
-  DEVICE void send_bias(const Tile& streamed, int source) {
-    int stage = w.bias_ring.await_empty(sent.biases++);
-    auto& to = w.biases[stage];
+  DEVICE void copy_bias(BiasStep<S::kMembers, S::kFP8>& to, const Tile& streamed, int source) {
     const RelativeBias& bias = p.bias;
     if constexpr (S::kFP8) {
-      by_lanes(kTile, [&](int i) { copy_async(to.key_scales + i, p.k_scales.row(streamed.row_at(i)) + head); });
+      UNROLL for (int i = 0; i < kTile; i += 32) copy_async(to.key_scales + lane() + i, p.k_scales.row(streamed.row_at(lane() + i)) + head);
     }
     if (bias.position) {
       const int64_t* times = source == kQ ? bias.query_times : source == kK ? bias.key_times : bias.cached_times;
@@ -200,7 +213,6 @@ struct Feeder {
         copy_async(to.positions + i, bias.position + (centre + max(min(key_less_query, centre), -centre)));
       });
     }
-    w.bias_ring.full[stage].arrive_after_copies();
   }
 
   DEVICE void send_facts(const Tile& streamed) {
@@ -208,7 +220,7 @@ struct Feeder {
 #pragma unroll 1
     for (int fact = 0; fact < (p.dropout.random.keys ? kFacts : kDropoutSeed); fact++) {
       const float* from = p.query_facts.row(fact * p.heads + head);
-      UNROLL for (int i = 0; i < kTile; i += 32) copy_async(w.biases[stage].facts[fact] + lane() + i, from + streamed.row_at(lane() + i));
+      UNROLL for (int i = 0; i < kTile; i += 32) copy_async(w.biases[stage]->facts[fact] + lane() + i, from + streamed.row_at(lane() + i));
     }
     w.bias_ring.full[stage].arrive_after_copies();
   }
@@ -227,18 +239,23 @@ struct Feeder {
   }
 
   template <int RowBytes, int ElementBytes>
-  DEVICE void send_streamed(int source, int which_head, const Tile& tile) {
-    fill(w.streamed_ring, sent.streamed, kTile * RowBytes, [&](int stage, Barrier& done) {
-      copy_tile<RowBytes, ElementBytes>(w.streamed[stage], p.sources[source], done, which_head, tile.row, tile.pad);
+  DEVICE void send_streamed(const Streamed& streamed, int tensor, int which_head) {
+    fill(w.streamed_ring, sent.streamed, S::kSpan * kTile * RowBytes, [&](int stage, Barrier& done) {
+      UNROLL for (int t = 0; t < S::kSpan; t++) {
+        copy_tile<RowBytes, ElementBytes, S::kSpan>(w.streamed[stage] + t * Panels<RowBytes>::kBytes, p.sources[streamed.sources[t] + tensor], done,
+                                                    which_head, streamed.tiles[t].row, streamed.tiles[t].pad);
+      }
     });
   }
 
   // Sends all that goes with a step.
-  DEVICE void send_tiles(const Tile& streamed, int source, bool first) {
+  DEVICE void send_tiles(const Streamed& streamed, bool first) {
     if constexpr (S::kSoftmax) {
-      if (S::kIsBackward && owns_keys(pass)) send_facts(streamed);
+      if (S::kIsBackward && owns_keys(pass)) send_facts(streamed.tiles[0]);
     } else if (has_bias_steps<S>(p)) {
-      send_bias(streamed, source);
+      int stage = w.bias_ring.await_empty(sent.biases++);
+      UNROLL for (int t = 0; t < S::kSpan; t++) copy_bias(w.biases[stage][t], streamed.tiles[t], streamed.sources[t]);
+      w.bias_ring.full[stage].arrive_after_copies();
     }
     // Of a head's two tiles, the one that is needed longer comes second.
     int swap = S::kIsBackward && sums_score_gradients(pass);
@@ -246,8 +263,8 @@ struct Feeder {
     for (int h = head; h < head + S::heads(pass); h++) {
       int streamed_head = S::kSoftmax && !owns_keys(pass) ? key_head : h;
       if (first) send_own(S::kSoftmax && owns_keys(pass) ? key_head : h);
-      send_streamed<S::kKeyBytes, S::kFP8 ? 1 : 2>(source + swap, streamed_head, streamed);
-      send_streamed<S::kValueBytes, 2>(source + 1 - swap, streamed_head, streamed);
+      send_streamed<S::kKeyBytes, S::kFP8 ? 1 : 2>(streamed, swap, streamed_head);
+      send_streamed<S::kValueBytes, 2>(streamed, 1 - swap, streamed_head);
     }
   }
 
@@ -267,13 +284,19 @@ struct Feeder {
         if (turns) next = next_tile(-kNoTile);
       }
       for (uint32_t left = window.any(); left; first = false) {
-        int i = __ffs(left) - 1, source = owns_keys(pass) ? kQ : kK;
-        left &= left - 1;
+        Streamed streamed;
+        uint32_t chosen = left;
+        UNROLL for (int t = 0; t < S::kSpan; t++) {
+          bool lacking = t > 0 && !left;
+          streamed.sources[t] = owns_keys(pass) ? kQ : kK;
+          streamed.tiles[t] = locate(abs(start + (__ffs(lacking ? chosen : left) - 1) * splits()), streamed.sources[t]);
+          if (lacking) streamed.tiles[t].pad = kTile;
+          left &= left - 1;
+        }
         bool last = !left && next == kNoTile;
         if (last) at_last();
-        Tile streamed = locate(abs(start + i * splits()), source);
-        send_step(streamed, window, i, last);
-        send_tiles(streamed, source, first);
+        send_step(streamed, window, chosen ^ left, last);
+        send_tiles(streamed, first);
       }
       head += turns;
     }
@@ -282,16 +305,15 @@ struct Feeder {
   // After its first job a worker takes whichever is next. There is one increment of the
   // counter for each job, so the counter wraps to 0 for the next launch.
   DEVICE void run(int worker) {
-    uint32_t all_units = header().fingerprint != p.fingerprint ? 0 : max(units(0), S::kIsBackward ? units(1) : 0);
-    uint32_t jobs = all_units * jobs_per_unit();
+    uint32_t jobs = header().fingerprint != p.fingerprint ? 0 : all_units() * jobs_per_unit();
     for (uint32_t job = worker * gridDim.x + blockIdx.x; job < jobs; job = warp_uniform(job) + S::kWorkers * gridDim.x) {
       auto claim_next = [&] {
         if (lane() == 0) job = atomicInc(p.job_counter, jobs - 1);
       };
-      take(job, all_units) ? walk(claim_next) : claim_next();
+      take(job) ? walk(claim_next) : claim_next();
     }
     int stage = w.step_ring.await_empty(sent.steps);
-    if (lane() == 0) w.steps[stage].pass = kFinished;
+    if (lane() == 0) w.steps[stage]->pass = kFinished;
     w.step_ring.full[stage].arrive_if(lane() == 0);
     if (!HOPPER) asm volatile("cp.async.wait_all;" ::: "memory");
   }

@@ -1,11 +1,11 @@
-// The forward pass of one head. On Hopper a tile's scores become weights while the tile before is
+// The forward pass of one head. On Hopper a step's scores become weights while the step before is
 // multiplied by its values, so the tensor cores never wait for this warpgroup's arithmetic.
 //
 // Policy, the derived class, has:
-//   prepare()          what it wants to know of the step, fetched while the scores are multiplied
-//   weigh(scores, that)  turns them into weights in place; `out` is not to be touched
-//   hand_over(scores)  fills `weights`, and may change `out`
-//   pass_over()        releases whatever else came with a step that is hidden from this member
+//   prepare()                    what it wants to know of the step, fetched while the scores are multiplied
+//   weigh(scores, that, first)   turns them into weights in place, and pins that work; `out` is not to be touched
+//   hand_over(scores)            fills `weights`, and may change `out`
+//   pass_over()                  releases whatever else came with a step that is hidden from this member
 #pragma once
 
 #include "attention_products.cuh"
@@ -17,10 +17,15 @@ struct ForwardSteps : Member<S> {
   static constexpr bool kHolds = S::kWidth <= (HOPPER ? 128 : 64);
   static constexpr int kKeys = 0, kValues = 1, kStepBefore = -1;
 
+  static constexpr int kStepValues = S::kSpan * kTileValues;
+  using StepScores = float[kStepValues];
+
+  static DEVICE Scores& tile_of(StepScores& scores, int tile) { return reinterpret_cast<Scores*>(scores)[tile]; }
+
   OwnTile<S, kHolds ? S::kKeyBytes / 32 : 0> queries;
   Ahead now, next;
   float out[1][S::kWidth / 2];
-  Weights weights;
+  Weights weights[S::kSpan];
 
   DEVICE Policy& policy() { return static_cast<Policy&>(*this); }
 
@@ -28,8 +33,8 @@ struct ForwardSteps : Member<S> {
   DEVICE void look_ahead() {
     await_streamed(0, kValues);
     if (now.last) return;
-    next = await_step(taken.steps + 1);
     if (S::kLooksAhead) await_streamed(1, kKeys);
+    next = next_step(S::kLooksAhead);
   }
 
   // Leaves the step's tiles behind, though its values may not be released yet. False after the last step.
@@ -41,7 +46,7 @@ struct ForwardSteps : Member<S> {
     return true;
   }
 
-  DEVICE void start_scores(Scores& scores) {
+  DEVICE void start_scores(StepScores& scores) {
     if (!HOPPER) {
       UNROLL for (float& score : scores) score = 0;
     }
@@ -55,18 +60,17 @@ struct ForwardSteps : Member<S> {
   }
 
   template <int Pending>
-  DEVICE void end_scores(Scores& scores) {
+  DEVICE void end_scores(StepScores& scores) {
     auto prepared = policy().prepare();
     await_products<Pending>();
     pin(scores);
     release_keys();
-    policy().weigh(scores, prepared);
-    pin(scores);
+    policy().weigh(scores, prepared, Pending == 0);
     look_ahead();  // whose branches also keep the weighing ahead of the wait for the values' product
   }
 
   DEVICE void start_values() {
-    accumulate<S>(out[0], weights, streamed(kStepBefore, kValues));
+    UNROLL for (int t = 0; t < S::kSpan; t++) accumulate<S>(out[0], weights[t], streamed(kStepBefore, kValues), t);
     commit_products();
   }
 
@@ -78,7 +82,7 @@ struct ForwardSteps : Member<S> {
 
   // Computes steps until one is hidden from this member. False if the job has ended.
   DEVICE bool compute_stretch() {
-    Scores first;
+    StepScores first;
     await_streamed(0, kKeys);
     begin_products();
     start_scores(first);
@@ -86,7 +90,7 @@ struct ForwardSteps : Member<S> {
     policy().hand_over(first);
     bool more;
     while ((more = advance()) && HOPPER && (S::kMembers == 1 || now.visibility != kHidden)) {
-      Scores scores;
+      StepScores scores;
       if (!S::kLooksAhead) await_streamed(0, kKeys);
       begin_products();
       start_scores(scores);

@@ -28,22 +28,25 @@ enum Direction { kForwardOnly, kForwardFP8, kBackward, kSinglePass };
 
 struct Tuning {
   int workers, members;
-  int own_stages, streamed_stages;  // heads, and single tiles
+  int own_stages, streamed_stages;  // heads, and one tensor's tiles of a step
   int bias_stages;
   bool lean;  // the bias's tables and sums stay in global memory, for want of room
 };
 
 // Narrow heads suit short sequences, so each warpgroup has a job of its own. Wide heads
 // would then need more of the L2 cache than it can give, so two share their streamed tiles.
-constexpr Tuning tuning(Direction direction, int width, int heads) {
+constexpr Tuning tuning(Direction direction, int width, int heads, bool softmax) {
   int size = width == 32 ? 0 : width == 64 ? 1 : width == 128 ? 2 : 3;
 #if HOPPER
   // The narrowest heads' steps mostly wait on themselves, and a job of one has few enough registers for a third worker.
   if (direction == kBackward && width == 32 && heads == 1) return {3, 1, 3, 7, 2};
   if (direction == kSinglePass) return {1, 2, 1, 6, 3};
+  // Softmax has no bias to make room for, and holds its queries in registers.
+  if (direction == kForwardOnly && softmax && width == 64) return {3, 1, 1, 8, 1};
+  if (direction == kForwardOnly && softmax && width == 128) return {1, 2, 1, 6, 1};
   constexpr Tuning table[][4] = {
-      {{3, 1, 6, 11, 2}, {3, 1, 2, 6, 2}, {1, 2, 1, 10, 4}, {1, 2, 1, 4, 3}},
-      {{}, {}, {1, 2, 1, 10, 4}, {1, 2, 1, 5, 3}},
+      {{3, 1, 6, 11, 2}, {3, 1, 2, 6, 2}, {1, 2, 1, 5, 3}, {1, 2, 1, 4, 3}},
+      {{}, {}, {1, 2, 1, 5, 4}, {1, 2, 1, 5, 3}},
       {{2, 1, 6, 10, 2}, {2, 1, 2, 7, 2}, {1, 2, 1, 7, 3}, {1, 2, 1, 3, 1, true}},
   };
 #else
@@ -62,13 +65,15 @@ struct Shape {
   using Float = T;
   using Params = Arguments;
   static constexpr bool kSoftmax = std::is_same_v<Params, SoftmaxParams>;
-  static constexpr Tuning kTuning = tuning(Way, Width, Heads);
+  static constexpr Tuning kTuning = tuning(Way, Width, Heads, kSoftmax);
   static constexpr bool kIsSinglePass = Way == kSinglePass, kIsBackward = Way == kBackward || kIsSinglePass;
   static constexpr bool kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
   static constexpr int kWidth = Width, kWorkers = kTuning.workers, kMembers = kTuning.members;
   static constexpr int kValueBytes = 2 * Width, kKeyBytes = kFP8 ? Width : 2 * Width;  // of a row
   static constexpr int kOwnStages = kTuning.own_stages, kStreamedStages = kTuning.streamed_stages;
   static constexpr int kBiasStages = kTuning.bias_stages, kStepStages = 4;
+  // The tiles of one step. With registers for two, a member spends half as long between its products.
+  static constexpr int kSpan = HOPPER && !kIsBackward && Width == 128 ? 2 : 1;
   // A barrier takes tens of cycles even when it is open, so a step's are passed while the last
   // product of the step before runs. That needs a ring with room for both steps' tiles.
   static constexpr bool kLooksAhead = HOPPER && kStreamedStages > 4;
@@ -86,7 +91,8 @@ struct Shape {
 
 enum Visibility { kHidden, kPartial, kFull };
 
-// What the loading warp tells the members at each step. A job that meets no tile has one step, which streams nothing.
+// What the loading warp tells the members of each tile of a step; `visibility` is that of the whole step.
+// A job that meets no tile has one step, which streams nothing.
 struct alignas(16) Step {
   Tile streamed;
   uint8_t visibility[2], streams, last;
@@ -162,9 +168,9 @@ struct Exchange<true> {
 template <class S>
 struct alignas(1024) Worker : Exchange<S::kIsSinglePass> {
   uint8_t own[S::kOwnStages][S::kMembers][S::kIsBackward ? 2 : 1][kTile * S::kKeyBytes];
-  uint8_t streamed[S::kStreamedStages][kTile * S::kValueBytes];
-  std::conditional_t<S::kSoftmax, StreamedFacts, BiasStep<S::kMembers, S::kFP8>> biases[S::kBiasStages];
-  Step steps[S::kStepStages];
+  uint8_t streamed[S::kStreamedStages][S::kSpan * kTile * S::kValueBytes];  // by panel, then by tile
+  std::conditional_t<S::kSoftmax, StreamedFacts, BiasStep<S::kMembers, S::kFP8>> biases[S::kBiasStages][S::kSpan];
+  Step steps[S::kStepStages][S::kSpan];
   Ring<S::kOwnStages, !HOPPER || S::kMembers == 2 || S::kSoftmax> own_ring;
   Ring<S::kStreamedStages, !HOPPER> streamed_ring;
   Ring<S::kBiasStages> bias_ring;

@@ -69,19 +69,19 @@ struct OwnTile {
   }
 
   // product = own·streamedᵀ on Hopper. Ampere adds to it.
-  DEVICE void multiply(float (&product)[kTileValues], const uint8_t* own, const uint8_t* streamed) const {
+  DEVICE void multiply(float (&product)[S::kSpan * kTileValues], const uint8_t* own, const uint8_t* streamed) const {
     using T = typename S::Float;
 #if HOPPER
     auto a = Descriptor<P::kRowBytes>::of(own), b = Descriptor<P::kRowBytes>::of(streamed);
     UNROLL for (int k = 0; k < kSteps; k++) {
-      int bytes = k * 32 / P::kRowBytes * P::kBytes + k * 32 % P::kRowBytes;
+      int panel = k * 32 / P::kRowBytes * P::kBytes, in_row = k * 32 % P::kRowBytes;
+      uint64_t left = a.plus_bytes(panel + in_row).bits, right = b.plus_bytes(S::kSpan * panel + in_row).bits;
       if constexpr (S::kFP8) {
-        k < Held ? wgmma_e4m3(product, held[k], b.plus_bytes(bytes).bits, k > 0)
-                 : wgmma_e4m3(product, a.plus_bytes(bytes).bits, b.plus_bytes(bytes).bits, k > 0);
+        k < Held ? wgmma_e4m3(product, held[k], right, k > 0) : wgmma_e4m3(product, left, right, k > 0);
       } else if (k < Held) {
-        wgmma<kMajorK, T>(product, held[k], b.plus_bytes(bytes).bits, k > 0);
+        wgmma<kMajorK, T>(product, held[k], right, k > 0);
       } else {
-        wgmma<kMajorK, kMajorK, T>(product, a.plus_bytes(bytes).bits, b.plus_bytes(bytes).bits, k > 0);
+        wgmma<kMajorK, kMajorK, T>(product, left, right, k > 0);
       }
     }
 #else
@@ -103,14 +103,14 @@ struct OwnTile {
   }
 };
 
-// sum += weights·streamed
+// sum += weights·streamed, for one of a step's tiles.
 template <class S>
-DEVICE void accumulate(float (&sum)[S::kWidth / 2], const Weights& weights, const uint8_t* streamed) {
+DEVICE void accumulate(float (&sum)[S::kWidth / 2], const Weights& weights, const uint8_t* streamed, int tile = 0) {
   using P = Panels<S::kValueBytes>;
   using T = typename S::Float;
   UNROLL for (int k = 0; k < kTile / 16; k++) {
 #if HOPPER
-    wgmma<kMajorMN, T>(sum, weights[k], Descriptor<P::kRowBytes>::of(streamed, P::kBytes).template step<kMajorMN>(k), true);
+    wgmma<kMajorMN, T>(sum, weights[k], Descriptor<P::kRowBytes>::of(streamed, S::kSpan * P::kBytes).template step<kMajorMN>(tile * kTile / 16 + k), true);
 #else
     int lane = threadIdx.x % 32;
     UNROLL for (int j = 0; j < S::kWidth / 16; j++) {

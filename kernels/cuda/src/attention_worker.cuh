@@ -29,8 +29,10 @@ struct Member {
   DEVICE void await_streamed(int head, int second) { w.streamed_ring.await_full(item(head, second)); }
   DEVICE void release_streamed(int head, int second) { w.streamed_ring.release(item(head, second)); }
 
-  DEVICE Ahead await_step(uint32_t item) const {
-    const Step* step = w.steps + w.step_ring.await_full(item);
+  // On Hopper a step is sent before its tiles, so whoever has awaited one of those need not wait for it.
+  DEVICE Ahead next_step(bool has_tile) const {
+    if (!has_tile) w.step_ring.await_full(taken.steps + 1);
+    const Step* step = w.steps[(taken.steps + 1) % S::kStepStages];
     return {step, step->visibility[member], step->last};
   }
 
@@ -43,14 +45,14 @@ struct Member {
 
 #define USING_MEMBER(S)                                                                            \
   using Member<S>::w, Member<S>::taken, Member<S>::member, Member<S>::own, Member<S>::streamed, \
-      Member<S>::await_streamed, Member<S>::release_streamed, Member<S>::await_step
+      Member<S>::await_streamed, Member<S>::release_streamed, Member<S>::next_step
 
 // Calls run<Pass>(member, first step) for each job that this warpgroup is given.
 template <class S, class Run>
 DEVICE void for_each_job(Worker<S> (&workers)[S::kWorkers], uint32_t warpgroup, Run run) {
   Worker<S>& w = workers[S::kWorkers > 1 ? warpgroup : 0];
   for (Counts taken;;) {
-    const Step* step = w.steps + w.step_ring.await_full(taken.steps);
+    const Step* step = w.steps[w.step_ring.await_full(taken.steps)];
     int pass = step->pass;
     if (pass == kFinished) break;
     auto run_as = [&]<Pass P>() { run.template operator()<P>(Member<S>{w, taken, int(warpgroup % S::kMembers)}, step); };
@@ -77,17 +79,18 @@ DEVICE void attend(const typename S::Params& p, Multiply multiply) {
   static_assert(HOPPER || S::kIsBackward || S::kWidth > 64 || sizeof(Block) <= 76 << 10, "narrowForwardBytes in attention_variant.go");
   extern __shared__ __align__(1024) uint8_t shared_memory[];
   Block& block = *reinterpret_cast<Block*>(shared_memory);
-  if (threadIdx.x < S::kWorkers) block.workers[threadIdx.x].init();
+  uint32_t warp = warp_uniform(threadIdx.x / 32);
+  if (warp < S::kWorkers && threadIdx.x % 32 == 0) block.workers[warp].init();
 #if HOPPER
   fence_barrier_init();
-  if (threadIdx.x < kSources && p.sources[threadIdx.x].map[0]) prefetch_map(reinterpret_cast<const TensorMap&>(p.sources[threadIdx.x]));
+  // Indexed by the thread, every thread would read a line of constant memory, which takes microseconds.
+  UNROLL for (const Source& source : p.sources) if (threadIdx.x == S::kMultiplying && source.map[0]) prefetch_map(reinterpret_cast<const TensorMap&>(source));
 #endif
   __syncthreads();
   await_previous_kernel();
 
   constexpr int kGroups = S::kMultiplying / kWarpgroup;
   constexpr int kLoadingRegisters = kGroups == 2 ? 40 : S::kWidth * S::kQueryHeads < 128 ? 56 : 32;
-  uint32_t warp = warp_uniform(threadIdx.x / 32);
   if (warp >= S::kMultiplying / 32) {
     if constexpr (HOPPER) give_up_registers<kLoadingRegisters>();
     int worker = warp % kWarps;

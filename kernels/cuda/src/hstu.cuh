@@ -38,17 +38,19 @@ struct Job : Member<S> {
   float weighted[kHeads][S::kWidth / 2], gradient[kHeads][S::kWidth / 2];
 
   static constexpr bool kKeepsFirst = kWeights && kGradients;
+  // With registers of its own, the bias serves all heads, and is built while the first one's products run.
+  static constexpr bool kBiasApart = S::kQueryHeads > 1;
 
   static constexpr bool kLooksAhead = S::kLooksAhead;
   DEVICE bool was_awaited(int head) const { return kLooksAhead && head == 0 && !first_step; }
 
   DEVICE void look_ahead() {
     if (now.last) return;
-    next = await_step(taken.steps + 1);
     if constexpr (kLooksAhead) {
       if (has_bias_steps<S>(p)) w.bias_ring.await_full(taken.biases);
       await_streamed(kHeads, 0), await_streamed(kHeads, 1);
     }
+    next = next_step(kLooksAhead);
   }
 
   DEVICE void await_operands(int head) {
@@ -75,6 +77,7 @@ struct Job : Member<S> {
   DEVICE void bias_and_mask(Scores& values, Buckets& buckets, float factor, float hidden) {
     if (has_bias_steps<S>(p) && !was_awaited(0)) w.bias_ring.await_full(taken.biases);
     add_bias_and_mask<kOwnsKeys>(values, buckets, p, block, *this, now, factor, hidden);
+    if (has_bias_steps<S>(p)) w.bias_ring.release(taken.biases++);
   }
 
   DEVICE void compute() {
@@ -82,13 +85,7 @@ struct Job : Member<S> {
     float scores[kTileValues], d_weights[kTileValues], bias[kTileValues], d_bias[kTileValues] = {};
     Buckets buckets = {};
     const float half_alpha = 0.5f * p.alpha;
-    if constexpr (kHeads > 1) {  // once for all heads
-      UNROLL for (float& value : bias) value = 0;
-      bias_and_mask(bias, buckets, half_alpha, kHiddenScore);
-      if constexpr (P == kGradQ) {  // the heads need every register
-        if (p.bias.position) buckets.park(block.parked_buckets);
-      }
-    } else if constexpr (!HOPPER) {  // as the start of the sum, while registers are still free
+    if constexpr (!HOPPER) {  // as the start of the sum, while registers are still free
       UNROLL for (int i = 0; i < kTileValues; i++) scores[i] = d_weights[i] = 0;
       bias_and_mask(scores, buckets, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
     }
@@ -96,6 +93,13 @@ struct Job : Member<S> {
     begin_products();
     start_scores(0, scores, d_weights);
     commit_products();
+    if constexpr (kBiasApart) {
+      UNROLL for (float& value : bias) value = 0;
+      bias_and_mask(bias, buckets, half_alpha, kHiddenScore);
+      if constexpr (P == kGradQ && kHeads > 1) {  // the heads need every register
+        if (p.bias.position) buckets.park(block.parked_buckets);
+      }
+    }
     await_products();
 
     constexpr int kUnrolled = S::kUnrolledHeads;
@@ -107,9 +111,9 @@ struct Job : Member<S> {
       if (!kHoldsAll && now.last) w.own_ring.release(taken.own + head);
 
       UNROLL for (int i = 0; i < kTileValues; i++) {
-        scores[i] = kHeads > 1 ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * half_alpha;
+        scores[i] = kBiasApart ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * half_alpha;
       }
-      if constexpr (HOPPER && kHeads == 1) bias_and_mask(scores, buckets, half_alpha, kHiddenScore);
+      if constexpr (HOPPER && !kBiasApart) bias_and_mask(scores, buckets, half_alpha, kHiddenScore);
       Weights weights, d_scores;
       UNROLL for (int i = 0; i < kTileValues; i += 2) {
         Silu even(scores[i]), odd(scores[i + 1]);

@@ -37,27 +37,20 @@ struct Block<S, true> {
 };
 
 // Adds the biases, times `factor`, to the values that are seen, and makes the others `hidden`.
-// The step's BiasStep, if it has one, has been awaited, and is released here.
+// The step's BiasStep, if it has one, has been awaited.
 template <bool OwnsKeys, class S>
 DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionParams& p, Block<S>& block, const Member<S>& me, const Ahead& now,
-                              float factor, float hidden) {
-  const Step& step = *now.step;
+                              float factor, float hidden, int tile = 0) {
+  const Step& step = now.step[tile];
   const Tile& own = step.members[me.member].own;
-  if (has_bias_steps<S>(p)) {
-    const auto& shared = me.w.biases[me.taken.biases % S::kBiasStages];
-    if constexpr (S::kFP8) {
-      Fragment at;
-      UNROLL for (int i = 0; i < kTileValues; i++) values[i] *= shared.key_scales[at.col(i)];
-    }
-    if (p.bias.position) {
-      int offset = step.streamed.position - own.position;
-      StepBias bias{shared.own_times[me.member], shared.streamed_times, shared.positions + (offset - step.first_offset),
-                    block.cells(p.bias), block.time(p.bias), factor};
-      constexpr bool kTriesTwo = HOPPER && S::kIsBackward && S::kWidth <= 64;  // where the bias costs most
-      buckets.two = kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<OwnsKeys>(values, buckets);
-      if (!buckets.two) bias.add(values, buckets);
-    }
-    me.w.bias_ring.release(me.taken.biases++);
+  if (p.bias.position) {
+    const auto& shared = me.w.biases[me.taken.biases % S::kBiasStages][tile];
+    int offset = step.streamed.position - own.position;
+    StepBias bias{shared.own_times[me.member], shared.streamed_times, shared.positions + (offset - step.first_offset),
+                  block.cells(p.bias), block.time(p.bias), factor};
+    constexpr bool kTriesTwo = HOPPER && S::kIsBackward && S::kWidth <= 64;  // where the bias costs most
+    buckets.two = kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<OwnsKeys>(values, buckets);
+    if (!buckets.two) bias.add(values, buckets);
   }
   if (p.dense.values) add_dense_bias<OwnsKeys, typename S::Float>(values, p.dense, step, own, factor);
   if (now.visibility != kFull) Mask(p.schedule).apply<OwnsKeys>(values, hidden, own, step.streamed);

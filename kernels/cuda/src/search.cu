@@ -25,8 +25,20 @@ struct Scores {
 
   DEVICE int query() const { return first_query + blockIdx.y; }
   DEVICE bool is_dead() const { return query() >= extent.live_rows(); }
-  DEVICE Key key(int64_t item) const { return item >= first_item && item < extent.cols ? make_key(values.row(blockIdx.y)[item], item) : 0; }
+  DEVICE float score(int64_t item) const { return item >= first_item && item < extent.cols ? values.row(blockIdx.y)[item] : NAN; }
+  DEVICE Key key(int64_t item) const { return make_key(score(item), item); }
 };
+
+struct LiveParams {
+  const int* live;
+  int* in_group;
+  int first_query;
+};
+
+KERNEL(1) search_live(const LiveParams p) {
+  await_previous_kernel();
+  *p.in_group = max(*p.live, p.first_query) - p.first_query;
+}
 
 struct ExcludeParams {
   Scores scores;
@@ -71,7 +83,9 @@ KERNEL(kThreads) search_select(const SelectParams p) {
   if (p.from) {
     UNROLL for (int i = 0; i < kPerThread; i++) keys[i] = first + i * kThreads < p.length ? p.from.row(blockIdx.y)[first + i * kThreads] : 0;
   } else {
-    UNROLL for (int i = 0; i < kPerThread; i++) keys[i] = p.scores.key(first + i * kThreads);
+    float scores[kPerThread];  // all are read before any is looked at, so that the reads overlap
+    UNROLL for (int i = 0; i < kPerThread; i++) scores[i] = p.scores.score(first + i * kThreads);
+    UNROLL for (int i = 0; i < kPerThread; i++) keys[i] = make_key(scores[i], first + i * kThreads);
   }
   UNROLL for (Key& key : keys) {
     key = key < ceiling ? key : 0;

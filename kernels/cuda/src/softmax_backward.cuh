@@ -32,7 +32,7 @@ struct BackwardJob : Member<S> {
   // Of the queries of values i and i + 1, for an even i.
   DEVICE float2 facts(QueryFact fact, int i, const Fragment& at) const {
     if constexpr (!kOwnsKeys) return make_float2(own_facts[fact][i / 2 % 2], own_facts[fact][i / 2 % 2]);
-    return *reinterpret_cast<const float2*>(w.biases[taken.biases % S::kBiasStages].facts[fact] + at.col(i));
+    return *reinterpret_cast<const float2*>(w.biases[taken.biases % S::kBiasStages]->facts[fact] + at.col(i));
   }
 
   DEVICE void await_operands(int steps_ahead) {
@@ -43,8 +43,8 @@ struct BackwardJob : Member<S> {
 
   DEVICE void look_ahead() {
     if (now.last) return;
-    next = await_step(taken.steps + 1);
     await_operands(1);
+    next = next_step(HOPPER);
   }
 
   DEVICE void start_products(float (&scores)[kTileValues], float (&d_weights)[kTileValues]) {
@@ -64,11 +64,10 @@ struct BackwardJob : Member<S> {
 
   // Turns the scores into weights, in place.
   DEVICE void weigh(float (&scores)[kTileValues]) {
-    bool finishes = needs_finishing(p, now) || S::kIsSinglePass && now.step->members[member].own.pad > 0;
     await_products<kGradients>();
     pin(scores);
-    if (finishes) {
-      finish_scores<kOwnsKeys, T>(scores, p, *now.step, now.step->members[member].own, now.visibility);
+    if (now.visibility != kFull) {
+      finish_scores<kOwnsKeys, T>(scores, p, *now.step, now.step->members[member].own);
       if constexpr (S::kIsSinglePass) {  // a key that is padding could have an infinite weight, which dQ would multiply by 0
         int pad = now.step->members[member].own.pad - Fragment().row(0);
         replace_marked(scores, (pad > 0 ? 0x33333333 : 0) | (pad > 8 ? 0xCCCCCCCC : 0), -INFINITY);

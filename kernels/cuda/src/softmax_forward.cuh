@@ -6,28 +6,29 @@
 #include "softmax_scores.cuh"
 
 // A reference stays until an exponent passes it by this much, so most steps rescale nothing
-// and exchange nothing between lanes. Weights up to 2⁸ fit f16.
-constexpr float kReferenceSlack = 8;
+// and exchange nothing between lanes. Weights up to 2¹² fit f16.
+constexpr float kReferenceSlack = 8, kLargestGain = 256 * kTileValues / 2;
 
 template <class S>
 struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
   using Steps = ForwardSteps<ForwardJob, S>;
-  using Steps::member, Steps::now, Steps::out, Steps::weights;
+  using Steps::member, Steps::now, Steps::out, Steps::weights, Steps::kStepValues, Steps::tile_of;
+  using StepScores = typename Steps::StepScores;
   using T = typename S::Float;
 
   const SoftmaxParams& p;
-  uint32_t seeds[2];
+  uint32_t seed;                 // of this thread's upper row in an even lane, and else of its lower
   float references[2], sums[2];  // of this thread's two rows; a sum covers only its own columns
   float corrections[2];          // that `out` still needs, if `corrects`
   bool corrects;
 
   static DEVICE int row_of(int i) { return i / 2 % 2; }
 
-  DEVICE void raise_references(const Scores& scores) {
+  DEVICE void raise_references(StepScores& scores) {
     float largest[2];
     UNROLL for (int r = 0; r < 2; r++) {
       float even = scores[2 * r], odd = scores[2 * r + 1];
-      UNROLL for (int i = 4 + 2 * r; i < kTileValues; i += 4) even = fmaxf(even, scores[i]), odd = fmaxf(odd, scores[i + 1]);
+      UNROLL for (int i = 4 + 2 * r; i < kStepValues; i += 4) even = fmaxf(even, scores[i]), odd = fmaxf(odd, scores[i + 1]);
       largest[r] = fmaxf(even, odd) * p.factor;
     }
     corrects = __any_sync(kAllLanes, largest[0] > references[0] + kReferenceSlack || largest[1] > references[1] + kReferenceSlack);
@@ -40,34 +41,56 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
     }
   }
 
-  DEVICE bool prepare() const { return needs_finishing(p, now); }
+  DEVICE bool prepare() const { return now.visibility != kFull; }
   DEVICE void pass_over() const {}
 
-  DEVICE void weigh(Scores& scores, bool finishes) {
-    if (finishes) finish_scores<false, T>(scores, p, *now.step, now.step->members[member].own, now.visibility);
-    raise_references(scores);
-    UNROLL for (int i = 0; i < kTileValues; i++) {
-      scores[i] = fast_exp2(fmaf(scores[i], p.factor, -references[row_of(i)]));
-      sums[row_of(i)] += scores[i];
+  DEVICE void exponentiate(StepScores& scores, StepScores& powers, float (&totals)[2]) const {
+    totals[0] = sums[0], totals[1] = sums[1];
+    UNROLL for (int i = 0; i < kStepValues; i++) {
+      powers[i] = fast_exp2(fmaf(scores[i], p.factor, -references[row_of(i)]));
+      totals[row_of(i)] += powers[i];
     }
+  }
+
+  DEVICE void weigh(StepScores& scores, bool finishes, bool first) {
+    StepScores powers;
+    float totals[2];
+    // The references nearly always hold. Where there are registers to try that first, the sums tell, and no maximum is taken.
+    corrects = first || finishes || S::kWidth > 64;
+    if (!corrects) {
+      exponentiate(scores, powers, totals);
+      corrects = __any_sync(kAllLanes, fmaxf(totals[0] - sums[0], totals[1] - sums[1]) > kLargestGain);
+    }
+    if (corrects) {
+      if (finishes) {
+        UNROLL for (int t = 0; t < S::kSpan; t++) finish_scores<false, T>(tile_of(scores, t), p, now.step[t], now.step->members[member].own);
+      }
+      raise_references(scores);
+      exponentiate(scores, powers, totals);
+    }
+    UNROLL for (int i = 0; i < kStepValues; i++) scores[i] = powers[i];
+    sums[0] = totals[0], sums[1] = totals[1];
     pin(sums);
   }
 
-  DEVICE void hand_over(const Scores& scores) {
+  DEVICE void hand_over(StepScores& scores) {
     if (corrects) {
       UNROLL for (int i = 0; i < S::kWidth / 2; i++) out[0][i] *= corrections[row_of(i)];
     }
-    pack_weights<T>(weights, scores);
+    UNROLL for (int t = 0; t < S::kSpan; t++) pack_weights<T>(weights[t], tile_of(scores, t));
     if (p.dropout.random.keys) {
-      int key = now.step->streamed.position + Fragment().col(0);
-      zero_marked(weights, mark_dropped(p.dropout, [&](int first, int i) { return draw(seeds[i / 2], key + 2 * first + i % 2); }));
+      uint32_t seeds[] = {__shfl_sync(kAllLanes, seed, 0, 2), __shfl_sync(kAllLanes, seed, 1, 2)};
+      UNROLL for (int t = 0; t < S::kSpan; t++) {
+        int key = now.step[t].streamed.position + Fragment().col(0);
+        zero_marked(weights[t], mark_dropped(p.dropout, [&](int first, int i) { return draw(seeds[i / 2], key + 2 * first + i % 2); }));
+      }
     }
   }
 
   DEVICE void run(const Step* step) {
-    UNROLL for (int r = 0; r < 2; r++) {
-      references[r] = -FLT_MAX, sums[r] = 0;
-      if (p.dropout.random.keys && step->streams) seeds[r] = dropout_seed(p.dropout, step->members[member].own.row_at(Fragment().row(2 * r)), step->head);
+    UNROLL for (int r = 0; r < 2; r++) references[r] = -FLT_MAX, sums[r] = 0;
+    if (p.dropout.random.keys && step->streams) {
+      seed = dropout_seed(p.dropout, step->members[member].own.row_at(Fragment().row(threadIdx.x % 2 * 2)), step->head);
     }
     Result to = this->walk(step);
 

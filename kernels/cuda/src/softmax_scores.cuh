@@ -80,14 +80,9 @@ DEVICE void for_each_part(float (&values)[kTileValues], Visit visit) {
   }
 }
 
-// Whether a step's scores need more than the scale.
-DEVICE bool needs_finishing(const SoftmaxParams& p, const Ahead& now) {
-  return p.scales_early || p.visible.data || now.visibility != kFull || now.step->streamed.pad > 0;
-}
-
 // Adds the bias, and makes −∞ what is not seen, the streamed tile's padding included.
 template <bool OwnsKeys, class T>
-DEVICE void finish_scores(float (&scores)[kTileValues], const SoftmaxParams& p, const Step& step, const Tile& own, int visibility) {
+DEVICE void finish_scores(float (&scores)[kTileValues], const SoftmaxParams& p, const Step& step, const Tile& own) {
   constexpr int kLoads = 8;  // in flight
   if (p.scales_early) {
     BroadcastWalk<OwnsKeys> walk(p, p.score_bias, step, own);
@@ -99,7 +94,7 @@ DEVICE void finish_scores(float (&scores)[kTileValues], const SoftmaxParams& p, 
       }
     });
   }
-  if (visibility != kFull) Mask(p.schedule).apply<OwnsKeys>(scores, -INFINITY, own, step.streamed);
+  Mask(p.schedule).apply<OwnsKeys>(scores, -INFINITY, own, step.streamed);
   if (step.streamed.pad == 0 && !p.visible.data) return;
   auto groups_before = [&](int col) { return __funnelshift_lc(~0u, 0, 4 * ((step.streamed.pad - col + 7) / 8)); };
   uint32_t hidden = groups_before(Fragment().col(0)) & 0x55555555 | groups_before(Fragment().col(1)) & 0xAAAAAAAA;

@@ -92,7 +92,14 @@ WGMMA_DEFINE(128, 64, 64, 65, 66, 67, 68, 69, 70)
 WGMMA_DEFINE(256, 128, 128, 129, 130, 131, 132, 133, 134)
 
 // The same for FP8, 32 of K a step. Both operands are K-major.
-#define WGMMA_DEFINE_E4M3(N, R, p0, p1, p2)                                                       \
+#define WGMMA_DEFINE_E4M3(N, R, p0, p1, p2, p3, p4, p5)                                           \
+  DEVICE void wgmma_e4m3(float (&d)[R], const uint32_t (&a)[4], uint64_t b, bool add) {           \
+    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p5 ", 0;\n"                                \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k32.f32.e4m3.e4m3 {" WGMMA_NAMES_##R "}, " \
+                 "{%" #p0 ", %" #p1 ", %" #p2 ", %" #p3 "}, %" #p4 ", p, 1, 1;\n}"                \
+                 : WGMMA_BIND_##R(d, 0)                                                           \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)));            \
+  }                                                                                               \
   DEVICE void wgmma_e4m3(float (&d)[R], uint64_t a, uint64_t b, bool add) {                       \
     asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #p2 ", 0;\n"                                \
                  "wgmma.mma_async.sync.aligned.m64n" #N "k32.f32.e4m3.e4m3 {" WGMMA_NAMES_##R "}, " \
@@ -101,13 +108,6 @@ WGMMA_DEFINE(256, 128, 128, 129, 130, 131, 132, 133, 134)
                  : "l"(a), "l"(b), "r"(int(add)));                                                \
   }
 
-WGMMA_DEFINE_E4M3(64, 32, 32, 33, 34)
-WGMMA_DEFINE_E4M3(128, 64, 64, 65, 66)
-WGMMA_DEFINE_E4M3(256, 128, 128, 129, 130)
-
-DEVICE void wgmma_e4m3(float (&d)[32], const uint32_t (&a)[4], uint64_t b, bool add) {
-  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %37, 0;\n"
-               "wgmma.mma_async.sync.aligned.m64n64k32.f32.e4m3.e4m3 {" WGMMA_NAMES_32 "}, {%32, %33, %34, %35}, %36, p, 1, 1;\n}"
-               : WGMMA_BIND_32(d, 0)
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)));
-}
+WGMMA_DEFINE_E4M3(64, 32, 32, 33, 34, 35, 36, 37)
+WGMMA_DEFINE_E4M3(128, 64, 64, 65, 66, 67, 68, 69)
+WGMMA_DEFINE_E4M3(256, 128, 128, 129, 130, 131, 132, 133)
