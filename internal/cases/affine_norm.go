@@ -49,6 +49,10 @@ func affineNormCases(l *list) {
 	for _, cols := range []int{128, 384, 512, 1024} {
 		add(normCase{shape: shape{partial(19, 25), cols}, quantized: block, gate: true, dropout: l.coin(), onlyQuantized: l.coin()}, padded, odd)
 	}
+	for _, cols := range []int{16, 128, 512, 2048} { // whole blocks of these have no column to mask
+		add(normCase{shape: shape{partial(259, 300), cols}, quantized: block})
+		add(normCase{shape: shape{partial(70, 80), max(cols, 256)}, quantized: block, gate: true, onlyQuantized: l.coin()})
+	}
 	add(normCase{shape: shape{partial(50, 70), 270}, quantized: block, onlyQuantized: true}, everyVariant...)
 	add(normCase{shape: headsShape(normHeads[5]), heads: normHeads[5], quantized: block, gate: true})
 }

@@ -89,11 +89,13 @@ func matMulCases(l *list) {
 			add(shape(partial(20001, 32768), 50, 200), padded, replayed)
 			add(shape(whole(3000), 256, 264))
 			add(shape(whole(20), 1500, 1700))
+			add(shape(partial(2100, 70000), 264, 500)) // deep enough to split wide tiles
 			continue
 		}
 		// Several tiles for each multiprocessor, with fewer and more steps of K than a pipeline has stages.
 		add(shape(whole(20000), 520, 40))
 		add(matMulCase{layout, partial(60001, 65536), 72, 456, false, fullEpilogue})
+		add(matMulCase{layout, partial(1500, 9000), 250, 456, false, epilogue{bias: true}}) // on few multiprocessors, long enough for wide tiles
 		add(shape(whole(3), 40000, 24))
 		for _, e := range deepEpilogues {
 			add(matMulCase{layout, partial(900, 1100), 301, 600, false, e})

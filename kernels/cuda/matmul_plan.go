@@ -60,7 +60,10 @@ func (p *product) choose(multiprocessors int) tiling {
 	t := tiling{tile: squareTile, splits: 1, band: 8, buffers: 4, blocksEach: 1}
 	fillsCard := func(t tile) bool { return 2*p.tiles(t) > multiprocessors }
 	// A wide tile loads the least for its products, but its epilogue is the hardest to hide.
-	suitsWide := p.steps() > 8 || !p.has(alternatingTile) && p.tiles(wideTile) >= 8*multiprocessors
+	// Long products meet the card's power limit, and there the fewest loads win.
+	wideSteps := p.steps() * p.tiles(wideTile) / multiprocessors // of each block
+	suitsWide := p.steps() > 8 || !p.has(alternatingTile) && p.tiles(wideTile) >= 8*multiprocessors ||
+		p.steps() > 4 && wideSteps >= 256 && !p.Residual.Present() && !p.SiLU
 	switch {
 	case p.has(wideTile) && fillsCard(wideTile) && p.c.Cols > squareTile.cols && suitsWide:
 		t.tile, t.paired = wideTile, p.c.Rows > wideTile.rows
@@ -70,6 +73,9 @@ func (p *product) choose(multiprocessors int) tiling {
 	case p.addsToC:
 		if p.tiles(squareTile) <= 4 {
 			t.tile = smallTile
+		}
+		if p.has(wideTile) && p.c.Cols > squareTile.cols && wideSteps >= 64 {
+			t.tile, t.buffers = wideTile, 2
 		}
 		t.splits = max(min(multiprocessors/p.tiles(t.tile), p.steps()/4), 1)
 	case !fillsCard(squareTile) || p.c.Cols <= smallTile.cols && p.steps() <= 2:
