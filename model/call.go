@@ -2,9 +2,13 @@ package model
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model/internal/batch"
 	"github.com/transducer/transducer/model/internal/core"
 )
@@ -30,6 +34,7 @@ type call struct {
 // part is the requests of a call that go to the engine together.
 type part struct {
 	first, end int
+	posed      atomic.Int64 // so many of them
 	task       *core.Task
 }
 
@@ -55,13 +60,9 @@ func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Repl
 	}
 	c.divide(requests, c.replies)
 
-	var parts []part
-	for first := 0; first < len(requests); {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		end := c.pose(q, first, c.PartRows(len(parts)))
-		parts, first = append(parts, part{first, end, c.Submit(c.queries[first:end], end < len(requests))}), end
+	parts := c.cut()
+	if err := c.submit(ctx, q, parts); err != nil {
+		return nil, err
 	}
 	for _, p := range parts {
 		if err := p.task.Wait(); err != nil {
@@ -78,26 +79,58 @@ func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Repl
 	return c.replies, nil
 }
 
-// pose makes queries of the requests from first on, as far as they fit in so many rows.
-func (c *call) pose(q question, first, rows int) (end int) {
-	ids := 0
-	for end = first; end < len(c.requests); end++ {
-		if rows -= min(len(c.requests[end].History), c.Contents.Config.MaxLen); rows < 0 && end > first {
-			break
+// cut divides the requests into parts, and resolves their allow lists.
+func (c *call) cut() (parts []*part) {
+	room := -1
+	for i := range c.requests {
+		rows := min(len(c.requests[i].History), c.Contents.Config.MaxLen)
+		if rows > room {
+			room, parts = c.PartRows(len(parts)), append(parts, &part{first: i})
 		}
-		if c.replies[end].Err == nil {
-			c.queries[end].Allowed = c.allowed.find(c.requests[end].Allow, c.Contents.Vocabulary)
-			ids += cap(c.queries[end].Items)
+		room, parts[len(parts)-1].end = room-rows, i+1
+		if c.replies[i].Err == nil {
+			c.queries[i].Allowed = c.allowed.find(c.requests[i].Allow, c.Contents.Vocabulary)
 		}
 	}
-	batch.Spread(end-first, ids, func(from, to int) {
-		for i := first + from; i < first+to; i++ {
+	return parts
+}
+
+// submit makes queries of the requests, on several cores if they are many, and submits each part once it is whole.
+func (c *call) submit(ctx context.Context, q question, parts []*part) error {
+	var mutex sync.Mutex
+	unsent := parts
+	// send reports whether it sent a part which others follow.
+	send := func() (sent bool) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		for ; len(unsent) > 0 && int(unsent[0].posed.Load()) == unsent[0].end-unsent[0].first; unsent = unsent[1:] {
+			sent = len(unsent) > 1
+			unsent[0].task = c.Submit(c.queries[unsent[0].first:unsent[0].end], sent)
+		}
+		return sent
+	}
+	const perID = 30 * time.Nanosecond
+	spread.Ranges(len(c.requests), time.Duration(len(c.items))*perID, func(first, end int) {
+		if ctx.Err() != nil {
+			return
+		}
+		for i := first; i < end; i++ {
 			if reply := &c.replies[i]; reply.Err == nil {
 				reply.Err = q.pose(c, &c.requests[i], &c.queries[i], reply)
 			}
 		}
+		for i, _ := slices.BinarySearchFunc(parts, first+1, func(p *part, end int) int { return p.end - end }); first < end; i++ {
+			p, stop := parts[i], min(end, parts[i].end)
+			if int(p.posed.Add(int64(stop-first))) == p.end-p.first && send() {
+				runtime.Gosched() // the dispatcher takes this core, instead of waiting for another to wake
+			}
+			first = stop
+		}
 	})
-	return end
+	if len(unsent) > 0 {
+		return ctx.Err()
+	}
+	return nil
 }
 
 // workspace is the memory of one call, kept for the next.
@@ -121,7 +154,7 @@ func (w *workspace) divide(requests []Request, replies []Reply) {
 	for i := range requests {
 		total += room(i)
 	}
-	w.queries, w.items, w.times = w.queries[:0], slices.Grow(w.items[:0], total), slices.Grow(w.times[:0], total)
+	w.queries, w.items, w.times = w.queries[:0], slices.Grow(w.items[:0], total)[:total], slices.Grow(w.times[:0], total)
 	start := 0
 	for i := range requests {
 		end := start + room(i)

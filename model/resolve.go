@@ -18,7 +18,8 @@ const noKnownItem = "it has no item that the model knows"
 // out. It returns all of the history's known items, with room after them for the request's other ids.
 func (c *call) resolve(request *Request, query *core.Query, reply *Reply) ([]int32, error) {
 	contents := &c.Contents
-	history, timed, err := inOrder(request.History)
+	times := query.Times[:len(request.History)]
+	history, timed, acted, err := inOrder(request.History, times)
 	if err != nil {
 		return nil, err
 	}
@@ -34,23 +35,27 @@ func (c *call) resolve(request *Request, query *core.Query, reply *Reply) ([]int
 	}
 	timed = timed && contents.Provenance.Timed
 
-	items, times, acted := query.Items, query.Times, false
+	items := query.Items[:len(history)]
+	contents.Vocabulary.FindEach(items, func(i int) string { return history[i].Item })
+	if actions != nil || slices.Contains(items, -1) {
+		found, all := items, times // which the known ones move up in
+		items, times = items[:0], times[:0]
+		for i, item := range found {
+			if item < 0 {
+				reply.Unknown = append(reply.Unknown, history[i].Item)
+				continue
+			}
+			items, times = append(items, item), append(times, all[i])
+			if actions != nil {
+				actions = append(actions, arch.Find(contents.Signals.Actions, history[i].Action))
+			}
+		}
+	}
 	var now int64
-	found := items[:len(history)] // which the known ones then move up in
-	contents.Vocabulary.FindEach(found, func(i int) string { return history[i].Item })
-	for i, item := range found {
-		acted = acted || history[i].Action != ""
-		if item < 0 {
-			reply.Unknown = append(reply.Unknown, history[i].Item)
-			continue
-		}
-		if timed {
-			now = history[i].Time.Unix()
-		}
-		items, times = append(items, item), append(times, now)
-		if actions != nil {
-			actions = append(actions, arch.Find(contents.Signals.Actions, history[i].Action))
-		}
+	if !timed {
+		clear(times)
+	} else if len(times) > 0 {
+		now = times[len(times)-1]
 	}
 	reply.Unknown = distinct(reply.Unknown)
 	reply.ignore("history.action", acted && (actions == nil || len(contents.Signals.Actions) == 0))
@@ -79,8 +84,8 @@ func (r *Reply) ignoreFilters(request *Request) {
 	r.ignore("top", request.Top != 0)
 }
 
-// inOrder checks a history and returns it oldest first, without changing the caller's.
-func inOrder(history []Event) (ordered []Event, timed bool, err error) {
+// inOrder checks a history and returns it oldest first, without changing the caller's. It fills times to match.
+func inOrder(history []Event, times []int64) (ordered []Event, timed, acted bool, err error) {
 	timed = len(history) > 0 && !history[0].Time.IsZero()
 	sorted, before := true, int64(math.MinInt64)
 	for i := range history {
@@ -88,24 +93,26 @@ func inOrder(history []Event) (ordered []Event, timed bool, err error) {
 		seconds := event.Time.Unix()
 		switch {
 		case event.Item == "":
-			return nil, false, arch.Fieldf(eventField(i, ".item"), "it is missing or empty")
+			return nil, false, false, arch.Fieldf(eventField(i, ".item"), "it is missing or empty")
+		case timed && uint64(seconds) < maxSeconds && seconds > before: // as nearly all are
 		case event.Time.IsZero() == timed:
 			untimed := 0
 			if timed {
 				untimed = i
 			}
-			return nil, false, arch.Fieldf(eventField(untimed, ".time"), "it is missing, and other events have one: give all events a time, or none")
+			return nil, false, false, arch.Fieldf(eventField(untimed, ".time"), "it is missing, and other events have one: give all events a time, or none")
 		case timed && !plausible(seconds):
-			return nil, false, implausible(eventField(i, ".time"), seconds)
+			return nil, false, false, implausible(eventField(i, ".time"), seconds)
 		case seconds < before || seconds == before && event.Time.Nanosecond() < history[i-1].Time.Nanosecond():
 			sorted = false
 		}
-		before = seconds
+		times[i], before, acted = seconds, seconds, acted || event.Action != ""
 	}
 	if !sorted {
 		history = slices.SortedStableFunc(slices.Values(history), func(a, b Event) int { return a.Time.Compare(b.Time) })
+		slices.Sort(times)
 	}
-	return history, timed, nil
+	return history, timed, acted, nil
 }
 
 // appendKnown needs items to have room for all of ids.

@@ -1,30 +1,86 @@
-package batch
+// Package spread shares the host's work on a large batch among cores.
+package spread
 
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 const (
-	// eventsPerWorker is how many look-ups of an id outweigh waking a core.
-	eventsPerWorker = 2048
-	// rowsPerEvent is how many rows are packed in the time of one look-up.
-	rowsPerEvent = 4
+	// perCore is the work that outweighs waking a core.
+	perCore = 80 * time.Microsecond
+	// perRange keeps the wait for the last core short.
+	perRange = 15 * time.Microsecond
+
+	// Waking a core can take longer than packing a batch or copying it. So where cores are
+	// plenty, a few helpers stay awake for as long as a device takes over one batch.
+	linger        = 500 * time.Microsecond
+	mostLingering = 3
+	coresEach     = 4
 )
 
-// Spread calls work on ranges that cover 0 to count, on as many cores as the
-// number of events in them is worth, and waits.
-func Spread(count, events int, work func(first, end int)) {
-	workers := min(events/eventsPerWorker, count)
-	if workers < 2 {
+var (
+	latest    atomic.Pointer[job]
+	lingering atomic.Int32
+)
+
+type job struct {
+	work        func(first, end int)
+	count, size int
+	taken, done atomic.Int64
+	finished    sync.WaitGroup
+}
+
+// Ranges calls work on ranges that cover 0 to count, on as many cores as its rough cost on one is
+// worth, and waits. Ranges start in rising order, and none waits for a core that is slow to wake.
+func Ranges(count int, cost time.Duration, work func(first, end int)) {
+	if count < 2 || cost < perCore {
 		work(0, count)
 		return
 	}
-	workers = min(workers, runtime.GOMAXPROCS(0))
-	var others sync.WaitGroup
-	for worker := 1; worker < workers; worker++ {
-		others.Go(func() { work(count*worker/workers, count*(worker+1)/workers) })
+	j := &job{work: work, count: count, size: max(count/int(cost/perRange), 1)}
+	j.finished.Add(1)
+	latest.Store(j)
+	cores := runtime.GOMAXPROCS(0)
+	for range min(int(cost/perCore), count, cores) - 1 - int(lingering.Load()) {
+		go help(j, min(cores/coresEach, mostLingering))
 	}
-	work(0, count/workers)
-	others.Wait()
+	j.take()
+	latest.CompareAndSwap(j, nil)
+	for start := time.Now(); j.done.Load() < int64(count) && time.Since(start) < perCore; {
+	}
+	j.finished.Wait()
+}
+
+// take works until no range is left, and reports whether there was one.
+func (j *job) take() (worked bool) {
+	for ; j.taken.Load() < int64(j.count); worked = true {
+		end := int(j.taken.Add(int64(j.size)))
+		first, end := end-j.size, min(end, j.count)
+		if first >= end {
+			break
+		}
+		j.work(first, end)
+		if j.done.Add(int64(end-first)) == int64(j.count) {
+			j.finished.Done()
+		}
+	}
+	return worked
+}
+
+func help(j *job, mayLinger int) {
+	j.take()
+	defer lingering.Add(-1)
+	if int(lingering.Add(1)) > mayLinger {
+		return
+	}
+	runtime.Gosched() // whoever the last range woke would wait for this core
+	for idle := time.Now(); time.Since(idle) < linger; {
+		if j := latest.Load(); j != nil && j.take() {
+			runtime.Gosched()
+			idle = time.Now()
+		}
+	}
 }

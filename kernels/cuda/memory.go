@@ -3,8 +3,10 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -138,7 +140,7 @@ type staging struct {
 
 func (d *device) Write(dst kernels.Buffer, offset int, src []byte) error {
 	return d.transfer("Write", dst, offset, src, func(address driver.Pointer, pinned, host []byte) error {
-		copy(pinned, host)
+		copyOnCores(pinned, host)
 		return d.context.CopyToDevice(address, pinned, d.stream)
 	})
 }
@@ -148,9 +150,15 @@ func (d *device) Read(dst []byte, src kernels.Buffer, offset int) error {
 		if err := errors.Join(d.context.CopyToHost(pinned, address, d.stream), d.wait()); err != nil {
 			return err
 		}
-		copy(host, pinned)
+		copyOnCores(host, pinned)
 		return nil
 	})
+}
+
+// copyOnCores is copy, at the rate of several cores.
+func copyOnCores(to, from []byte) {
+	const bytesPerNanosecond = 4
+	spread.Ranges(len(from), time.Duration(len(from)/bytesPerNanosecond), func(first, end int) { copy(to[first:end], from[first:end]) })
 }
 
 // transfer calls move for each piece of host, with as much free staging memory.

@@ -2,6 +2,10 @@
 package batch
 
 import (
+	"cmp"
+	"time"
+
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
@@ -82,19 +86,20 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 	if in.paged != nil {
 		causal.Pages = in.paged.fill(plan, in.offsets, sequence)
 	}
-	if err := in.Schedule.Fill(device, plan, causal); err != nil {
-		return err
-	}
-	if in.wanted != nil {
-		if err := in.wanted.fill(device, plan, causal, sequence); err != nil {
-			return err
-		}
-	}
 	graph.Fill[int32](plan, in.Live, 1)[0] = int32(rows)
 
 	items, positions := graph.Fill[int32](plan, in.Items, rows), graph.Fill[int32](plan, in.Positions, rows)
 	keyTimes, queryTimes := graph.Fill[int64](plan, in.KeyTimes, rows), graph.Fill[int64](plan, in.QueryTimes, rows)
-	Spread(count, rows/rowsPerEvent, func(first, end int) {
+	const perRow = 8 * time.Nanosecond
+	var scheduleErr, wantedErr error
+	spread.Ranges(count, time.Duration(rows)*perRow, func(first, end int) {
+		// Each schedule goes with one range, and so is planned beside the others.
+		if first == 0 {
+			scheduleErr = in.Schedule.Fill(device, plan, causal)
+		}
+		if end == count && in.wanted != nil {
+			wantedErr = in.wanted.fill(device, plan, causal, sequence)
+		}
 		for i := first; i < end; i++ {
 			s, start, stop := sequence(i), in.offsets[i], in.offsets[i+1]
 			if each != nil {
@@ -114,7 +119,7 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 			queryTimes[stop-1] = s.Now
 		}
 	})
-	return nil
+	return cmp.Or(scheduleErr, wantedErr)
 }
 
 // TableRows writes the item table's row for each of items.

@@ -55,8 +55,9 @@ func (c *Call) release() {
 }
 
 // PartRows is how many rows a large call should put in each of its tasks, counted
-// from 0. They start small, so that the device works while the rest are prepared.
-func (c *Call) PartRows(task int) int { return min(firstPartRows<<min(task, 8), c.chunkRows) }
+// from 0. The first is small, so that the device starts early, and the others
+// are prepared in about the time that it takes over one.
+func (c *Call) PartRows(task int) int { return min(firstPartRows<<min(task, 1), c.chunkRows) }
 
 // Task is some queries on their way through the device.
 type Task struct {

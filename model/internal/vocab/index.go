@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 )
 
 // index finds items by id. A request looks up each of its events, which with a Go map takes
@@ -21,7 +22,7 @@ type key struct {
 	tail uint32 // its top byte is the length, or all ones for a hash
 }
 
-// slot is free if its tail is 0.
+// slot is free if its tail is 0, and then its item is −1.
 type slot struct {
 	head uint64
 	tail uint32
@@ -56,7 +57,7 @@ func keyOf(id string) key {
 
 // newIndex indexes ids that are not empty. If one repeats, it returns that one.
 func newIndex(ids []string) (x index, repeated string) {
-	x = index{ids, make([]slot, 2*len(ids))}
+	x = index{ids, slices.Repeat([]slot{{item: -1}}, 2*len(ids))}
 	for item, id := range ids {
 		k := keyOf(id)
 		s := x.probe(id, k, x.home(k))
@@ -89,28 +90,30 @@ func (x *index) probe(id string, k key, home int) *slot {
 
 // findEach sets items[i] to the item of id(i), or to −1.
 func (x *index) findEach(items []int32, id func(i int) string) {
+	if len(x.slots) == 0 {
+		x = &index{slots: []slot{{item: -1}}}
+	}
 	const together = 32
 	var group [together]struct {
 		key
-		home  int
-		taken bool
+		home int
 	}
 	for first := 0; first < len(items); first += together {
 		group := group[:min(together, len(items)-first)]
 		for i := range group {
-			group[i].key = keyOf(id(first + i))
-			group[i].home = x.home(group[i].key)
+			k := keyOf(id(first + i))
+			group[i].key, group[i].home = k, x.home(k)
 		}
-		for i := 0; i < len(group) && x.slots != nil; i++ { // nothing here depends on a read, so they all overlap
-			group[i].taken = x.slots[group[i].home].tail != 0
-		}
+		// Most ids are short and at home. Nothing here branches on a read, so they all overlap.
+		var others uint32
 		for i := range group {
-			if items[first+i] = -1; !group[i].taken {
-				continue
-			}
-			if s := x.probe(id(first+i), group[i].key, group[i].home); s.tail != 0 {
-				items[first+i] = s.item
-			}
+			s, k := &x.slots[group[i].home], group[i].key
+			differs := s.head ^ k.head | uint64(s.tail^k.tail|k.tail>>31)
+			items[first+i], others = s.item, others|uint32((differs|-differs)>>63)<<i
+		}
+		for ; others != 0; others &= others - 1 {
+			i := bits.TrailingZeros32(others)
+			items[first+i] = x.probe(id(first+i), group[i].key, group[i].home).item
 		}
 	}
 }
@@ -121,5 +124,5 @@ func (x *index) find(id string) (item int32, known bool) {
 	}
 	k := keyOf(id)
 	s := x.probe(id, k, x.home(k))
-	return s.item, s.tail != 0
+	return max(s.item, 0), s.item >= 0
 }

@@ -1,0 +1,35 @@
+package spread
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Callers overlap, so that lingering helpers move between their jobs.
+func TestRangesCoverEachIndexOnce(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	var callers sync.WaitGroup
+	for caller := range uint64(3) {
+		callers.Go(func() {
+			random := rand.New(rand.NewPCG(caller, 1))
+			for range 300 {
+				visits, cost := make([]int, random.IntN(200)), time.Duration(random.IntN(2000))*time.Microsecond
+				Ranges(len(visits), cost, func(first, end int) {
+					for i := first; i < end; i++ {
+						visits[i]++
+					}
+				})
+				for i, count := range visits {
+					if count != 1 {
+						t.Errorf("index %d of %d was visited %d times at a cost of %v", i, len(visits), count, cost)
+						return
+					}
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
