@@ -77,6 +77,10 @@ func (l attentionList) basics() {
 		l.add("basic,allEmpty", batch(tightHeads(2, 32), 0, 0), padded, replayed)
 		l.add("basic,noSequences", batch(tightHeads(2, 32)))
 		l.add("basic,L600", batch(tightHeads(1, 16), 600))
+		l.add("basic,headsInLaps", batch(tightHeads(8, 72), 150, 70))
+		for _, size := range []int{16, 72} { // more tiles than the GPU plans at once
+			l.add("basic,manySteps", batch(tightHeads(2, size), 3, 2200).withKeys(2200, 3).withMask(masking{}))
+		}
 		c := batch(tightHeads(1, 32), 3, 70)
 		c.dead = 1000
 		l.add("basic,mostlyDead", c, padded, replayed)

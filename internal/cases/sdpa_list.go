@@ -58,6 +58,10 @@ func (l sdpaList) basics() {
 	l.add("basic,allEmpty", causalCase(tightHeads(2, 32), 0, 0).softmax(), padded, replayed)
 	l.add("basic,noSequences", causalCase(tightHeads(2, 32)).softmax())
 	l.add("basic,L600", causalCase(tightHeads(1, 16), 600).softmax())
+	l.add("basic,headsInLaps", causalCase(tightHeads(8, 72), 150, 70).softmax())
+	for _, size := range []int{16, 72} { // more tiles than the GPU plans at once
+		l.add("basic,manySteps", causalCase(tightHeads(2, size), 3, 2200).withKeys(2200, 3).withKeyHeads(1).withMask(masking{}).softmax())
+	}
 	l.add("strided", causalCase(paddedHeads(2, 25), mixedLengths...).softmax(), everyVariant...)
 	l.add("strided", causalCase(kernels.Heads{Count: 2, Size: 20, Stride: 72}, 70, 5).softmax())
 	for _, heads := range []kernels.Heads{paddedHeads(2, 25), tightHeads(2, 25), tightHeads(2, 64)} {

@@ -84,15 +84,24 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		shape := o.chooseAttention(&args.HSTU, heads, backward)
 		params := o.attentionParams(&args.HSTU, shape)
 		params.dOut = o.source(o.headsInput(args.DOut, args.ValueHeads), args.ValueHeads, shape.width)
-		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
+		dQ := o.headsOutput(args.DQ, args.Heads)
+		params.dQ = o.destination(dQ, args.Heads)
 		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
 		if o.passByPass(shape, &args.HSTU) {
 			params.lapJobs = int32(heads / shape.headsPerJob)
 		}
+		// The biases' gradients come from the jobs that own queries.
+		if !args.Bias.Present() && !args.DDenseBias.Present() && o.singlePassPays(shape, capacity, heads) {
+			shape.direction, params.lapJobs = singlePass, o.headsPerLap(shape, capacity, heads)
+		}
 		k := attentionKernels[shape]
 		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*mostJobsPerTile)
+		if shape.direction == singlePass {
+			o.sumQueryGradient(params, dQ, args.Alpha*args.Scale/2, func() { k.launch(o, grid, params) })
+			return
+		}
 		o.sumBiasGradient(&params.bias, &args, grid.Blocks*warpsPerBlock, func() {
 			for ; int(params.firstHead) < args.Heads.Count; params.firstHead += params.heads {
 				k.launch(o, grid, params)

@@ -50,7 +50,7 @@ func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 	declared := map[attentionShape]kernel[attentionParams]{}
 	add := func(s attentionShape) {
 		declare := newKernel[attentionParams]
-		if s.headsPerJob > 1 || s.dtype == kernels.E4M3 {
+		if s.headsPerJob > 1 || s.dtype == kernels.E4M3 || s.direction == singlePass {
 			declare = newHopperKernel[attentionParams]
 		}
 		declared[s] = declare(fmt.Sprint("hstu_", s.width), fmt.Sprintf("hstu_%s_%v_%dx%d", s.direction, s.dtype, s.width, s.headsPerJob))
@@ -60,6 +60,9 @@ func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 			for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
 				add(attentionShape{dtype, forward, width, heads})
 				add(attentionShape{dtype, backward, width, heads})
+				if width == singlePassWidth {
+					add(attentionShape{dtype, singlePass, width, heads})
+				}
 			}
 		}
 		if width >= leastFP8Width {

@@ -1,11 +1,9 @@
-// The loading warp of a worker: it takes jobs, walks their tiles and fills the rings.
+// The loading warp of a worker: it walks each job's tiles and fills the rings.
 #pragma once
 
 #include "ampere.cuh"
-#include "attention_layout.cuh"
+#include "attention_jobs.cuh"
 #include "hopper.cuh"
-
-constexpr int kNoTile = 1 << 30;
 
 // Starts the copy of one head of a tile. On Hopper one lane calls it, and on Ampere all do.
 template <int RowBytes, int ElementBytes, int Span = 1>
@@ -57,117 +55,19 @@ DEVICE void fill(AnyRing& ring, uint32_t& item, int bytes, Copies copies) {
 }
 
 template <class S>
-struct Feeder {
-  const typename S::Params& p;
-  Worker<S>& w;
-  Counts sent;
-  int pass, head, split, members;
-  int key_head;  // softmax only: `head` is then that of the queries
+struct Feeder : JobReader<S> {
+  using Job = JobReader<S>;
+  using Job::p, Job::w, Job::pass, Job::head, Job::split, Job::members, Job::key_head;
+  using Job::lane, Job::splits, Job::next_tile, Job::locate, Job::first_offset;
+  using Window = typename Job::Window;
 
-  static DEVICE int lane() { return Fragment().lane; }
+  Counts sent;
+
   template <class Visit>
   static DEVICE void by_lanes(int count, Visit visit) {
     int lane = Feeder::lane();
 #pragma unroll 1
     for (int first = 0; first < count; first += 32) visit(first + lane);
-  }
-  DEVICE int splits() const { return S::kSplitsKeys ? p.splits : 1; }
-  DEVICE const ScheduleHeader& header() const { return *reinterpret_cast<const ScheduleHeader*>(p.schedule); }
-
-  DEVICE int units(int side) const { return S::kMembers == 1 ? header().sides[side].entry_count : header().sides[side].pair_count; }
-  DEVICE uint32_t all_units() const { return max(S::kIsSinglePass ? 0 : units(0), S::kIsBackward ? units(1) : 0); }
-  DEVICE int key_groups() const {
-    if constexpr (S::kSoftmax) return p.key_heads;
-    return p.heads / S::kKeyHeads;
-  }
-  DEVICE uint32_t query_groups() const { return S::kIsSinglePass ? 0 : p.heads / S::kQueryHeads; }
-  DEVICE uint32_t jobs_per_unit() const { return query_groups() * splits() + (S::kIsBackward ? key_groups() * (S::kSeparateKV ? 2 : 1) : 0); }
-
-  // The jobs of the n-th queries and the n-th keys are neighbours, since they mostly read the same
-  // sequence. But where their code would not fit the instruction cache together, or their heads the
-  // L2 cache, they are spread over several laps through the schedule. False if this side has no n-th.
-  DEVICE bool take(uint32_t job) {
-    constexpr bool kLaps = S::kIsBackward || S::kMembers > 1;
-    uint32_t groups = kLaps && p.lap_jobs ? p.lap_jobs : jobs_per_unit(), unit = job / groups, group = job % groups;
-    if (kLaps && p.lap_jobs) group += unit / all_units() * groups, unit %= all_units();
-    pass = S::kIsBackward ? kGradQ : kForward;
-    split = group & splits() - 1;
-    if constexpr (!S::kIsBackward) {
-      group >>= __ffs(splits()) - 1;
-    } else if (S::kIsSinglePass || group >= query_groups()) {
-      group -= query_groups();
-      pass = !S::kSeparateKV ? kGradKV : group < key_groups() ? kGradK : kGradV;
-      if (pass == kGradV) group -= key_groups();
-    }
-    head = p.first_head + group * S::heads(pass);
-    if constexpr (S::kSoftmax) {
-      key_head = owns_keys(pass) ? head : uint32_t(head) / p.group;
-      if (owns_keys(pass)) head *= p.group;
-    }
-    if (S::kIsBackward && !S::kIsSinglePass && unit >= units(owns_keys(pass))) return false;
-
-    const auto& side = header().sides[owns_keys(pass)];
-    int pair = S::kMembers == 1 ? 2 * unit : p.schedule[side.pairs + unit];
-    members = 1 + pair % 2;
-    constexpr int kWords = sizeof(Entry) / sizeof(int), kPadWord = offsetof(Entry, tile.pad) / sizeof(int);
-    __syncwarp();
-    UNROLL for (int m = 0; m < S::kMembers; m++) {
-      int word = min(lane(), kWords - 1), listed = p.schedule[side.entries + (pair / 2 + min(m, members - 1)) * kWords + word];
-      if (lane() < kWords) reinterpret_cast<int*>(w.entries + m)[word] = m < members ? listed : word == kPadWord ? kTile : 0;
-    }
-    __syncwarp();
-    return true;
-  }
-
-  // The first tile from `from` on that is in this split and that a member meets. Each lane tries one run.
-  DEVICE int next_tile(int from) const {
-    int lane = this->lane();
-    Entry::Run run = w.entries[lane % S::kMembers].runs[min(lane / S::kMembers, Entry::kRuns - 1)];
-    int tile = max(from, run.first);
-    tile += split - tile & splits() - 1;
-    return __reduce_min_sync(kAllLanes, tile < run.end ? tile : kNoTile);
-  }
-
-  // Bit i of each mask is about the i-th of 32 tiles of this split.
-  struct Window {
-    uint32_t met[S::kMembers], full[S::kMembers];
-
-    DEVICE uint32_t any() const { return met[0] | met[S::kMembers - 1]; }
-    DEVICE uint8_t visibility(int member, uint32_t tiles) const { return !!(met[member] & tiles) + (tiles && (full[member] & tiles) == tiles); }
-  };
-
-  DEVICE Window window_from(int first) const {
-    int tile = first + lane() * splits();
-    auto holds = [&](Entry::Run run) { return tile >= run.first & tile < run.end; };
-    Window window;
-    UNROLL for (int m = 0; m < S::kMembers; m++) {
-      const Entry& e = w.entries[m];
-      window.met[m] = __ballot_sync(kAllLanes, holds(e.runs[0]) | holds(e.runs[1]) | holds(e.runs[2]));
-      window.full[m] = __ballot_sync(kAllLanes, holds(e.full));
-    }
-    return window;
-  }
-
-  // Finds a tile by its number. `source` moves on to the cache's tensors if it lies there.
-  DEVICE Tile locate(int number, int& source) const {
-    const Entry& e = w.entries[0];
-    if (!S::kIsBackward && e.cached > 0) {
-      uint32_t per_page = (p.page_size + kTile - 1) / kTile, page = number / per_page;
-      int in_page = (number - page * per_page) * kTile, key = page * p.page_size + in_page;
-      if (key < e.cached) {
-        int pad = kTile - min(kTile, min(p.page_size - in_page, e.cached - key));
-        source = kCachedK;
-        return {p.schedule[header().pages + e.first_page + page] * p.page_size + in_page, pad, key - pad};
-      }
-      uint32_t whole_pages = uint32_t(e.cached) / p.page_size;
-      number -= whole_pages * per_page + (e.cached - whole_pages * p.page_size + kTile - 1) / kTile;
-    }
-    int first = number * kTile - (-e.other_count & kTile - 1);
-    return {e.other_row + max(first, 0), max(-first, 0), e.other_position + first};
-  }
-
-  DEVICE int first_offset(const Tile& streamed) const {
-    return streamed.position - max(w.entries[0].tile.position, w.entries[members - 1].tile.position) - (kTile - 1);
   }
 
   // The tiles of a step. Any that it lacks are all padding.
@@ -276,7 +176,7 @@ struct Feeder {
     if (next == kNoTile) at_last(), send_step({}, {}, 0, true);
     for (bool first = true; next != kNoTile;) {
       const int start = next;
-      const Window window = window_from(start);
+      const Window window = this->window_from(start);
       next = next_tile(start + 32 * splits());
       bool turns = false;  // keys meet every tile again for each query head that shares them
       if constexpr (S::kSoftmax && S::kIsBackward) {
@@ -305,12 +205,12 @@ struct Feeder {
   // After its first job a worker takes whichever is next. There is one increment of the
   // counter for each job, so the counter wraps to 0 for the next launch.
   DEVICE void run(int worker) {
-    uint32_t jobs = header().fingerprint != p.fingerprint ? 0 : all_units() * jobs_per_unit();
+    uint32_t jobs = this->count();
     for (uint32_t job = worker * gridDim.x + blockIdx.x; job < jobs; job = warp_uniform(job) + S::kWorkers * gridDim.x) {
       auto claim_next = [&] {
         if (lane() == 0) job = atomicInc(p.job_counter, jobs - 1);
       };
-      take(job) ? walk(claim_next) : claim_next();
+      this->take(job) ? walk(claim_next) : claim_next();
     }
     int stage = w.step_ring.await_empty(sent.steps);
     if (lane() == 0) w.steps[stage]->pass = kFinished;

@@ -40,7 +40,7 @@ constexpr Tuning tuning(Direction direction, int width, int heads, bool softmax)
 #if HOPPER
   // The narrowest heads' steps mostly wait on themselves, and a job of one has few enough registers for a third worker.
   if (direction == kBackward && width == 32 && heads == 1) return {3, 1, 3, 7, 2};
-  if (direction == kSinglePass) return {1, 2, 1, 6, 3};
+  if (direction == kSinglePass) return {1, 2, 1, 6, softmax ? 3 : 1, true};
   // Softmax has no bias to make room for, and holds its queries in registers.
   if (direction == kForwardOnly && softmax && width == 64) return {3, 1, 1, 8, 1};
   if (direction == kForwardOnly && softmax && width == 128) return {1, 2, 1, 6, 1};
@@ -190,7 +190,7 @@ struct alignas(1024) Worker : Exchange<S::kIsSinglePass> {
 
 template <class S>
 DEVICE bool has_bias_steps(const AttentionParams& p) {
-  return S::kFP8 || p.bias.position;
+  return S::kFP8 || !S::kIsSinglePass && p.bias.position;
 }
 
 // Where this thread's values lie in a 64×64 accumulator. wgmma and mma.sync agree on it.

@@ -50,7 +50,7 @@ struct AttentionParams {
   const int* schedule;
   unsigned* job_counter;
   int fingerprint, queries, page_size, first_head, heads, splits;
-  int lap_jobs;  // of each tile in one lap through the schedule, or 0 for all; see Feeder::take
+  int lap_jobs;  // of each tile in one lap through the schedule, or 0 for all; see JobReader::take
   float alpha, scale;
 };
 

@@ -94,7 +94,7 @@ DEVICE void attend(const typename S::Params& p, Multiply multiply) {
   if (warp >= S::kMultiplying / 32) {
     if constexpr (HOPPER) give_up_registers<kLoadingRegisters>();
     int worker = warp % kWarps;
-    if (worker < S::kWorkers) Feeder<S>{p, block.workers[worker]}.run(worker);
+    if (worker < S::kWorkers) Feeder<S>{{p, block.workers[worker]}}.run(worker);
   } else {
     if constexpr (HOPPER) take_registers<(512 - kLoadingRegisters) / kGroups / 8 * 8>();
     multiply(block, warp / kWarps);

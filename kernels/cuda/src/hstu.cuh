@@ -10,6 +10,7 @@
 #pragma once
 
 #include "hstu_forward.cuh"
+#include "query_gradient.cuh"
 
 // The steps of an own tile that a pass has registers to hold.
 template <class S>
@@ -31,6 +32,7 @@ struct Job : Member<S> {
 
   const AttentionParams& p;
   Block<S>& block;
+  QueryGradient<S> dq;
   OwnTile<S, held_steps<S>(P, 0)> own_first;
   OwnTile<S, held_steps<S>(P, 1)> own_second;
   Ahead now, next;
@@ -108,7 +110,7 @@ struct Job : Member<S> {
       pin(scores);
       if constexpr (kGradients) pin(d_weights);
       if (HOPPER && !kKeepsFirst) release_streamed(head, 0);
-      if (!kHoldsAll && now.last) w.own_ring.release(taken.own + head);
+      if (!kHoldsAll && !S::kIsSinglePass && now.last) w.own_ring.release(taken.own + head);
 
       UNROLL for (int i = 0; i < kTileValues; i++) {
         scores[i] = kBiasApart ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * half_alpha;
@@ -130,11 +132,12 @@ struct Job : Member<S> {
       if (head + 1 < kHeads) await_operands(head + 1);
       UNROLL for (int h = 0; h < kHeads; h++) {
         if (h != head) continue;
-        begin_products();
-        if constexpr (kWeights) accumulate<S>(weighted[h], weights, streamed(head, !kGradients));
-        if constexpr (kGradients) accumulate<S>(gradient[h], d_scores, streamed(head, 1));
-        if (h + 1 < kHeads) start_scores(head + 1, scores, d_weights);
-        commit_products();
+        dq.beside(p, *this, step, d_scores, [&] {
+          if constexpr (kWeights) accumulate<S>(weighted[h], weights, streamed(head, !kGradients));
+          if constexpr (kGradients) accumulate<S>(gradient[h], d_scores, streamed(head, 1));
+          if (h + 1 < kHeads) start_scores(head + 1, scores, d_weights);
+          commit_products();
+        });
         if (kLooksAhead && h + 1 == kHeads) look_ahead();
         await_products();
         if constexpr (kWeights) pin(weighted[h]);
@@ -179,11 +182,12 @@ struct Job : Member<S> {
       }
       now = {step, step->visibility[member], step->last};
       for (first_step = true;; first_step = false, now = next) {
-        S::kMembers > 1 && now.visibility == kHidden ? skip() : compute();
+        S::kMembers > 1 && !S::kIsSinglePass && now.visibility == kHidden ? skip() : compute();
         taken.streamed += 2 * kHeads;
         if (now.last) break;
         w.step_ring.release(taken.steps++);
       }
+      dq.finish(p, *this);
       step = now.step;
       taken.own += kHeads;
     }

@@ -43,7 +43,7 @@ DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionP
                               float factor, float hidden, int tile = 0) {
   const Step& step = now.step[tile];
   const Tile& own = step.members[me.member].own;
-  if (p.bias.position) {
+  if (!S::kIsSinglePass && p.bias.position) {
     const auto& shared = me.w.biases[me.taken.biases % S::kBiasStages][tile];
     int offset = step.streamed.position - own.position;
     StepBias bias{shared.own_times[me.member], shared.streamed_times, shared.positions + (offset - step.first_offset),

@@ -31,7 +31,7 @@ struct QueryGradient<S, true> {
 
   int sum_row, pad = -1;  // of the step that still lacks its product, if any
 
-  static DEVICE uint32_t steps_before(const Member<S>& me) { return me.taken.biases - 1; }
+  static DEVICE uint32_t steps_before(const Member<S>& me) { return me.taken.streamed / 2; }
 
   DEVICE void share(const Member<S>& me, const Weights& d_scores) {
     Fragment at;
@@ -46,7 +46,7 @@ struct QueryGradient<S, true> {
   // Multiplies the step before, and adds it to the sums while start_others()'s products run.
   template <int Others, class Start>
   DEVICE void settle(const AttentionParams& p, const Member<S>& me, Start start_others) {
-    uint32_t item = steps_before(me) - Others;
+    uint32_t item = steps_before(me) - 1;
     int stage = me.w.shared_ring.await_full(item);
     float product[kTileValues];
     begin_products();
