@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/internal/spread"
-	"github.com/transducer/transducer/model/internal/batch"
 	"github.com/transducer/transducer/model/internal/core"
 )
 
@@ -55,12 +54,7 @@ func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Repl
 	}
 	defer admitted.End()
 	c := &call{Call: admitted, engine: m.engine(), requests: requests, replies: make([]Reply, len(requests)), workspace: workspaces.Get().(*workspace)}
-	for i := range requests {
-		c.replies[i] = Reply{User: requests[i].User, Model: c.ID(), Ignored: requests[i].Ignored, Err: requests[i].checkSizes()}
-	}
-	c.divide(requests, c.replies)
-
-	parts := c.cut()
+	parts := c.divide()
 	if err := c.submit(ctx, q, parts); err != nil {
 		return nil, err
 	}
@@ -79,20 +73,37 @@ func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Repl
 	return c.replies, nil
 }
 
-// cut divides the requests into parts, and resolves their allow lists.
-func (c *call) cut() (parts []*part) {
-	room := -1
+// divide cuts the requests into parts, and gives each that is not refused its allow list and room for its ids.
+// One core does this while the device waits, so the rest is left to pose.
+func (c *call) divide() (parts []*part) {
+	c.queries, c.starts = slices.Grow(c.queries[:0], len(c.requests))[:len(c.requests)], append(c.starts[:0], 0)
+	room, ids := -1, 0
 	for i := range c.requests {
-		rows := min(len(c.requests[i].History), c.Contents.Config.MaxLen)
+		request := &c.requests[i]
+		rows := min(len(request.History), c.Contents.Config.MaxLen)
 		if rows > room {
 			room, parts = c.PartRows(len(parts)), append(parts, &part{first: i})
 		}
 		room, parts[len(parts)-1].end = room-rows, i+1
-		if c.replies[i].Err == nil {
-			c.queries[i].Allowed = c.allowed.find(c.requests[i].Allow, c.Contents.Vocabulary)
+		if err := request.checkSizes(); err != nil {
+			c.replies[i].Err = err
+		} else if ids += len(request.History) + len(request.Exclude) + len(request.Candidates); request.Allow != nil {
+			c.queries[i].Allowed = c.allowed.find(request.Allow, c.Contents.Vocabulary)
 		}
+		c.starts = append(c.starts, ids)
 	}
+	c.items, c.times = slices.Grow(c.items[:0], ids)[:ids], slices.Grow(c.times[:0], ids)[:ids]
 	return parts
+}
+
+// pose starts the i-th reply, and makes its query.
+func (c *call) pose(q question, i int) {
+	request, query, reply := &c.requests[i], &c.queries[i], &c.replies[i]
+	reply.User, reply.Model, reply.Ignored = request.User, c.ID(), request.Ignored
+	if start, end := c.starts[i], c.starts[i+1]; reply.Err == nil {
+		query.Items, query.Times = c.items[start:start:end], c.times[start:start:end]
+		reply.Err = q.pose(c, request, query, reply)
+	}
 }
 
 // submit makes queries of the requests, on several cores if they are many, and submits each part once it is whole.
@@ -115,9 +126,7 @@ func (c *call) submit(ctx context.Context, q question, parts []*part) error {
 			return
 		}
 		for i := first; i < end; i++ {
-			if reply := &c.replies[i]; reply.Err == nil {
-				reply.Err = q.pose(c, &c.requests[i], &c.queries[i], reply)
-			}
+			c.pose(q, i)
 		}
 		for i, _ := slices.BinarySearchFunc(parts, first+1, func(p *part, end int) int { return p.end - end }); first < end; i++ {
 			p, stop := parts[i], min(end, parts[i].end)
@@ -135,30 +144,10 @@ func (c *call) submit(ctx context.Context, q question, parts []*part) error {
 
 // workspace is the memory of one call, kept for the next.
 type workspace struct {
-	queries []core.Query
+	queries []core.Query // all zero between calls
+	starts  []int        // of each query's room in the next two
 	items   []int32
 	times   []int64
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
-
-// divide gives each request that is not refused an empty query with room for its ids.
-func (w *workspace) divide(requests []Request, replies []Reply) {
-	room := func(i int) int {
-		if replies[i].Err != nil {
-			return 0
-		}
-		return len(requests[i].History) + len(requests[i].Exclude) + len(requests[i].Candidates)
-	}
-	total := 0
-	for i := range requests {
-		total += room(i)
-	}
-	w.queries, w.items, w.times = w.queries[:0], slices.Grow(w.items[:0], total)[:total], slices.Grow(w.times[:0], total)
-	start := 0
-	for i := range requests {
-		end := start + room(i)
-		w.queries = append(w.queries, core.Query{Sequence: batch.Sequence{Items: w.items[start:start:end], Times: w.times[start:start:end]}})
-		start = end
-	}
-}

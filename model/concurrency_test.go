@@ -108,6 +108,7 @@ func TestWaitingCallsMergeByKind(t *testing.T) {
 }
 
 func TestALargeBatchLetsOthersThrough(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8)) // enough for helpers to stay awake
 	whileStalled(t, 0, func(t *testing.T, m stalled) {
 		requests := jaggedRequests(700, 200)
 		var replies []model.Reply

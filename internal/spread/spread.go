@@ -49,8 +49,7 @@ func Ranges(count int, cost time.Duration, work func(first, end int)) {
 	}
 	j.take()
 	latest.CompareAndSwap(j, nil)
-	for start := time.Now(); j.done.Load() < int64(count) && time.Since(start) < perCore; {
-	}
+	spin(perCore, func() bool { return j.done.Load() == int64(count) })
 	j.finished.Wait()
 }
 
@@ -76,11 +75,22 @@ func help(j *job, mayLinger int) {
 	if int(lingering.Add(1)) > mayLinger {
 		return
 	}
-	runtime.Gosched() // whoever the last range woke would wait for this core
-	for idle := time.Now(); time.Since(idle) < linger; {
-		if j := latest.Load(); j != nil && j.take() {
-			runtime.Gosched()
-			idle = time.Now()
+	helped := func() bool {
+		j := latest.Load()
+		return j != nil && j.take()
+	}
+	for again := true; again; again = spin(linger, helped) {
+		runtime.Gosched() // whoever the last range woke would wait for this core
+	}
+}
+
+// spin reports whether a condition came true in time. It counts too, since testing/synctest stops the clock.
+func spin(limit time.Duration, condition func() bool) bool {
+	const leastPoll = 10 * time.Nanosecond
+	for start, left := time.Now(), limit; left > 0 && time.Since(start) < limit; left -= leastPoll {
+		if condition() {
+			return true
 		}
 	}
+	return false
 }
