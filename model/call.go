@@ -62,11 +62,14 @@ func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Repl
 		if err := p.task.Wait(); err != nil {
 			return nil, err // and the workspace stays the engine's
 		}
-		for i := p.first; i < p.end; i++ {
-			if c.queries[i].Mode != 0 {
-				q.answer(c, &c.queries[i], &c.replies[i])
+		const perReply = 600 * time.Nanosecond
+		spread.Ranges(p.end-p.first, time.Duration(p.end-p.first)*perReply, func(first, end int) {
+			for i := p.first + first; i < p.first+end; i++ {
+				if c.queries[i].Mode != 0 {
+					q.answer(c, &c.queries[i], &c.replies[i])
+				}
 			}
-		}
+		})
 	}
 	clear(c.queries)
 	workspaces.Put(c.workspace)

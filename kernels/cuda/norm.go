@@ -43,8 +43,11 @@ func (o *operation) normParams(args kernels.Norm) normParams {
 }
 
 func (d *device) Norm(args kernels.Norm) error {
+	const residentThreads = 1024 // of a multiprocessor, as the registers allow
 	return d.run(check.Norm(args, kernels.BF16), func(o *operation) {
-		normForwardKernel.launch(o, rowGrid(args.X.Rows, args.X.Cols), &normForwardParams{
+		grid := rowGrid(args.X.Rows, args.X.Cols)
+		grid.Blocks = min(grid.Blocks, o.multiprocessors*residentThreads/grid.Threads)
+		normForwardKernel.launch(o, grid, &normForwardParams{
 			norm: o.normParams(args), out: o.matrix(o.output(args.Out)),
 			codes: o.matrix(o.output(args.Quantized.Codes)), scales: o.matrix(args.Quantized.Scales),
 			scaleMembers: int64(cmp.Or(args.Quantized.Block.Cols/vectorValues, maxTeam)),

@@ -15,39 +15,45 @@ struct NormParams {
 // One thread's part of a row, as the norm sees it.
 struct NormRow {
   RowTeam team;
-  int count;       // of this thread's columns inside a live row
-  uint32_t valid;  // bit i: column i holds a value
+  int count;                // of this thread's columns inside a live row
+  uint32_t columns, valid;  // bit i: column i holds a value, in any live row and in this row
   uint32_t random;
   Vector unit, gate;
   float inverse_norm;
   bool floored;  // a unit norm that divided by eps
 
   DEVICE NormRow(const NormParams& p, int live) : team(p.extent.cols) {
-    count = team.row < live ? p.extent.cols - team.col : 0;
-    valid = 0;
+    columns = 0;
     int in_head = team.col % p.head_stride;
     if (in_head + kVector <= p.head_size) {
-      valid = 0xFF;
+      columns = 0xFF;
     } else {
       UNROLL for (int i = 0; i < kVector; i++) {
-        valid |= uint32_t(in_head < p.head_size) << i;
+        columns |= uint32_t(in_head < p.head_size) << i;
         in_head = in_head + 1 == p.head_stride ? 0 : in_head + 1;
       }
     }
-    if (count < kVector) valid &= (1 << max(count, 0)) - 1;
+    columns &= (1 << min(max(p.extent.cols - team.col, 0), kVector)) - 1;
+    move_down(p, 0, live);
+  }
+
+  DEVICE void move_down(const NormParams& p, int rows, int live) {
+    team.row += rows, team.block_row += rows;
+    count = team.row < live ? p.extent.cols - team.col : 0;
+    valid = count > 0 ? columns : 0;
   }
 
   DEVICE uint4 fetch(Matrix<bf16> from) const { return Vector::fetch(from.row(team.row) + team.col, from ? count : 0); }
   DEVICE void store(Matrix<bf16> to, const Vector& v) const { v.store(to.row(team.row) + team.col, count); }
 
   DEVICE Vector masked(Vector v) const {
+    if (valid == 0xFF) return v;
     UNROLL for (int i = 0; i < kVector; i++) v[i] = valid >> i & 1 ? v[i] : 0;
     return v;
   }
   DEVICE Vector widen(uint4 bits) const { return masked(Vector::widen(bits, kVector)); }
 
-  DEVICE void normalise(const NormParams& p) {
-    uint4 x_bits = fetch(p.x), gate_bits = fetch(p.gate);
+  DEVICE void normalise(const NormParams& p, uint4 x_bits, uint4 gate_bits) {
     random = count > 0 ? p.dropout.row(team.row) : 0;
     unit = widen(x_bits);
     gate = widen(gate_bits);
@@ -71,13 +77,8 @@ struct NormForwardParams {
   int64_t scale_members;  // threads that share a scale, at most
 };
 
-KERNEL(kMaxTeam) norm_forward(const NormForwardParams p) {
-  await_previous_kernel();
-  int live = p.norm.extent.live_rows();
-  NormRow row(p.norm, live);
+DEVICE void emit(const NormForwardParams& p, const NormRow& row) {
   const RowTeam& team = row.team;
-  if (team.block_row >= live) return;
-  row.normalise(p.norm);
   Vector out = row.unit;
   if (p.norm.gate) {
     UNROLL for (int i = 0; i < kVector; i++) out[i] *= row.gate[i];
@@ -96,6 +97,23 @@ KERNEL(kMaxTeam) norm_forward(const NormForwardParams p) {
   if ((team.member & members - 1) == 0) p.scales.row(team.row)[team.member >> __ffs(members) - 1] = scale;
 }
 
+// A block takes every gridDim.x-th group of rows, and reads one while it works on the one before.
+KERNEL(kMaxTeam, 2) norm_forward(const NormForwardParams p) {
+  await_previous_kernel();
+  int live = p.norm.extent.live_rows();
+  NormRow row(p.norm, live);
+  int step = gridDim.x * (blockDim.x >> __ffs(row.team.size) - 1);
+  uint4 x_bits = row.fetch(p.norm.x), gate_bits = row.fetch(p.norm.gate);
+  while (row.team.block_row < live) {
+    NormRow next = row;
+    next.move_down(p.norm, step, live);
+    uint4 next_x = next.fetch(p.norm.x), next_gate = next.fetch(p.norm.gate);
+    row.normalise(p.norm, x_bits, gate_bits);
+    emit(p, row);
+    row = next, x_bits = next_x, gate_bits = next_gate;
+  }
+}
+
 struct NormBackwardParams {
   NormParams norm;
   Matrix<bf16> d_out, residual, d_x, d_gate;
@@ -107,7 +125,7 @@ KERNEL(kMaxTeam) norm_backward(const NormBackwardParams p) {
   NormRow row(p.norm, live);
   if (row.team.block_row >= live) return;
   uint4 d_out_bits = row.fetch(p.d_out), residual_bits = row.fetch(p.residual);
-  row.normalise(p.norm);
+  row.normalise(p.norm, row.fetch(p.norm.x), row.fetch(p.norm.gate));
   Vector d_unit = row.widen(d_out_bits);
   p.norm.dropout.apply(d_unit, row.random, row.team.col);
   if (p.norm.gate) {
