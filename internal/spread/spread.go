@@ -3,9 +3,10 @@ package spread
 
 import (
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/transducer/transducer/internal/number"
 )
 
 const (
@@ -27,10 +28,8 @@ var (
 )
 
 type job struct {
-	work        func(first, end int)
-	count, size int
-	taken, done atomic.Int64
-	finished    sync.WaitGroup
+	Tasks
+	run func(task int)
 }
 
 // Ranges calls work on ranges that cover 0 to count, on as many cores as its rough cost on one is
@@ -40,44 +39,29 @@ func Ranges(count int, cost time.Duration, work func(first, end int)) {
 		work(0, count)
 		return
 	}
-	j := &job{work: work, count: count, size: max(count/int(cost/perRange), 1)}
-	j.finished.Add(1)
+	size := max(count/int(cost/perRange), 1)
+	j := &job{run: func(task int) { work(task*size, min((task+1)*size, count)) }}
+	j.Open(number.CeilDiv(count, size))
 	latest.Store(j)
 	cores := runtime.GOMAXPROCS(0)
 	for range min(int(cost/perCore), count, cores) - 1 - int(lingering.Load()) {
 		go help(j, min(cores/coresEach, mostLingering))
 	}
-	j.take()
+	j.Take(j.run)
 	latest.CompareAndSwap(j, nil)
-	spin(perCore, func() bool { return j.done.Load() == int64(count) })
-	j.finished.Wait()
-}
-
-// take works until no range is left, and reports whether there was one.
-func (j *job) take() (worked bool) {
-	for ; j.taken.Load() < int64(j.count); worked = true {
-		end := int(j.taken.Add(int64(j.size)))
-		first, end := end-j.size, min(end, j.count)
-		if first >= end {
-			break
-		}
-		j.work(first, end)
-		if j.done.Add(int64(end-first)) == int64(j.count) {
-			j.finished.Done()
-		}
-	}
-	return worked
+	spin(perCore, j.Done)
+	j.Wait()
 }
 
 func help(j *job, mayLinger int) {
-	j.take()
+	j.Take(j.run)
 	defer lingering.Add(-1)
 	if int(lingering.Add(1)) > mayLinger {
 		return
 	}
 	helped := func() bool {
 		j := latest.Load()
-		return j != nil && j.take()
+		return j != nil && j.Take(j.run)
 	}
 	for again := true; again; again = spin(linger, helped) {
 		runtime.Gosched() // whoever the last range woke would wait for this core

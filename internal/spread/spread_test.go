@@ -3,6 +3,7 @@ package spread
 import (
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -32,4 +33,17 @@ func TestRangesCoverEachIndexOnce(t *testing.T) {
 		})
 	}
 	callers.Wait()
+}
+
+func TestAPanicInAnyRangeReachesTheCaller(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	defer func() {
+		if report, _ := recover().(string); !strings.Contains(report, "a fault") {
+			t.Errorf("got the panic %q", report)
+		}
+	}()
+	Ranges(100, time.Second, func(int, int) {
+		runtime.Gosched() // so that helpers take some
+		panic("a fault")
+	})
 }

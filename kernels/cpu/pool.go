@@ -1,14 +1,12 @@
 package cpu
 
 import (
-	"fmt"
 	"runtime"
-	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/spread"
 )
 
 const (
@@ -59,11 +57,8 @@ func take[E byte | float32 | int64 | uint64](s *scratch, n int) []E {
 }
 
 type job struct {
-	run        func(w *worker, task int)
-	tasks      int64
-	next, done atomic.Int64
-	finished   sync.WaitGroup
-	panicked   atomic.Pointer[string]
+	spread.Tasks
+	run func(w *worker, task int)
 }
 
 func newPool(threads int) *pool {
@@ -97,8 +92,8 @@ func (p *pool) each(tasks, cost int, run func(w *worker, task int)) {
 		}
 		return
 	}
-	j := &job{run: run, tasks: int64(tasks)}
-	j.finished.Add(1)
+	j := &job{run: run}
+	j.Open(tasks)
 	p.current.Store(j)
 	for i := 1; i < threads; i++ {
 		if w := &p.workers[i]; w.helping.CompareAndSwap(false, true) {
@@ -106,12 +101,9 @@ func (p *pool) each(tasks, cost int, run func(w *worker, task int)) {
 		}
 	}
 	j.work(&p.workers[0])
-	p.spin(func() bool { return j.done.Load() == j.tasks })
-	j.finished.Wait()
-	p.current.Store(nil)
-	if report := j.panicked.Load(); report != nil {
-		panic(*report)
-	}
+	p.spin(j.Done)
+	defer p.current.Store(nil)
+	j.Wait()
 }
 
 func (p *pool) help(w *worker) {
@@ -136,25 +128,7 @@ func (p *pool) help(w *worker) {
 	}
 }
 
-func (j *job) work(w *worker) {
-	for task := j.next.Add(1) - 1; task < j.tasks; task = j.next.Add(1) - 1 {
-		j.runTask(w, int(task))
-	}
-}
-
-// runTask keeps a panic for the calling goroutine, where the program can recover from it.
-func (j *job) runTask(w *worker, task int) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			report := fmt.Sprintf("%v\n%s", cause, debug.Stack())
-			j.panicked.CompareAndSwap(nil, &report)
-		}
-		if j.done.Add(1) == j.tasks {
-			j.finished.Done()
-		}
-	}()
-	j.run(w, task)
-}
+func (j *job) work(w *worker) { j.Take(func(task int) { j.run(w, task) }) }
 
 // spin reports whether a condition came true while it was worth waiting for.
 func (p *pool) spin(condition func() bool) bool {
