@@ -20,7 +20,7 @@ struct AffineParams {
 };
 
 // One thread's columns, in whichever row its team is at. Where all are known to hold values that
-// are kept, they are Plain, and a third of the instructions go.
+// are kept, they are Plain, and need no masks or partial stores.
 template <bool Plain = false>
 struct Shares {
   const AffineParams& p;
