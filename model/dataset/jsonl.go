@@ -1,32 +1,25 @@
 package dataset
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/valyala/fastjson"
+	"io"
+	"runtime"
+	"sync"
 )
 
 const (
 	// jsonSampleLines is how far keys are looked for: an exporter may leave out those that are null.
 	jsonSampleLines = 4096
-	maxJSONKeys     = 1 << 16
+
+	jsonBatchLines = 4096
+	jsonBatchBytes = 256 << 10
+	// Events are added on one goroutine, which a few parsers keep busy.
+	maxJSONBatches = 6
+	// A parsed line takes many times its size, so a line this long waits alone and its buffers are not kept.
+	longJSONBytes = maxJSONBatches * jsonBatchBytes
 )
-
-// jsonRecords flattens objects: {"user":{"id":7},"history":[{"item":"a"}]} has
-// the column user.id, and the list history.item.
-type jsonRecords struct {
-	parser  fastjson.Parser
-	names   [][]byte
-	columns map[string]int // while learning all names; then only those that are used
-	learns  bool
-
-	fields []field
-	path   []byte
-	text   []byte // of the record's numbers
-}
 
 // readJSONLines reads a file that has an object on each line.
 func (r *reader) readJSONLines(ctx context.Context, lines *lines) error {
@@ -34,108 +27,114 @@ func (r *reader) readJSONLines(ctx context.Context, lines *lines) error {
 	if err != nil {
 		return err
 	}
-	records := jsonRecords{columns: map[string]int{}, learns: true}
-	for i, line := range first {
-		if line = trim(line); len(line) > 0 {
-			if err := records.parse(line); err != nil {
-				return fmt.Errorf("line %d: %w", i+1, err)
-			}
-		}
+	names, err := jsonKeys(first)
+	if err != nil {
+		return err
 	}
-	layout, err := layoutOf(records.names, rolesOf(r.options, r.conditions))
+	layout, err := layoutOf(names, rolesOf(r.options, r.conditions))
 	if err != nil {
 		return err
 	}
 	r.start(layout, "line")
-	records.learns = false
-	clear(records.columns)
-	for _, column := range r.used {
-		records.columns[string(records.names[column])] = column
+	wanted := make([]string, len(r.used))
+	for i, column := range r.used {
+		wanted[i] = string(names[column])
 	}
-	return lines.each(ctx, func(line []byte) error {
-		if line = trim(line); len(line) == 0 {
-			return nil
+	fields := make([]field, len(names))
+	return eachJSONRecord(ctx, lines, wanted, func(found []field, line int) error {
+		for i, column := range r.used {
+			fields[column] = found[i]
 		}
-		for _, column := range r.used {
-			records.fields[column] = field{values: records.fields[column].values[:0]}
-		}
-		if err := records.parse(line); err != nil {
-			return err
-		}
-		return r.addFields(records.fields, lines.number)
+		return r.addFields(fields, line)
 	})
 }
 
-func (j *jsonRecords) parse(line []byte) error {
-	if line[0] == '[' || string(line) == "{" {
-		return errors.New("a JSON log has one whole object on each line; jq -c '.[]' makes that of an array")
+// eachJSONRecord visits the wanted fields of the remaining lines in order, while other goroutines parse the lines ahead.
+func eachJSONRecord(ctx context.Context, lines *lines, wanted []string, visit func(found []field, line int) error) error {
+	var (
+		queue       []*jsonBatch
+		queuedBytes int
+		spare       *jsonBatch
+		end         error // is reported after the lines before it
+	)
+	defer func() {
+		for _, batch := range queue {
+			batch.parsing.Wait()
+		}
+	}()
+	depth := min(2*runtime.GOMAXPROCS(0), maxJSONBatches)
+	for ctx.Err() == nil {
+		for ; end == nil && len(queue) < depth && queuedBytes < longJSONBytes; spare = nil {
+			if spare == nil {
+				spare = &jsonBatch{records: newJSONRecords(wanted)}
+			}
+			end = spare.fill(lines)
+			spare.parsing.Go(spare.parse)
+			queue, queuedBytes = append(queue, spare), queuedBytes+len(spare.lines.bytes)
+		}
+		if len(queue) == 0 && errors.Is(end, io.EOF) {
+			return nil
+		} else if len(queue) == 0 {
+			return end
+		}
+		batch := queue[0]
+		queue, queuedBytes = queue[1:], queuedBytes-len(batch.lines.bytes)
+		if err := batch.each(visit); err != nil {
+			return err
+		}
+		if len(batch.lines.bytes) < longJSONBytes {
+			spare = batch
+		}
 	}
-	value, err := j.parser.ParseBytes(line)
-	if err != nil || value.Type() != fastjson.TypeObject {
-		return fmt.Errorf("%s is not one whole JSON object", excerpt(line))
-	}
-	j.text = j.text[:0]
-	return j.visit(value, 0, absent)
+	return ctx.Err()
 }
 
-// visit stores what lies under the first pathLen bytes of the path. Inside an array, element is the index in it.
-func (j *jsonRecords) visit(value *fastjson.Value, pathLen, element int) (err error) {
-	switch value.Type() {
-	case fastjson.TypeObject:
-		value.GetObject().Visit(func(key []byte, inner *fastjson.Value) {
-			if j.path = j.path[:pathLen]; pathLen > 0 {
-				j.path = append(j.path, '.')
-			}
-			if j.path = append(j.path, key...); err == nil && len(j.path) <= maxIDBytes {
-				err = j.visit(inner, len(j.path), element)
-			}
-		})
-		return err
-	case fastjson.TypeArray:
-		if _, used := j.columns[string(j.path[:pathLen])]; element != absent {
-			if used && !j.learns {
-				return fmt.Errorf("%s is a list inside a list", excerpt(j.path[:pathLen]))
-			}
-			return nil
+// jsonBatch is a run of lines that one goroutine parses.
+type jsonBatch struct {
+	lines   texts
+	numbers []int // of the lines
+	parsing sync.WaitGroup
+	records *jsonRecords
+	failure error // of the line after the last record
+}
+
+// fill takes the next lines that are not empty.
+func (b *jsonBatch) fill(lines *lines) error {
+	b.lines.reset()
+	b.numbers = b.numbers[:0]
+	for range jsonBatchLines {
+		line, err := lines.next()
+		if err != nil {
+			return err
 		}
-		elements := value.GetArray()
-		for i, inner := range elements {
-			if err := j.visit(inner, pathLen, i); err != nil {
-				return err
-			}
+		if line = trim(line); len(line) > 0 {
+			b.lines.add(line)
+			b.numbers = append(b.numbers, lines.number)
 		}
-		return nil
-	}
-	column, known := j.columns[string(j.path[:pathLen])]
-	switch {
-	case j.learns && !known && len(j.names) < maxJSONKeys:
-		j.columns[string(j.path[:pathLen])] = len(j.names)
-		j.names, j.fields = append(j.names, bytes.Clone(j.path[:pathLen])), append(j.fields, field{})
-	case !j.learns && known:
-		return j.store(&j.fields[column], value, pathLen, element)
+		if len(b.lines.bytes) >= jsonBatchBytes {
+			break
+		}
 	}
 	return nil
 }
 
-func (j *jsonRecords) store(f *field, value *fastjson.Value, pathLen, element int) error {
-	if len(f.values) > max(element, 0) {
-		return fmt.Errorf("the key %s is there twice", excerpt(j.path[:pathLen]))
+func (b *jsonBatch) parse() {
+	b.records.reset()
+	for i := 0; i < len(b.numbers) && b.failure == nil; i++ {
+		b.failure = b.records.add(b.lines.at(i))
 	}
-	for len(f.values) < element { // earlier elements lacked the key
-		f.values = append(f.values, nil)
-	}
-	var text []byte
-	switch value.Type() {
-	case fastjson.TypeNull:
-	case fastjson.TypeString:
-		text = trim(value.GetStringBytes())
-	default: // a number keeps its digits
-		start := len(j.text)
-		j.text = value.MarshalTo(j.text)
-		if text = j.text[start:]; string(text) == "NaN" { // Python's missing value
-			text = nil
+}
+
+func (b *jsonBatch) each(visit func(found []field, line int) error) error {
+	b.parsing.Wait()
+	for i, line := range b.numbers {
+		err := b.failure
+		if i < b.records.len() {
+			err = visit(b.records.at(i), line)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", line, err)
 		}
 	}
-	f.values, f.isList = append(f.values, text), element != absent
 	return nil
 }
