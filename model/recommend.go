@@ -46,7 +46,7 @@ func (c *call) poseRecommend(request *Request, query *core.Query, reply *Reply) 
 	}
 	vocabulary := c.Contents.Vocabulary
 	query.Excluded = appendKnown(items, vocabulary, request.Exclude)
-	query.Top = min(cmp.Or(request.Top, defaultTop), vocabulary.Len())
+	query.Top = min(cmp.Or(request.Top, DefaultTop), vocabulary.Len())
 	switch allowed := query.Allowed; {
 	case len(query.Items) == 0:
 		return c.fallBack(query, reply)

@@ -8,8 +8,10 @@ import (
 	"github.com/transducer/transducer/model/internal/core"
 )
 
+// DefaultTop is how many items a request gets if it does not say.
+const DefaultTop = 10
+
 const (
-	defaultTop = 10
 	// maxListLen bounds a request's history, and its lists of excluded and allowed items.
 	maxListLen = 1 << 22
 	// maxSeconds bounds a time's distance from 1970. It is the year 5138, and as
@@ -33,7 +35,7 @@ type Request struct {
 	Now     time.Time // by default the time of the last known event
 
 	// For Recommend.
-	Top     int // by default 10
+	Top     int // by default DefaultTop
 	Exclude []string
 	Allow   []string // nil allows every item, and an empty list none
 	Seen    Seen     // by default the model's

@@ -41,8 +41,7 @@ func tooLarge(field, format string, args ...any) error {
 
 // recommend keeps the default number of items within the limit too.
 func (s *Server) recommend(ctx context.Context, request model.Request) (model.Reply, error) {
-	const defaultTop = 10
-	request.Top = cmp.Or(request.Top, min(defaultTop, s.options.Top))
+	request.Top = cmp.Or(request.Top, min(model.DefaultTop, s.options.Top))
 	return s.model.Recommend(ctx, request)
 }
 
