@@ -110,6 +110,14 @@ func (l attentionList) relativeBiases() {
 		l.add("relativeBias,L260", attentionCase{heads: tightHeads(1, 64), lengths: []int{260}, mask: causal, times: times, positions: 300})
 	}
 	l.add("relativeBias,pairs", attentionCase{heads: tightHeads(1, 8), lengths: slices.Repeat([]int{2}, len(edgeGaps())), mask: causal, times: edgeTimes, positions: 2})
+	for _, heads := range []kernels.Heads{tightHeads(2, 40), tightHeads(4, 8)} {
+		edges := causalCase(heads, slices.Repeat([]int{farEdgeRows}, len(farEdgeGaps))...).withTimes(farEdgeTimes)
+		edges.alpha = 1
+		l.add("relativeBias,far", edges.checking(60))
+		for _, times := range []timeline{steadyTimes, wideTimes} {
+			l.add("relativeBias,far", attentionCase{heads: heads, lengths: []int{590}, mask: causal, times: times, positions: 480, alpha: 1}.checking(60))
+		}
+	}
 	for _, positions := range []int{1, 22, 64, 5000} {
 		c := causalCase(tightHeads(4, 16), mixedLengths...).withTimes(sortedTimes)
 		c.positions, c.alpha = positions, 1

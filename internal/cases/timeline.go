@@ -29,7 +29,19 @@ var (
 		}
 		return queries, keys
 	}}
+	// One event a second, so that gaps meet every threshold exactly.
+	steadyTimes = timesByRow("steady", func(row int) (query, key int64) { return int64(row), int64(row) })
+	// Their low 32 bits are those of steadyTimes.
+	wideTimes = timesByRow("wide", func(row int) (query, key int64) { return int64(row) * (1<<32 + 1), int64(row) * (1<<32 + 1) })
+	// Each sequence of farEdgeRows has only one of farEdgeGaps, and the gap before it.
+	farEdgeTimes = timesByRow("farBucketEdges", func(row int) (query, key int64) {
+		return 5 + farEdgeGaps[min(row/farEdgeRows, len(farEdgeGaps)-1)], 5 + int64(row%2)
+	})
+	farEdgeGaps = []int64{1, firstGap(2), firstGap(9), firstGap(56), firstGap(71), 1<<31 - 1, 1 << 31, 1<<32 + 9, -firstGap(30)}
 )
+
+// farEdgeRows has a GPU's tiles of 64 meet one that is not their neighbour.
+const farEdgeRows = 3 * 64
 
 // EventTimes draws rising times, with gaps log-uniform from a second to 30 days.
 func EventTimes(random *rand.Rand, start int64, count int) []int64 {
@@ -50,6 +62,16 @@ func eventsFrom(name string, start int64) timeline {
 	}}
 }
 
+func timesByRow(name string, times func(row int) (query, key int64)) timeline {
+	return timeline{name, func(_ *rig, rows int) (queries, keys []int64) {
+		queries, keys = make([]int64, rows), make([]int64, rows)
+		for row := range rows {
+			queries[row], keys[row] = times(row)
+		}
+		return queries, keys
+	}}
+}
+
 func drawnTimes(name string, draw func(*rig) int64) timeline {
 	return timeline{name, func(r *rig, rows int) (queries, keys []int64) {
 		for range rows {
@@ -63,8 +85,11 @@ func drawnTimes(name string, draw func(*rig) int64) timeline {
 func edgeGaps() []int64 {
 	gaps := []int64{0, 417900, 417901, 1<<31 - 1, 1 << 31, 1 << 32, 1<<32 + 1, 1<<53 + 1, 1<<62 - 6}
 	for bucket := 1; bucket < kernels.TimeBuckets; bucket++ {
-		first := int64(sort.Search(1<<62, func(gap int) bool { return reference.TimeBucket(int64(gap)) >= bucket }))
-		gaps = append(gaps, first-1, first)
+		gaps = append(gaps, firstGap(bucket)-1, firstGap(bucket))
 	}
 	return gaps
+}
+
+func firstGap(bucket int) int64 {
+	return int64(sort.Search(1<<62, func(gap int) bool { return reference.TimeBucket(int64(gap)) >= bucket }))
 }

@@ -33,7 +33,7 @@ var timeCells = newConstant(encodeTimeCells)
 // entry to the bits of a gap in it leaves the gap's bucket above the low 21 bits.
 // The least gap of each bucket follows.
 func encodeTimeCells() (table []byte) {
-	const cells, shift, intBuckets = 256, 21, 72
+	const cells, shift, intBuckets = 256, 21, 73
 	thresholds, bucket := timebucket.Thresholds(), 0
 	for cell := range uint32(cells) {
 		start := math.Float32bits(1) + cell<<shift
@@ -68,7 +68,7 @@ var addExactKernel = newKernel[exactParams]("attention_support", "add_exact_bias
 // sumBiasGradient gives the gradient of the bias its tables and its working memory, for so
 // many multiplying warps, and calls launches.
 func (o *operation) sumBiasGradient(bias *relativeBias, args *kernels.HSTUBackward, warps int, launches func()) {
-	const warpSumsBytes = 4128
+	const warpSumsBytes = 3856
 	if !args.Bias.Present() {
 		launches()
 		return

@@ -66,8 +66,7 @@ struct Feeder : JobReader<S> {
   template <class Visit>
   static DEVICE void by_lanes(int count, Visit visit) {
     int lane = Feeder::lane();
-#pragma unroll 1
-    for (int first = 0; first < count; first += 32) visit(first + lane);
+    UNROLL for (int first = 0; first < count; first += 32) visit(first + lane);
   }
 
   // The tiles of a step. Any that it lacks are all padding.
@@ -84,6 +83,10 @@ struct Feeder : JobReader<S> {
       if constexpr (S::kSoftmax) {  // so that one test tells whether the scores need more than their scale
         int pads = streamed.tiles[0].pad | streamed.tiles[S::kSpan - 1].pad | (S::kIsSinglePass ? step.members[m].own.pad : 0);
         if (p.scales_early || p.visible.data || pads) step.visibility[m] = min(step.visibility[m], kPartial);
+      }
+      if constexpr (S::kTriesFewBuckets) {
+        bool is_far = p.bias.position && !p.dense.values && abs(streamed.tiles[0].position - step.members[m].own.position) > kTile;
+        if (is_far && step.visibility[m] == kFull) step.visibility[m] = kFar;
       }
     }
     int lane = this->lane(), stage = w.step_ring.await_empty(sent.steps++);
@@ -106,7 +109,7 @@ struct Feeder : JobReader<S> {
       const int64_t* times = source == kQ ? bias.query_times : source == kK ? bias.key_times : bias.cached_times;
       by_lanes(kTile, [&](int i) { copy_async(to.streamed_times + i, times + streamed.row_at(i)); });
       times = owns_keys(pass) ? bias.key_times : bias.query_times;
-      by_lanes(members * kTile, [&](int i) { copy_async(to.own_times[0] + i, times + w.entries[i / kTile].tile.row_at(i % kTile)); });
+      by_lanes(S::kMembers * kTile, [&](int i) { copy_async(to.own_times[0] + i, times + w.entries[i / kTile].tile.row_at(i % kTile)); });
       int centre = bias.centre, first = first_offset(streamed);
       by_lanes((S::kMembers + 1) * kTile, [&](int i) {
         int key_less_query = owns_keys(pass) ? -(first + i) : first + i;
@@ -215,6 +218,6 @@ struct Feeder : JobReader<S> {
     int stage = w.step_ring.await_empty(sent.steps);
     if (lane() == 0) w.steps[stage]->pass = kFinished;
     w.step_ring.full[stage].arrive_if(lane() == 0);
-    if (!HOPPER) asm volatile("cp.async.wait_all;" ::: "memory");
+    if (!HOPPER) await_all_copies();
   }
 };

@@ -82,6 +82,7 @@ struct Shape {
 
   // A job that owns keys has two accumulators a head, or else dK and dV are separate jobs.
   static constexpr bool kSeparateKV = Width > (HOPPER ? 128 : 64);
+  static constexpr bool kTriesFewBuckets = HOPPER && !kSoftmax && (Width == 64 || Heads > 1);  // where the bias costs most
   static constexpr bool kSplitsKeys = !kIsBackward && Heads == 1;
   static constexpr int kQueryHeads = Heads, kKeyHeads = Heads > 1 && Width == 32 ? 2 : 1;
   // Unrolled four times, the backward pass would overflow the instruction cache, which holds about 2,000 instructions.
@@ -89,7 +90,8 @@ struct Shape {
   static constexpr __host__ __device__ int heads(int pass) { return owns_keys(pass) ? kKeyHeads : kQueryHeads; }
 };
 
-enum Visibility { kHidden, kPartial, kFull };
+// kFar is kFull, where it is worth looking for few time buckets.
+enum Visibility { kHidden, kPartial, kFull, kFar };
 
 // What the loading warp tells the members of each tile of a step; `visibility` is that of the whole step.
 // A job that meets no tile has one step, which streams nothing.

@@ -8,8 +8,9 @@
 
 using Scores = float[kTileValues];
 
-// A 64×64 accumulator, rounded, as the left operand of the next product.
-using Weights = uint32_t[kTile / 16][4];
+// A 64×64 accumulator, rounded, as the left operand of the next product, which takes it in slices of 16 columns.
+constexpr int kSlices = kTile / 16;
+using Weights = uint32_t[kSlices][4];
 
 template <class T>
 DEVICE uint32_t pack(float low, float high) {
@@ -103,12 +104,12 @@ struct OwnTile {
   }
 };
 
-// sum += weights·streamed, for one of a step's tiles.
+// sum += weights·streamed, for one of a step's tiles, or for some of its slices.
 template <class S>
-DEVICE void accumulate(float (&sum)[S::kWidth / 2], const Weights& weights, const uint8_t* streamed, int tile = 0) {
+DEVICE void accumulate(float (&sum)[S::kWidth / 2], const Weights& weights, const uint8_t* streamed, int tile = 0, int first_slice = 0, int end_slice = kSlices) {
   using P = Panels<S::kValueBytes>;
   using T = typename S::Float;
-  UNROLL for (int k = 0; k < kTile / 16; k++) {
+  UNROLL for (int k = first_slice; k < end_slice; k++) {
 #if HOPPER
     wgmma<kMajorMN, T>(sum, weights[k], Descriptor<P::kRowBytes>::of(streamed, S::kSpan * P::kBytes).template step<kMajorMN>(tile * kTile / 16 + k), true);
 #else

@@ -17,6 +17,8 @@ DEVICE void copy_async(T* to, const T* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(sizeof(T)) : "memory");
 }
 
+DEVICE void await_all_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 // An mbarrier in shared memory.
 struct Barrier {
   uint64_t state;

@@ -37,13 +37,20 @@ struct Job : Member<S> {
   OwnTile<S, held_steps<S>(P, 1)> own_second;
   Ahead now, next;
   bool first_step;
+  float half_alpha = 0.5f * p.alpha;
   float weighted[kHeads][S::kWidth / 2], gradient[kHeads][S::kWidth / 2];
 
   static constexpr bool kKeepsFirst = kWeights && kGradients;
   // With registers of its own, the bias serves all heads, and is built while the first one's products run.
   static constexpr bool kBiasApart = S::kQueryHeads > 1;
 
+  // Issuing a product holds a warp up, so the first half of one goes between the activation's instructions.
+  static constexpr int kEarlySlices = HOPPER && kGradients && !S::kIsSinglePass && S::kUnrolledHeads >= kHeads ? kSlices / 2 : 0;
+  // The bias's gradient is summed while the last product runs, where registers allow.
+  static constexpr bool kSumsBiasEarly = P == kGradQ && kHeads == 2;
+
   static constexpr bool kLooksAhead = S::kLooksAhead;
+  static constexpr int kLookingHead = P == kGradQ && kHeads > 1 ? kHeads - 2 : kHeads - 1;  // whose products take longest
   DEVICE bool was_awaited(int head) const { return kLooksAhead && head == 0 && !first_step; }
 
   DEVICE void look_ahead() {
@@ -53,6 +60,13 @@ struct Job : Member<S> {
       await_streamed(kHeads, 0), await_streamed(kHeads, 1);
     }
     next = next_step(kLooksAhead);
+  }
+
+  DEVICE void await_bias(Buckets& buckets) {
+    if (!has_bias_steps<S>(p)) return;
+    if (!was_awaited(0)) w.bias_ring.await_full(taken.biases);
+    const auto& times = *w.biases[taken.biases % S::kBiasStages];
+    if (S::kTriesFewBuckets && now.visibility == kFar) buckets.find_few(times.own_times[member], times.streamed_times, kOwnsKeys);
   }
 
   DEVICE void await_operands(int head) {
@@ -76,28 +90,45 @@ struct Job : Member<S> {
     }
   }
 
+  DEVICE void add_products(int head, const Weights& weights, const Weights& d_scores, int first_slice, int end_slice) {
+    if constexpr (kWeights) accumulate<S>(weighted[head], weights, streamed(head, !kGradients), 0, first_slice, end_slice);
+    if constexpr (kGradients) accumulate<S>(gradient[head], d_scores, streamed(head, 1), 0, first_slice, end_slice);
+  }
+
+  template <bool Fresh = false>
   DEVICE void bias_and_mask(Scores& values, Buckets& buckets, float factor, float hidden) {
-    if (has_bias_steps<S>(p) && !was_awaited(0)) w.bias_ring.await_full(taken.biases);
-    add_bias_and_mask<kOwnsKeys>(values, buckets, p, block, *this, now, factor, hidden);
+    add_bias_and_mask<kOwnsKeys, Fresh>(values, buckets, p, block, *this, now, factor, hidden);
     if (has_bias_steps<S>(p)) w.bias_ring.release(taken.biases++);
+  }
+
+  DEVICE void sum_bias_gradients(const Scores& d_bias, Buckets& buckets) {
+    const Step& step = *now.step;
+    const Tile& mine = step.members[member].own;
+    if (p.bias.position) {
+      if constexpr (kHeads > 1) buckets.unpark(block.parked_buckets);
+      WarpSums& sums = block.sums(p.bias)[(S::kWorkers > 1 ? &w - block.workers : member) * kWarps + Fragment().warp];
+      StepGradient<S> share{p.bias, sums, d_bias, half_alpha * p.scale};
+      share.add(buckets, block.cells(p.bias), mine.position - step.streamed.position);
+    }
+    if (p.dense.gradient) add_dense_gradient(d_bias, p.dense, step, mine, half_alpha * p.scale);
   }
 
   DEVICE void compute() {
     const Step& step = *now.step;
-    float scores[kTileValues], d_weights[kTileValues], bias[kTileValues], d_bias[kTileValues] = {};
-    Buckets buckets = {};
-    const float half_alpha = 0.5f * p.alpha;
+    float scores[kTileValues], d_weights[kTileValues], bias[kTileValues], d_bias[kTileValues];
+    UNROLL for (float& value : d_bias) value = kNothing;
+    Buckets buckets;
+    await_bias(buckets);  // before the products, which would hold up its loads
     if constexpr (!HOPPER) {  // as the start of the sum, while registers are still free
-      UNROLL for (int i = 0; i < kTileValues; i++) scores[i] = d_weights[i] = 0;
-      bias_and_mask(scores, buckets, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
+      UNROLL for (float& value : d_weights) value = 0;
+      bias_and_mask<true>(scores, buckets, 1, half_alpha == 0 ? 0 : __fdividef(kHiddenScore, half_alpha));
     }
     await_operands(0);
     begin_products();
     start_scores(0, scores, d_weights);
     commit_products();
     if constexpr (kBiasApart) {
-      UNROLL for (float& value : bias) value = 0;
-      bias_and_mask(bias, buckets, half_alpha, kHiddenScore);
+      bias_and_mask<true>(bias, buckets, half_alpha, kHiddenScore);
       if constexpr (P == kGradQ && kHeads > 1) {  // the heads need every register
         if (p.bias.position) buckets.park(block.parked_buckets);
       }
@@ -123,9 +154,9 @@ struct Job : Member<S> {
         if constexpr (kGradients) {
           float d_even = even.twice_gradient(d_weights[i]), d_odd = odd.twice_gradient(d_weights[i + 1]);
           d_scores[i / 8][i / 2 % 4] = pack<T>(d_even, d_odd);
-          d_bias[i] = kHeads > 1 ? d_bias[i] + d_even : d_even;
-          d_bias[i + 1] = kHeads > 1 ? d_bias[i + 1] + d_odd : d_odd;
+          d_bias[i] += d_even, d_bias[i + 1] += d_odd;
         }
+        if (i + 2 == kEarlySlices * kTileValues / kSlices) begin_products(), add_products(head, weights, d_scores, 0, kEarlySlices);
       }
 
       if (!kGradients && !was_awaited(head)) await_streamed(head, 1);
@@ -133,12 +164,12 @@ struct Job : Member<S> {
       UNROLL for (int h = 0; h < kHeads; h++) {
         if (h != head) continue;
         dq.beside(p, *this, step, d_scores, [&] {
-          if constexpr (kWeights) accumulate<S>(weighted[h], weights, streamed(head, !kGradients));
-          if constexpr (kGradients) accumulate<S>(gradient[h], d_scores, streamed(head, 1));
+          add_products(h, weights, d_scores, kEarlySlices, kSlices);
           if (h + 1 < kHeads) start_scores(head + 1, scores, d_weights);
           commit_products();
         });
-        if (kLooksAhead && h + 1 == kHeads) look_ahead();
+        if (kLooksAhead && h == kLookingHead) look_ahead();
+        if (kSumsBiasEarly && h + 1 == kHeads) sum_bias_gradients(d_bias, buckets);
         await_products();
         if constexpr (kWeights) pin(weighted[h]);
         if constexpr (kGradients) pin(gradient[h]);
@@ -147,15 +178,7 @@ struct Job : Member<S> {
       release_streamed(head, 1);
     }
 
-    if constexpr (P == kGradQ) {
-      const Tile& mine = step.members[member].own;
-      if (p.bias.position) {
-        if constexpr (kHeads > 1) buckets.unpark(block.parked_buckets);
-        WarpSums& sums = block.sums(p.bias)[(S::kWorkers > 1 ? &w - block.workers : member) * kWarps + Fragment().warp];
-        sums.add<!S::kLean>(p.bias, d_bias, buckets, mine.position - step.streamed.position, half_alpha * p.scale);
-      }
-      if (p.dense.gradient) add_dense_gradient(d_bias, p.dense, step, mine, half_alpha * p.scale);
-    }
+    if constexpr (P == kGradQ && !kSumsBiasEarly) sum_bias_gradients(d_bias, buckets);
     if (!kLooksAhead) look_ahead();
   }
 
@@ -181,6 +204,7 @@ struct Job : Member<S> {
         if (kHoldsAll) w.own_ring.release(taken.own);
       }
       now = {step, step->visibility[member], step->last};
+      if (kBiasApart) asm volatile("" : "+f"(half_alpha));  // or each step would load it again
       for (first_step = true;; first_step = false, now = next) {
         S::kMembers > 1 && !S::kIsSinglePass && now.visibility == kHidden ? skip() : compute();
         taken.streamed += 2 * kHeads;

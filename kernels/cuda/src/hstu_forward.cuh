@@ -36,7 +36,7 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
       return scores[i] * (i % 2 ? pair.y : pair.x) * (half_alpha * query_scales[i / 2 % 2]);
     };
     if (finishes) {
-      Buckets buckets = {};
+      Buckets buckets;
       pin(scores);  // or the compiler would scale ahead of both branches
       UNROLL for (int i = 0; i < kStepValues; i++) scores[i] = scaled(i);
       UNROLL for (int t = 0; t < S::kSpan; t++) add_bias_and_mask<false>(tile_of(scores, t), buckets, p, block, *this, now, half_alpha, kHiddenScore, t);

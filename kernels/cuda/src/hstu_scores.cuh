@@ -4,7 +4,7 @@
 #include "attention_mask.cuh"
 #include "attention_worker.cuh"
 #include "dense_bias.cuh"
-#include "relative_bias.cuh"
+#include "relative_bias_gradient.cuh"
 
 // This makes tanh exactly −1, so that the weight and its gradient are exactly 0.
 constexpr float kHiddenScore = -1e20f;
@@ -37,8 +37,8 @@ struct Block<S, true> {
 };
 
 // Adds the biases, times `factor`, to the values that are seen, and makes the others `hidden`.
-// The step's BiasStep, if it has one, has been awaited.
-template <bool OwnsKeys, class S>
+// Fresh values count as zeros. The step's BiasStep, if it has one, has been awaited.
+template <bool OwnsKeys, bool Fresh = false, class S>
 DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionParams& p, Block<S>& block, const Member<S>& me, const Ahead& now,
                               float factor, float hidden, int tile = 0) {
   const Step& step = now.step[tile];
@@ -46,12 +46,13 @@ DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionP
   if (!S::kIsSinglePass && p.bias.position) {
     const auto& shared = me.w.biases[me.taken.biases % S::kBiasStages][tile];
     int offset = step.streamed.position - own.position;
-    StepBias bias{shared.own_times[me.member], shared.streamed_times, shared.positions + (offset - step.first_offset),
-                  block.cells(p.bias), block.time(p.bias), factor};
-    constexpr bool kTriesTwo = HOPPER && S::kIsBackward && S::kWidth <= 64;  // where the bias costs most
-    buckets.two = kTriesTwo && abs(offset) > 2 * kTile && bias.add_if_two_buckets<OwnsKeys>(values, buckets);
-    if (!buckets.two) bias.add(values, buckets);
+    StepBias<Fresh> bias{shared.own_times[me.member], shared.streamed_times, shared.positions + (S::kMembers == 1 ? kTile - 1 : offset - step.first_offset),
+                         block.cells(p.bias), block.time(p.bias), factor};
+    if (buckets.few) return bias.add_few(values, buckets);
+    bias.add_any(values, buckets);
+  } else if (Fresh) {
+    UNROLL for (float& value : values) asm volatile("mov.f32 %0, 0f00000000;" : "=f"(value));  // or it would be done ahead of the branch
   }
   if (p.dense.values) add_dense_bias<OwnsKeys, typename S::Float>(values, p.dense, step, own, factor);
-  if (now.visibility != kFull) Mask(p.schedule).apply<OwnsKeys>(values, hidden, own, step.streamed);
+  if (now.visibility < kFull) Mask(p.schedule).apply<OwnsKeys>(values, hidden, own, step.streamed);
 }

@@ -7,10 +7,11 @@ template <Major A, Major B>
 struct Bf16Product {
   static constexpr Major kMajorA = A, kMajorB = B;
   static constexpr int kStepDepth = kStepBytes / sizeof(bf16), kScalesPerStage = 0;
-  static constexpr bool kAddsToC = A == kMajorMN, kStartsFromBias = !kAddsToC, kMayStoreF32 = true, kHoldsOutput = !kAddsToC;
+  static constexpr bool kAddsToC = A == kMajorMN, kStartsFromBias = !kAddsToC, kOverwritesSums = false;
+  static constexpr bool kMayStoreF32 = true, kHoldsOutput = !kAddsToC;
 
   template <int N>
-  static DEVICE void multiply(float (&sums)[N], uint64_t a, uint64_t b) {
+  static DEVICE void multiply(float (&sums)[N], uint64_t a, uint64_t b, bool) {
     wgmma<A, B>(sums, a, b, true);
   }
 

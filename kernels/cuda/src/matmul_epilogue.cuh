@@ -24,14 +24,16 @@ struct Epilogue {
 
   static DEVICE int lane() { return threadIdx.x % 32; }
 
+  DEVICE bool is_whole() const { return col + T::kCols <= p.cols; }
+
   // Calls update(sum, value) on each sum, with its column's value in an aligned row.
   // A wide tile's second half comes after a branch, or its loads would need too many registers.
-  template <class Update>
+  template <bool Whole = false, class Update>
   DEVICE void for_columns(Sums& sums, const float* values, Update update) const {
     int first = col + lane() % 4 * 2, left = p.cols - first;
     UNROLL for (int j = 0; j < T::kCols / 8; j++) {
-      if (j == 128 / 8 && col + 128 >= p.cols) break;
-      float2 pair = 8 * j < left ? *reinterpret_cast<const float2*>(values + first + 8 * j) : float2{};
+      if (!Whole && j == 128 / 8 && col + 128 >= p.cols) break;
+      float2 pair = Whole || 8 * j < left ? *reinterpret_cast<const float2*>(values + first + 8 * j) : float2{};
       UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
         UNROLL for (int i = 0; i < 4; i++) update(sums[slab][4 * j + i], i % 2 ? pair.y : pair.x, i / 2);
       }
@@ -40,6 +42,11 @@ struct Epilogue {
 
   DEVICE void prefetch_columns(const float* values) const {
     if (values && lane() < T::kCols / 8 && col + 8 * lane() < p.cols) prefetch_line(values + col + 8 * lane());
+  }
+
+  // A prefetch stops at the L2 cache. Copying a word of each sector to a `sink` of 32 brings them all the way.
+  DEVICE void cache_columns(const float* values, float* sink) const {
+    if (values && threadIdx.x < T::kCols / 8 && col + 8 * lane() < p.cols) copy_async(sink + lane(), values + col + 8 * lane());
   }
 
   // Sums start from the bias, whose loads then overlap the wait for the first stage.
@@ -92,14 +99,13 @@ struct Epilogue {
     UNROLL for (int i = 0; i < T::kCols / 4; i++) held[i] = 0;
   }
 
-  // Stores one chunk at each step, until all have gone.
-  DEVICE void send_held(int step) {
-    if (step >= kChunksAcross || held_row >= live_rows) return;
+  DEVICE void send_held(int chunk) {
+    if (chunk >= kChunksAcross || held_row >= live_rows) return;
     uint8_t* buffer = acquire();
-    UNROLL for (int chunk = 0; chunk < kChunksAcross; chunk++) {
-      if (step == chunk) fill(buffer, held + chunk * kChunkCols / 4);
+    UNROLL for (int i = 0; i < kChunksAcross; i++) {
+      if (i == chunk) fill(buffer, held + i * kChunkCols / 4);
     }
-    send<bf16>(buffer, p.c_map, p.c, held_row, held_col + step * kChunkCols);
+    send<bf16>(buffer, p.c_map, p.c, held_row, held_col + chunk * kChunkCols);
   }
 
   DEVICE void store_as_is(Sums& sums, const TensorMap& map, Matrix<void> matrix) {

@@ -17,7 +17,7 @@ struct BlockProduct : Fp8Product {
   static constexpr int kPartCols = T::kCols < 128 ? T::kCols : 128, kParts = T::kCols / kPartCols;
   static constexpr int kBScales = Gradient ? T::kCols : kParts;
   static constexpr int kScalesPerStage = T::kRows + (Gradient ? T::kCols : 2);
-  static constexpr bool kAddsToC = Gradient, kHoldsOutput = false;
+  static constexpr bool kAddsToC = Gradient, kOverwritesSums = false, kHoldsOutput = false;
 
   static constexpr int kScales = T::kRows + kBScales, kEach = (kScales + 31) / 32;  // those of the tile's rows, and then B's
 
@@ -81,6 +81,11 @@ struct BlockProduct : Fp8Product {
       auto a = consumer.a(), b = consumer.b(step);
       const float *a_scales = ring.scales() + row, *b_scales = ring.scales() + T::kRows;
       float a_scale[2], b_scale[kParts];
+      auto load_scales = [&] {
+        a_scale[0] = a_scales[0], a_scale[1] = a_scales[8];
+        UNROLL for (int i = 0; i < kParts; i++) b_scale[i] = Gradient ? 1 : b_scales[i];
+      };
+      if (T::kWaitsOnMemory) load_scales();  // behind its products they would come later than the sums
       int stage = ring.stage;
       UNROLL for (int part = 0; part < kParts; part++) {
         bool last = part == kParts - 1;
@@ -92,8 +97,7 @@ struct BlockProduct : Fp8Product {
         }
         wgmma_commit();
         if (part == 0) {
-          a_scale[0] = a_scales[0], a_scale[1] = a_scales[8];
-          UNROLL for (int i = 0; i < kParts; i++) b_scale[i] = Gradient ? 1 : b_scales[i];
+          if (!T::kWaitsOnMemory) load_scales();
           consumer.template issued<BlockProduct>(step);
         }
         float scale[2] = {a_scale[0] * b_scale[part], a_scale[1] * b_scale[part]};
@@ -139,9 +143,9 @@ template <class T>
 struct RowProduct : Fp8Product {
   static constexpr int kScalesPerStage = 0, kSums = T::kCols / 2;
   static constexpr int kRun = 8;  // steps between moves
-  static constexpr bool kAddsToC = false, kHoldsOutput = T::kCols == 256;
+  static constexpr bool kAddsToC = false, kOverwritesSums = true, kHoldsOutput = T::kCols == 256;
 
-  static DEVICE void multiply(float (&sums)[kSums], uint64_t a, uint64_t b) { wgmma_e4m3(sums, a, b, true); }
+  static DEVICE void multiply(float (&sums)[kSums], uint64_t a, uint64_t b, bool add) { wgmma_e4m3(sums, a, b, add); }
 
   // The second of a pair is read with the first as its low bits, alike when it is taken out and put back.
   static DEVICE void add_leading(float (&sums)[kSums], const uint32_t (&leading)[kSums / 2], float sign) {
@@ -155,16 +159,18 @@ struct RowProduct : Fp8Product {
   static DEVICE void run(const MatMulParams& p, C& consumer, typename T::Sums& sums) {
     auto& epilogue = consumer.epilogue;
     const float* b_scales = p.b_scales.values.data;
-    epilogue.prefetch_columns(b_scales);
-    epilogue.prefetch_columns(p.bias);
-    auto a_scale_of = [&](int row) { return p.a_scales.of_row(min(epilogue.row + row, p.rows - 1)); };
-    prefetch_line(a_scale_of(epilogue.lane() % kChunkRows));
-
     auto& leading = epilogue.held;  // free again by the first move
+    float a_scale[2] = {};
     // The warpgroups pause two steps apart, so that one keeps the tensor cores busy. A last
     // single step joins the run before it.
     for (int begin = 0, end = kRun - 1 + 2 * consumer.group;; begin = end, end += kRun) {
       if (end + 1 == consumer.steps && end - begin <= kRun) end++;
+      if (end >= consumer.steps) {  // the scales have the last run to arrive in
+        UNROLL for (int half = 0; half < 2; half++) a_scale[half] = *p.a_scales.of_row(min(epilogue.row + epilogue.lane() / 4 + 8 * half, p.rows - 1));
+        float* sink = consumer.ring.scales();  // padding, as a stage has none
+        static_assert(sizeof(Barriers) + 2 * 32 * sizeof(float) <= kSwizzleAlignment);
+        epilogue.cache_columns(b_scales, sink), epilogue.cache_columns(p.bias, sink + 32);
+      }
       consumer.template accumulate<RowProduct>(sums, begin, min(end, consumer.steps));
       if (begin > 0) add_leading(sums[0], leading, 1);
       pin(sums[0]);
@@ -174,8 +180,9 @@ struct RowProduct : Fp8Product {
       }
       add_leading(sums[0], leading, -1);
     }
-    float a_scale[2] = {*a_scale_of(epilogue.lane() / 4), *a_scale_of(epilogue.lane() / 4 + 8)};
-    epilogue.for_columns(sums, b_scales, [&](float& sum, float scale, int half) { sum *= a_scale[half] * scale; });
+    await_all_copies();
+    auto scale = [&](float& sum, float b_scale, int half) { sum *= a_scale[half] * b_scale; };
+    epilogue.is_whole() ? epilogue.template for_columns<true>(sums, b_scales, scale) : epilogue.for_columns(sums, b_scales, scale);
     epilogue.add_bias(sums);
   }
 };

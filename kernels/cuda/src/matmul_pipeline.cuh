@@ -134,7 +134,7 @@ DEVICE void gather_scales(const MatMulParams& p, R ring) {
       }
     }
   }
-  if (T::kWaitsOnMemory) asm volatile("cp.async.wait_all;" ::: "memory");
+  if (T::kWaitsOnMemory) await_all_copies();
 }
 
 // A wide tile has no second team to cover its epilogue. Where there are registers for it, the tile
@@ -167,7 +167,11 @@ struct Consumer {
   template <class Product>
   DEVICE void issued(int step) {
     if (!Product::kAddsToC && step == prefetch_step) epilogue.fetch_residual();
-    if constexpr (kHoldsOutput<T, Product>) epilogue.send_held(step);
+    if constexpr (kHoldsOutput<T, Product>) {
+      // A chunk takes nearly a step to send. Where there are steps enough, the warpgroups take turns, so that one always multiplies.
+      constexpr int kChunks = Epilogue<T>::kChunksAcross;
+      epilogue.send_held(steps < 2 * kChunks ? step : step % 2 == group ? step / 2 : kChunks);
+    }
     if (T::kTeams > 1 && step == steps - 1 && threadIdx.x % 32 == 0) ring.barriers().turn[team ^ 1].arrive();
   }
 
@@ -182,7 +186,7 @@ struct Consumer {
       UNROLL for (int k = 0; k < kStepBytes / 32; k++) {
         UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
           Product::multiply(sums[slab], a().plus_bytes(slab * kSlabBytes).template step<Product::kMajorA>(k),
-                            b(step).template step<Product::kMajorB>(k));
+                            b(step).template step<Product::kMajorB>(k), k > 0 || step > 0);
         }
       }
       wgmma_commit();
@@ -223,7 +227,7 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
     }
     constexpr bool kNeverHolds = kCopiesScales<T, Product::kScalesPerStage>;
     typename T::Sums sums;
-    consumer.epilogue.start(sums, Product::kStartsFromBias ? p.bias : nullptr);
+    if constexpr (!Product::kOverwritesSums) consumer.epilogue.start(sums, Product::kStartsFromBias ? p.bias : nullptr);
     if constexpr (T::kTeams > 1) {
       ring.barriers().turn[consumer.team].wait(turn_parity);
       turn_parity ^= 1;
