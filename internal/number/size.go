@@ -19,3 +19,11 @@ func View[To, From any](values []From) []To {
 	}
 	return unsafe.Slice((*To)(unsafe.Pointer(&values[0])), count)
 }
+
+// Bit is a bool as a GPU's word.
+func Bit(set bool) int32 {
+	if set {
+		return 1
+	}
+	return 0
+}

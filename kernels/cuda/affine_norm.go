@@ -51,7 +51,7 @@ func (o *operation) affineParams(args kernels.AffineNorm) affineParams {
 	return affineParams{
 		x: o.matrix(o.input(args.X)), gate: o.matrix(o.input(args.Gate)),
 		weight: o.address(o.input(args.Weight)), bias: o.address(o.input(args.Bias)),
-		dropout: o.dropout(args.Dropout), extent: o.extent(args.X, args.Live), centred: flag(args.Kind == kernels.LayerNorm),
+		dropout: o.dropout(args.Dropout), extent: o.extent(args.X, args.Live), centred: number.Bit(args.Kind == kernels.LayerNorm),
 		headSize: int32(heads.Size), headStride: int32(heads.Stride), inverseWidth: 1 / float32(heads.Count*heads.Size), eps: args.Eps,
 	}
 }

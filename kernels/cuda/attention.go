@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
@@ -67,7 +68,7 @@ func (d *device) HSTU(args kernels.HSTU) error {
 		k.launch(o, o.attentionGrid(k.symbol, shape, schedule.MostTiles(capacity.Queries, capacity)*heads*splits), params)
 		if splits > 1 {
 			joinKernel.launch(o, vectorGrid(out), &joinParams{
-				params.partialOut, params.out.rows, o.extent(out, kernels.Tensor{}), params.splits, flag(out.Type == kernels.F16), args.Scale,
+				params.partialOut, params.out.rows, o.extent(out, kernels.Tensor{}), params.splits, number.Bit(out.Type == kernels.F16), args.Scale,
 			})
 		}
 	})
@@ -93,8 +94,8 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 			params.lapJobs = int32(heads / shape.headsPerJob)
 		}
 		// The biases' gradients come from the jobs that own queries.
-		if !args.Bias.Present() && !args.DDenseBias.Present() && o.singlePassPays(shape, capacity, heads) {
-			shape.direction, params.lapJobs = singlePass, o.headsPerLap(shape, capacity, heads)
+		if !args.Bias.Present() && !args.DDenseBias.Present() {
+			o.chooseSinglePass(&shape, params, capacity, heads)
 		}
 		k := attentionKernels[shape]
 		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*mostJobsPerTile)

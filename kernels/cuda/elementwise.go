@@ -19,7 +19,7 @@ func (d *device) Copy(args kernels.Copy) error {
 	return d.run(check.Copy(args, kernels.BF16), func(o *operation) {
 		copyKernel.launch(o, vectorGrid(args.To), &copyParams{
 			from: o.matrix(o.input(args.From)), to: o.matrix(o.output(args.To)), extent: o.extent(args.To, args.Live),
-			fromIsF32: flag(args.From.Type == kernels.F32), toIsF32: flag(args.To.Type == kernels.F32),
+			fromIsF32: number.Bit(args.From.Type == kernels.F32), toIsF32: number.Bit(args.To.Type == kernels.F32),
 		})
 	})
 }

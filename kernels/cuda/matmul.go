@@ -3,6 +3,7 @@ package cuda
 import (
 	"math/bits"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -112,10 +113,10 @@ func (o *operation) launchProduct(p product, plan productPlan) {
 		cMap: o.chunkMap(wholeVectors(c)), preMap: o.chunkMap(wholeVectors(pre)), residual: o.chunkMap(o.input(p.Residual)),
 		c: o.matrix(c), pre: o.matrix(pre), aScales: o.scales(p.a), bScales: o.scales(p.b), bias: o.address(o.input(p.Bias)),
 		rows: int32(p.c.Rows), cols: int32(c.Cols), depth: int32(p.depth()), splitRows: splitRows,
-		cIsF32: flag(c.Type == kernels.F32), silu: flag(p.SiLU), hasResidual: flag(p.Residual.Present()),
+		cIsF32: number.Bit(c.Type == kernels.F32), silu: number.Bit(p.SiLU), hasResidual: number.Bit(p.Residual.Present()),
 		scaleStepShift: log2(p.a.Block.Cols / stepBytes),
 		splits:         int32(plan.splits), band: int32(plan.band), stages: int32(plan.stages), buffers: int32(plan.buffers),
-		paired: flag(plan.paired), resident: flag(plan.resident),
+		paired: number.Bit(plan.paired), resident: number.Bit(plan.resident),
 	}
 	if live := o.address(p.live); !plan.ignoresLive {
 		params.live = live

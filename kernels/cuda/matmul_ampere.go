@@ -85,7 +85,7 @@ func (o *operation) matMulFP8Ampere(args kernels.MatMulFP8) {
 	}
 	widened := kernels.MatMul{A: o.widen(args.A.Codes), B: o.widen(args.B.Codes), C: args.C, Epilogue: args.Epilogue, Live: args.Live}
 	o.multiplyAmpere(ampereScaledTiles, widened, &ampereProductParams{
-		aScales: scales(args.A), bScales: scales(args.B), depth: int32(args.A.Codes.Cols), addsToC: flag(args.Accumulate),
+		aScales: scales(args.A), bScales: scales(args.B), depth: int32(args.A.Codes.Cols), addsToC: number.Bit(args.Accumulate),
 	})
 }
 
@@ -111,7 +111,7 @@ func (o *operation) multiplyAmpere(tiles ampereTiles, args kernels.MatMul, param
 	params.a, params.b, params.c = operand(args.A), operand(args.B), o.matrix(c)
 	params.residual, params.pre = o.matrix(o.input(args.Residual)), o.matrix(o.output(args.Pre))
 	params.bias, params.live = o.address(o.input(args.Bias)), o.address(args.Live)
-	params.cIsF32, params.silu = flag(c.Type == kernels.F32), flag(args.SiLU)
+	params.cIsF32, params.silu = number.Bit(c.Type == kernels.F32), number.Bit(args.SiLU)
 	t.kernel.launch(o, grid, params)
 }
 

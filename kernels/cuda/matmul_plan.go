@@ -92,7 +92,7 @@ func (p *product) choose(multiprocessors int) tiling {
 // plan gives the ring all the shared memory that it can use, and sizes the grid.
 func (p *product) plan(t tiling, multiprocessors int) productPlan {
 	const multiprocessorBytes, reservedBytes = 228 << 10, 1 << 10
-	cluster := 1 + int(flag(t.paired))
+	cluster := 1 + int(number.Bit(t.paired))
 	colTiles := number.CeilDiv(p.c.Cols, t.cols)
 	jobs := number.CeilDiv(p.c.Rows, t.rows*cluster) * colTiles * t.splits
 	clusters := min(jobs, multiprocessors*t.blocksEach/cluster)

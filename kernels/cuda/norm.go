@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/check"
 )
@@ -36,7 +37,7 @@ func (o *operation) normParams(args kernels.Norm) normParams {
 	heads := cmp.Or(args.Heads, kernels.Heads{Count: 1, Size: width, Stride: width})
 	return normParams{
 		x: o.matrix(o.input(args.X)), gate: o.matrix(o.input(args.Gate)), dropout: o.dropout(args.Dropout),
-		extent: o.extent(args.X, args.Live), centred: flag(args.Kind == kernels.LayerNorm),
+		extent: o.extent(args.X, args.Live), centred: number.Bit(args.Kind == kernels.LayerNorm),
 		headSize: int32(heads.Size), headStride: int32(heads.Stride),
 		inverseWidth: 1 / float32(heads.Count*heads.Size), eps: args.Eps,
 	}

@@ -92,9 +92,11 @@ func (o *operation) scratch(dtype kernels.DType, rows, cols int) kernels.Tensor 
 }
 
 // growWorkspace replaces the workspace with one in which this operation will fit
-// whole next time. The old one lasts as long as the tensors already cut from it.
+// whole next time. The old one lasts as long as the tensors already cut from it, so
+// there is room to spare: a small tensor after a large one would otherwise double it.
 func (o *operation) growWorkspace() {
-	grown, err := o.allocate(o.scratchUsed)
+	const spareShare = 32
+	grown, err := o.allocate(o.scratchUsed + o.scratchUsed/spareShare)
 	if err != nil {
 		o.fail(err)
 		return
@@ -161,12 +163,4 @@ func (o *operation) encode(tiling driver.Tiling) driver.TensorMap {
 	encoded, err := o.context.Encode(tiling)
 	o.fail(err)
 	return encoded
-}
-
-// flag is a bool as a kernel's parameter.
-func flag(set bool) int32 {
-	if set {
-		return 1
-	}
-	return 0
 }

@@ -43,7 +43,7 @@ func (d *device) QuantizeHeads(args kernels.QuantizeHeads) error {
 		params := &quantizeHeadsParams{
 			x: o.matrix(x), codes: o.matrix(codes), scales: o.matrix(args.Scales), amaxes: o.matrix(amaxes),
 			groups: o.address(args.Groups), extent: o.extent(x, args.Live), teamBits: int32(teamBits),
-			heads: int32(heads.Count), headSize: int32(heads.Size), headStride: int32(heads.Stride), allHeads: flag(args.AllHeads),
+			heads: int32(heads.Count), headSize: int32(heads.Size), headStride: int32(heads.Stride), allHeads: number.Bit(args.AllHeads),
 		}
 		o.zero(amaxes)
 		headsAmaxKernel.launch(o, threadGrid(number.CeilDiv(rows, rowsEach)*heads.Count<<teamBits), params)

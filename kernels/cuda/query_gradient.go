@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
@@ -22,12 +23,15 @@ type querySumsParams struct {
 
 var querySumsKernel = newKernel[querySumsParams]("attention_support", "round_query_sums")
 
-// singlePassPays reports whether the jobs that own keys should sum dQ too. They must fill the card alone.
-func (d *device) singlePassPays(s attentionShape, capacity kernels.Capacity, keyHeads int) bool {
+// chooseSinglePass lets the jobs that own keys sum dQ too, where that pays. They must fill the card alone.
+func (d *device) chooseSinglePass(s *attentionShape, params *attentionParams, capacity kernels.Capacity, keyHeads int) {
 	if d.ampere || d.deterministic || s.width != singlePassWidth {
-		return false
+		return
 	}
-	return d.prefersSinglePass || capacity.Keys >= singlePassKeys*capacity.Sequences && capacity.Keys/(2*schedule.Tile)*keyHeads >= 2*d.multiprocessors
+	if d.prefersSinglePass || capacity.Keys >= singlePassKeys*capacity.Sequences && capacity.Keys/(2*schedule.Tile)*keyHeads >= 2*d.multiprocessors {
+		s.direction = singlePass
+		params.lapJobs = d.headsPerLap(*s, capacity, keyHeads)
+	}
 }
 
 // sumQueryGradient gives a single pass the sums of src/query_gradient.cuh, and then rounds them into dQ.
@@ -37,6 +41,6 @@ func (o *operation) sumQueryGradient(params *attentionParams, dQ kernels.Tensor,
 	o.zero(sums)
 	launch()
 	querySumsKernel.launch(o, vectorGrid(dQ), &querySumsParams{
-		params.dQSums, params.dQ.rows, o.extent(dQ, kernels.Tensor{}), int32(params.dQ.headStride), flag(dQ.Type == kernels.F16), scale,
+		params.dQSums, params.dQ.rows, o.extent(dQ, kernels.Tensor{}), int32(params.dQ.headStride), number.Bit(dQ.Type == kernels.F16), scale,
 	})
 }

@@ -44,7 +44,7 @@ func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 		return
 	}
 	words := func(count int) driver.Pointer { return o.address(o.scratch(kernels.I32, 1, count)) }
-	zeroed := o.scratch(kernels.I32, 1, totalsWords+items*(1+int(flag(o.deterministic))))
+	zeroed := o.scratch(kernels.I32, 1, totalsWords+items*(1+int(number.Bit(o.deterministic))))
 	params.gradient, params.items = o.matrix(o.update(gradient)), int32(items)
 	params.totals, params.counts = o.address(zeroed), o.address(zeroed.SliceCols(totalsWords, items))
 	params.starts, params.ranks, params.sorted = words(items), words(pairs), words(2*pairs)

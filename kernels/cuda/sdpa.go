@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
@@ -88,7 +89,7 @@ func (d *device) SDPA(args kernels.SDPA) error {
 		if splits > 1 {
 			sdpaJoinKernel.launch(o, vectorGrid(out), &sdpaJoinParams{
 				params.partialOut, params.logSums, o.matrix(args.LogSums), params.out.rows, o.extent(out, kernels.Tensor{}),
-				params.splits, params.heads, flag(out.Type == kernels.F16),
+				params.splits, params.heads, number.Bit(out.Type == kernels.F16),
 			})
 		}
 	})
@@ -107,8 +108,8 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 		if o.ampere { // pass by pass
 			params.lapJobs = params.keyHeads
 		}
-		if !args.DBias.Present() && o.singlePassPays(shape, capacity, args.KeyHeads) {
-			shape.direction, params.lapJobs = singlePass, o.headsPerLap(shape, capacity, args.KeyHeads)
+		if !args.DBias.Present() {
+			o.chooseSinglePass(&shape, &params.attentionParams, capacity, args.KeyHeads)
 		}
 		params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut)
 		dBias := args.Bias
@@ -168,7 +169,7 @@ func (o *operation) gatherQueryFacts(args *kernels.SDPA, dOut kernels.Tensor) ma
 	lanes := 1 << bits.Len(uint((heads.Size-1)/vectorValues))
 	factsKernel.launch(o, threadGrid(dOut.Rows*heads.Count*lanes), &factsParams{
 		o.matrix(o.headsInput(args.Out, heads)), o.matrix(dOut), o.matrix(args.LogSums), facts, o.dropout(args.Dropout),
-		int32(dOut.Rows), int32(heads.Count), int32(heads.Size), int32(dOut.Cols / heads.Count), int32(lanes), flag(dOut.Type == kernels.F16),
+		int32(dOut.Rows), int32(heads.Count), int32(heads.Size), int32(dOut.Cols / heads.Count), int32(lanes), number.Bit(dOut.Type == kernels.F16),
 	})
 	return facts
 }

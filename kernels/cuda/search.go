@@ -61,7 +61,6 @@ func scoreRows(s kernels.Search) int {
 // eachScoreBlock calls use with the scores of each group of queries, in which excluded items are NaN.
 func (o *operation) eachScoreBlock(s kernels.Search, use func(block scores, rows int)) {
 	queries, items, step := o.input(s.Queries), o.input(s.Items), scoreRows(s)
-	// The scores come last, or the workspace would grow again and hold them twice.
 	inGroup, values := o.scratch(kernels.I32, 1, 1), o.scratch(kernels.F32, step, items.Rows)
 	for first := 0; first < queries.Rows && o.err == nil; first += step {
 		rows := min(step, queries.Rows-first)

@@ -17,13 +17,6 @@ import (
 // Tile is the number of rows in a tile.
 const Tile = 64
 
-func bit(set bool) int32 {
-	if set {
-		return 1
-	}
-	return 0
-}
-
 // header is ScheduleHeader in src/attention_params.cuh. After it come each
 // side's entries and pairs, the position of each sequence's first query, the page ids,
 // and the spans of every row of Q.
@@ -38,7 +31,7 @@ type header struct {
 // Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
 func Fingerprint(c kernels.Capacity) int32 {
 	hash := int32(17)
-	for _, size := range []int{c.Sequences, c.Queries, c.Keys, c.Longest, c.CacheRows, c.PageSize, int(bit(c.Backward))} {
+	for _, size := range []int{c.Sequences, c.Queries, c.Keys, c.Longest, c.CacheRows, c.PageSize, int(number.Bit(c.Backward))} {
 		hash = hash*1000003 + int32(size)
 	}
 	return hash | 1

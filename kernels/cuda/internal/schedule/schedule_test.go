@@ -105,7 +105,7 @@ func TestScheduleCoversEveryRowAndEverySeenKey(t *testing.T) {
 		}
 		var p planner
 		p.plan(c, &batch)
-		for i, rows := range []int{c.Queries, c.Keys}[:1+bit(c.Backward)] {
+		for i, rows := range []int{c.Queries, c.Keys}[:1+number.Bit(c.Backward)] {
 			written := make([]int, rows)
 			for _, pair := range p.sides[i].pairs {
 				for _, e := range p.sides[i].entries[pair/2:][:1+pair%2] {

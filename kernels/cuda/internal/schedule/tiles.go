@@ -193,7 +193,7 @@ func (p *planner) tellKeys(query *entry, ordinal int32) {
 // add lists one sequence's tiles, and then its unused rows as tiles that meet nothing, to be zeroed.
 func (s *side) add(entries []entry, slot mask.Slot) {
 	for i := 0; i < len(entries); i += 2 {
-		s.pairs = append(s.pairs, int32(2*(len(s.entries)+i))+bit(i+1 < len(entries)))
+		s.pairs = append(s.pairs, int32(2*(len(s.entries)+i))+number.Bit(i+1 < len(entries)))
 	}
 	s.entries = append(s.entries, entries...)
 	for ordinal := range number.CeilDiv(slot.End-slot.Used, Tile) {
