@@ -90,7 +90,7 @@ struct Shape {
   static constexpr __host__ __device__ int heads(int pass) { return owns_keys(pass) ? kKeyHeads : kQueryHeads; }
 };
 
-// kFar is kFull, where it is worth looking for few time buckets.
+// kFar is kFull without a dense bias, where it is worth looking for few time buckets.
 enum Visibility { kHidden, kPartial, kFull, kFar };
 
 // What the loading warp tells the members of each tile of a step; `visibility` is that of the whole step.

@@ -12,7 +12,8 @@
 #include "hstu_forward.cuh"
 #include "query_gradient.cuh"
 
-// The steps of an own tile that a pass has registers to hold.
+// The steps of an own tile that a pass has registers to hold. Hopper's jobs that own keys have
+// them at width 64 too, but there ptxas 12.9 packs the weights over what is held.
 template <class S>
 constexpr __host__ __device__ int held_steps(Pass pass, int tensor) {
   constexpr int all = S::kKeyBytes / 32;

@@ -46,9 +46,10 @@ DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionP
   if (!S::kIsSinglePass && p.bias.position) {
     const auto& shared = me.w.biases[me.taken.biases % S::kBiasStages][tile];
     int offset = step.streamed.position - own.position;
+    // A lone member is always kTile − 1 past first_offset, and so need not wait for the step's fields.
     StepBias<Fresh> bias{shared.own_times[me.member], shared.streamed_times, shared.positions + (S::kMembers == 1 ? kTile - 1 : offset - step.first_offset),
                          block.cells(p.bias), block.time(p.bias), factor};
-    if (buckets.few) return bias.add_few(values, buckets);
+    if (buckets.few) return bias.add_few(values, buckets);  // only at kFar, so nothing below applies
     bias.add_any(values, buckets);
   } else if (Fresh) {
     UNROLL for (float& value : values) asm volatile("mov.f32 %0, 0f00000000;" : "=f"(value));  // or it would be done ahead of the branch

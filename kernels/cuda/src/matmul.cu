@@ -11,8 +11,8 @@ struct Bf16Product {
   static constexpr bool kMayStoreF32 = true, kHoldsOutput = !kAddsToC;
 
   template <int N>
-  static DEVICE void multiply(float (&sums)[N], uint64_t a, uint64_t b, bool) {
-    wgmma<A, B>(sums, a, b, true);
+  static DEVICE void multiply(float (&sums)[N], uint64_t a, uint64_t b, bool add) {
+    wgmma<A, B>(sums, a, b, add);
   }
 
   template <class C, class Sums>

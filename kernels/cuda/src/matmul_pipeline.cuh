@@ -186,7 +186,7 @@ struct Consumer {
       UNROLL for (int k = 0; k < kStepBytes / 32; k++) {
         UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
           Product::multiply(sums[slab], a().plus_bytes(slab * kSlabBytes).template step<Product::kMajorA>(k),
-                            b(step).template step<Product::kMajorB>(k), k > 0 || step > 0);
+                            b(step).template step<Product::kMajorB>(k), !Product::kOverwritesSums || k > 0 || step > 0);
         }
       }
       wgmma_commit();
