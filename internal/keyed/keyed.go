@@ -1,6 +1,6 @@
 // Package keyed is the counter-based generator behind dropout and negative
 // sampling. A value depends only on its key, so every back end draws the same
-// numbers however a batch is packed. kernels/cuda/src/keyed.cuh is its twin.
+// numbers however a batch is packed. kernels/cuda/src/common/keyed.cuh is its twin.
 package keyed
 
 // Stride separates the counters of neighbouring columns.

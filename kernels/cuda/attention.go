@@ -11,7 +11,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-// denseBias is DenseBias in src/attention_params.cuh.
+// denseBias is DenseBias in src/attention/attention_params.cuh.
 type denseBias struct {
 	values, gradient matrix
 	heads, longest   int32

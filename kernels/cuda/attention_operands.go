@@ -7,7 +7,7 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
 )
 
-// destination is Destination in src/attention_params.cuh.
+// destination is Destination in src/attention/attention_params.cuh.
 type destination struct {
 	rows       matrix
 	headStride int64
@@ -71,7 +71,7 @@ func (o *operation) operand(t, scales kernels.Tensor, heads kernels.Heads, dtype
 	return wide
 }
 
-// source is Source in src/attention_params.cuh, for an operand whose heads a kernel pads to width.
+// source is Source in src/attention/attention_params.cuh, for an operand whose heads a kernel pads to width.
 //
 // The map ends at the head's size, so the copy engine supplies that padding. Its rows appear
 // twice, as a start and as 64 rows from there, so that a tile can begin before its

@@ -10,7 +10,7 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
 )
 
-// attentionShape is Shape in src/attention_layout.cuh.
+// attentionShape is Shape in src/attention/attention_layout.cuh.
 type attentionShape struct {
 	dtype       kernels.DType
 	direction   direction
@@ -20,7 +20,7 @@ type attentionShape struct {
 
 var attentionKernels, sdpaKernels = declareAttentionKernels(), declareSDPAKernels()
 
-// direction is Direction in src/attention_layout.cuh, as kernels' names spell it.
+// direction is Direction in src/attention/attention_layout.cuh, as kernels' names spell it.
 type direction string
 
 const (
@@ -121,7 +121,7 @@ func (d *device) headsPerLap(s attentionShape, capacity kernels.Capacity, heads 
 	return few
 }
 
-// team repeats a part of tuning() in src/attention_layout.cuh.
+// team repeats a part of tuning() in src/attention/attention_layout.cuh.
 func (d *device) team(s attentionShape) (workers, members int) {
 	switch {
 	case d.ampere:

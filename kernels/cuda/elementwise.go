@@ -108,7 +108,7 @@ func (o *operation) zero(scratch kernels.Tensor) {
 
 const (
 	blockThreads = 256 // of the kernels that use no tensor cores
-	vectorValues = 8   // kVector in src/common.cuh
+	vectorValues = 8   // kVector in src/common/common.cuh
 )
 
 // threadGrid has at least so many threads.

@@ -6,7 +6,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-// lookup is Lookup in src/embed.cu.
+// lookup is Lookup in src/embedding/embed.cu.
 type lookup struct {
 	table, gradient matrix
 	ids             driver.Pointer

@@ -20,7 +20,7 @@ var images embed.FS
 
 const maxParameterBytes = 4096
 
-// symbol names a function of src/IMAGE.cu.
+// symbol names a function of src/FAMILY/IMAGE.cu.
 type symbol struct {
 	image, name string
 }

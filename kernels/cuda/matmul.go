@@ -9,7 +9,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-// matMulParams is MatMulParams in src/matmul_plan.cuh.
+// matMulParams is MatMulParams in src/gemm/matmul_plan.cuh.
 type matMulParams struct {
 	a, b, residual, cMap, preMap  driver.TensorMap
 	c, pre                        matrix
@@ -22,7 +22,7 @@ type matMulParams struct {
 	paired, resident              int32
 }
 
-// scales is Scales in src/matmul_plan.cuh.
+// scales is Scales in src/gemm/matmul_plan.cuh.
 type scales struct {
 	values   matrix
 	rowShift int32

@@ -8,7 +8,7 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
-// These mirror src/matmul_ampere.cu.
+// These mirror src/gemm/matmul_ampere.cu.
 const (
 	ampereProductThreads = 128
 	ampereStepDepth      = 32

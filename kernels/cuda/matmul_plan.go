@@ -5,7 +5,7 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
-// These mirror src/matmul_plan.cuh, matmul_epilogue.cuh and matmul_pipeline.cuh.
+// These mirror src/gemm/matmul_plan.cuh, matmul_epilogue.cuh and matmul_pipeline.cuh.
 const (
 	stepBytes     = 128
 	chunkRows     = 16
@@ -112,7 +112,7 @@ func (p *product) plan(t tiling, multiprocessors int) productPlan {
 	}
 }
 
-// sharedBytes mirrors Ring in src/matmul_pipeline.cuh.
+// sharedBytes mirrors Ring in src/gemm/matmul_pipeline.cuh.
 func (p *product) sharedBytes(t tiling, stages int) int {
 	const swizzleAlignment, scaleBytes = 1024, 4
 	header, bStages := barriersBytes, stages

@@ -53,7 +53,7 @@ func (o *operation) address(t kernels.Tensor) driver.Pointer {
 	return address
 }
 
-// matrix is Matrix in src/common.cuh.
+// matrix is Matrix in src/common/common.cuh.
 type matrix struct {
 	data   driver.Pointer
 	stride int64
@@ -61,7 +61,7 @@ type matrix struct {
 
 func (o *operation) matrix(t kernels.Tensor) matrix { return matrix{o.address(t), int64(t.Stride)} }
 
-// extent is Extent in src/common.cuh.
+// extent is Extent in src/common/common.cuh.
 type extent struct {
 	live       driver.Pointer
 	rows, cols int32

@@ -7,7 +7,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-// piecesParams is PiecesParams in src/gradients.cu.
+// piecesParams is PiecesParams in src/elementwise/gradients.cu.
 type piecesParams struct {
 	x                        matrix
 	extent                   extent

@@ -47,7 +47,7 @@ func checkCard(card driver.Card, images *target.Target) error {
 	return nil
 }
 
-// maxSharedBytes is kMaxSharedBytes in src/common.cuh.
+// maxSharedBytes is kMaxSharedBytes in src/common/common.cuh.
 func (d *device) maxSharedBytes() int {
 	if d.ampere {
 		return 99 << 10

@@ -8,7 +8,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-// quantizeOutput is Quantized in src/quantize.cu.
+// quantizeOutput is Quantized in src/quantize/quantize.cu.
 type quantizeOutput struct {
 	codes, scales matrix
 	blockRows     int32

@@ -23,7 +23,7 @@ var (
 )
 
 func (d *device) QuantizeHeads(args kernels.QuantizeHeads) error {
-	const rowsEach, warpBits = 16, 5 // the first is kRowsEach in src/quantize_heads.cu
+	const rowsEach, warpBits = 16, 5 // the first is kRowsEach in src/quantize/quantize_heads.cu
 	return d.run(check.QuantizeHeads(args, kernels.BF16), func(o *operation) {
 		rows, heads := args.X.Rows, args.Heads
 		if rows == 0 || heads.Cols() == 0 {

@@ -34,7 +34,7 @@ func (d *device) chooseSinglePass(s *attentionShape, params *attentionParams, ca
 	}
 }
 
-// sumQueryGradient gives a single pass the sums of src/query_gradient.cuh, and then rounds them into dQ.
+// sumQueryGradient gives a single pass the sums of src/attention/query_gradient.cuh, and then rounds them into dQ.
 func (o *operation) sumQueryGradient(params *attentionParams, dQ kernels.Tensor, scale float32, launch func()) {
 	sums := o.scratch(kernels.F32, int(params.heads)*dQ.Rows, singlePassWidth)
 	params.dQSums = o.address(sums)

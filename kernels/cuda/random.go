@@ -6,7 +6,7 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
-// random is Random in src/keyed.cuh.
+// random is Random in src/common/keyed.cuh.
 type random struct {
 	keys   driver.Pointer
 	stream uint32
@@ -14,7 +14,7 @@ type random struct {
 
 func (o *operation) random(r kernels.Random) random { return random{o.address(r.Keys), r.Stream} }
 
-// dropout is Dropout in src/keyed.cuh.
+// dropout is Dropout in src/common/keyed.cuh.
 type dropout struct {
 	random        random
 	threshold     uint32

@@ -10,7 +10,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/timebucket"
 )
 
-// relativeBias is RelativeBias in src/attention_params.cuh.
+// relativeBias is RelativeBias in src/attention/attention_params.cuh.
 type relativeBias struct {
 	queryTimes, keyTimes, cachedTimes driver.Pointer
 	position, time                    driver.Pointer
@@ -29,7 +29,7 @@ func (o *operation) relativeBias(args *kernels.HSTU) relativeBias {
 
 var timeCells = newConstant(encodeTimeCells)
 
-// encodeTimeCells builds the cells of src/relative_bias.cuh: adding a cell's
+// encodeTimeCells builds the cells of src/attention/relative_bias.cuh: adding a cell's
 // entry to the bits of a gap in it leaves the gap's bucket above the low 21 bits.
 // The least gap of each bucket follows.
 func encodeTimeCells() (table []byte) {
@@ -55,7 +55,7 @@ func encodeTimeCells() (table []byte) {
 	return table
 }
 
-// exactLimbs is kLimbs in src/exact_sum.cuh.
+// exactLimbs is kLimbs in src/common/exact_sum.cuh.
 const exactLimbs = 16
 
 type exactParams struct {

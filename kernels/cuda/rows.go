@@ -8,7 +8,7 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
-// maxTeam is kMaxTeam in src/row_team.cuh.
+// maxTeam is kMaxTeam in src/common/row_team.cuh.
 const maxTeam = kernels.MaxRowWidth / vectorValues
 
 // rowGrid gives each row a RowTeam: a thread for each vector, rounded up to a power of two.

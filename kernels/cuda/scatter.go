@@ -6,7 +6,7 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
-// scatterParams is ScatterParams in src/scatter.cu, which explains its fields.
+// scatterParams is ScatterParams in src/embedding/scatter.cu, which explains its fields.
 type scatterParams struct {
 	tokens                                       matrix
 	dropout                                      dropout

@@ -13,7 +13,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
-// broadcast is Broadcast in src/attention_params.cuh.
+// broadcast is Broadcast in src/attention/attention_params.cuh.
 type broadcast struct {
 	data                                       driver.Pointer
 	sequenceStep, headStep, queryStep, keyStep int64
@@ -161,7 +161,7 @@ func (o *operation) sdpaParams(args *kernels.SDPA, way direction) (*sdpaParams, 
 	return params, shape
 }
 
-// gatherQueryFacts returns the QueryFacts of src/attention_params.cuh.
+// gatherQueryFacts returns the QueryFacts of src/attention/attention_params.cuh.
 func (o *operation) gatherQueryFacts(args *kernels.SDPA, dOut kernels.Tensor) matrix {
 	const count = 3
 	heads := args.ValueHeads

@@ -10,12 +10,12 @@ import (
 const (
 	scoreBytes     = 128 << 20 // the most scores held at once, unless one query has more
 	maxScoreRows   = 1<<16 - 1 // a grid's limit along Y
-	selectSegment  = 4096      // kSegment in src/search.cu
+	selectSegment  = 4096      // kSegment in src/search/search.cu
 	placesPerPass  = 128       // a larger K takes several passes over the scores
 	rankingThreads = 1024
 )
 
-// scores is Scores in src/search.cu.
+// scores is Scores in src/search/search.cu.
 type scores struct {
 	values                matrix
 	extent                extent

@@ -14,7 +14,7 @@ type claimParams struct {
 	room, tableRows        int32
 }
 
-// rowsParams is RowsParams in src/sparse.cu.
+// rowsParams is RowsParams in src/embedding/sparse.cu.
 type rowsParams struct {
 	table, values, gathered matrix
 	ids, squares            driver.Pointer

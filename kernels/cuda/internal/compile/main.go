@@ -83,13 +83,21 @@ func store(image string, form *target.Target) error {
 }
 
 func compile(image string, form *target.Target) ([]byte, error) {
+	source, err := sources.Find("src", image+".cu")
+	if err != nil {
+		return nil, err
+	}
+	includes, err := sources.IncludeFlags("src")
+	if err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp("", "cubin")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	output := filepath.Join(dir, image)
-	args := slices.Concat(form.Flags, sources.Flags, []string{"-ccbin", "g++", "-Xptxas", "-v", "-o", output, filepath.Join("src", image+".cu")})
+	args := slices.Concat(form.Flags, sources.Flags, includes, []string{"-ccbin", "g++", "-Xptxas", "-v", "-o", output, source})
 	report, err := exec.Command(cmp.Or(os.Getenv("NVCC"), "nvcc"), args...).CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, report)

@@ -17,7 +17,7 @@ import (
 // Tile is the number of rows in a tile.
 const Tile = 64
 
-// header is ScheduleHeader in src/attention_params.cuh. After it come each
+// header is ScheduleHeader in src/attention/attention_params.cuh. After it come each
 // side's entries and pairs, the position of each sequence's first query, the page ids,
 // and the spans of every row of Q.
 type header struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
 
-// tile is Tile in src/attention_params.cuh. Tiles are aligned to the end of their
+// tile is Tile in src/attention/attention_params.cuh. Tiles are aligned to the end of their
 // rows, so that those of queries and of keys meet on the diagonal.
 type tile struct {
 	row, pad, position int32
@@ -36,7 +36,7 @@ func (r run) len() int32 { return max(r.end-r.first, 0) }
 // backwards is the run as a tile of queries walks it, from the diagonal.
 func (r run) backwards() run { return run{1 - r.end, 1 - r.first} }
 
-// entry is Entry in src/attention_params.cuh.
+// entry is Entry in src/attention/attention_params.cuh.
 type entry struct {
 	tile                                tile
 	sequence                            int32

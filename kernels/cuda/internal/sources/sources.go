@@ -1,5 +1,6 @@
-// Package sources fingerprints the CUDA sources, so that a stale image is found
-// without a compiler.
+// Package sources finds and fingerprints the CUDA sources, so that a stale image is
+// found without a compiler. They lie in one folder a family, and no two share a name,
+// so an #include or an image needs only the name.
 package sources
 
 import (
@@ -22,10 +23,43 @@ var (
 	onlyPath     = regexp.MustCompile(`(?m)^// Path: (.*)`)
 )
 
+// Find returns the path of the one source under dir that has the name.
+func Find(dir, name string) (string, error) {
+	paths, err := filepath.Glob(filepath.Join(dir, "*", name))
+	if err != nil {
+		return "", err
+	}
+	if len(paths) != 1 {
+		return "", fmt.Errorf("the folders in %s hold %d files named %s, want one", dir, len(paths), name)
+	}
+	return paths[0], nil
+}
+
+func read(dir, name string) ([]byte, error) {
+	path, err := Find(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+}
+
+// IncludeFlags put every family's folder on nvcc's include path. [Hash] leaves them
+// out, since moving a file does not change its code.
+func IncludeFlags(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	var flags []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			flags = append(flags, "-I"+filepath.Join(dir, entry.Name()))
+		}
+	}
+	return flags, err
+}
+
 // Targets lists the forms into which an image is compiled: all, unless its .cu file
 // has the line "// Path: hopper" or "// Path: ampere".
 func Targets(dir, image string) ([]*target.Target, error) {
-	text, err := os.ReadFile(filepath.Join(dir, image+".cu"))
+	text, err := read(dir, image+".cu")
 	if err != nil {
 		return nil, err
 	}
@@ -37,9 +71,9 @@ func Targets(dir, image string) ([]*target.Target, error) {
 	return targets, nil
 }
 
-// Images lists the names of the .cu files in dir, without the extension.
+// Images lists the names of the .cu files under dir, without the extension.
 func Images(dir string) ([]string, error) {
-	paths, err := filepath.Glob(filepath.Join(dir, "*.cu"))
+	paths, err := filepath.Glob(filepath.Join(dir, "*", "*.cu"))
 	for i, path := range paths {
 		paths[i] = strings.TrimSuffix(filepath.Base(path), ".cu")
 	}
@@ -54,7 +88,7 @@ func Hash(dir, image string) (string, error) {
 	}
 	files := []string{image + ".cu"}
 	for i := 0; i < len(files); i++ {
-		text, err := os.ReadFile(filepath.Join(dir, files[i]))
+		text, err := read(dir, files[i])
 		if err != nil {
 			return "", err
 		}
