@@ -8,6 +8,10 @@ import (
 // ErrInvalid marks arguments that were refused before anything ran.
 var ErrInvalid = errors.New("invalid input")
 
+// ErrDeviceLost marks a fault after which a device can do no more work, such as a bad address
+// in a kernel or an uncorrectable memory error. Only a new process can use the card again.
+var ErrDeviceLost = errors.New("the device is lost")
+
 // OutOfMemoryError reports an allocation that the device could not satisfy.
 type OutOfMemoryError struct {
 	Device       string

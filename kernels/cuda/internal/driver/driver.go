@@ -19,9 +19,6 @@ type (
 	Graph    uintptr // instantiated
 )
 
-// ErrOutOfMemory matches the driver's failure to allocate.
-var ErrOutOfMemory = errors.New("out of device memory")
-
 // binding is the part of the driver that gorgonia.org/cu also covers. A program
 // built with -tags cu goes through that package for it, and so shares its
 // contexts, memory and streams with ours.

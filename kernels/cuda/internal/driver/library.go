@@ -74,20 +74,6 @@ func (e *entry) call(args ...uintptr) error {
 	return failure(e.name, int32(result))
 }
 
-// failure turns a CUresult into an error.
-func failure(call string, result int32) error {
-	const success, outOfMemory = 0, 2
-	switch result {
-	case success:
-		return nil
-	case outOfMemory:
-		return fmt.Errorf("%s: %w", call, ErrOutOfMemory)
-	}
-	var text *byte
-	_, _, _ = purego.SyscallN(cuGetErrorString.address, uintptr(result), uintptr(unsafe.Pointer(&text)))
-	return fmt.Errorf("%s: %s (CUDA error %d)", call, goString(text), result)
-}
-
 func goString(text *byte) string {
 	length := 0
 	for text != nil && *(*byte)(unsafe.Add(unsafe.Pointer(text), length)) != 0 {
