@@ -40,6 +40,9 @@ type Request struct {
 	Allow   []string // nil allows every item, and an empty list none
 	Seen    Seen     // by default the model's
 
+	// Explain asks Recommend and Score for the Terms of each item's score.
+	Explain bool
+
 	Candidates []string          // for Score
 	Context    map[string]string // for a ranker that was trained with contexts: the value of each, if it is known
 	Ignored    []string          // the fields that ParseRequest had no use for, echoed in the reply
@@ -50,6 +53,14 @@ type Scored struct {
 	Item, Label string
 	Score       float32 // the cosine of the user's and the item's vectors, or a ranker's first task; 0 in a fallback
 	Unscored    bool    // it is a candidate that the model does not know
+	Terms       *Terms  // if the request asked to Explain
+}
+
+// Terms are the parts whose sum is an item's score.
+type Terms struct {
+	Sequence float32 // from the network
+	Trend    float32 // from how often everyone had the item lately
+	History  float32 // from how often and when this user had it
 }
 
 // Reply answers a Request.

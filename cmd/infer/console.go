@@ -23,7 +23,7 @@ type console struct {
 }
 
 func (c *console) notef(format string, args ...any) {
-	_, _ = fmt.Fprintf(c.err, format+"\n", args...) // there is nowhere to report this failure
+	_, _ = fmt.Fprintln(c.err, withFlagNames(fmt.Sprintf(format, args...))) // there is nowhere to report this failure
 }
 
 // warn says each thing once: training and evaluation find the same faults in a log.
