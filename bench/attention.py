@@ -96,8 +96,16 @@ def plain(causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return scores.softmax(1) @ v
 
 
+def shape_of(case: str) -> Shape:
+    if case in SHAPES:
+        return SHAPES[case]
+    fields = case.partition(":")[2].split(",")
+    batch, length, heads, size = map(int, fields[:4])
+    return Shape([length] * batch, heads, size, causal=len(fields) > 4)
+
+
 def peers(case: str, phase: str) -> dict[str, Callable[[], float]]:
-    shape, cudnn = SHAPES[case], partial(dense, backend=SDPBackend.CUDNN_ATTENTION)
+    shape, cudnn = shape_of(case), partial(dense, backend=SDPBackend.CUDNN_ATTENTION)
     ways: dict[str, Prepare] = {
         "cuDNN": cudnn,
         "FlashAttention-2": partial(dense, backend=SDPBackend.FLASH_ATTENTION),

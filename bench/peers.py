@@ -2,9 +2,14 @@
 """Run `infer bench`, time what PyTorch offers on the same GPU, and print the ratios.
 
     go build -o infer ./cmd/infer && python3 bench/peers.py --infer ./infer [CASE...]
+    python3 bench/peers.py --infer ./infer --random 30 --seed 1 [--family bf16]
 
-A case is named as for `infer bench`: S1, or S1/forward. Compiling a model (T, R and P)
-takes far longer than timing it, so name only the others for a short run.
+A case is named as for `infer bench`: S1, S1/forward or gemm:96,640,7424. Compiling a
+model (T, R and P) takes far longer than timing it, so name only the others for a short run.
+
+--random draws so many shapes of each family (see shapes.py). It prints the fastest peer
+of each, and then each family's geometric mean and worst ratio. A peer that cannot take
+a shape is passed over, with a message, as long as another can.
 
 A ratio is the peer's time over ours, so above 1 we are faster. Peers that do not come
 with PyTorch are stated, not measured: see stated.py. The exit status is 1 if anything
@@ -15,15 +20,18 @@ our side runs on the Ampere path.
 import argparse
 import importlib
 import json
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+from shapes import FAMILIES, draw_cases
 from stated import STATED, STATED_ON
 
-# What measures the peers of a case, by its letter.
-MODULES = {"S": "attention", "G": "products"} | dict.fromkeys("TRP", "compiled")
+# What measures the peers of a case, by its kind.
+MODULES = {"S": "attention", "sdpa": "attention", "G": "products", "gemm": "products"}
+MODULES |= dict.fromkeys("TRP", "compiled")
 
 
 @dataclass
@@ -32,6 +40,12 @@ class Ours:
     phase: str
     micros: float
     device: str
+
+    @property
+    def kind(self) -> str:
+        """The letter of a named case, or what comes before a shape."""
+        prefix, colon, _ = self.case.partition(":")
+        return prefix.lower() if colon else prefix[0]
 
 
 @dataclass
@@ -55,10 +69,10 @@ def run_infer(infer: str, cases: list[str]) -> tuple[list[Ours], bool]:
 
 
 def measured_peers(ours: Ours) -> Iterator[Peer]:
-    if ours.case[0] not in MODULES:
+    if ours.kind not in MODULES:
         return
     try:  # only now, so that the stated rows need no PyTorch
-        module = importlib.import_module(MODULES[ours.case[0]])
+        module = importlib.import_module(MODULES[ours.kind])
     except ImportError as error:
         complain(f"{ours.case} {ours.phase}: {error}")
         yield Peer("PyTorch", "failed")
@@ -80,7 +94,7 @@ def peers_of(ours: Ours) -> list[Peer]:
 
 
 def print_row(*cells: str) -> None:
-    print("{:<5} {:<9} {:>10}  {:<34} {:<9} {:>10} {:>7}".format(*cells), flush=True)
+    print("{:<28} {:<9} {:>10}  {:<34} {:<9} {:>10} {:>7}".format(*cells), flush=True)
 
 
 def report(ours: Ours, peer: Peer, as_json: bool) -> None:
@@ -96,14 +110,70 @@ def report(ours: Ours, peer: Peer, as_json: bool) -> None:
     )
 
 
-def main() -> int:
+def summarise(family: str, ratios: list[tuple[float, str]], as_json: bool) -> None:
+    mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
+    worst, case = min(ratios)
+    if as_json:
+        line = {"family": family, "shapes": len(ratios), "geometric_mean": mean}
+        print(json.dumps(line | {"worst": worst, "worst_case": case}))
+    else:
+        figures = f"geometric mean {mean:.2f}, worst {worst:.2f} at {case}"
+        print(f"{family}, {len(ratios)} shapes: {figures}")
+
+
+def compare_with_all(timings: list[Ours], as_json: bool) -> bool:
+    """Print a row for each peer, and return whether all succeeded."""
+    succeeded = True
+    for ours in timings:
+        for peer in peers_of(ours):
+            report(ours, peer, as_json)
+            succeeded &= peer.source != "failed"
+    return succeeded
+
+
+def compare_with_fastest(timings: list[Ours], as_json: bool) -> bool:
+    """Print a row for each timing and a summary, and return whether each had a peer."""
+    succeeded = True
+    families: dict[str, list[tuple[float, str]]] = {}
+    for ours in timings:
+        peer = min(peers_of(ours), key=lambda peer: peer.micros or float("inf"))
+        report(ours, peer, as_json)
+        if peer.micros:
+            ratios = families.setdefault(f"{ours.kind} {ours.phase}", [])
+            ratios.append((peer.micros / ours.micros, ours.case))
+        else:
+            succeeded = False
+    for family, ratios in families.items():
+        summarise(family, ratios, as_json)
+    return succeeded
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--infer", default="infer", help="the path of the command")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
+    parser.add_argument("--random", type=int, metavar="N", help="shapes of each family")
+    parser.add_argument("--seed", type=int, default=0, help="of the shapes")
+    parser.add_argument(
+        "--family", action="append", choices=FAMILIES, help="may repeat; all by default"
+    )
     parser.add_argument("cases", nargs="*", metavar="CASE", help="all by default")
     arguments = parser.parse_args()
+    if arguments.random is None:
+        if arguments.family:
+            parser.error("--family needs --random")
+    elif arguments.random < 1 or arguments.cases:
+        parser.error("--random takes a positive number, and no CASE beside it")
+    else:
+        for family in dict.fromkeys(arguments.family or FAMILIES):
+            arguments.cases += draw_cases(family, arguments.random, arguments.seed)
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
     try:
         timings, succeeded = run_infer(arguments.infer, arguments.cases)
     except OSError as error:
@@ -112,10 +182,8 @@ def main() -> int:
     if timings and not arguments.json:
         print(f"Measured on {timings[0].device}. Stated times are from {STATED_ON}.")
         print_row("case", "pass", "ours, µs", "peer", "source", "peer, µs", "ratio")
-    for ours in timings:
-        for peer in peers_of(ours):
-            report(ours, peer, arguments.json)
-            succeeded &= peer.source != "failed"
+    compare = compare_with_fastest if arguments.random else compare_with_all
+    succeeded &= compare(timings, arguments.json)
     return 0 if succeeded else 1
 
 

@@ -33,6 +33,15 @@ def quantize(x: Tensor, rows: int, cols: int) -> tuple[Tensor, Tensor, Tensor]:
     return codes.view(x.shape), scales.squeeze(3).squeeze(1), values.view(x.shape)
 
 
+def padded(scales: Tensor) -> Tensor:
+    """Lay out the scales of 128x128 blocks for cuBLASLt, with rows a multiple of 4 apart.
+
+    PyTorch passes it only their address, and refuses any strides but dense ones.
+    """
+    stored = torch.nn.functional.pad(scales, (0, -scales.shape[1] % 4)).contiguous()
+    return stored.as_strided(scales.shape, (scales.shape[1], 1))
+
+
 def bf16(a: Tensor, b: Tensor) -> tuple[Product, Tensor, Tensor]:
     return partial(torch.mm, a, b.t()), a, b
 
@@ -45,6 +54,7 @@ def fp8(
     b_codes, b_scales, b_values = quantize(b, 1 if row_wise else 128, cols)
     if not row_wise:
         a_scales = a_scales.t().contiguous().t()  # cuBLASLt wants them M-major
+        b_scales = padded(b_scales)
     product = partial(
         torch._scaled_mm,
         a_codes,
@@ -70,9 +80,13 @@ PEERS: dict[str, dict[str, Prepare]] = {
 }
 
 
+def shape_of(case: str) -> tuple[int, ...]:
+    return SHAPES.get(case) or tuple(map(int, case.partition(":")[2].split(",")))
+
+
 def measure(case: str, prepare: Prepare) -> float:
     """Return the median time in µs, or raise if the last result is wrong."""
-    m, n, k = SHAPES[case]
+    m, n, k = shape_of(case)
     torch.manual_seed(0)
     normal = partial(torch.randn, device="cuda", dtype=torch.bfloat16)
     product, a, b = prepare(normal(m, k), normal(n, k) / k**0.5)

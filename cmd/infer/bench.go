@@ -10,12 +10,12 @@ import (
 )
 
 type benchCommand struct {
-	Cases []string `arg:"" optional:"" name:"case" help:"HSTU attention: H1 to H8. Softmax attention: S1 to S4. Matrix products: G1 to G5, C1, C2. Training steps: T1 to T3. Requests: R1, R2. Ranking: P1, P2. Serving under load: L1. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
+	Cases []string `arg:"" optional:"" name:"case" help:"HSTU attention: H1 to H8. Softmax attention: S1 to S4. Matrix products: G1 to G5, C1, C2. Training steps: T1 to T3. Requests: R1, R2. Ranking: P1, P2. Serving under load: L1. Any shape: gemm:M,N,K, sdpa:B,LEN,H,D[,causal] or hstu:B,MAXLEN,H,D[,bias]. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
 	JSON  bool     `help:"Print a JSON object for each measurement."`
 	deviceFlag
 }
 
-func (c *benchCommand) Help() string { return "Example: infer bench R1 L1/library" }
+func (c *benchCommand) Help() string { return "Example: infer bench R1 L1/library gemm:96,640,7424" }
 
 func (c *benchCommand) Run(ctx context.Context, console *console) (err error) {
 	device, err := c.open(console)
@@ -32,8 +32,12 @@ func (c *benchCommand) Run(ctx context.Context, console *console) (err error) {
 	if err != nil {
 		return usageError{err}
 	}
+	caseWidth := len("case")
+	for _, benchmark := range selected {
+		caseWidth = max(caseWidth, len(benchmark.Case))
+	}
 	if !c.JSON {
-		if _, err := fmt.Fprintf(console.out, benchRow, "case", "pass", "median, µs", "runs", "TFLOP/s", "memory", "work on "+info.Name); err != nil {
+		if _, err := fmt.Fprintf(console.out, benchRow, caseWidth, "case", "pass", "median, µs", "runs", "TFLOP/s", "memory", "work on "+info.Name); err != nil {
 			return err
 		}
 	}
@@ -46,7 +50,7 @@ func (c *benchCommand) Run(ctx context.Context, console *console) (err error) {
 		if err != nil {
 			console.notef("%s/%s failed: %v", benchmark.Case, benchmark.Pass, err)
 			failed++
-		} else if err := c.print(console, measurement); err != nil {
+		} else if err := c.print(console, caseWidth, measurement); err != nil {
 			return err
 		}
 	}
@@ -57,9 +61,9 @@ func (c *benchCommand) Run(ctx context.Context, console *console) (err error) {
 }
 
 // benchRow has fixed widths, so that each row can appear as soon as it is measured.
-const benchRow = "%-4s  %-8s  %12s  %6v  %7s  %10s  %s\n"
+const benchRow = "%-*s  %-8s  %12s  %6v  %7s  %10s  %s\n"
 
-func (c *benchCommand) print(console *console, m bench.Measurement) error {
+func (c *benchCommand) print(console *console, caseWidth int, m bench.Measurement) error {
 	if c.JSON {
 		return console.printJSON(m)
 	}
@@ -73,6 +77,6 @@ func (c *benchCommand) print(console *console, m bench.Measurement) error {
 	if m.PerSecond > 0 {
 		m.Work = fmt.Sprintf("%.0f a second, p99 %.1f ms: %s", m.PerSecond, m.P99Micros/1000, m.Work)
 	}
-	_, err := fmt.Fprintf(console.out, benchRow, m.Case, m.Pass, fmt.Sprintf("%.1f", m.Micros), m.Runs, rate, memory, m.Work)
+	_, err := fmt.Fprintf(console.out, benchRow, caseWidth, m.Case, m.Pass, fmt.Sprintf("%.1f", m.Micros), m.Runs, rate, memory, m.Work)
 	return err
 }

@@ -60,17 +60,17 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 	}, nil
 }
 
-// Select returns the benchmarks with the given names, such as G1 or G1/block, or all
-// if there are none. float is the device's type, which names the unquantised products.
+// Select returns the benchmarks with the given names, such as G1, G1/block or gemm:96,640,7424,
+// or all if there are none. float is the device's type, which names the unquantised products.
 func Select(float kernels.DType, names []string) ([]Benchmark, error) {
-	all := slices.Concat(kernelBenchmarks(float), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks())
+	all := slices.Concat(kernelBenchmarks(cases.Kernels(float)), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks())
 	if len(names) == 0 {
 		return all, nil
 	}
 	var selected []Benchmark
 	for _, name := range names {
 		caseName, pass, hasPass := strings.Cut(name, "/")
-		matches, err := pick(all, "case", caseName, func(b Benchmark) string { return b.Case })
+		matches, err := passesOf(caseName, all, float)
 		if err == nil && hasPass {
 			matches, err = pick(matches, matches[0].Case+" pass", pass, func(b Benchmark) string { return b.Pass })
 		}
@@ -80,6 +80,14 @@ func Select(float kernels.DType, names []string) ([]Benchmark, error) {
 		selected = append(selected, matches...)
 	}
 	return selected, nil
+}
+
+func passesOf(name string, named []Benchmark, float kernels.DType) ([]Benchmark, error) {
+	if !strings.Contains(name, ":") {
+		return pick(named, "case", name, func(b Benchmark) string { return b.Case })
+	}
+	passes, err := cases.Shaped(name, float)
+	return kernelBenchmarks(passes), err
 }
 
 func pick(from []Benchmark, kind, name string, nameOf func(Benchmark) string) ([]Benchmark, error) {
@@ -97,9 +105,9 @@ func pick(from []Benchmark, kind, name string, nameOf func(Benchmark) string) ([
 	return picked, nil
 }
 
-func kernelBenchmarks(float kernels.DType) []Benchmark {
+func kernelBenchmarks(passes []cases.Kernel) []Benchmark {
 	var benchmarks []Benchmark
-	for _, k := range cases.Kernels(float) {
+	for _, k := range passes {
 		run := func(ctx context.Context, device kernels.Device) (result, error) {
 			timing, err := k.Measure(ctx, device)
 			return result{Timing: timing}, err

@@ -25,13 +25,45 @@ func TestSelect(t *testing.T) {
 		t.Error(err)
 	}
 	for name, want := range map[string]string{
-		"H9":      `no case "H9"; choose from H1, H2, H3, H4, H5, H6, H7, H8, S1, S2, S3, S4, G1`,
-		"g1/bf16": `no G1 pass "bf16"; choose from block, row, f32`,
+		"H9":                               `no case "H9"; choose from H1, H2, H3, H4, H5, H6, H7, H8, S1, S2, S3, S4, G1`,
+		"g1/bf16":                          `no G1 pass "bf16"; choose from block, row, f32`,
+		"conv:1,2":                         `no kind of shape "conv"; choose from gemm:M,N,K, sdpa:B,LEN,H,D[,causal], hstu:B,MAXLEN,H,D[,bias]`,
+		"gemm:1,2":                         "is not of the form gemm:M,N,K",
+		"sdpa:1,2,3,4,bias":                "is not of the form sdpa:B,LEN,H,D[,causal]",
+		"gemm:1,0,3":                       `has "0" for N`,
+		"gemm:1,2,3e3":                     `has "3e3" for K`,
+		"hstu:1,2,3,257":                   `has "257" for D; want a whole number from 1 to 256`,
+		"sdpa:1048576,1048576,1048576,256": "past the limit",
+		"gemm:1,2,3/forward":               `no gemm:1,2,3 pass "forward"`,
 	} {
 		if _, err := Select(kernels.F32, []string{name}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", name, err, want)
 		}
 	}
+}
+
+func TestAnyShapeIsMeasured(t *testing.T) {
+	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+		selected, err := Select(device.Info().Float, []string{"gemm:5,391,130", "SDPA:2,33,3,20,causal", "sdpa:1,1,1,1/forward", "hstu:9,12,2,25,bias/backward"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, b := range selected {
+			m, err := b.Measure(t.Context(), device)
+			if err != nil {
+				t.Errorf("%s/%s: %v", b.Case, b.Pass, err)
+			}
+			got = append(got, m.Case+" is "+m.Work)
+		}
+		want := []string{
+			"gemm:5,391,130 is M 5, N 391, K 130", "SDPA:2,33,3,20,causal is 2 × 33, 3 heads of 20",
+			"sdpa:1,1,1,1 is 1 × 1, 1 heads of 1, no mask", "hstu:9,12,2,25,bias is 9 × up to 12, 2 heads of 25, bias",
+		}
+		if len(got) != 7 || !slices.Equal(slices.Compact(got), want) {
+			t.Errorf("got %q, want seven passes of %q", got, want)
+		}
+	})
 }
 
 var (
