@@ -1,7 +1,12 @@
 package kernels
 
-// Search scores items for each query by dot product. Items are ordered by falling
-// score, and by rising id where scores tie. Working memory is bounded whatever
+// Search scores every item for each query, in F32:
+//
+//	score = Scale × query·item + Bias[item] + the query's term for the item
+//
+// Items are ordered by falling score, and by rising id where scores tie. An item is
+// eligible unless First, the query's mask or its exclusions bar it, or its score is
+// NaN. Only Queries and Items are required. Working memory is bounded whatever
 // the number of queries.
 type Search struct {
 	Queries Tensor // float [U, D]
@@ -12,10 +17,27 @@ type Search struct {
 	ExcludedOffsets Tensor // I32 [1, U+1]
 	Excluded        Tensor // I32 [1, any]
 	Live            Tensor
+
+	Scale float32 // 0 means 1
+	Bias  Tensor  // F32 [1, V]
+
+	// A mask has bit v%32 of word v/32 set where item v is eligible. Query u uses row
+	// MaskOf[u], so queries can share one. A negative row means no mask, and a row
+	// past the last leaves nothing eligible. Both or neither are given.
+	Masks  Tensor // I32 [M, ⌈V/32⌉]
+	MaskOf Tensor // I32 [1, U]
+
+	// Query u adds Terms[i] to its score of item TermItems[i], for each i from
+	// TermOffsets[u] up to TermOffsets[u+1]. Its items must be distinct, and may be in
+	// any order and lie outside the table. A term makes no barred item eligible. The
+	// lists are meant to be short, up to some thousands. All three or none are given.
+	TermOffsets Tensor // I32 [1, U+1]
+	TermItems   Tensor // I32 [1, any]
+	Terms       Tensor // F32, as long as TermItems
 }
 
 // TopK finds each query's K best eligible items, for any K. Where there are fewer,
-// the remaining IDs are −1 and their Scores −∞. An item whose score is NaN is not eligible.
+// the remaining IDs are −1 and their Scores −∞.
 type TopK struct {
 	Search
 	IDs    Tensor // I32 [U, K]

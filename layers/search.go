@@ -6,16 +6,27 @@ import (
 )
 
 // Search scores a catalogue for each query, as [kernels.Search] defines it.
+// Only Items is required: a nil value is an absent tensor.
 type Search struct {
-	Items                     *graph.Value
-	First                     int
-	ExcludedOffsets, Excluded *graph.Value
+	Items                         *graph.Value
+	First                         int
+	ExcludedOffsets, Excluded     *graph.Value
+	Scale                         float32
+	Bias                          *graph.Value
+	Masks, MaskOf                 *graph.Value
+	TermOffsets, TermItems, Terms *graph.Value
+}
+
+func (s Search) inputs(queries *graph.Value) list {
+	return list{queries, s.Items, s.ExcludedOffsets, s.Excluded, s.Bias, s.Masks, s.MaskOf, s.TermOffsets, s.TermItems, s.Terms}
 }
 
 func (s Search) args(f *graph.Frame, queries *graph.Value) kernels.Search {
 	return kernels.Search{
 		Queries: f.Tensor(queries), Items: f.Tensor(s.Items), First: s.First,
 		ExcludedOffsets: f.Tensor(s.ExcludedOffsets), Excluded: f.Tensor(s.Excluded), Live: f.Live(queries),
+		Scale: s.Scale, Bias: f.Tensor(s.Bias), Masks: f.Tensor(s.Masks), MaskOf: f.Tensor(s.MaskOf),
+		TermOffsets: f.Tensor(s.TermOffsets), TermItems: f.Tensor(s.TermItems), Terms: f.Tensor(s.Terms),
 	}
 }
 
@@ -23,7 +34,7 @@ func (s Search) args(f *graph.Frame, queries *graph.Value) kernels.Search {
 func (s Search) TopK(b *graph.Builder, queries *graph.Value, k int) (ids, scores *graph.Value) {
 	ids = b.New(graph.Shape{Type: kernels.I32, Rows: queries.Rows, Cols: k, Live: queries.Live})
 	scores = b.New(graph.Shape{Type: kernels.F32, Rows: queries.Rows, Cols: k, Live: queries.Live})
-	b.Apply(graph.Op{Name: "top k", In: list{queries, s.Items, s.ExcludedOffsets, s.Excluded}, Out: list{ids, scores}, Launch: func(f *graph.Frame) error {
+	b.Apply(graph.Op{Name: "top k", In: s.inputs(queries), Out: list{ids, scores}, Launch: func(f *graph.Frame) error {
 		return f.Device.TopK(kernels.TopK{Search: s.args(f, queries), IDs: f.Tensor(ids), Scores: f.Tensor(scores)})
 	}})
 	return ids, scores
@@ -32,7 +43,7 @@ func (s Search) TopK(b *graph.Builder, queries *graph.Value, k int) (ids, scores
 // Rank returns, in one row, the place of each query's target.
 func (s Search) Rank(b *graph.Builder, queries, targets *graph.Value) *graph.Value {
 	ranks := b.New(targets.Shape)
-	b.Apply(graph.Op{Name: "rank", In: list{queries, s.Items, s.ExcludedOffsets, s.Excluded, targets}, Out: list{ranks}, Launch: func(f *graph.Frame) error {
+	b.Apply(graph.Op{Name: "rank", In: append(s.inputs(queries), targets), Out: list{ranks}, Launch: func(f *graph.Frame) error {
 		return f.Device.Rank(kernels.Rank{Search: s.args(f, queries), Targets: f.Tensor(targets), Ranks: f.Tensor(ranks)})
 	}})
 	return ranks

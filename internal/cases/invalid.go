@@ -2,6 +2,7 @@ package cases
 
 import (
 	"errors"
+	"math"
 	"reflect"
 
 	"github.com/transducer/transducer/kernels"
@@ -232,11 +233,20 @@ func invalidTraining(r *rig) {
 
 func invalidSearch(r *rig) {
 	search := kernels.Search{Queries: r.floats(4, 16), Items: r.floats(9, 16), ExcludedOffsets: r.list(5), Excluded: r.list(3), Live: r.list(1)}
+	search.Bias, search.Masks, search.MaskOf = r.f32s(1, 9), r.zeros(kernels.I32, 2, 1), r.list(4)
+	search.TermOffsets, search.TermItems, search.Terms = r.list(5), r.list(3), r.f32s(1, 3)
 	refusals(r, r.device.TopK, kernels.TopK{Search: search, IDs: r.zeros(kernels.I32, 4, 8), Scores: r.f32s(4, 8)}, map[string]func(*kernels.TopK){
 		"two sizes of K":             func(args *kernels.TopK) { args.Scores.Cols-- },
 		"items of another width":     func(args *kernels.TopK) { args.Items.Cols-- },
 		"exclusions without offsets": func(args *kernels.TopK) { args.ExcludedOffsets = kernels.Tensor{} },
 		"negative First":             func(args *kernels.TopK) { args.First = -1 },
+		"infinite Scale":             func(args *kernels.TopK) { args.Scale = float32(math.Inf(1)) },
+		"a short bias":               func(args *kernels.TopK) { args.Bias.Cols-- },
+		"short masks":                func(args *kernels.TopK) { args.Masks.Cols-- },
+		"masks without MaskOf":       func(args *kernels.TopK) { args.MaskOf = kernels.Tensor{} },
+		"MaskOf without masks":       func(args *kernels.TopK) { args.Masks = kernels.Tensor{} },
+		"terms without offsets":      func(args *kernels.TopK) { args.TermOffsets = kernels.Tensor{} },
+		"fewer terms than items":     func(args *kernels.TopK) { args.Terms.Cols-- },
 	})
 	refusals(r, r.device.Rank, kernels.Rank{Search: search, Targets: r.list(4), Ranks: r.list(4)}, map[string]func(*kernels.Rank){
 		"too few targets": func(args *kernels.Rank) { args.Targets.Cols-- },

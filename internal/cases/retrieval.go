@@ -29,10 +29,11 @@ type searchCase struct {
 	scores          scores
 	excluded        int // the most that a query excludes
 	sampled         int // how many queries to check; all if 0
+	adjustments
 }
 
 func (c searchCase) String() string {
-	return fmt.Sprintf("%v,V%d,K%d,first%d,%s,excluded%d", c.shape, c.items, c.k, c.first, c.scores, c.excluded)
+	return fmt.Sprintf("%v,V%d,K%d,first%d,%s,excluded%d%v", c.shape, c.items, c.k, c.first, c.scores, c.excluded, c.adjustments)
 }
 
 func searchCases(l *list, run func(searchCase, *rig)) {
@@ -55,15 +56,18 @@ func searchCases(l *list, run func(searchCase, *rig)) {
 	add(searchCase{shape: few, items: 300, k: 3, first: 300, scores: tiedScores})
 	add(searchCase{shape: few, items: 3000, k: 100, scores: tiedScores, excluded: 5000})
 	add(searchCase{shape: shape{partial(900, 1024), 8}, items: 40001, k: 10, first: 1, scores: normalScores, excluded: 200, sampled: 12}, padded, replayed)
+	adjustedSearchCases(l, add)
 	huge := searchCase{shape: shape{whole(4096), 32}, items: 1000000, k: 10, first: 1, scores: normalScores, excluded: 200, sampled: 6}
-	l.addLarge(huge, func(r *rig) {
-		const mostWorkingBytes = 1 << 30 // all the scores would take 16 GB
-		before := r.device.Allocated()
-		run(huge, r)
-		if grown := r.device.Allocated() - before; grown > mostWorkingBytes {
-			r.failf("the device holds %d more bytes than before", grown)
-		}
-	})
+	for _, c := range []searchCase{huge, huge.with(everyAdjustment)} {
+		l.addLarge(c, func(r *rig) {
+			const mostWorkingBytes = 1 << 30 // all the scores would take 16 GB
+			before := r.device.Allocated()
+			run(c, r)
+			if grown := r.device.Allocated() - before; grown > mostWorkingBytes {
+				r.failf("the device holds %d more bytes than before", grown)
+			}
+		})
+	}
 }
 
 // search is a case once it is set up, with the answers for the queries that are checked.
@@ -73,6 +77,8 @@ type search struct {
 	scores   matrix
 	rankings [][]int
 	bound    float64
+	// termItems lists, for each query, the items that have a term.
+	termItems [][]int
 }
 
 func (c searchCase) draw(r *rig) (queries, items matrix) {
@@ -105,12 +111,16 @@ func (c searchCase) setUp(r *rig) search {
 	s := search{checked: sampleRows(c.rows.live, cmp.Or(c.sampled, c.rows.live))}
 	s.args = kernels.Search{Queries: r.input("Queries", r.float, c.rows, queries), Items: r.constant("Items", r.float, items), First: c.first, Live: r.live(c.rows)}
 	s.scores = reference.Product(reference.Generate(len(s.checked), c.cols, func(i, col int) float64 { return queries.At(s.checked[i], col) }), items)
+	c.adjust(r, &s)
 	if c.scores == normalScores {
 		s.bound = f32Bound(s.scores)
 	}
 	excluded := make([][]int, c.rows.capacity)
 	for query := range excluded {
 		excluded[query] = r.ids(r.random.IntN(c.excluded+1), c.items, true)
+		if terms := s.termItems[query]; c.excluded > 0 && len(terms) > 1 { // a term does not bring it back
+			excluded[query] = append(excluded[query], terms[0])
+		}
 	}
 	for i, query := range s.checked {
 		ranking := reference.Ranking(s.scores.Row(i), c.first, excluded[query])
@@ -120,14 +130,18 @@ func (c searchCase) setUp(r *rig) search {
 		s.rankings = append(s.rankings, ranking)
 	}
 	if c.excluded > 0 {
-		offsets := []int{0}
-		for query, ids := range excluded {
-			offsets = append(offsets, offsets[query]+len(ids))
-		}
-		s.args.ExcludedOffsets = integers(r, "ExcludedOffsets", kernels.I32, len(offsets), offsets)
-		s.args.Excluded = integers(r, "Excluded", kernels.I32, offsets[len(excluded)]+1, slices.Concat(excluded...))
+		s.args.ExcludedOffsets, s.args.Excluded = r.idLists("ExcludedOffsets", "Excluded", excluded)
 	}
 	return s
+}
+
+// idLists joins a list for each query, and leaves one element to spare.
+func (r *rig) idLists(offsetsName, idsName string, lists [][]int) (offsets, ids kernels.Tensor) {
+	starts := []int{0}
+	for query, list := range lists {
+		starts = append(starts, starts[query]+len(list))
+	}
+	return integers(r, offsetsName, kernels.I32, len(starts), starts), integers(r, idsName, kernels.I32, starts[len(lists)]+1, slices.Concat(lists...))
 }
 
 // mayStandAt reports whether an item may take a place, from 0, for a checked query.
@@ -173,6 +187,8 @@ func (c searchCase) rank(r *rig) {
 	for i, query := range s.checked {
 		if ranking := s.rankings[i]; len(ranking) > 0 && i%3 == 0 {
 			targets[query] = ranking[min(c.k, len(ranking))-1]
+		} else if terms := s.termItems[query]; len(terms) > 0 && i%3 == 1 {
+			targets[query] = terms[len(terms)-1]
 		}
 	}
 	args := kernels.Rank{Search: s.args, Targets: integers(r, "Targets", kernels.I32, c.rows.capacity, targets), Ranks: r.output("Ranks", kernels.I32, 1, c.rows.capacity)}

@@ -61,12 +61,15 @@ func TestPanicReachesTheCaller(t *testing.T) {
 	newPool(4).each(100, math.MaxInt32, func(*worker, int) { panic("a bug") })
 }
 
-func TestCorruptExclusionsAreRefused(t *testing.T) {
+func TestCorruptSearchOffsetsAreRefused(t *testing.T) {
 	r := newRig(t, 2)
 	for _, offsets := range [][]int32{{-1, 0}, {2, 1}, {0, 3}} {
 		search := kernels.Search{Queries: r.normal(1, 4), Items: r.normal(5, 4), ExcludedOffsets: r.list(offsets...), Excluded: r.list(1, 2)}
 		testkit.Refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "ExcludedOffsets")
 		testkit.Refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "ExcludedOffsets")
+		search = kernels.Search{Queries: search.Queries, Items: search.Items, TermOffsets: r.list(offsets...), TermItems: r.list(1, 2), Terms: r.normal(1, 2)}
+		testkit.Refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "TermOffsets")
+		testkit.Refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "TermOffsets")
 	}
 }
 

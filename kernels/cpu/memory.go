@@ -107,6 +107,7 @@ type workspace struct {
 	ids     []int32
 	counts  []int
 	keys    []uint64
+	terms   []uint64
 
 	// Attention's own.
 	operands  []float32

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/transducer/transducer/kernels"
@@ -13,11 +12,12 @@ import (
 // targetScore has the bits that a scan gives the item, so that ties are ties.
 func (s *search) targetScore(memory scratch, query int, target int32) float32 {
 	at := int(target) - s.eligible.first
-	if at < 0 || at >= s.eligible.count || slices.Contains(s.exclusions(query), target) {
+	if at < 0 || at >= s.eligible.count || s.filter.bars(query, int(target)) {
 		return notEligible
 	}
 	score := vec.Matrix{Data: take[float32](&memory, 1)}
 	s.multiply(memory, score, vec.Matrix{}, block{query, 1}, block{int(target), 1}, block{0, s.a.values.cols}, nil)
+	s.adjust(score.Data, query, int(target))
 	return score.Data[0]
 }
 
@@ -36,7 +36,7 @@ func (d *device) Rank(args kernels.Rank) error {
 	b := d.bind("Rank", check.Rank(args, kernels.F32))
 	s, targets, ranks := b.search(&args.Search), b.int32s(args.Targets), b.int32s(args.Ranks)
 	return b.launch(func() error {
-		queries, err := s.liveQueries()
+		queries, err := s.start(d)
 		if err != nil || queries == 0 {
 			return err
 		}

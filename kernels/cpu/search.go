@@ -1,8 +1,7 @@
 package cpu
 
 import (
-	"math"
-	"math/bits"
+	"cmp"
 
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
@@ -12,49 +11,67 @@ import (
 const (
 	// searchRows is the most queries in a task.
 	searchRows = 32 * vec.StripRows
-	// bitmapItems is the number of items whose exclusions are marked at once.
+	// bitmapItems is the number of items whose eligibility is marked at once.
 	bitmapItems = 32 * blockCols
 	bitmapWords = bitmapItems / 64
 	// leastSliceItems keeps the merging of slices a small share of a search.
 	leastSliceItems = 4 * blockCols
 )
 
-var notEligible = float32(math.NaN())
-
 // search scores a block of queries against a block of items at a time.
 type search struct {
 	product
-	op                string
-	eligible          block
-	offsets, excluded []int32
-	live              liveCount
+	op       string
+	eligible block
+	live     liveCount
+	scale    float32
+	bias     []float32
+	filter   filter
+	terms    terms
 }
 
 func (b *binding) search(args *kernels.Search) *search {
 	first := min(args.First, args.Items.Rows)
 	return &search{
-		product{operand{values: b.matrix(args.Queries)}, operand{values: b.matrix(args.Items)}},
-		b.op, block{first, args.Items.Rows - first},
-		b.int32s(args.ExcludedOffsets), b.int32s(args.Excluded), b.live(args.Live),
+		product: product{operand{values: b.matrix(args.Queries)}, operand{values: b.matrix(args.Items)}},
+		op:      b.op, eligible: block{first, args.Items.Rows - first}, live: b.live(args.Live),
+		scale: cmp.Or(args.Scale, 1), bias: b.floats(args.Bias),
+		filter: filter{idLists{b.int32s(args.ExcludedOffsets), b.int32s(args.Excluded)}, viewOf[int32](b, args.Masks), b.int32s(args.MaskOf)},
+		terms:  terms{idLists: idLists{b.int32s(args.TermOffsets), b.int32s(args.TermItems)}, values: b.floats(args.Terms)},
 	}
 }
 
-// liveQueries also checks the offsets of their exclusions, which only exist when the search runs.
-func (s *search) liveQueries() (int, error) {
-	queries := s.live.of(s.a.values.rows)
-	for u := 0; u < queries && s.offsets != nil; u++ {
-		if first, end := s.offsets[u], s.offsets[u+1]; first < 0 || end < first || int(end) > len(s.excluded) {
-			return 0, invalid(s.op, "ExcludedOffsets give query %d the range %d to %d of %d ids", u, first, end, len(s.excluded))
+// idLists is an optional list of ids for each query.
+type idLists struct{ offsets, ids []int32 }
+
+func (l idLists) check(op, field string, queries int) error {
+	for u := 0; u < queries && l.offsets != nil; u++ {
+		if first, end := l.span(u); first < 0 || end < first || end > len(l.ids) {
+			return invalid(op, "%s give query %d the range %d to %d of %d ids", field, u, first, end, len(l.ids))
 		}
 	}
-	return queries, nil
+	return nil
 }
 
-func (s *search) exclusions(query int) []int32 {
-	if s.offsets == nil {
-		return nil
+func (l idLists) span(query int) (first, end int) {
+	if l.offsets == nil {
+		return 0, 0
 	}
-	return s.excluded[s.offsets[query]:s.offsets[query+1]]
+	return int(l.offsets[query]), int(l.offsets[query+1])
+}
+
+func (l idLists) of(query int) []int32 {
+	first, end := l.span(query)
+	return l.ids[first:end]
+}
+
+// start counts the live queries, and checks and prepares their lists, which only exist when the search runs.
+func (s *search) start(d *device) (queries int, err error) {
+	queries = s.live.of(s.a.values.rows)
+	if err := cmp.Or(s.filter.excluded.check(s.op, "ExcludedOffsets", queries), s.terms.check(s.op, "TermOffsets", queries)); err != nil {
+		return 0, err
+	}
+	return queries, s.terms.sort(d, queries)
 }
 
 // cost counts the packing of the items as a strip of queries.
@@ -82,37 +99,48 @@ func (s *search) each(p *pool, queries block, slices int, run func(memory scratc
 }
 
 // scan hands visit the scores of each query, counted from the block's first, against
-// runs of items in rising order. An excluded item's score is NaN.
+// runs of items in rising order. A barred item's score is NaN, and a run of nothing
+// else may be left out.
 func (s *search) scan(memory scratch, queries, items block, visit func(query, firstItem int, scores []float32)) {
 	scores := vec.Matrix{Data: take[float32](&memory, queries.count*blockCols), Stride: blockCols}
 	bitmaps := take[uint64](&memory, queries.count*bitmapWords)
 	for done := 0; done < items.count; done += blockCols {
 		some := block{items.first + done, min(blockCols, items.count-done)}
 		if done%bitmapItems == 0 {
-			s.mark(bitmaps, queries, some.first)
+			for u := range queries.count {
+				s.filter.mark(bitmaps[u*bitmapWords:][:bitmapWords], queries.first+u, some.first)
+			}
+		}
+		barred := func(u int) bitmap { return bitmaps[u*bitmapWords+done%bitmapItems/64:][:blockCols/64] }
+		wanted := false
+		for u := 0; u < queries.count && !wanted; u++ {
+			wanted = !barred(u).full()
+		}
+		if !wanted {
+			continue
 		}
 		s.multiply(memory, scores, vec.Matrix{}, queries, some, block{0, s.a.values.cols}, func(rows block) {
 			for u := rows.first; u < rows.first+rows.count; u++ {
-				row := scores.Row(u, blockCols)
-				for i, word := range bitmaps[u*bitmapWords+done%bitmapItems/64:][:blockCols/64] {
-					for ; word != 0; word &= word - 1 {
-						row[i*64+bits.TrailingZeros64(word)] = notEligible
-					}
+				if bits := barred(u); !bits.full() {
+					row := scores.Row(u, blockCols)
+					s.adjust(row[:some.count], queries.first+u, some.first)
+					bits.strike(row)
+					visit(u, some.first, row[:some.count])
 				}
-				visit(u, some.first, row[:some.count])
 			}
 		})
 	}
 }
 
-// mark sets each query's bits for its exclusions among the bitmapItems from firstItem on.
-func (s *search) mark(bitmaps []uint64, queries block, firstItem int) {
-	clear(bitmaps)
-	for u := range queries.count {
-		for _, id := range s.exclusions(queries.first + u) {
-			if at := int(id) - firstItem; at >= 0 && at < bitmapItems {
-				bitmaps[u*bitmapWords+at/64] |= 1 << (at % 64)
-			}
-		}
+// adjust turns a query's dot products with the items from firstItem on into scores.
+func (s *search) adjust(scores []float32, query, firstItem int) {
+	if s.scale != 1 {
+		vec.Scale(scores, scores, s.scale)
+	}
+	if s.bias != nil {
+		vec.Add(scores, scores, s.bias[firstItem:])
+	}
+	if s.terms.offsets != nil {
+		s.terms.add(scores, query, firstItem)
 	}
 }

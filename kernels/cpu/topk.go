@@ -13,6 +13,8 @@ import (
 // waveKeys bounds the candidates held at once, unless one query needs more.
 const waveKeys = 1 << 20
 
+const sortCost = 128 // of one key
+
 // A key packs a score and an id, so that the better item has the larger key.
 // The key 0 is an empty place, below every item.
 
@@ -76,11 +78,10 @@ func writeBest(ids []int32, scores []float32, keys []uint64) {
 }
 
 func (d *device) TopK(args kernels.TopK) error {
-	const sortCost = 128 // of one key
 	b := d.bind("TopK", check.TopK(args, kernels.F32))
 	s, ids, scores := b.search(&args.Search), viewOf[int32](&b, args.IDs), b.matrix(args.Scores)
 	return b.launch(func() error {
-		queries, err := s.liveQueries()
+		queries, err := s.start(d)
 		if err != nil || queries == 0 || ids.cols == 0 {
 			return err
 		}

@@ -1,6 +1,8 @@
 package cuda
 
 import (
+	"cmp"
+
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
@@ -22,6 +24,28 @@ type scores struct {
 	firstQuery, firstItem int32
 }
 
+// adjustments is Adjustments in src/search/search.cu.
+type adjustments struct {
+	bias                                  driver.Pointer
+	masks                                 matrix
+	maskOf, termOffsets, termItems, terms driver.Pointer
+	maskRows, termCapacity                int32
+	scale                                 float32
+}
+
+func (o *operation) adjustments(s kernels.Search) adjustments {
+	return adjustments{
+		bias: o.address(s.Bias), masks: o.matrix(s.Masks), maskOf: o.address(s.MaskOf),
+		termOffsets: o.address(s.TermOffsets), termItems: o.address(s.TermItems), terms: o.address(s.Terms),
+		maskRows: int32(s.Masks.Rows), termCapacity: int32(s.Terms.Cols), scale: cmp.Or(s.Scale, 1),
+	}
+}
+
+// adjusted reports whether a search has more than dot products and exclusions, and so needs the kernels that apply it.
+func adjusted(s kernels.Search) bool {
+	return cmp.Or(s.Scale, 1) != 1 || s.Bias.Present() || s.Masks.Present() || s.Terms.Present()
+}
+
 type liveParams struct {
 	live, inGroup driver.Pointer
 	firstQuery    int32
@@ -38,11 +62,13 @@ type selectParams struct {
 	from, to, ids, bestScores matrix
 	lastKeys                  driver.Pointer
 	length, k, firstPlace     int32
+	adjustments               adjustments
 }
 
 type rankParams struct {
 	scores         scores
 	targets, ranks driver.Pointer
+	adjustments    adjustments
 }
 
 var (
@@ -50,6 +76,9 @@ var (
 	excludeKernel = newKernel[excludeParams]("search", "search_exclude")
 	selectKernel  = newKernel[selectParams]("search", "search_select")
 	rankKernel    = newKernel[rankParams]("search", "search_rank")
+
+	selectAdjustedKernel = newKernel[selectParams]("search", "search_select_adjusted")
+	rankAdjustedKernel   = newKernel[rankParams]("search", "search_rank_adjusted")
 )
 
 // scoreRows is the number of queries that are scored at once.
@@ -58,7 +87,7 @@ func scoreRows(s kernels.Search) int {
 	return number.CeilDiv(s.Queries.Rows, max(number.CeilDiv(s.Queries.Rows, most), 1))
 }
 
-// eachScoreBlock calls use with the scores of each group of queries, in which excluded items are NaN.
+// eachScoreBlock calls use with the dot products of each group of queries, in which excluded items are NaN.
 func (o *operation) eachScoreBlock(s kernels.Search, use func(block scores, rows int)) {
 	queries, items, step := o.input(s.Queries), o.input(s.Items), scoreRows(s)
 	inGroup, values := o.scratch(kernels.I32, 1, 1), o.scratch(kernels.F32, step, items.Rows)
@@ -88,15 +117,22 @@ func (d *device) TopK(args kernels.TopK) error {
 			length = number.CeilDiv(length, selectSegment) * min(k, placesPerPass)
 			levels = append(levels, o.matrix(o.scratch(kernels.I64, held, length)))
 		}
-		params := selectParams{ids: o.matrix(args.IDs), bestScores: o.matrix(args.Scores), lastKeys: o.address(o.scratch(kernels.I64, 1, held))}
+		params := selectParams{
+			ids: o.matrix(args.IDs), bestScores: o.matrix(args.Scores),
+			lastKeys: o.address(o.scratch(kernels.I64, 1, held)), adjustments: o.adjustments(args.Search),
+		}
 		o.eachScoreBlock(args.Search, func(block scores, rows int) {
 			for first := 0; first < k; first += placesPerPass {
 				params.scores, params.firstPlace, params.k = block, int32(first), int32(min(k-first, placesPerPass))
 				params.from, params.length = matrix{}, int32(args.Items.Rows)
-				for _, level := range append(levels, matrix{}) {
+				for depth, level := range append(levels, matrix{}) {
 					segments := max(number.CeilDiv(int(params.length), selectSegment), 1)
 					params.to = level
-					selectKernel.launch(o, driver.Grid{Blocks: segments, BlocksY: rows, Threads: blockThreads}, &params)
+					kernel := selectKernel
+					if depth == 0 && adjusted(args.Search) {
+						kernel = selectAdjustedKernel
+					}
+					kernel.launch(o, driver.Grid{Blocks: segments, BlocksY: rows, Threads: blockThreads}, &params)
 					params.from, params.length = level, int32(segments)*params.k
 				}
 			}
@@ -106,9 +142,13 @@ func (d *device) TopK(args kernels.TopK) error {
 
 func (d *device) Rank(args kernels.Rank) error {
 	return d.run(check.Rank(args, kernels.BF16), func(o *operation) {
+		kernel := rankKernel
+		if adjusted(args.Search) {
+			kernel = rankAdjustedKernel
+		}
 		o.eachScoreBlock(args.Search, func(block scores, rows int) {
-			rankKernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: rankingThreads},
-				&rankParams{block, o.address(args.Targets), o.address(args.Ranks)})
+			kernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: rankingThreads},
+				&rankParams{block, o.address(args.Targets), o.address(args.Ranks), o.adjustments(args.Search)})
 		})
 	})
 }

@@ -143,6 +143,8 @@ func TestEveryFieldIsChecked(t *testing.T) {
 	sweep(t, SampledSoftmax, loss)
 
 	search := kernels.Search{Queries: x(), Items: floats(7, cols), ExcludedOffsets: i32s(1, rows+1), Excluded: i32s(1, 2), Live: live}
+	search.Bias, search.Masks, search.MaskOf = f32s(1, 7), i32s(2, 1), i32s(1, rows)
+	search.TermOffsets, search.TermItems, search.Terms = i32s(1, rows+1), i32s(1, 3), f32s(1, 3)
 	sweep(t, TopK, kernels.TopK{Search: search, IDs: i32s(rows, 2), Scores: f32s(rows, 2)})
 	sweep(t, Rank, kernels.Rank{Search: search, Targets: i32s(1, rows), Ranks: i32s(1, rows)})
 }

@@ -1,6 +1,9 @@
 package check
 
-import "github.com/transducer/transducer/kernels"
+import (
+	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/kernels"
+)
 
 // TopK checks the arguments of a search for the best items.
 func TopK(args kernels.TopK, float kernels.DType) error {
@@ -32,4 +35,17 @@ func (c *checker) search(args *kernels.Search) {
 		c.input("Excluded", args.Excluded, kernels.I32, 1, anySize)
 	}
 	c.live(args.Live)
+	c.finite("Scale", args.Scale)
+	if given(args.Bias) {
+		c.input("Bias", args.Bias, kernels.F32, 1, args.Items.Rows)
+	}
+	if given(args.Masks) || given(args.MaskOf) {
+		c.input("Masks", args.Masks, kernels.I32, anySize, number.CeilDiv(args.Items.Rows, 32))
+		c.input("MaskOf", args.MaskOf, kernels.I32, 1, args.Queries.Rows)
+	}
+	if given(args.TermOffsets) || given(args.TermItems) || given(args.Terms) {
+		c.input("TermOffsets", args.TermOffsets, kernels.I32, 1, args.Queries.Rows+1)
+		c.input("TermItems", args.TermItems, kernels.I32, 1, anySize)
+		c.input("Terms", args.Terms, kernels.F32, 1, args.TermItems.Cols)
+	}
 }
