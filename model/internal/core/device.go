@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -28,7 +27,7 @@ func OpenDevice(name string, deterministic bool) (device kernels.Device, reason 
 		if err != nil {
 			return cpu.New(), err.Error(), nil
 		}
-		return device, fmt.Sprintf("it is the first supported GPU, and takes the %s path", card.Path), nil
+		return device, fmt.Sprintf("it is the first GPU that opens, and takes the %s path", card.Path), nil
 	case "cpu":
 		device = cpu.New()
 	case "cuda":
@@ -49,12 +48,27 @@ func openFirstGPU(options cuda.Options) (kernels.Device, cuda.Card, error) {
 	if err != nil {
 		return nil, cuda.Card{}, err
 	}
-	var card cuda.Card // without a supported one, opening cuda:0 says what is wrong
-	if i := slices.IndexFunc(cards, func(c cuda.Card) bool { return c.Supported }); i >= 0 {
-		card = cards[i]
+	return openFirst(cards, func(ordinal int) (kernels.Device, error) { return cuda.Open(ordinal, options) })
+}
+
+// openFirst tries every card, since a supported one may be full, broken or held by another process.
+func openFirst(cards []cuda.Card, open func(ordinal int) (kernels.Device, error)) (kernels.Device, cuda.Card, error) {
+	if len(cards) == 0 {
+		return nil, cuda.Card{}, fmt.Errorf("%w: the driver lists none", cuda.ErrUnavailable)
 	}
-	device, err := cuda.Open(card.Ordinal, options)
-	return device, card, err
+	var failures error
+	for _, card := range cards {
+		device, err := open(card.Ordinal)
+		switch {
+		case err == nil:
+			return device, card, nil
+		case failures == nil:
+			failures = fmt.Errorf("cuda:%d: %w", card.Ordinal, err)
+		default:
+			failures = fmt.Errorf("%w; cuda:%d: %w", failures, card.Ordinal, err)
+		}
+	}
+	return nil, cuda.Card{}, failures
 }
 
 // Lease is a device in use by one model or trainer, with the logger to report to.
