@@ -128,22 +128,9 @@ func FuzzLoad(f *testing.F) {
 }
 
 func FuzzImport(f *testing.F) {
-	const block, dim, positions = "_hstu._attention_layers.0.", 4, 16
-	random, checkpoint := rand.New(rand.NewPCG(1, 0)), &weights.File{Tensors: map[string]weights.Tensor{}}
-	shapes := map[string][]int{
-		"_embedding_module._item_emb.weight": {9, dim}, "_input_features_preproc._pos_emb.weight": {positions, dim},
-		block + "_uvqk": {dim, 4 * dim}, block + "_o.weight": {dim, dim}, block + "_o.bias": {dim},
-		block + "_rel_attn_bias._pos_w": {2*positions - 1}, block + "_rel_attn_bias._ts_w": {129},
-	}
-	for _, name := range slices.Sorted(maps.Keys(shapes)) {
-		values := make([]float32, weights.Tensor{Shape: shapes[name]}.Len())
-		for i := range values {
-			values[i] = random.Float32() - 0.5
-		}
-		checkpoint.Tensors[name] = weights.FromFloat32(values, shapes[name]...)
-	}
+	checkpoint := &weights.File{Tensors: metaTensors("")}
 	open := func(path string) (*model.Model, error) {
-		snapshot, err := model.Import(path, model.ImportOptions{Heads: 2})
+		snapshot, err := model.Import(path, model.ImportOptions{Heads: 2, AllRows: true})
 		if err != nil {
 			return nil, err
 		}

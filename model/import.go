@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,18 +14,24 @@ import (
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/core"
-	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
 
 // ImportOptions supplies what a checkpoint does not hold.
 type ImportOptions struct {
-	// Heads is the number of attention heads. A wrong one that divides the width cannot be detected.
+	// Heads is the number of attention heads. The tensors do not show it, so it
+	// can be checked only against the name that Meta's trainer gave the checkpoint.
 	Heads int
-	// Items names rows of the item table; the others are left out of the model.
-	// Without it, every row but row 0 is an item whose id is its number.
+	// Items names rows of the item table; the others are left out of the model. Without it,
+	// an item's id is its row's number. Either way, a row is left out if the checkpoint's
+	// optimiser state shows that it was never trained.
 	Items []ImportedItem
-	Seen  Seen
+	// AllRows makes an item of every row but row 0, trained or not.
+	// A checkpoint without optimiser state needs it or Items.
+	AllRows bool
+	Seen    Seen
+	// Logger, if not nil, hears of rows that are left out, and of settings that had to be assumed.
+	Logger *slog.Logger
 }
 
 // ImportedItem gives a row of a checkpoint's item table its id, and optionally a display name.
@@ -33,46 +41,77 @@ type ImportedItem struct {
 }
 
 // Import reads an HSTU or a SASRec of Meta's generative-recommenders, from a file of
-// torch.save or of safetensors. No code in the file is run.
+// torch.save or of safetensors. No code in the file is run. It refuses a checkpoint whose
+// tensors or name show other settings than the paper's, and logs those that neither shows.
 func Import(checkpoint string, options ImportOptions) (*Snapshot, error) {
-	if options.Heads < 1 {
-		return nil, arch.Fieldf("heads", "a checkpoint does not hold its number of heads, so it must be given")
+	switch {
+	case options.Heads < 1:
+		return nil, core.Invalidf("ImportOptions.Heads must be given: a checkpoint's tensors do not show the number of heads")
+	case options.AllRows && options.Items != nil:
+		return nil, core.Invalidf("ImportOptions.Items and ImportOptions.AllRows do not go together")
 	}
-	seen, err := core.ChooseSeen(options.Seen, SeenDrop)
-	if err != nil {
+	var err error
+	if options.Seen, err = core.ChooseSeen(options.Seen, SeenDrop); err != nil {
 		return nil, err
 	}
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	file, err := weights.ReadCheckpoint(checkpoint)
 	if err != nil {
 		return nil, err
 	}
-	provenance := Provenance{Source: "imported", Timed: true, Seen: seen, RowIDs: options.Items == nil}
-	snapshot, err := importState(modelState(file), options, provenance)
+	snapshot, err := importCheckpoint(file, filepath.Base(checkpoint), options)
 	if err != nil {
 		return nil, core.Invalidf("%s: %w", checkpoint, err)
 	}
 	return (*Snapshot)(snapshot), nil
 }
 
-// modelState returns the model's tensors, without the prefixes that the trainer
-// and PyTorch's wrappers give them.
-func modelState(checkpoint *weights.File) *weights.File {
-	state := &weights.File{Tensors: map[string]weights.Tensor{}}
-	for key, tensor := range checkpoint.Tensors {
-		key = strings.TrimPrefix(key, "model_state_dict/")
-		if !strings.Contains(key, "/") && !strings.HasSuffix(key, "_attn_mask") {
-			state.Tensors[strings.TrimPrefix(strings.TrimPrefix(key, "_orig_mod."), "module.")] = tensor
-		}
+func importCheckpoint(file *weights.File, fileName string, options ImportOptions) (*core.Snapshot, error) {
+	state, err := modelState(file)
+	if err != nil {
+		return nil, err
 	}
-	return state
-}
-
-func importState(state *weights.File, options ImportOptions, provenance Provenance) (*core.Snapshot, error) {
 	config, tableRows, err := inferConfig(state, options.Heads)
 	if err != nil {
 		return nil, err
 	}
-	vocabulary, rows, err := importItems(options.Items, tableRows)
+	assumed, err := arch.CheckMetaSettings(config, file.SavedAs, fileName)
+	if err != nil {
+		return nil, err
+	}
+	items, err := chooseItems(options, trainedRows(file, tableRows, config.Dim), tableRows)
+	if err != nil {
+		return nil, err
+	}
+	provenance := Provenance{Source: "imported", Timed: true, Seen: options.Seen, RowIDs: options.Items == nil}
+	snapshot, err := importState(state, config, items, tableRows, provenance)
+	if err == nil && len(assumed) > 0 {
+		options.Logger.Info("note: these settings cannot be checked against the checkpoint, and a wrong one gives wrong scores: " + strings.Join(assumed, ", "))
+	}
+	return snapshot, err
+}
+
+// modelState returns the model's tensors, without the prefixes that the trainer gives them,
+// and those of DistributedDataParallel and torch.compile, which wrap any module in any order.
+func modelState(checkpoint *weights.File) (*weights.File, error) {
+	isWrapper := func(part string) bool { return part == "module" || part == "_orig_mod" }
+	state := &weights.File{Tensors: map[string]weights.Tensor{}}
+	for _, key := range slices.Sorted(maps.Keys(checkpoint.Tensors)) {
+		name := strings.TrimPrefix(key, "model_state_dict/")
+		if strings.Contains(name, "/") || strings.HasSuffix(name, "_attn_mask") {
+			continue
+		}
+		name = strings.Join(slices.DeleteFunc(strings.Split(name, "."), isWrapper), ".")
+		if _, taken := state.Tensors[name]; taken {
+			return nil, fmt.Errorf("it holds tensor %q twice, once as %q", name, key)
+		}
+		state.Tensors[name] = checkpoint.Tensors[key]
+	}
+	return state, nil
+}
+
+func importState(state *weights.File, config Config, items []ImportedItem, tableRows int, provenance Provenance) (*core.Snapshot, error) {
+	vocabulary, rows, err := importVocabulary(items)
 	if err != nil {
 		return nil, err
 	}
@@ -125,13 +164,19 @@ func inferConfig(state *weights.File, heads int) (config Config, tableRows int, 
 		}
 	}
 	items, positions, innerShape, channels := shapes[0], shapes[1][0], shapes[2], shapes[3][1]
+	_, biased := state.Tensors[arch.MetaKey(architecture, "0", "position_bias")]
+	_, timed := state.Tensors[arch.MetaKey(architecture, "0", "time_bias")]
 	switch {
+	case architecture == arch.HSTU && !biased && !timed:
+		return config, 0, errors.New("it has no relative attention bias, as with enable_relative_attention_bias=False, which is not supported")
+	case architecture == arch.HSTU && 3*innerShape[1] == 4*channels:
+		return config, 0, fmt.Errorf("tensor %q has three inputs for each channel, as with concat_ua=True, which is not supported", keys[3])
 	case positions <= arch.SparePositions:
 		return config, 0, fmt.Errorf("tensor %q has %d positions, and should have more than %d", arch.MetaPositions, positions, arch.SparePositions)
 	case architecture == arch.HSTU && innerShape[1] != 4*channels:
 		return config, 0, fmt.Errorf("tensor %q has shape %v, and should have %d columns: keys and values must be of one size", keys[2], innerShape, 4*channels)
 	case channels%heads != 0:
-		return config, 0, arch.Fieldf("heads", "%d does not divide the %d channels of attention", heads, channels)
+		return config, 0, fmt.Errorf("ImportOptions.Heads=%d does not divide the %d channels of attention", heads, channels)
 	}
 	if config, err = Preset(architecture); err != nil {
 		return config, 0, err
@@ -156,37 +201,4 @@ func countBlocks(state *weights.File, architecture string) (count int) {
 		}
 	}
 	return count
-}
-
-// importItems returns the vocabulary, and the checkpoint's row for each row of the new table.
-func importItems(items []ImportedItem, tableRows int) (*vocab.Vocabulary, []int, error) {
-	if items == nil {
-		for row := arch.FirstItemRow; row < tableRows; row++ {
-			items = append(items, ImportedItem{Row: row, ID: strconv.Itoa(row)})
-		}
-	}
-	rows := make([]int, arch.FirstItemRow, arch.FirstItemRow+len(items))
-	var ids, labels []string
-	for _, item := range slices.SortedFunc(slices.Values(items), func(a, b ImportedItem) int { return cmp.Compare(a.Row, b.Row) }) {
-		if item.Row < arch.FirstItemRow || item.Row >= tableRows {
-			return nil, nil, arch.Fieldf("items", "%q has row %d, and the items are in rows %d to %d", item.ID, item.Row, arch.FirstItemRow, tableRows-1)
-		}
-		if item.Row == rows[len(rows)-1] {
-			return nil, nil, arch.Fieldf("items", "row %d is listed twice", item.Row)
-		}
-		rows, ids, labels = append(rows, item.Row), append(ids, item.ID), append(labels, item.Label)
-	}
-	if cmp.Or(labels...) == "" {
-		labels = nil
-	}
-	vocabulary, err := vocab.New(ids, labels, nil)
-	return vocabulary, rows, err
-}
-
-func selectRows(values []float32, cols int, rows []int) []float32 {
-	selected := make([]float32, 0, len(rows)*cols)
-	for _, row := range rows {
-		selected = append(selected, values[row*cols:][:cols]...)
-	}
-	return selected
 }

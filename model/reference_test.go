@@ -95,7 +95,7 @@ func TestImportRefusals(t *testing.T) {
 		testkit.Must(weights.Write(t.Context(), path, flat, weights.Options{Plain: true}))(t)
 		return path
 	}
-	two := model.ImportOptions{Heads: 2}
+	two := model.ImportOptions{Heads: 2, AllRows: true}
 	whole := testkit.Must(model.Import(edited(func(map[string]weights.Tensor) {}), two))(t)
 	if want := testkit.Must(model.Import(checkpoint(t), two))(t); whole.Describe().ID != want.Describe().ID {
 		t.Error("the same weights give another model from safetensors")
@@ -107,7 +107,8 @@ func TestImportRefusals(t *testing.T) {
 		options model.ImportOptions
 		says    string
 	}{
-		{checkpoint(t), model.ImportOptions{}, "heads"},
+		{checkpoint(t), model.ImportOptions{}, "ImportOptions.Heads"},
+		{checkpoint(t), model.ImportOptions{Heads: 5}, "trained with 2"},
 		{checkpoint(t), model.ImportOptions{Heads: 3}, "does not divide"},
 		{checkpoint(t), model.ImportOptions{Heads: 2, Items: []model.ImportedItem{{Row: 1501, ID: "a"}}}, "row 1501"},
 		{checkpoint(t), model.ImportOptions{Heads: 2, Items: []model.ImportedItem{{Row: 1, ID: "a"}, {Row: 1, ID: "b"}}}, "row 1 is listed twice"},

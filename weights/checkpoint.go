@@ -36,7 +36,7 @@ func decodeCheckpoint(source *io.SectionReader) (*File, error) {
 	} else if err != nil {
 		return nil, damaged("%v", err)
 	}
-	file := &File{Metadata: checkpoint.Scalars, Tensors: map[string]Tensor{}}
+	file := &File{Metadata: checkpoint.Scalars, Tensors: map[string]Tensor{}, SavedAs: checkpoint.Folder}
 	for _, name := range sortedKeys(checkpoint.Views) {
 		if file.Tensors[name], err = materialize(checkpoint.Views[name], &budget); err != nil {
 			return nil, damaged("%v", inTensor(name, err))

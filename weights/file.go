@@ -33,6 +33,9 @@ type File struct {
 	// ID is the ContentID that a file was written with. It is empty for a file from
 	// another program, which has no checksums either. Write ignores it.
 	ID string
+	// SavedAs is the name, up to its last dot, that torch.save was given for a checkpoint.
+	// It outlasts a renaming of the file. Other files have none, and Write ignores it.
+	SavedAs string
 }
 
 // ContentID hashes the metadata and the tensors into 8 hexadecimal digits. It does

@@ -7,8 +7,8 @@ import (
 )
 
 type importCommand struct {
-	Heads int    `required:"" placeholder:"N" help:"The number of attention heads that it was trained with. A checkpoint does not hold this."`
-	Items string `placeholder:"FILE" help:"A CSV with the header row,item or row,item,label that gives each row of the item table its id. Without it, ids are row numbers."`
+	Heads int    `required:"" placeholder:"N" help:"The number of attention heads that it was trained with. A checkpoint's tensors do not show this."`
+	Items string `placeholder:"FILE" help:"A CSV with the header row,item or row,item,label that gives rows of the item table their ids, or all for every row by its number. Needed unless the checkpoint's optimiser state shows which rows were trained."`
 	outFlags
 	seenFlag
 	Checkpoint string `arg:"" help:"A file from torch.save, or safetensors."`
@@ -25,8 +25,8 @@ func (c *importCommand) Run(ctx context.Context, console *console) error {
 	if err := c.checkWritable(); err != nil {
 		return err
 	}
-	options := model.ImportOptions{Heads: c.Heads, Seen: c.seen()}
-	if c.Items != "" {
+	options := model.ImportOptions{Heads: c.Heads, AllRows: c.Items == "all", Seen: c.seen(), Logger: console.logger()}
+	if c.Items != "" && !options.AllRows {
 		var err error
 		if options.Items, err = readItemMap(c.Items); err != nil {
 			return err
@@ -36,9 +36,8 @@ func (c *importCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	console.notef("note: --heads %d cannot be checked, since a checkpoint does not hold its head count; a wrong one gives wrong scores", c.Heads)
-	if c.Items == "" {
-		console.notef("note: item ids are the table's row numbers, 1 to %d; --items maps them to yours", snapshot.Describe().Items)
+	if options.Items == nil {
+		console.notef("note: the ids of the %d items are their row numbers in the table; --items FILE maps them to yours", snapshot.Describe().Items)
 	}
 	_, err = c.save(ctx, snapshot, console)
 	return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"math"
 	"path/filepath"
 	"slices"
@@ -8,7 +9,9 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/weights"
 )
 
 func TestInspect(t *testing.T) {
@@ -83,7 +86,7 @@ func TestImportGivesTheReferenceAnswers(t *testing.T) {
 	checkpoint := testenv.Shared(t, "reference", "hstu", "checkpoint.pt")
 	beside := func(name string) string { return filepath.Join(filepath.Dir(checkpoint), name) }
 	out := filepath.Join(t.TempDir(), "films.model")
-	contains(t, call(t, exitSuccess, "", "import", "--heads", "2", "--out", out, checkpoint).err, "cannot be checked", "row numbers")
+	contains(t, call(t, exitSuccess, "", "import", "--heads", "2", "--out", out, checkpoint).err, "cannot be checked", "linear_activation=silu", "row numbers")
 	sameAnswers(t, recommend(t, out, "", beside("requests.jsonl")), decodeLines[reply](t, readFile(t, beside("expected.jsonl"))))
 	contains(t, call(t, exitFailure, "", "inspect", checkpoint).err, "PyTorch checkpoint", "infer import")
 
@@ -92,6 +95,15 @@ func TestImportGivesTheReferenceAnswers(t *testing.T) {
 	if got := recommend(t, out, `{"history":["007"]}`)[0]; !slices.Equal(got.ids(), []string{"008"}) || got.Items[0].Label != "Second" {
 		t.Errorf("with --items: %+v", got)
 	}
+}
+
+func TestImportAsksForItemsWithoutOptimiserState(t *testing.T) {
+	file := testkit.Must(weights.ReadCheckpoint(testenv.Shared(t, "reference", "hstu", "checkpoint.pt")))(t)
+	maps.DeleteFunc(file.Tensors, func(key string, _ weights.Tensor) bool { return strings.HasPrefix(key, "optimizer") })
+	bare, out := filepath.Join(t.TempDir(), "bare.safetensors"), filepath.Join(t.TempDir(), "films.model")
+	testkit.Must(weights.Write(t.Context(), bare, file, weights.Options{Plain: true}))(t)
+	contains(t, call(t, exitFailure, "", "import", "--heads", "2", "--out", out, bare).err, "with --items or", "give --items all")
+	contains(t, call(t, exitSuccess, "", "import", "--heads", "2", "--items", "all", "--out", out, bare).err, "--heads 2", "1500 items")
 }
 
 func TestImportRefusesWhatIsNoCheckpoint(t *testing.T) {

@@ -15,6 +15,7 @@ var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 // irregularFlags are those that are not their option's name in kebab case.
 var irregularFlags = map[string]string{
 	"AllEvents":  "since all",
+	"AllRows":    "items all",
 	"CacheBytes": "cache",
 	"DType":      "dtype",
 	"Tasks":      "task",

@@ -25,6 +25,7 @@ var ErrUnsupported = errors.New("not a checkpoint that can be read")
 type Checkpoint struct {
 	Views   map[string]*View
 	Scalars map[string]string
+	Folder  string // the archive's top folder, which torch.save names after the file
 }
 
 // View is a tensor as the file states it. Nothing says that it fits its storage.
@@ -54,7 +55,11 @@ func Read(source *io.SectionReader, budget int64) (*Checkpoint, error) {
 	} else if err != nil { // gopickle's messages hold the file's own bytes, of any length
 		return nil, fmt.Errorf("data.pkl: %.200s", strings.Map(printable, err.Error()))
 	}
-	return flatten(root, len(program))
+	checkpoint, err := flatten(root, len(program))
+	if err == nil {
+		checkpoint.Folder = strings.TrimSuffix(records.folder, "/")
+	}
+	return checkpoint, err
 }
 
 func printable(r rune) rune {
