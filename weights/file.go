@@ -1,8 +1,3 @@
-// Package weights reads and writes named tensors and their metadata.
-//
-// It reads any safetensors file and PyTorch's checkpoints. What it writes is always a
-// valid safetensors container, with checksums, and entropy-coded unless asked to be
-// plain. docs/model-format.md describes the bytes.
 package weights
 
 import (

@@ -32,10 +32,7 @@ func withFile[T any](path string, read func(*io.SectionReader) (*T, error)) (res
 	if err != nil {
 		return nil, err
 	}
-	if result, err = read(io.NewSectionReader(file, 0, info.Size())); err != nil {
-		return nil, err
-	}
-	return result, nil
+	return withSource(file, info.Size(), read)
 }
 
 func statRegular(path string) (fs.FileInfo, error) {

@@ -22,6 +22,10 @@ func ReadHeader(path string) (*Header, error) {
 // Read loads a safetensors file on all cores. If Write made it, every byte is verified.
 func Read(path string) (*File, error) { return withFile(path, decodeFile) }
 
+// ReadFrom is [Read] for a file that is the first size bytes of r. It calls r from
+// several goroutines at once, and does not need it afterwards.
+func ReadFrom(r io.ReaderAt, size int64) (*File, error) { return withSource(r, size, decodeFile) }
+
 // piece is one block of a tensor, the unit of parallel work and of checksumming.
 type piece struct {
 	entry    *Entry
