@@ -2,7 +2,6 @@ package weights
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -22,10 +21,12 @@ func replaceFile(ctx context.Context, path string, fill func(io.WriterAt) error)
 		return err
 	}
 	directory := filepath.Dir(path)
-	file, err := os.OpenFile(filepath.Join(directory, ".weights-"+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	removeAbandoned(directory)
+	file, release, err := createTemporary(directory)
 	if err != nil {
 		return err
 	}
+	defer release()
 	defer func() {
 		if err != nil {
 			_ = file.Close()

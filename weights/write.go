@@ -21,7 +21,8 @@ type Options struct {
 
 // Write stores f at path, using all cores, and returns its ContentID. Equal content gives
 // equal bytes. The path holds its old file until the new one is whole and on disk, and
-// keeps it after an error or a cancellation.
+// keeps it after an error or a cancellation. Temporary files that killed writers have left
+// in the same folder are removed.
 func Write(ctx context.Context, path string, f *File, options Options) (id string, err error) {
 	header, err := f.plan(options)
 	if err == nil {
