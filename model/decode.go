@@ -1,72 +1,45 @@
 package model
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
-	"github.com/valyala/fastjson"
+	"github.com/go-faster/jx"
 
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/core"
 )
 
+// maxFields bounds a request's contexts, and the distinct fields that it may have beside those we know.
+const maxFields = 1024
+
 // ParseRequest decodes one JSON object. An id is a string, or a number taken as
 // its digits; a time is Unix seconds or RFC 3339; null is an absent field; and other
 // fields are listed in Ignored. The error is a [*FieldError]; the request then has only its User.
-func ParseRequest(data []byte) (Request, error) {
-	if err := checkJSON(data); err != nil {
+func ParseRequest(data []byte) (Request, error) { return ParseRequestWithin(data, nil) }
+
+// ParseRequestWithin is [ParseRequest] for a server with limits of its own. Before it sets memory aside for
+// a list ("history", "exclude", "allow" or "candidates") it gives admit the length, and an error from
+// admit is returned as it is. So a list that is too long costs no more than reading past it.
+func ParseRequestWithin(data []byte, admit func(field string, length int) error) (Request, error) {
+	d, err := newDecoder(data, admit)
+	if err != nil {
 		return Request{}, err
 	}
-	parser := parsers.Get()
-	defer parsers.Put(parser)
-	value, err := parser.ParseBytes(data)
-	if err != nil {
-		return Request{}, arch.Fieldf("", "the request is nested more than %d deep", fastjson.MaxDepth)
-	}
+	defer d.release()
 	var request Request
-	if err := eachField("", value, request.parseField); err != nil {
-		user, _ := textOf(value.Get("user"))
-		return Request{User: user}, err
+	if err := d.document(func(name []byte) error { return d.requestField(&request, name) }); err != nil {
+		return d.refuse(data, err)
 	}
-	slices.Sort(request.Ignored)
-	request.Ignored = slices.Compact(request.Ignored)
+	if len(d.ignored) > 0 {
+		request.Ignored = slices.Sorted(maps.Keys(d.ignored))
+	}
 	return request, nil
-}
-
-// parsers build no maps, which would cost more than a GPU takes over the request. They accept more than JSON.
-var parsers fastjson.ParserPool
-
-func checkJSON(data []byte) error {
-	switch {
-	case !utf8.Valid(data):
-		return arch.Fieldf("", "the request is not UTF-8")
-	case json.Valid(data):
-		return nil
-	}
-	if err := json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage)); err != nil {
-		return arch.Fieldf("", "the request is not valid JSON: %v", err)
-	}
-	return arch.Fieldf("", "more text follows the request, and there can be only one a line")
-}
-
-// eachField parses the fields of an object that are not null, until one fails.
-func eachField(field string, value *fastjson.Value, parse func(name []byte, value *fastjson.Value) error) (err error) {
-	if value.Type() != fastjson.TypeObject {
-		return wrongKind(field, value, "an object")
-	}
-	value.GetObject().Visit(func(name []byte, value *fastjson.Value) {
-		if err == nil && value.Type() != fastjson.TypeNull {
-			err = parse(name, value)
-		}
-	})
-	return err
 }
 
 // UnmarshalJSON is [ParseRequest].
@@ -75,168 +48,197 @@ func (r *Request) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-func (r *Request) parseField(key []byte, value *fastjson.Value) (err error) {
-	switch name := string(key); name {
-	case "user":
-		r.User, err = parseID(value, func() string { return name })
-	case "history":
-		r.History, err = parseList(name, value, r.parseEvent)
-	case "now":
-		r.Now, err = parseTime(value, func() string { return name })
-	case "top":
-		r.Top, err = parseTop(value)
-	case "exclude":
-		r.Exclude, err = parseIDs(name, value)
-	case "allow":
-		r.Allow, err = parseIDs(name, value)
-	case "candidates":
-		r.Candidates, err = parseIDs(name, value)
-	case "context":
-		r.Context, err = parseContext(value)
-	case "seen":
-		if value.Type() != fastjson.TypeString {
-			return wrongKind(name, value, `"drop" or "keep"`)
+// refuse reads a request again, since its user or a fault of syntax may follow the field that failed.
+func (d *decoder) refuse(data []byte, cause error) (Request, error) {
+	var user string
+	d.ResetBytes(data)
+	err := d.document(func(name []byte) (err error) {
+		if string(name) != "user" || !d.atText() {
+			return d.skip(1)
 		}
-		r.Seen, err = core.ChooseSeen(Seen(value.GetStringBytes()), "")
+		user, err = d.id(place{name: "user"})
+		return err
+	})
+	if err != nil {
+		return Request{}, malformed(data, err)
+	}
+	return Request{User: user}, cause
+}
+
+func (d *decoder) requestField(r *Request, name []byte) (err error) {
+	switch string(name) {
+	case "user":
+		r.User, err = d.id(place{name: "user"})
+	case "history":
+		r.History, err = decodeList(d, "history", d.events[:], d.event)
+	case "now":
+		r.Now, err = d.time(place{name: "now"})
+	case "top":
+		r.Top, err = d.top()
+	case "exclude":
+		r.Exclude, err = d.idList("exclude")
+	case "allow":
+		r.Allow, err = d.idList("allow")
+	case "candidates":
+		r.Candidates, err = d.idList("candidates")
+	case "context":
+		r.Context, err = d.context()
+	case "seen":
+		r.Seen, err = d.seen()
+	case "explain":
+		if d.Next() != jx.Bool {
+			return d.wrongKind("explain", "true or false")
+		}
+		r.Explain, err = d.Bool()
 	default:
-		r.Ignored = append(r.Ignored, name)
+		err = d.ignore("", name)
 	}
 	return err
 }
 
-func (r *Request) parseEvent(index int, value *fastjson.Value) (event Event, err error) {
-	field := func(name string) func() string { return func() string { return eventField(index, name) } }
-	if value.Type() != fastjson.TypeObject {
-		event.Item, err = parseID(value, field(""))
+// ignore notes a field's name, and skips its value.
+func (d *decoder) ignore(prefix string, name []byte) error {
+	if field := append(append(make([]byte, 0, 64), prefix...), name...); !d.ignored[string(field)] {
+		if len(d.ignored) == maxFields {
+			return arch.Fieldf("", "the request has more than %d unknown fields", maxFields)
+		}
+		d.ignored[string(field)] = true
+	}
+	return d.skip(1)
+}
+
+func (d *decoder) event(index int) (event Event, err error) {
+	field := func(name string) place { return place{"history", index, name} }
+	if d.Next() != jx.Object {
+		event.Item, err = d.id(field(""))
 		return event, err
 	}
 	hasItem := false
-	err = eachField("", value, func(name []byte, value *fastjson.Value) (err error) {
+	err = d.object("", func(name []byte) (err error) {
 		switch string(name) {
 		case "item":
-			event.Item, err = parseID(value, field(".item"))
+			event.Item, err = d.id(field(".item"))
 			hasItem = true
 		case "time":
-			event.Time, err = parseTime(value, field(".time"))
+			event.Time, err = d.time(field(".time"))
 		case "action":
-			event.Action, err = parseID(value, field(".action"))
+			event.Action, err = d.id(field(".action"))
 		default:
-			r.Ignored = append(r.Ignored, "history."+string(name))
+			err = d.ignore("history.", name)
 		}
 		return err
 	})
 	if err == nil && !hasItem {
-		err = arch.Fieldf(eventField(index, ".item"), "it is missing")
+		err = arch.Fieldf(field(".item").String(), "it is missing")
 	}
 	return event, err
 }
 
-// parseContext takes numbers and booleans as their text, as a log's cells are.
-func parseContext(value *fastjson.Value) (map[string]string, error) {
+// context takes numbers and booleans as their text, as a log's cells are.
+func (d *decoder) context() (map[string]string, error) {
 	context := map[string]string{}
-	return context, eachField("context", value, func(name []byte, value *fastjson.Value) error {
-		text, found := textOf(value)
-		if flag, err := value.Bool(); err == nil {
-			text = strconv.FormatBool(flag)
-		} else if !found {
-			return wrongKind("context."+string(name), value, "a string")
+	return context, d.object("context", func(name []byte) error {
+		switch {
+		case len(context) == maxFields:
+			return arch.Fieldf("context", "it has more than %d fields", maxFields)
+		case !d.atText() && d.Next() != jx.Bool:
+			return d.wrongKind("context."+string(name), "a string")
 		}
-		context[string(name)] = text
-		return nil
+		text, err := d.text()
+		context[string(name)] = string(text)
+		return err
 	})
 }
 
-func parseList[E any](field string, value *fastjson.Value, parse func(index int, value *fastjson.Value) (E, error)) ([]E, error) {
-	elements, err := value.Array()
+func (d *decoder) idList(field string) ([]string, error) {
+	return decodeList(d, field, d.ids[:], func(index int) (string, error) {
+		return d.id(place{list: field, index: index})
+	})
+}
+
+// place is where a value lies in a request. It is put in words only to report an error.
+type place struct {
+	list  string
+	index int
+	name  string
+}
+
+func (p place) String() string {
+	if p.list == "" {
+		return p.name
+	}
+	return fmt.Sprintf("%s[%d]%s", p.list, p.index, p.name)
+}
+
+func (d *decoder) id(field place) (string, error) {
+	if !d.atText() {
+		return "", d.wrongKind(field.String(), "an id")
+	}
+	text, err := d.text()
+	return d.keep(text), err
+}
+
+func (d *decoder) time(field place) (time.Time, error) {
+	if !d.atText() {
+		return time.Time{}, d.wrongKind(field.String(), "a time")
+	}
+	text, err := d.text()
 	if err != nil {
-		return nil, wrongKind(field, value, "a list")
+		return time.Time{}, err
 	}
-	list := make([]E, len(elements))
-	for i, element := range elements {
-		if list[i], err = parse(i, element); err != nil {
-			return nil, err
-		}
-	}
-	return list, nil
-}
-
-func parseIDs(field string, value *fastjson.Value) ([]string, error) {
-	return parseList(field, value, func(index int, value *fastjson.Value) (string, error) {
-		return parseID(value, func() string { return fmt.Sprintf("%s[%d]", field, index) })
-	})
-}
-
-// textOf returns a string, or a number's digits.
-func textOf(value *fastjson.Value) (text string, found bool) {
+	seconds, err := strconv.ParseInt(string(text), 10, 64)
 	switch {
-	case value == nil:
-	case value.Type() == fastjson.TypeString:
-		return string(value.GetStringBytes()), true
-	case value.Type() == fastjson.TypeNumber:
-		return value.String(), true
+	case err != nil:
+		return parseTime(string(text), field)
+	case !plausible(seconds):
+		return time.Time{}, implausible(field.String(), seconds)
 	}
-	return "", false
+	return time.Unix(seconds, 0), nil
 }
 
-// parseID, like parseTime, asks for the field's name only to report an error.
-func parseID(value *fastjson.Value, field func() string) (string, error) {
-	id, found := textOf(value)
-	if !found {
-		return "", wrongKind(field(), value, "an id")
-	}
-	return id, nil
-}
-
-func parseTime(value *fastjson.Value, field func() string) (time.Time, error) {
-	if seconds := value.GetInt64(); seconds != 0 && plausible(seconds) { // the usual form, without a copy of its text
-		return time.Unix(seconds, 0), nil
-	}
-	text, found := textOf(value)
-	if !found {
-		return time.Time{}, wrongKind(field(), value, "a time")
-	}
-	if seconds, err := strconv.ParseInt(text, 10, 64); err == nil {
-		if !plausible(seconds) {
-			return time.Time{}, implausible(field(), seconds)
-		}
-		return time.Unix(seconds, 0), nil
-	}
+// parseTime reads the forms other than whole seconds.
+func parseTime(text string, field place) (time.Time, error) {
 	// RFC 3339 allows a space for the T and lower case; strftime writes the offset without its colon.
 	spelt := strings.Replace(strings.ToUpper(text), " ", "T", 1)
 	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
 		if stamp, err := time.Parse(layout, spelt); err == nil && plausible(stamp.Unix()) {
 			return stamp, nil
 		} else if err == nil {
-			return time.Time{}, arch.Fieldf(field(), "%q is too far in the future", text)
+			return time.Time{}, arch.Fieldf(field.String(), "%q is too far in the future", text)
 		}
 	}
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && math.Abs(seconds) < math.MaxInt64 {
 		whole, fraction := math.Modf(seconds)
 		if floor := int64(math.Floor(seconds)); !plausible(floor) {
-			return time.Time{}, implausible(field(), floor)
+			return time.Time{}, implausible(field.String(), floor)
 		}
 		return time.Unix(int64(whole), int64(fraction*float64(time.Second))), nil
 	}
-	return time.Time{}, arch.Fieldf(field(), "%.60q is neither Unix seconds nor RFC 3339", text)
+	return time.Time{}, arch.Fieldf(field.String(), "%.60q is neither Unix seconds nor RFC 3339", text)
 }
 
-func parseTop(value *fastjson.Value) (int, error) {
-	if value.Type() != fastjson.TypeNumber {
-		return 0, wrongKind("top", value, "a number")
+func (d *decoder) top() (int, error) {
+	if d.Next() != jx.Number {
+		return 0, d.wrongKind("top", "a number")
 	}
-	number := value.String()
-	top, err := strconv.ParseFloat(number, 64)
+	number, err := d.text()
+	if err != nil {
+		return 0, err
+	}
+	top, err := strconv.ParseFloat(string(number), 64)
 	if err != nil || top < 1 || top != math.Trunc(top) {
 		return 0, arch.Fieldf("top", "%.30s is not a whole number of at least 1", number)
 	}
 	return int(min(top, math.MaxInt32)), nil
 }
 
-var kindNames = map[fastjson.Type]string{
-	fastjson.TypeNull: "null", fastjson.TypeTrue: "a boolean", fastjson.TypeFalse: "a boolean", fastjson.TypeNumber: "a number",
-	fastjson.TypeString: "a string", fastjson.TypeArray: "a list", fastjson.TypeObject: "an object",
-}
-
-func wrongKind(field string, value *fastjson.Value, wanted string) error {
-	return arch.Fieldf(field, "expected %s, found %s", wanted, kindNames[value.Type()])
+func (d *decoder) seen() (Seen, error) {
+	if d.Next() != jx.String {
+		return "", d.wrongKind("seen", `"drop" or "keep"`)
+	}
+	text, err := d.text()
+	if err != nil {
+		return "", err
+	}
+	return core.ChooseSeen(Seen(text), "")
 }

@@ -29,7 +29,8 @@ func (r Request) MarshalJSON() ([]byte, error) {
 		Seen       Seen              `json:"seen,omitempty"`
 		Candidates []string          `json:"candidates,omitzero"`
 		Context    map[string]string `json:"context,omitzero"`
-	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen, r.Candidates, r.Context})
+		Explain    bool              `json:"explain,omitempty"`
+	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen, r.Candidates, r.Context, r.Explain})
 }
 
 func unixSeconds(t time.Time) *int64 {
@@ -44,10 +45,16 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 	if r.Err != nil {
 		return r.marshalError()
 	}
+	type terms struct {
+		Sequence float32 `json:"sequence"`
+		Trend    float32 `json:"trend"`
+		History  float32 `json:"history"`
+	}
 	type item struct {
 		Item  string             `json:"item"`
 		Label string             `json:"label,omitempty"`
 		Score *float32           `json:"score,omitempty"`
+		Terms *terms             `json:"terms,omitempty"`
 		Tasks map[string]float32 `json:"tasks,omitempty"`
 	}
 	var items []item
@@ -55,7 +62,7 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		items = make([]item, len(r.Items))
 	}
 	for i := range items {
-		items[i] = item{Item: r.Items[i].Item, Label: r.Items[i].Label}
+		items[i] = item{Item: r.Items[i].Item, Label: r.Items[i].Label, Terms: (*terms)(r.Items[i].Terms)}
 		if r.Fallback == "" && !r.Items[i].Unscored {
 			items[i].Score, items[i].Tasks = &r.Items[i].Score, r.tasksOf(i)
 		}

@@ -2,9 +2,14 @@ package model_test
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +30,7 @@ func TestParseRequest(t *testing.T) {
 			Candidates: []string{}, Ignored: []string{"history.price"},
 		},
 		`{"now":"2009-12-14T02:52:24Z","allow":null,"top":null,"history":[{"item":1,"time":null}]}`: {Now: when.UTC(), History: untimed("1")},
+		`{"explain":true,"context":{"a":true,"b": 1.50,"c":"\u00e9","d":null}}`:                     {Explain: true, Context: map[string]string{"a": "true", "b": "1.50", "c": "é"}},
 		`{"now":0}`: {Now: time.Unix(0, 0)},
 	} {
 		if got := testkit.Must(model.ParseRequest([]byte(text)))(t); !reflect.DeepEqual(got, want) {
@@ -58,9 +64,94 @@ func TestParseRequestNamesTheField(t *testing.T) {
 		{`{"top":"5"}`, "top", "a string"},
 		{`{"allow":["a",["b"]]}`, "allow[1]", "a list"},
 		{`{"seen":"no"}`, "seen", "keep"},
+		{`{"explain":"yes"}`, "explain", "true or false"},
+		{`{"top":0,"history":[1,]}`, "", "not valid JSON"},
+		{`{"history":[1]} x`, "", "more text"},
+		{`{"history":[1]}"`, "", "more text"},
+		{`{"x":` + strings.Repeat(`{"x":[`, 200) + strings.Repeat("]}", 200) + "}", "", "nested"},
+		{`{"allow":[` + strings.Repeat("1,", 3000) + `{}]}`, "allow[3000]", "an object"},
+		{`{"exclude":[` + strings.Repeat("1,", 1<<22) + `1]}`, "exclude", "4194305 entries"},
+		{manyFields(1025), "", "1024 unknown fields"},
+		{`{"context":` + manyFields(1025) + "}", "context", "1024 fields"},
 	} {
 		_, err := model.ParseRequest([]byte(c[0]))
 		refusedField(t, err, c[1], c[2])
+	}
+}
+
+func manyFields(count int) string {
+	fields := make([]string, count)
+	for i := range fields {
+		fields[i] = fmt.Sprintf(`"f%d":1`, i)
+	}
+	return "{" + strings.Join(fields, ",") + "}"
+}
+
+func TestARefusedRequestKeepsItsUser(t *testing.T) {
+	if got, err := model.ParseRequest([]byte(`{"history":[1],"top":0,"user":"u"}`)); err == nil || !reflect.DeepEqual(got, model.Request{User: "u"}) {
+		t.Errorf("got %+v and %v", got, err)
+	}
+}
+
+func TestListsOfEveryLengthAreAdmittedWhole(t *testing.T) {
+	for _, length := range []int{1, 1023, 1024, 1025, 5000} {
+		var want model.Request
+		for i := range length {
+			want.History = append(want.History, model.Event{Item: fmt.Sprint("item", i), Time: time.Unix(int64(i), 0)})
+			want.Allow = append(want.Allow, strconv.Itoa(i))
+		}
+		admitted := map[string]int{}
+		got := testkit.Must(model.ParseRequestWithin(testkit.Must(want.MarshalJSON())(t), func(field string, length int) error {
+			admitted[field] += length
+			return nil
+		}))(t)
+		if !reflect.DeepEqual(got, want) || !maps.Equal(admitted, map[string]int{"history": length, "allow": length}) {
+			t.Errorf("lists of %d give %d events and %d ids, after admitting %v", length, len(got.History), len(got.Allow), admitted)
+		}
+	}
+}
+
+func TestParsingAllocatesOnlyWhatItReturns(t *testing.T) {
+	const entries, slack = 500_000, 2 << 20
+	ones, tooLong := "["+strings.Repeat("1,", entries-1)+"1]", errors.New("too long")
+	for _, c := range []struct {
+		text  string
+		err   error
+		bytes uint64
+	}{
+		{`{"history":` + ones + `}`, tooLong, 0},
+		{`{"other":` + ones + `}`, nil, 0},
+		{`{"history":[{"item":1,"other":` + ones + `}]}`, nil, 0},
+		{`{"top":` + ones + `}`, model.ErrInvalid, 0},
+		{`{"other":` + ones, model.ErrInvalid, 0},
+		{`{"allow":` + ones + `}`, nil, 17 * entries},
+	} {
+		var before, after runtime.MemStats
+		text := []byte(c.text)
+		runtime.ReadMemStats(&before)
+		_, err := model.ParseRequestWithin(text, func(field string, length int) error {
+			if field == "history" && length > 20_000 {
+				return tooLong
+			}
+			return nil
+		})
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, c.err) || allocated > c.bytes+slack {
+			t.Errorf("%.40s allocates %d bytes, and gives %v", text, allocated, err)
+		}
+	}
+}
+
+func BenchmarkParseRequest(b *testing.B) {
+	request := model.Request{User: "u1"}
+	for i := range 200 {
+		request.History = append(request.History, model.Event{Item: strconv.Itoa(i * 37), Time: time.Unix(1260759144+int64(i), 0)})
+	}
+	text := testkit.Must(request.MarshalJSON())(b)
+	b.SetBytes(int64(len(text)))
+	b.ReportAllocs()
+	for b.Loop() {
+		testkit.Must(model.ParseRequest(text))(b)
 	}
 }
 
@@ -82,7 +173,7 @@ func TestRequestsSurviveJSON(t *testing.T) {
 		return text
 	}
 	for range 200 {
-		want := model.Request{User: text(), Now: moment(), Top: random.IntN(3), Allow: [][]string{nil, {}, {text()}}[random.IntN(3)]}
+		want := model.Request{User: text(), Now: moment(), Top: random.IntN(3), Allow: [][]string{nil, {}, {text()}}[random.IntN(3)], Explain: random.IntN(2) == 0}
 		for range 1 + random.IntN(4) {
 			want.History = append(want.History, model.Event{Item: text(), Time: moment()})
 		}
@@ -100,6 +191,7 @@ func TestReplyJSON(t *testing.T) {
 	for want, reply := range map[string]model.Reply{
 		`{"user":"u","model":"m","items":[{"item":"7","label":"Salt & pepper","score":0.53},{"item":"8","score":0}]}`: {User: "u", Model: "m", Items: items, Line: 2},
 		`{"model":"m","items":[{"item":"8"}],"fallback":"popular","unknown":["9"]}`:                                   {Model: "m", Items: items[1:], Fallback: "popular", Unknown: []string{"9"}},
+		`{"model":"m","items":[{"item":"7","score":3,"terms":{"sequence":1.5,"trend":0,"history":1.5}}]}`:             {Model: "m", Items: []model.Scored{{Item: "7", Score: 3, Terms: &model.Terms{Sequence: 1.5, History: 1.5}}}},
 		`{"model":"m","items":[],"ignored":["x"]}`:                                                                    {Model: "m", Ignored: []string{"x"}},
 		`{"line":3,"error":{"code":"invalid","field":"top","message":"0 is not a whole number of at least 1"}}`:       {Line: 3, Err: badTop},
 	} {

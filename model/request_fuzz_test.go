@@ -53,7 +53,7 @@ func TestMangledRequests(t *testing.T) {
 func checkRequest(t *testing.T, m *model.Model, text []byte) bool {
 	request, err := model.ParseRequest(text)
 	if err != nil {
-		if _, named := errors.AsType[*model.FieldError](err); !named {
+		if problem, named := errors.AsType[*model.FieldError](err); !named || problem.Field != "" && !json.Valid(text) {
 			t.Fatalf("%q gives %v", text, err)
 		}
 		return false
