@@ -3,12 +3,12 @@ package kernels_test
 import (
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases"
-	"github.com/transducer/transducer/internal/cases/testenv"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
-func TestCases(t *testing.T) { testenv.Devices(t, cases.Run) }
+func TestCases(t *testing.T) { testenv.Devices(t, kerneltest.Run) }
 
-func TestSameBits(t *testing.T) { testenv.Deterministic(t, cases.RunDeterministic) }
+func TestSameBits(t *testing.T) { testenv.Deterministic(t, kerneltest.RunDeterministic) }
 
-func BenchmarkGPU(b *testing.B) { cases.Benchmark(b, testenv.GPU(b)) }
+func BenchmarkGPU(b *testing.B) { kerneltest.Benchmark(b, testenv.GPU(b)) }

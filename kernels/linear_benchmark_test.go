@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases"
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 // BenchmarkLinear shows from which width FP8 pays in a square linear layer. The input's codes
@@ -49,7 +49,7 @@ func BenchmarkLinear(b *testing.B) {
 		})
 		must(err)
 		defer program.Free()
-		timing, err := cases.Repeat(b.Context(), func() (time.Duration, error) { return device.Time(program.Run) })
+		timing, err := kerneltest.Repeat(b.Context(), func() (time.Duration, error) { return device.Time(program.Run) })
 		must(err)
 		return timing.Median.Seconds() * 1e6 / repeats
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 // overwriteColumn fills a 2×3 tensor with 1 to 6, and then its middle column through a view.

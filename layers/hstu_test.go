@@ -9,10 +9,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
-	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers/graph"
 )
 
@@ -203,7 +204,7 @@ func (c hstuCase) run(t *testing.T, device kernels.Device) {
 	if capacity.Backward {
 		r.Backward(out)
 	}
-	spy := &testkit.Spy{Device: device}
+	spy := &kerneltest.Spy{Device: device}
 	plan := testkit.Must(r.Lower(graph.NewArena(spy)))(t)
 	spy.Buffers = nil
 	// The plan is recorded over an empty batch, and then replayed in an arena of NaN.
@@ -213,7 +214,7 @@ func (c hstuCase) run(t *testing.T, device kernels.Device) {
 	queries, keys := reference.FirstRows(int(slices.Max(c.batch.Queries.Offsets))), reference.FirstRows(int(slices.Max(keySlots.Offsets)))
 	expect := func(name string, got []float32, want reference.Matrix) {
 		// In bf16, a few roundings of the largest result. A GPU also rounds the weights of FP8 values to FP8.
-		bound := testkit.Bound(device, 1e-5, 4.0/256)
+		bound := kerneltest.Bound(device, 1e-5, 4.0/256)
 		if c.fp8 != 0 && name == "out" && device.Info().FP8 {
 			bound = 1.0 / 16
 		}
@@ -288,6 +289,6 @@ func TestHSTURefusals(t *testing.T) {
 		u.in.Schedule = NewSchedule(b, "schedule", u.capacity, 1)
 		b.Backward(u.Forward(b, x, x, x, u.in))
 		_, err := b.Lower(nil)
-		testkit.Refused(t, err, cause)
+		kerneltest.Refused(t, err, cause)
 	}
 }

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers/graph"
 )
 
@@ -104,7 +105,7 @@ func runLinear(t *testing.T, device kernels.Device, fp8 bool, x, weight, bias, d
 	b.Backward(y)
 	b.Output(y, dx)
 
-	spy := &testkit.Spy{Device: device}
+	spy := &kerneltest.Spy{Device: device}
 	plan := testkit.Must(b.Lower(graph.NewArena(spy)))(t)
 	spy.Buffers = nil
 	testkit.Check(t, errors.Join(plan.Start(), spy.PoisonArena())) // with no live rows, this only makes the arena
@@ -151,7 +152,7 @@ func testLinear(t *testing.T, device kernels.Device, fp8 bool, rows, out, in int
 		"dBias":   {got.dBias, dy.transposed().times(matrix{1, rows, slices.Repeat([]float32{1}, rows)}).values},
 	} {
 		// In bf16, twice the error of rounding the largest result.
-		if ofLargest, _ := testkit.Errors(pair[0], pair[1]); !(ofLargest <= testkit.Bound(device, 1e-4, 2.0/256)) {
+		if ofLargest, _ := testkit.Errors(pair[0], pair[1]); !(ofLargest <= kerneltest.Bound(device, 1e-4, 2.0/256)) {
 			t.Errorf("%s is off by %.1e", name, ofLargest)
 		}
 	}
@@ -164,7 +165,7 @@ func TestLinearRefusesOtherShapes(t *testing.T) {
 			layer := Linear{Weight: NewMatrix("layer.weight", Width(16), Width(32), nil), FP8: fp8}
 			layer.Forward(b, Operand{Value: b.Input("x", kernels.F32, widths[0])}, b.Input("residual", kernels.F32, widths[1]))
 			_, err := b.Lower(nil)
-			testkit.Refused(t, err, "layer.weight")
+			kerneltest.Refused(t, err, "layer.weight")
 		}
 	}
 }

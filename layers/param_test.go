@@ -5,9 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 func TestParamsKeepTheirValuesAndPadWithZeros(t *testing.T) {
@@ -36,6 +37,6 @@ func TestParamsKeepTheirValuesAndPadWithZeros(t *testing.T) {
 				t.Errorf("the working copy of %v is not its values and zeros", p.Shape())
 			}
 		}
-		testkit.Refused(t, state.Set(params[0], make([]float32, 12)), "vector")
+		kerneltest.Refused(t, state.Set(params[0], make([]float32, 12)), "vector")
 	})
 }

@@ -4,12 +4,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/internal/ranks/rankstest"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 func TestRanksMakeTheUpdateOfOneProcess(t *testing.T) {

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
-	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers/graph"
 )
 
@@ -123,7 +124,7 @@ func (c sdpaCase) run(t *testing.T, device kernels.Device) {
 	if r.Output(out); capacity.Backward {
 		r.Backward(out)
 	}
-	spy := &testkit.Spy{Device: device}
+	spy := &kerneltest.Spy{Device: device}
 	plan := testkit.Must(r.Lower(graph.NewArena(spy)))(t)
 	spy.Buffers = nil
 	testkit.Check(t, errors.Join(
@@ -131,7 +132,7 @@ func (c sdpaCase) run(t *testing.T, device kernels.Device) {
 		in.Schedule.Fill(device, plan, c.batch), plan.Start(), plan.Download()))
 
 	expect := func(name string, got []float32, want reference.Matrix) {
-		if ofLargest, _ := testkit.Errors(got, narrowed(want)); !(ofLargest <= testkit.Bound(device, 1e-5, 4.0/256)) || want.Largest() == 0 {
+		if ofLargest, _ := testkit.Errors(got, narrowed(want)); !(ofLargest <= kerneltest.Bound(device, 1e-5, 4.0/256)) || want.Largest() == 0 {
 			t.Errorf("%s is off by %.1e of its largest value, %v", name, ofLargest, want.Largest())
 		}
 	}
@@ -195,6 +196,6 @@ func TestSDPARefusals(t *testing.T) {
 		x := b.Parameter("x", kernels.Tensor{Type: kernels.F32, Rows: 4, Cols: 16})
 		b.Backward(u.layer.Forward(b, x, x, x, u.in))
 		_, err := b.Lower(nil)
-		testkit.Refused(t, err, cause)
+		kerneltest.Refused(t, err, cause)
 	}
 }

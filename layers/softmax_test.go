@@ -5,10 +5,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
 	"github.com/transducer/transducer/layers/graph"
 )
 
@@ -88,7 +89,7 @@ func TestCandidatesRefuseWhatTheyCannotScore(t *testing.T) {
 	b := graph.NewBuilder(device.Info())
 	c := NewCandidates(b, 4, 3)
 	plan := testkit.Must(b.Lower(graph.NewArena(device)))(t)
-	testkit.Refused(t, c.Fill(plan, []int32{1, 2, 3, 4}, nil, nil), "4 candidates")
-	testkit.Refused(t, c.Fill(plan, []int32{2, 2}, nil, nil), "must rise")
-	testkit.Refused(t, c.Fill(plan, []int32{1, 2}, nil, []int32{2, 5}), "token 1, row 5")
+	kerneltest.Refused(t, c.Fill(plan, []int32{1, 2, 3, 4}, nil, nil), "4 candidates")
+	kerneltest.Refused(t, c.Fill(plan, []int32{2, 2}, nil, nil), "must rise")
+	kerneltest.Refused(t, c.Fill(plan, []int32{1, 2}, nil, []int32{2, 5}), "token 1, row 5")
 }

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 func TestSparseTableFollowsAdagradOnTheDenseGradient(t *testing.T) {
@@ -59,7 +60,7 @@ func TestRoomCannotGrowWithinABatch(t *testing.T) {
 	m.reserve(4)
 	m.backward(toyBatch(1, 4, 1000))
 	_, err := m.Reserve(500)
-	testkit.Refused(t, err, "middle of a batch")
+	kerneltest.Refused(t, err, "middle of a batch")
 }
 
 func TestSparseTableIsDrawnAlikeOnEveryDevice(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
-	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/weights"
 )

@@ -7,6 +7,7 @@ import (
 
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/layers/graph"
 )
 
@@ -143,7 +144,7 @@ func (m *toy) state() []float32 {
 
 func (m *toy) expectNear(what string, got, want []float32) {
 	m.t.Helper()
-	if _, relative := testkit.Errors(got, want); !(relative <= testkit.Bound(m.device, 1e-5, 2e-2)) {
+	if _, relative := testkit.Errors(got, want); !(relative <= kerneltest.Bound(m.device, 1e-5, 2e-2)) {
 		m.t.Errorf("%s: the relative error is %.3g", what, relative)
 	}
 }

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 type tableChoice = func(*TrainOptions, []*Param)
@@ -121,7 +122,7 @@ func TestRestoredStateContinuesBitForBit(t *testing.T) {
 		if m.step(update, batch) != resumed.step(update, batch) || !slices.Equal(m.state(), resumed.state()) {
 			t.Error("the runs differ")
 		}
-		testkit.Refused(t, m.SetMoments(m.params[0], map[string][]float32{"velocity": nil}), "items", "velocity")
+		kerneltest.Refused(t, m.SetMoments(m.params[0], map[string][]float32{"velocity": nil}), "items", "velocity")
 		for _, p := range m.params {
 			testkit.Check(t, m.SetMoments(p, nil))
 		}
@@ -141,9 +142,9 @@ func TestWrongTrainOptionsAreRefused(t *testing.T) {
 			"6 rows":    {FrozenRows: 6, Table: table},
 		} {
 			_, err := NewTrainable(device, []*Param{table, vector}, options)
-			testkit.Refused(t, err, word)
+			kerneltest.Refused(t, err, word)
 		}
 		_, err := NewTrainable(device, []*Param{NewMatrix("huge", Width(40_000_000), Width(128), nil)}, TrainOptions{})
-		testkit.Refused(t, err, "sparse")
+		kerneltest.Refused(t, err, "sparse")
 	})
 }

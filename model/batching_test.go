@@ -5,9 +5,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/train"
 )
@@ -32,7 +33,7 @@ func TestAUserScoresTheSameBesideALongerOne(t *testing.T) {
 
 func TestABatchOfSeveralChunks(t *testing.T) {
 	onEveryDevice(t, func(t *testing.T, m subject) {
-		requests := jaggedRequests(int(testkit.Bound(m.device, 200, 1500)), 200)
+		requests := jaggedRequests(int(kerneltest.Bound(m.device, 200, 1500)), 200)
 		replies := testkit.Must(m.RecommendBatch(t.Context(), requests))(t)
 		for i := 0; i < len(requests); i += 7 {
 			m.same(replies[i], m.ask(requests[i]))
@@ -72,7 +73,7 @@ func TestShortRequestAfterLongOverNaN(t *testing.T) {
 	testkit.Check(t, err)
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		for _, snapshot := range []*model.Snapshot{snapshot, forced} {
-			spy := &testkit.Spy{Device: device, ClaimFP8: true}
+			spy := &kerneltest.Spy{Device: device, ClaimFP8: true}
 			m, short := subject{open(t, snapshot, spy), t, device}, model.Request{History: randomHistory(1, 3)}
 			spy.Buffers = nil
 			want := m.ask(short)
@@ -91,7 +92,7 @@ func TestManyUsersAndItemsTakeBoundedMemory(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		// The CPU gets a smaller catalogue, for time's sake. Its matrix of scores would still be 512 MiB.
 		const users, bound = 4096, 256 << 20
-		items := make([]string, int(testkit.Bound(device, 1<<15, 1_000_000)))
+		items := make([]string, int(kerneltest.Bound(device, 1<<15, 1_000_000)))
 		for i := range items {
 			items[i] = itemID(i)
 		}
@@ -114,7 +115,7 @@ func TestOutOfMemoryIsAnError(t *testing.T) {
 	snapshot := trained(t, smallConfig(t), true)
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		before := device.Allocated()
-		spy := &testkit.Spy{Device: device, Limit: before + 20_000}
+		spy := &kerneltest.Spy{Device: device, Limit: before + 20_000}
 		_, loadErr := snapshot.Open(model.Options{Backend: spy})
 		spy.Limit = 0
 		m := subject{open(t, snapshot, spy), t, device}

@@ -8,10 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 )
 
@@ -212,7 +213,7 @@ func TestTheCacheUnderConcurrentCallsAndReloads(t *testing.T) {
 func TestAFailedBatchLeavesNothingInTheCache(t *testing.T) {
 	snapshot := trained(t, smallConfig(t), true)
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		spy, request := &testkit.Spy{Device: device}, model.Request{User: "u", History: randomHistory(1, 100)}
+		spy, request := &kerneltest.Spy{Device: device}, model.Request{User: "u", History: randomHistory(1, 100)}
 		m := withCache(t, snapshot, spy, 4)
 		spy.Limit = device.Allocated()
 		if _, err := m.Recommend(t.Context(), request); err == nil {

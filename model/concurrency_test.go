@@ -11,10 +11,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 )
 
@@ -218,7 +219,7 @@ func TestReloadsUnderLoad(t *testing.T) {
 func TestAFailedReloadChangesNothing(t *testing.T) {
 	snapshot := trained(t, smallConfig(t), true)
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		spy, request := &testkit.Spy{Device: device}, model.Request{History: randomHistory(1, 6)}
+		spy, request := &kerneltest.Spy{Device: device}, model.Request{History: randomHistory(1, 6)}
 		m := subject{open(t, snapshot, spy), t, device}
 		want, held := m.ask(request), device.Allocated()
 		spy.Limit = held + 20_000
@@ -228,8 +229,8 @@ func TestAFailedReloadChangesNothing(t *testing.T) {
 		if err := m.Reload("concurrency_test.go"); err == nil {
 			t.Error("a file that is no model was loaded")
 		}
-		testkit.Refused(t, m.Replace(nil), "no model")
-		testkit.Refused(t, m.Replace(new(model.Snapshot)), "no model")
+		kerneltest.Refused(t, m.Replace(nil), "no model")
+		kerneltest.Refused(t, m.Replace(new(model.Snapshot)), "no model")
 		m.same(m.ask(request), want)
 		testkit.Check(t, m.Close())
 		if err := m.Replace(snapshot); !errors.Is(err, model.ErrClosed) {

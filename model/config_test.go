@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/train"
 )
@@ -23,7 +24,7 @@ func TestPresetsHaveThePapersSizes(t *testing.T) {
 		}
 	}
 	_, err := model.Preset("huge")
-	testkit.Refused(t, err, "hstu-large")
+	kerneltest.Refused(t, err, "hstu-large")
 }
 
 func TestValidateNamesTheField(t *testing.T) {
@@ -51,7 +52,7 @@ func TestValidateNamesTheField(t *testing.T) {
 func TestOpenDevice(t *testing.T) {
 	for _, name := range []string{"gpu", "cuda:", "cuda:-1", "cuda:x", "CPU"} {
 		_, _, err := model.OpenDevice(name)
-		testkit.Refused(t, err, name)
+		kerneltest.Refused(t, err, name)
 	}
 	auto, reason, err := model.OpenDevice("auto")
 	testkit.Check(t, err)

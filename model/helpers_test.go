@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/train"
@@ -87,7 +88,7 @@ func (s subject) ask(request model.Request) model.Reply {
 // same requires equal answers, within the bounds of a whole model.
 func (s subject) same(got, want model.Reply) {
 	s.t.Helper()
-	if worst := disagreement(s.t, got.Items, want.Items); !(worst <= testkit.Bound(s.device, 1e-4, 2e-2)) {
+	if worst := disagreement(s.t, got.Items, want.Items); !(worst <= kerneltest.Bound(s.device, 1e-4, 2e-2)) {
 		s.t.Errorf("answers differ by %.1e:\n%v\n%v", worst, got.Items, want.Items)
 	}
 }
@@ -137,7 +138,7 @@ func randomHistory(seed uint64, events int) []model.Event {
 
 func refusedField(t *testing.T, err error, field, says string) {
 	t.Helper()
-	testkit.Refused(t, err, says)
+	kerneltest.Refused(t, err, says)
 	if problem, found := errors.AsType[*model.FieldError](err); !found || problem.Field != field {
 		t.Errorf("%v does not name the field %q", err, field)
 	}

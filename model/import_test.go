@@ -11,8 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/weights"
 )
@@ -84,12 +85,12 @@ func TestImportLeavesOutUntrainedRows(t *testing.T) {
 
 	for _, unknown := range []map[string]weights.Tensor{metaTensors(""), metaTensors("model_state_dict/", 0)} {
 		_, _, err := importTensors(t, "checkpoint", unknown, model.ImportOptions{})
-		testkit.Refused(t, err, "ImportOptions.Items", "ImportOptions.AllRows")
+		kerneltest.Refused(t, err, "ImportOptions.Items", "ImportOptions.AllRows")
 	}
 	_, _, err := importTensors(t, "checkpoint", gaps, model.ImportOptions{Items: listed[1:2]})
-	testkit.Refused(t, err, "no row")
+	kerneltest.Refused(t, err, "no row")
 	_, _, err = importTensors(t, "checkpoint", gaps, model.ImportOptions{Items: listed, AllRows: true})
-	testkit.Refused(t, err, "together")
+	kerneltest.Refused(t, err, "together")
 }
 
 func TestImportIgnoresWrappers(t *testing.T) {
@@ -107,7 +108,7 @@ func TestImportIgnoresWrappers(t *testing.T) {
 	}
 	maps.Copy(inner, metaTensors(""))
 	_, _, err = importTensors(t, "checkpoint", inner, all)
-	testkit.Refused(t, err, "twice")
+	kerneltest.Refused(t, err, "twice")
 }
 
 func TestImportChecksTheSettingsThatAFileShows(t *testing.T) {
@@ -129,7 +130,7 @@ func TestImportChecksTheSettingsThatAFileShows(t *testing.T) {
 		{"local-l2-eps1e-06", "in-batch-dedup", "item_l2_norm=False"},
 	} {
 		_, _, err := importTensors(t, strings.Replace(paper, c[0], c[1], 1), metaTensors(""), all)
-		testkit.Refused(t, err, c[2])
+		kerneltest.Refused(t, err, c[2])
 	}
 
 	unbiased, concatenated := metaTensors(""), metaTensors("")
@@ -137,7 +138,7 @@ func TestImportChecksTheSettingsThatAFileShows(t *testing.T) {
 	concatenated[metaBlock+"_o.weight"] = weights.FromFloat32(make([]float32, 4*12), 4, 12)
 	for setting, tensors := range map[string]map[string]weights.Tensor{"enable_relative_attention_bias": unbiased, "concat_ua": concatenated} {
 		_, _, err := importTensors(t, "checkpoint", tensors, all)
-		testkit.Refused(t, err, setting)
+		kerneltest.Refused(t, err, setting)
 	}
 }
 
@@ -159,7 +160,7 @@ func TestImportReadsTheSettingsOfARenamedCheckpoint(t *testing.T) {
 		if _, err := model.Import(file.Name(), model.ImportOptions{Heads: 2}); says == "" {
 			testkit.Check(t, err)
 		} else {
-			testkit.Refused(t, err, says)
+			kerneltest.Refused(t, err, says)
 		}
 	}
 }

@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 )
 
@@ -172,7 +173,7 @@ func TestBadRequestsLeaveTheOthersServed(t *testing.T) {
 func TestCancelAndClose(t *testing.T) {
 	snapshot := trained(t, smallConfig(t), true)
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		spy, request := &testkit.Spy{Device: device}, model.Request{History: randomHistory(6, 9)}
+		spy, request := &kerneltest.Spy{Device: device}, model.Request{History: randomHistory(6, 9)}
 		m := open(t, snapshot, spy)
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()

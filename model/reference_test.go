@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/weights"
 )
@@ -53,7 +54,7 @@ func matchMeta(t *testing.T, architecture string) {
 			}
 		}
 		t.Logf("%d requests: scores are off by at most %.1e", len(requests), worst)
-		if len(requests) != 64 || !(worst <= testkit.Bound(device, 1e-4, 2e-2)) {
+		if len(requests) != 64 || !(worst <= kerneltest.Bound(device, 1e-4, 2e-2)) {
 			t.Error("that is out of bounds")
 		}
 	})
@@ -77,7 +78,7 @@ func TestImportMapsRowsToItems(t *testing.T) {
 		t.Error("the ids of an unmapped import are its rows from 1, and only it says so")
 	}
 	_, err := byRow.Recommend(t.Context(), model.Request{History: untimed("new")})
-	testkit.Refused(t, err, "history", "no counts")
+	kerneltest.Refused(t, err, "history", "no counts")
 }
 
 func TestImportRefusals(t *testing.T) {
@@ -120,7 +121,7 @@ func TestImportRefusals(t *testing.T) {
 		{edited(func(tensors map[string]weights.Tensor) { tensors[bias+"_extra"] = tensors[bias] }), two, "bias_extra"},
 	} {
 		_, err := model.Import(c.path, c.options)
-		testkit.Refused(t, err, c.says)
+		kerneltest.Refused(t, err, c.says)
 	}
 	if _, err := model.Read(checkpoint(t)); err == nil || !strings.Contains(err.Error(), "PyTorch checkpoint") {
 		t.Errorf("a checkpoint read as a model: %v", err)

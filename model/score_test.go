@@ -5,9 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 )
 
@@ -76,7 +77,7 @@ func TestVectorsGiveTheScores(t *testing.T) {
 				for j, value := range reply.Vector {
 					dot += value * vectors[slices.Index(items, want.Item)*len(reply.Vector)+j]
 				}
-				if !(math.Abs(float64(dot-want.Score)) <= testkit.Bound(device, 1e-4, 2e-2)) {
+				if !(math.Abs(float64(dot-want.Score)) <= kerneltest.Bound(device, 1e-4, 2e-2)) {
 					t.Errorf("user %d: the vectors give %v for %v", i, dot, want)
 				}
 			}

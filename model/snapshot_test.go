@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/weights"
 )
@@ -69,7 +70,7 @@ func TestFilesThatAreNoWholeModel(t *testing.T) {
 	} {
 		path := rewritten(t, snapshot, edit)
 		_, err := model.Load(path, model.Options{})
-		testkit.Refused(t, err, path, says)
+		kerneltest.Refused(t, err, path, says)
 	}
 
 	path := saved(t, snapshot, model.SaveOptions{})
@@ -138,12 +139,12 @@ func TestConvertMakesOnlyWideLayersFP8(t *testing.T) {
 func TestConvertRefusals(t *testing.T) {
 	snapshot := trained(t, smallConfig(t), true)
 	_, _, err := snapshot.Convert(model.ConvertOptions{DType: "int8"})
-	testkit.Refused(t, err, "int8")
+	kerneltest.Refused(t, err, "int8")
 	for _, bad := range []float64{math.NaN(), math.Inf(-1)} {
 		spoilt := testkit.Must(model.Read(rewritten(t, snapshot, func(f *weights.File) { testkit.Must(f.Float32("blocks.0.uvqk.weight"))(t)[7] = float32(bad) })))(t)
 		for _, options := range []model.ConvertOptions{{DType: "f32"}, {DType: "bf16"}, {DType: "fp8", ForceFP8: true}} {
 			_, _, err := spoilt.Convert(options)
-			testkit.Refused(t, err, "blocks.0.uvqk.weight")
+			kerneltest.Refused(t, err, "blocks.0.uvqk.weight")
 		}
 	}
 }
@@ -163,7 +164,7 @@ func TestFP8ModelRunsOnAnyDevice(t *testing.T) {
 			if !device.Info().FP8 && !slices.Equal(answer(fp8, device), want) {
 				t.Error("without FP8 hardware, the answer is not that of the widened weights")
 			}
-			worst := disagreement(t, answer(fp8, &testkit.Spy{Device: device, ClaimFP8: true}), want)
+			worst := disagreement(t, answer(fp8, &kerneltest.Spy{Device: device, ClaimFP8: true}), want)
 			t.Logf("heads of %d: FP8 activations move scores by %.1e", headSize, worst)
 			if !(worst > 0 && worst <= 2e-2) {
 				t.Error("that is out of bounds")

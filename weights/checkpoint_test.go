@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 func TestCheckpointEqualsPyTorchsOwnExport(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 func placeIn(variables string) (Place, error) {
@@ -59,7 +60,7 @@ func TestLaunchersGiveThePlace(t *testing.T) {
 		openMPI + "OMPI_COMM_WORLD_LOCAL_SIZE=1": "MASTER_ADDR",
 	} {
 		_, err := placeIn(variables)
-		testkit.Refused(t, err, word)
+		kerneltest.Refused(t, err, word)
 	}
 }
 

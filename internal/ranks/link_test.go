@@ -9,11 +9,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 // linkLen is more than one piece of the host's transport.
@@ -52,7 +53,7 @@ func twoProcesses(t *testing.T, open func() kernels.Device) {
 	if !slices.Equal(testkit.Must(kernels.Download[float32](device, own))(t), ramp(3)) {
 		t.Fatal("the sum is wrong")
 	}
-	testkit.Refused(t, link.AllGather(own, own), "AllGather")
+	kerneltest.Refused(t, link.AllGather(own, own), "AllGather")
 	if counts := testkit.Must(link.Counts(5 + group.Rank))(t); !slices.Equal(counts, []int{5, 6}) {
 		t.Fatalf("the counts are %v", counts)
 	}

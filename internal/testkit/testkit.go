@@ -1,14 +1,11 @@
-// Package testkit holds what the tests of layers and models share.
+// Package testkit holds the assertions that the tests of every package share.
 package testkit
 
 import (
-	"errors"
 	"io"
 	"math"
 	"strings"
 	"testing"
-
-	"github.com/transducer/transducer/kernels"
 )
 
 // Check ends the test on an error.
@@ -42,27 +39,9 @@ func Fails(t testing.TB, err error, words ...string) {
 	}
 }
 
-// Refused is [Fails] for a [kernels.ErrInvalid].
-func Refused(t testing.TB, err error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kernels.ErrInvalid) {
-		t.Errorf("got %v, want a refusal that says %q", err, words)
-		return
-	}
-	Fails(t, err, words...)
-}
-
 // CloseLater closes something when the test ends.
 func CloseLater(t testing.TB, closer io.Closer) {
 	t.Cleanup(func() { Check(t, closer.Close()) })
-}
-
-// Bound picks the bound for a device's float type.
-func Bound(device kernels.Device, f32, bf16 float64) float64 {
-	if device.Info().Float == kernels.F32 {
-		return f32
-	}
-	return bf16
 }
 
 // Errors returns the largest difference over the largest magnitude of want, and the relative L2 error.

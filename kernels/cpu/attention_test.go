@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/number"
-	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 // attention has both biases, five heads, and a cache if the capacity asks for one.
@@ -101,7 +101,7 @@ func TestCorruptSchedules(t *testing.T) {
 					err = errors.Join(err, r.HSTUBackward(args))
 				}
 				if err != nil {
-					testkit.Refused(t, err, "Schedule is corrupt")
+					kerneltest.Refused(t, err, "Schedule is corrupt")
 					refusals++
 				}
 			}

@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 // The threads are fixed before the sub-benchmarks start, so choose them with the
@@ -37,7 +37,7 @@ func BenchmarkMatMul(b *testing.B) {
 }
 
 func BenchmarkBatch(b *testing.B) {
-	benchmark(b, func(r *rig) []workload { return r.step(cases.Jagged(128, 200)) })
+	benchmark(b, func(r *rig) []workload { return r.step(kerneltest.Jagged(128, 200)) })
 }
 
 func BenchmarkOneUser(b *testing.B) {

@@ -5,9 +5,9 @@ package cpu
 import (
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 // TestCases splits work as a larger machine would, whatever this one has. The
 // race detector, under which the list takes minutes, meets it in package kernels.
-func TestCases(t *testing.T) { cases.Run(t, open(t, 7)) }
+func TestCases(t *testing.T) { kerneltest.Run(t, open(t, 7)) }

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 func TestResultsDoNotDependOnThreads(t *testing.T) {
@@ -65,11 +65,11 @@ func TestCorruptSearchOffsetsAreRefused(t *testing.T) {
 	r := newRig(t, 2)
 	for _, offsets := range [][]int32{{-1, 0}, {2, 1}, {0, 3}} {
 		search := kernels.Search{Queries: r.normal(1, 4), Items: r.normal(5, 4), ExcludedOffsets: r.list(offsets...), Excluded: r.list(1, 2)}
-		testkit.Refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "ExcludedOffsets")
-		testkit.Refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "ExcludedOffsets")
+		kerneltest.Refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "ExcludedOffsets")
+		kerneltest.Refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "ExcludedOffsets")
 		search = kernels.Search{Queries: search.Queries, Items: search.Items, TermOffsets: r.list(offsets...), TermItems: r.list(1, 2), Terms: r.normal(1, 2)}
-		testkit.Refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "TermOffsets")
-		testkit.Refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "TermOffsets")
+		kerneltest.Refused(t, r.TopK(kernels.TopK{Search: search, IDs: r.list(0), Scores: r.normal(1, 1)}), "TermOffsets")
+		kerneltest.Refused(t, r.Rank(kernels.Rank{Search: search, Targets: r.list(0), Ranks: r.list(0)}), "TermOffsets")
 	}
 }
 
@@ -116,23 +116,23 @@ func TestTopKInSeveralWaves(t *testing.T) {
 func TestBuffersAreOwnedAndAlive(t *testing.T) {
 	r := newRig(t, 1)
 	args := kernels.Copy{From: r.normal(2, 3), To: r.normal(2, 3)}
-	testkit.Refused(t, open(t, 1).Copy(args), "another device")
+	kerneltest.Refused(t, open(t, 1).Copy(args), "another device")
 
 	program, err := r.Record(func() error {
-		testkit.Refused(t, r.Wait(), "inside Record")
+		kerneltest.Refused(t, r.Wait(), "inside Record")
 		return r.Copy(args)
 	})
 	must(t, err)
 	must(t, program.Run())
 	args.From.Buffer.Free()
-	testkit.Refused(t, program.Run(), "buffers was freed")
-	testkit.Refused(t, r.Copy(args), "was freed")
+	kerneltest.Refused(t, program.Run(), "buffers was freed")
+	kerneltest.Refused(t, r.Copy(args), "was freed")
 	program.Free()
-	testkit.Refused(t, program.Run(), "program was freed")
+	kerneltest.Refused(t, program.Run(), "program was freed")
 
 	must(t, r.Close())
 	args.To.Buffer.Free()
-	testkit.Refused(t, r.Copy(args), "closed")
+	kerneltest.Refused(t, r.Copy(args), "closed")
 	if held := r.Allocated(); held != 0 {
 		t.Errorf("a closed device holds %d bytes", held)
 	}

@@ -3,10 +3,10 @@ package cuda_test
 import (
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases"
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 // eachPath runs subtests named as those of testenv.Devices, but for the CPU's.
@@ -24,8 +24,8 @@ func TestCasesOnFewMultiprocessors(t *testing.T) {
 	eachPath(t, false, func(t *testing.T, device kernels.Device) {
 		cuda.SetMultiprocessors(device, 2)
 		cuda.PreferSinglePass(device)
-		cases.Run(t, device)
+		kerneltest.Run(t, device)
 	})
 }
 
-func TestCasesInDeterministicMode(t *testing.T) { eachPath(t, true, cases.Run) }
+func TestCasesInDeterministicMode(t *testing.T) { eachPath(t, true, kerneltest.Run) }

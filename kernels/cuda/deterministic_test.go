@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 // crowd makes inputs in which thousands of rows meet in each sum.

@@ -4,11 +4,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
 	"github.com/transducer/transducer/kernels/cuda"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 // One device stands for the program that lends, and another borrows.
@@ -36,13 +37,13 @@ func TestBorrowedMemoryAndStreamStayTheProgramsOwn(t *testing.T) {
 	testkit.Check(t, recorded.Run())
 
 	lent.Buffer.Free()
-	testkit.Refused(t, double(), "freed")
+	kerneltest.Refused(t, double(), "freed")
 	if held := device.Allocated(); held != before {
 		t.Errorf("the device holds %d bytes, and held %d before it borrowed", held, before)
 	}
 	for _, wrong := range []uintptr{0, address + 2} {
 		_, err := cuda.Borrow(device, wrong, 4)
-		testkit.Refused(t, err, "multiple of 16")
+		kerneltest.Refused(t, err, "multiple of 16")
 	}
 	testkit.Check(t, device.Close())
 	expect(4, 8, 12, 16, 20, 24, 28, 32)
@@ -50,5 +51,5 @@ func TestBorrowedMemoryAndStreamStayTheProgramsOwn(t *testing.T) {
 
 func TestOnlyAGPUBorrows(t *testing.T) {
 	_, err := cuda.Borrow(cpu.New(), 256, 4)
-	testkit.Refused(t, err, "cuda.Open")
+	kerneltest.Refused(t, err, "cuda.Open")
 }

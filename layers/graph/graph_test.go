@@ -7,10 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers/graph"
 )
 
@@ -174,7 +175,7 @@ func TestMisuseIsAnError(t *testing.T) {
 		if err == nil {
 			err = plan.Run()
 		}
-		testkit.Refused(t, err, says)
+		kerneltest.Refused(t, err, says)
 	}
 }
 

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers/graph"
 )
 
@@ -41,7 +42,7 @@ func (c chain) carry(t *testing.T, value float32) {
 
 func TestPlansShareOneReusedArena(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		spy := &testkit.Spy{Device: device}
+		spy := &kerneltest.Spy{Device: device}
 		arena := graph.NewArena(spy)
 		small, large := newChain(t, arena, device.Info(), 64), newChain(t, arena, device.Info(), 4096)
 		spy.Buffers = nil
@@ -60,7 +61,7 @@ func TestPlansShareOneReusedArena(t *testing.T) {
 
 func TestPlanRunsAgainAfterOutOfMemory(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		spy := &testkit.Spy{Device: device}
+		spy := &kerneltest.Spy{Device: device}
 		arena := graph.NewArena(spy)
 		small, large := newChain(t, arena, device.Info(), 64), newChain(t, arena, device.Info(), 1<<18)
 		small.carry(t, 1)
@@ -75,7 +76,7 @@ func TestPlanRunsAgainAfterOutOfMemory(t *testing.T) {
 func TestUploadSkipsLargeGaps(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		const length = 1 << 16
-		spy, b := &testkit.Spy{Device: device}, graph.NewBuilder(device.Info())
+		spy, b := &kerneltest.Spy{Device: device}, graph.NewBuilder(device.Info())
 		first, second := b.Input("first", kernels.F32, length), b.Input("second", kernels.F32, length)
 		outs := list{copied(b, first, kernels.F32, false), copied(b, second, kernels.F32, false)}
 		b.Output(outs...)

@@ -10,11 +10,12 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
-	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 // rig builds a graph with every operand drawn on the host too.
@@ -108,7 +109,7 @@ func (r *rig) expect(out *gorgonia.Node, dOut drawn, inputs []drawn, want ...ref
 		}
 		got := converted[float32](like.byRow(converted[float64](floatsOf(result))).Data)
 		ofLargest, _ := testkit.Errors(got, converted[float32](want[i].Data))
-		if !(ofLargest <= testkit.Bound(r.device, 1e-5, 4.0/256)) || want[i].Largest() == 0 || !slices.Equal(result.Shape(), like.Shape()) {
+		if !(ofLargest <= kerneltest.Bound(r.device, 1e-5, 4.0/256)) || want[i].Largest() == 0 || !slices.Equal(result.Shape(), like.Shape()) {
 			r.Errorf("result %d, of shape %v, is off by %.1e of its largest value, %v", i, result.Shape(), ofLargest, want[i].Largest())
 		}
 	}
@@ -316,7 +317,7 @@ func TestRefusals(t *testing.T) {
 		"bias has shape":             errorOf(LinearFP8(r.device, q, x(3, 8), x(8))),
 		"want a tensor with element": errorOf(LinearFP8(r.device, gorgonia.NewScalar(r.graph, tensor.Float64), x(3, 8), nil)),
 	} {
-		testkit.Refused(t, err, cause)
+		kerneltest.Refused(t, err, cause)
 	}
 }
 

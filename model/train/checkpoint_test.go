@@ -12,9 +12,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 )
@@ -118,16 +119,16 @@ func TestResumeRefusals(t *testing.T) {
 	wider, shorter, slower := config, config, config
 	wider.Batch, shorter.Epochs, slower.Rate = 17, 1, 1e-4
 	_, err := Resume(c, wider, split, options)
-	testkit.Refused(t, err, "batch", "16", "17")
+	kerneltest.Refused(t, err, "batch", "16", "17")
 	_, err = Resume(c, shorter, split, options)
-	testkit.Refused(t, err, "epoch 2")
+	kerneltest.Refused(t, err, "epoch 2")
 	_, err = Resume(c, config, split, inFP8(options))
-	testkit.Refused(t, err, "FP8")
+	kerneltest.Refused(t, err, "FP8")
 	_, err = Resume(c, config, splitOf(t, events, dataset.HoldoutNone), options)
-	testkit.Refused(t, err, "hold-out")
+	kerneltest.Refused(t, err, "hold-out")
 	events[3].Item = "0"
 	_, err = Resume(c, config, splitOf(t, events, dataset.HoldoutLast), options)
-	testkit.Refused(t, err, "the logs")
+	kerneltest.Refused(t, err, "the logs")
 
 	snapshot, steps := finished(t, testkit.Must(Resume(c, slower, split, options))(t))
 	if steps[0].Step != 6 || steps[0].Rate != slower.Rate {
@@ -135,7 +136,7 @@ func TestResumeRefusals(t *testing.T) {
 	}
 	testkit.Check(t, snapshot.Save(t.Context(), options.Checkpoints.Path, model.SaveOptions{}))
 	_, err = ReadCheckpoint(options.Checkpoints.Path)
-	testkit.Refused(t, err, "not a checkpoint")
+	kerneltest.Refused(t, err, "not a checkpoint")
 }
 
 func TestTheCheckpointInTestdataResumes(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model/dataset"
 )
 
@@ -60,5 +61,5 @@ func TestEvaluateAgainstAnOldModel(t *testing.T) {
 		}
 	}
 	_, err := Evaluate(t.Context(), good, split, EvalOptions{Against: fitted(t, smallConfig(t), splitOf(t, cyclicEvents(80, 8), dataset.HoldoutNone), onCPU)})
-	testkit.Refused(t, err, "--against", "trained on")
+	kerneltest.Refused(t, err, "--against", "trained on")
 }

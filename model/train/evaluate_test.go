@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 )
@@ -121,7 +122,7 @@ func TestEvaluateAgreesWithWholeLists(t *testing.T) {
 				list       func(dataset.Case) []int32
 				bound      float64
 			}{
-				{"model", report.Metrics, report.New.Metrics, byRecommend(t, m, split.Log), testkit.Bound(device, 1e-9, 0.02)},
+				{"model", report.Metrics, report.New.Metrics, byRecommend(t, m, split.Log), kerneltest.Bound(device, 1e-9, 0.02)},
 				{"popular", got.Popular, gotFresh.Popular, byCounts(split, func(dataset.Case) []int32 { return nil }), 1e-9},
 				{"recent", got.Recent, gotFresh.Recent, byCounts(split, func(c dataset.Case) []int32 { return counted(split, c, 7) }), 1e-9},
 				{"repeat", got.Repeat, gotFresh.Repeat, byCounts(split, func(c dataset.Case) []int32 { return c.History.Items }), 1e-9},
@@ -172,14 +173,14 @@ func TestEvaluateRefusesTargetsTrainedOn(t *testing.T) {
 		m := fitted(t, smallConfig(t), splitOf(t, events, holdouts[0]), onCPU)
 		split := splitOf(t, events, holdouts[1])
 		if _, err := Evaluate(t.Context(), m, split, EvalOptions{}); leaks {
-			testkit.Refused(t, err, "trained on", "--holdout")
+			kerneltest.Refused(t, err, "trained on", "--holdout")
 		} else {
 			testkit.Check(t, err)
 		}
 		testkit.Must(Evaluate(t.Context(), m, split, EvalOptions{AllowTrained: true}))(t)
 		testkit.Must(Evaluate(t.Context(), m, splitOf(t, later, holdouts[1]), EvalOptions{}))(t)
 		_, err := Evaluate(t.Context(), m, splitOf(t, events, none), EvalOptions{})
-		testkit.Refused(t, err, "nothing to evaluate")
+		kerneltest.Refused(t, err, "nothing to evaluate")
 	}
 }
 
@@ -191,7 +192,7 @@ func TestEvaluateOnPartOfTheTrainingLog(t *testing.T) {
 		return splitOf(t, slices.DeleteFunc(slices.Clone(events), outside), dataset.HoldoutLast)
 	}
 	_, err := Evaluate(t.Context(), m, hours(0, 4), EvalOptions{})
-	testkit.Refused(t, err, "trained on its targets")
+	kerneltest.Refused(t, err, "trained on its targets")
 	// This could as well be a log of other users.
 	if report := testkit.Must(Evaluate(t.Context(), m, hours(1, 4), EvalOptions{}))(t); !strings.Contains(strings.Join(report.Warnings, "\n"), "may have been trained") {
 		t.Errorf("warnings %q", report.Warnings)
@@ -207,7 +208,7 @@ func TestEvaluateWithUnknownItems(t *testing.T) {
 		t.Errorf("got %+v", report)
 	}
 	_, err := Evaluate(t.Context(), m, splitOf(t, events[:2], dataset.HoldoutLast), EvalOptions{})
-	testkit.Refused(t, err, "knows none", `"new"`)
+	kerneltest.Refused(t, err, "knows none", `"new"`)
 }
 
 func TestOtherFiltersGiveOtherLastEvents(t *testing.T) {
@@ -215,5 +216,5 @@ func TestOtherFiltersGiveOtherLastEvents(t *testing.T) {
 	m := fitted(t, smallConfig(t), splitOf(t, events, dataset.HoldoutLast), onCPU)
 	log := testkit.Must(dataset.FromEvents(events, dataset.Options{DropItems: []string{"0"}}))(t)
 	_, err := Evaluate(t.Context(), m, testkit.Must(log.Split(dataset.HoldoutLast))(t), EvalOptions{})
-	testkit.Refused(t, err, "trained on", "--drop-items")
+	kerneltest.Refused(t, err, "trained on", "--drop-items")
 }

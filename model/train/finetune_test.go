@@ -8,9 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -89,7 +90,7 @@ func TestFineTuningAddsThreeItems(t *testing.T) {
 			t.Errorf("after 00 comes %v", got)
 		}
 		_, err := FineTune(child, FineTuneConfig(child), split, Tuning{}, on(device))
-		testkit.Refused(t, err, "nothing new", "--since")
+		kerneltest.Refused(t, err, "nothing new", "--since")
 	})
 }
 
@@ -182,7 +183,7 @@ func TestRowNumbersAreNotTakenForIDs(t *testing.T) {
 		return nil
 	}))(t))
 	_, err := FineTune(imported, FineTuneConfig(imported), split, Tuning{}, onCPU)
-	testkit.Refused(t, err, "row numbers", "--vocabulary keep", "--vocabulary new")
+	kerneltest.Refused(t, err, "row numbers", "--vocabulary keep", "--vocabulary new")
 	for vocabulary, keepsVectors := range map[string]bool{"keep": true, "new": false} {
 		trainer := testkit.Must(FineTune(imported, FineTuneConfig(imported), split, Tuning{Vocabulary: vocabulary}, onCPU))(t)
 		testkit.CloseLater(t, trainer)
@@ -202,7 +203,7 @@ func TestEvaluationRemembersWhatTheParentWasTrainedOn(t *testing.T) {
 	m := testkit.Must(child.Open(onCPU.Options))(t)
 	testkit.CloseLater(t, m)
 	_, err := Evaluate(t.Context(), m, split, EvalOptions{})
-	testkit.Refused(t, err, "trained")
+	kerneltest.Refused(t, err, "trained")
 }
 
 func TestFineTuningDropsTheSettingsOfALongRun(t *testing.T) {
@@ -243,10 +244,10 @@ func TestFineTuneRefusals(t *testing.T) {
 		"nothing new":                         {Since: time.Unix(2e9, 0)},
 	} {
 		_, err := FineTune(parent, FineTuneConfig(parent), split, tuning, onCPU)
-		testkit.Refused(t, err, says)
+		kerneltest.Refused(t, err, says)
 	}
 	config := FineTuneConfig(parent)
 	config.MaxLen = 31
 	_, err := FineTune(parent, config, split, Tuning{}, onCPU)
-	testkit.Refused(t, err, "max_len", "30", "31")
+	kerneltest.Refused(t, err, "max_len", "30", "31")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 )
@@ -16,7 +17,7 @@ import (
 var onCPU = Options{Options: model.Options{Device: "cpu"}}
 
 func TestFitLearnsWhatComesNext(t *testing.T) {
-	inBothPrecisions(t, func(t *testing.T, _ *testkit.Spy, options Options) {
+	inBothPrecisions(t, func(t *testing.T, _ *kerneltest.Spy, options Options) {
 		config, split := smallConfig(t), splitOf(t, cyclicEvents(80, 8), dataset.HoldoutLast)
 		config.Epochs, config.Rate = 20, 0.01
 		m := fitted(t, config, split, options)
@@ -78,12 +79,12 @@ func TestNewRefusals(t *testing.T) {
 		"device":              {Options: model.Options{Device: "gpu"}},
 	} {
 		_, err := New(smallConfig(t), split, options)
-		testkit.Refused(t, err, says)
+		kerneltest.Refused(t, err, says)
 	}
 	_, err := New(model.Config{}, split, onCPU)
-	testkit.Refused(t, err, "architecture")
+	kerneltest.Refused(t, err, "architecture")
 	_, err = New(smallConfig(t), splitOf(t, cyclicEvents(4, 2), dataset.HoldoutLast), onCPU)
-	testkit.Refused(t, err, "nothing to train on")
+	kerneltest.Refused(t, err, "nothing to train on")
 }
 
 func TestWarnings(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/transducer/transducer/internal/ranks/rankstest"
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 )
@@ -75,7 +76,7 @@ func TestRanksMustAgree(t *testing.T) {
 	} {
 		_, _, errs := inRanks(t, 2, start)
 		for _, err := range errs {
-			testkit.Refused(t, err, "ranks 0 and 1", says)
+			kerneltest.Refused(t, err, "ranks 0 and 1", says)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/core"
@@ -148,7 +149,7 @@ func checkSameLosses(t *testing.T, device kernels.Device, got, want []Progress) 
 		if want[i].Norm != 0 {
 			off = max(off, math.Abs(float64(got[i].Norm/want[i].Norm-1)))
 		}
-		if !(off <= testkit.Bound(device, 1e-4, 0.01)) || got[i].Tokens != want[i].Tokens {
+		if !(off <= kerneltest.Bound(device, 1e-4, 0.01)) || got[i].Tokens != want[i].Tokens {
 			t.Errorf("step %d is %+v, want %+v", i+1, got[i], want[i])
 		}
 	}

@@ -11,9 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
@@ -138,7 +139,7 @@ func TestCandidatesDoNotSeeEachOther(t *testing.T) {
 		for _, reply := range testkit.Must(m.ScoreBatch(t.Context(), []model.Request{other, request, newest}))(t)[1:] {
 			last := len(reply.Items) - 1
 			for name, scale := range map[string]float64{"bought": 1, "watched": catalogue} {
-				if got, want := reply.Tasks[name][last], alone.Tasks[name][0]; !(math.Abs(float64(got-want)) <= scale*testkit.Bound(device, 1e-5, 2e-2)) {
+				if got, want := reply.Tasks[name][last], alone.Tasks[name][0]; !(math.Abs(float64(got-want)) <= scale*kerneltest.Bound(device, 1e-5, 2e-2)) {
 					t.Errorf("%s is %v among %d others, and %v alone", name, got, last, want)
 				}
 			}
@@ -162,13 +163,13 @@ func TestRankersRequestsAndReplies(t *testing.T) {
 		}
 	}
 	_, err := m.Score(t.Context(), parse(`{"history":["1",{"item":"2","action":"steal"}],"candidates":["3"]}`), nil)
-	testkit.Refused(t, err, "history[1].action", `"steal"`, `"buy", "skip"`)
+	kerneltest.Refused(t, err, "history[1].action", `"steal"`, `"buy", "skip"`)
 	_, err = m.Recommend(t.Context(), request)
-	testkit.Refused(t, err, "is a ranker")
+	kerneltest.Refused(t, err, "is a ranker")
 	_, err = m.Embed(t.Context(), request)
-	testkit.Refused(t, err, "is a ranker")
+	kerneltest.Refused(t, err, "is a ranker")
 	_, err = model.ParseRequest([]byte(`{"context":{"device":["phone"]}}`))
-	testkit.Refused(t, err, "context.device")
+	kerneltest.Refused(t, err, "context.device")
 }
 
 func TestRankerSamplesNegativesForALogWithoutThem(t *testing.T) {
@@ -209,21 +210,21 @@ func TestRankerRefusals(t *testing.T) {
 		config := rankerConfig(t)
 		config.Tasks = tasks
 		_, err := New(config, split, onCPUOnly)
-		testkit.Refused(t, err, says)
+		kerneltest.Refused(t, err, says)
 	}
 	leaking, lastBuys := shopEvents(10, 4), shopEvents(10, 4)
 	for i := range leaking {
 		leaking[i].Cells[0], lastBuys[i].Action = leaking[i].Action, [...]string{"skip", "skip", "skip", "buy"}[i%4]
 	}
 	_, err := New(rankerConfig(t), shopSplit(t, leaking), onCPUOnly)
-	testkit.Refused(t, err, "holds the actions")
+	kerneltest.Refused(t, err, "holds the actions")
 	_, err = New(rankerConfig(t), shopSplit(t, lastBuys), onCPUOnly)
-	testkit.Refused(t, err, "false for every event to train on")
+	kerneltest.Refused(t, err, "false for every event to train on")
 
 	trainer := testkit.Must(New(rankerConfig(t), split, onCPUOnly))(t)
 	testkit.CloseLater(t, trainer)
 	_, err = trainer.Step(t.Context(), []dataset.History{{Items: []int32{0, 1}, Times: []int64{1, 2}, Actions: []int32{0, 2}, Cells: make([]int32, 4)}})
-	testkit.Refused(t, err, "history 0", "action 2")
+	kerneltest.Refused(t, err, "history 0", "action 2")
 }
 
 func TestRankerResumes(t *testing.T) {
@@ -253,7 +254,7 @@ func TestRankerIsFineTunedAndCompared(t *testing.T) {
 	}
 	events[3].Action = "steal"
 	_, err := FineTune(old, config, shopSplit(t, events), Tuning{AllEvents: true}, onCPUOnly)
-	testkit.Refused(t, err, `the action "steal"`)
+	kerneltest.Refused(t, err, `the action "steal"`)
 }
 
 func TestAUCCountsPairs(t *testing.T) {

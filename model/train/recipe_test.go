@@ -6,9 +6,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
@@ -106,12 +107,12 @@ func TestRecipeRefusals(t *testing.T) {
 		config := smallConfig(t)
 		config.Recipe = recipe
 		_, err := New(config, split, onCPU)
-		testkit.Refused(t, err, says)
+		kerneltest.Refused(t, err, says)
 	}
 	config := smallConfig(t)
 	config.Schedule = "cosine"
 	_, err := newSmall(t, config, onCPU).Step(t.Context(), randomBatch(1, 5))
-	testkit.Refused(t, err, "number of steps")
+	kerneltest.Refused(t, err, "number of steps")
 }
 
 func TestNewForCountNumbersItsItems(t *testing.T) {

@@ -7,10 +7,11 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
@@ -75,7 +76,7 @@ func checkLoss(t *testing.T, device kernels.Device, step int, got, want float32)
 	t.Helper()
 	relative := math.Abs(float64(got-want)) / float64(want)
 	t.Logf("loss %d: %.6f, off by %.1e", step, got, relative)
-	if !(relative <= testkit.Bound(device, 1e-4, 0.01)) {
+	if !(relative <= kerneltest.Bound(device, 1e-4, 0.01)) {
 		t.Errorf("loss %d is %v, want %v", step, got, want)
 	}
 }
@@ -121,7 +122,7 @@ func withReLUsOf(t *testing.T, device kernels.Device) (gradients [][]float32) {
 	var trainer *Trainer
 	for _, watch := range []*reluWatch{lead, follower} {
 		var histories []dataset.History
-		trainer, histories, _ = referenceStep(t, &testkit.Spy{Device: watch, Unrecorded: true}, arch.SASRec)
+		trainer, histories, _ = referenceStep(t, &kerneltest.Spy{Device: watch, Unrecorded: true}, arch.SASRec)
 		testkit.Check(t, uploaded(t, trainer, histories).Run())
 	}
 	t.Logf("%d of %d ReLUs flip, by at most %.1e of the largest input", follower.flips, follower.units, follower.farthestFlip)

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/batch"
@@ -22,9 +23,9 @@ func inFP8(options Options) Options {
 }
 
 // inBothPrecisions runs a test on every device, in its own precision and in FP8.
-func inBothPrecisions(t *testing.T, run func(t *testing.T, spy *testkit.Spy, options Options)) {
+func inBothPrecisions(t *testing.T, run func(t *testing.T, spy *kerneltest.Spy, options Options)) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		spy := &testkit.Spy{Device: device}
+		spy := &kerneltest.Spy{Device: device}
 		t.Run("float", func(t *testing.T) { run(t, spy, on(spy)) })
 		t.Run("fp8", func(t *testing.T) { run(t, spy, inFP8(on(spy))) })
 	})
@@ -100,7 +101,7 @@ func TestFP8StepIsCloseToFloat(t *testing.T) {
 }
 
 func TestStepHasNoSpareLaunches(t *testing.T) {
-	inBothPrecisions(t, func(t *testing.T, spy *testkit.Spy, options Options) {
+	inBothPrecisions(t, func(t *testing.T, spy *kerneltest.Spy, options Options) {
 		forward := "norm, linear, hstu attention, norm, linear, "
 		linearBackward := "weight gradient, linear backward, "
 		if options.ForceFP8 { // only weights are quantised on the way forward
@@ -125,7 +126,7 @@ func TestStepHasNoSpareLaunches(t *testing.T) {
 }
 
 func TestShortBatchAfterLongOverNaN(t *testing.T) {
-	inBothPrecisions(t, func(t *testing.T, spy *testkit.Spy, options Options) {
+	inBothPrecisions(t, func(t *testing.T, spy *kerneltest.Spy, options Options) {
 		long, short := randomBatch(4, slices.Repeat([]int{30}, 8)...), randomBatch(5, 2, 1, 7, 1, 3)
 		run := func(spoil bool) (*Trainer, float32, [][]float32) {
 			trainer := newSmall(t, smallConfig(t), options)
@@ -143,12 +144,12 @@ func TestShortBatchAfterLongOverNaN(t *testing.T) {
 		_, wantLoss, want := run(false)
 		trainer, loss, gradients := run(true)
 		checkLoss(t, spy, 0, loss, wantLoss)
-		checkGradients(t, trainer, gradients, want, testkit.Bound(spy, 1e-4, 0.05))
+		checkGradients(t, trainer, gradients, want, kerneltest.Bound(spy, 1e-4, 0.05))
 	})
 }
 
 func TestPaddingStaysZero(t *testing.T) {
-	inBothPrecisions(t, func(t *testing.T, spy *testkit.Spy, options Options) {
+	inBothPrecisions(t, func(t *testing.T, spy *kerneltest.Spy, options Options) {
 		config := smallConfig(t)
 		config.WeightDecay = 0.1
 		trainer := newSmall(t, config, options)
@@ -169,7 +170,7 @@ func TestPaddingStaysZero(t *testing.T) {
 }
 
 func TestReplaysDifferAndEqualSingleLaunches(t *testing.T) {
-	inBothPrecisions(t, func(t *testing.T, spy *testkit.Spy, options Options) {
+	inBothPrecisions(t, func(t *testing.T, spy *kerneltest.Spy, options Options) {
 		config, histories := smallConfig(t), randomBatch(6, 10, 20)
 		config.Rate = 1e-20 // so that only the random numbers change the loss
 		replayed, launched := newSmall(t, config, options), newSmall(t, config, options)
@@ -191,7 +192,7 @@ func TestReplaysDifferAndEqualSingleLaunches(t *testing.T) {
 
 func TestOutOfMemory(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		spy, before := &testkit.Spy{Device: device}, device.Allocated()
+		spy, before := &kerneltest.Spy{Device: device}, device.Allocated()
 		spy.Limit = before + 1000
 		_, err := NewForItems(smallConfig(t), []string{"a"}, on(spy))
 		if _, found := errors.AsType[*kernels.OutOfMemoryError](err); !found || device.Allocated() != before {
@@ -220,9 +221,9 @@ func TestStepRefusals(t *testing.T) {
 		"seconds": {{Items: []int32{1, 2}, Times: []int64{1, math.MaxInt64}}},
 	} {
 		_, err := trainer.Step(t.Context(), histories)
-		testkit.Refused(t, err, says)
+		kerneltest.Refused(t, err, says)
 	}
-	testkit.Refused(t, trainer.Fit(t.Context(), nil), "no log")
+	kerneltest.Refused(t, trainer.Fit(t.Context(), nil), "no log")
 
 	testkit.Check(t, trainer.state.Set(trainer.network.Items, slices.Repeat([]float32{float32(math.NaN())}, trainer.network.Items.Len())))
 	if _, err := trainer.Step(t.Context(), randomBatch(1, 5)); err == nil || !strings.Contains(err.Error(), "diverged") {

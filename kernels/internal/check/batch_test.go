@@ -3,8 +3,8 @@ package check
 import (
 	"testing"
 
-	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 func plainBatch() (kernels.Capacity, *kernels.Batch) {
@@ -46,8 +46,8 @@ func TestCapacityNamesItsFault(t *testing.T) {
 		"needs a bound":         {CacheRows: 16, PageSize: 16},
 		"has no gradients":      {CacheRows: 16, PageSize: 16, Longest: 1, Backward: true},
 	} {
-		testkit.Refused(t, Capacity(capacity), cause)
-		testkit.Refused(t, Batch(capacity, &kernels.Batch{}), cause)
+		kerneltest.Refused(t, Capacity(capacity), cause)
+		kerneltest.Refused(t, Batch(capacity, &kernels.Batch{}), cause)
 	}
 }
 
@@ -67,6 +67,6 @@ func TestBatchNamesItsFault(t *testing.T) {
 		capacity, batch := plainBatch()
 		capacity.Longest = 50
 		spoil(batch)
-		testkit.Refused(t, Batch(capacity, batch), cause)
+		kerneltest.Refused(t, Batch(capacity, batch), cause)
 	}
 }

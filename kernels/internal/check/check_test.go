@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 const float = kernels.BF16
@@ -58,14 +58,14 @@ func sweep[A any](t *testing.T, check func(A, kernels.DType) error, args A) {
 					for cause, fault := range tensorFaults {
 						if good := *p; good.Present() {
 							fault(p)
-							testkit.Refused(t, check(args, float), op, field.Name, cause)
+							kerneltest.Refused(t, check(args, float), op, field.Name, cause)
 							*p = good
 						}
 					}
 				case *float32:
 					good := *p
 					*p = float32(math.NaN())
-					testkit.Refused(t, check(args, float), op, field.Name, "NaN")
+					kerneltest.Refused(t, check(args, float), op, field.Name, "NaN")
 					*p = good
 				default:
 					if value.Kind() == reflect.Struct {
@@ -181,15 +181,15 @@ func TestInPlace(t *testing.T) {
 	); err != nil {
 		t.Error(err)
 	}
-	testkit.Refused(t, Add(kernels.Add{A: x.SliceRows(1, 3), B: other.SliceRows(0, 3), Out: x.SliceRows(0, 3)}, float), "A overlaps Out")
-	testkit.Refused(t, MatMul(kernels.MatMul{A: x, B: floats(8, 8), C: x}, float), "C overlaps A")
+	kerneltest.Refused(t, Add(kernels.Add{A: x.SliceRows(1, 3), B: other.SliceRows(0, 3), Out: x.SliceRows(0, 3)}, float), "A overlaps Out")
+	kerneltest.Refused(t, MatMul(kernels.MatMul{A: x, B: floats(8, 8), C: x}, float), "C overlaps A")
 }
 
 func TestSpan(t *testing.T) {
 	if err := errors.Join(Span(&memory{8}, 8, 0), Span(&memory{8}, 0, 8)); err != nil {
 		t.Error(err)
 	}
-	testkit.Refused(t, Span(nil, 0, 0), "missing")
-	testkit.Refused(t, Span(&memory{8}, -1, 1), "offset -1")
-	testkit.Refused(t, Span(&memory{8}, math.MaxInt, math.MaxInt), "buffer of 8 bytes")
+	kerneltest.Refused(t, Span(nil, 0, 0), "missing")
+	kerneltest.Refused(t, Span(&memory{8}, -1, 1), "offset -1")
+	kerneltest.Refused(t, Span(&memory{8}, math.MaxInt, math.MaxInt), "buffer of 8 bytes")
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
 )
 
 const longest = 14

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
-	"github.com/transducer/transducer/internal/reference"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/weights"
 )
@@ -70,7 +71,7 @@ func TestTransformerMatchesFloat64(t *testing.T) {
 			}
 		}
 		got, _ := r.run(pass{})
-		expectClose(t, "the encoding", got, want, testkit.Bound(device, 1e-5, 2e-2))
+		expectClose(t, "the encoding", got, want, kerneltest.Bound(device, 1e-5, 2e-2))
 	})
 }
 
@@ -111,7 +112,7 @@ func expectGradients(t *testing.T, got, want *rig, bound float64) {
 func TestGradientsMatchTheCPUs(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		eachArchitecture(t, func(t *testing.T, c Config) {
-			expectGradients(t, newRig(t, device, c), newRig(t, newCPU(t), c), testkit.Bound(device, 0, 0.05))
+			expectGradients(t, newRig(t, device, c), newRig(t, newCPU(t), c), kerneltest.Bound(device, 0, 0.05))
 		})
 	})
 }
@@ -126,7 +127,7 @@ func TestLastRowsAloneEncodeAsAll(t *testing.T) {
 				want = append(want, all[int(end-1)*c.Dim:][:c.Dim]...)
 			}
 			got, _ := r.run(pass{lastRows: true})
-			expectClose(t, "the last rows", got, want, testkit.Bound(device, 1e-5, 2e-2))
+			expectClose(t, "the last rows", got, want, kerneltest.Bound(device, 1e-5, 2e-2))
 		})
 	})
 }
@@ -196,6 +197,6 @@ func TestShapesThatAreRefused(t *testing.T) {
 	} {
 		config := testConfig(c.architecture)
 		c.spoil(&config)
-		testkit.Refused(t, config.Validate(), c.says)
+		kerneltest.Refused(t, config.Validate(), c.says)
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 )
 
 // Quick names the benchmarks that take only seconds on a small CPU.
@@ -25,7 +25,7 @@ type Benchmark struct {
 }
 
 type result struct {
-	cases.Timing
+	kerneltest.Timing
 	memory int
 	// Under load.
 	p99       time.Duration
@@ -63,7 +63,7 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 // Select returns the benchmarks with the given names, such as G1, G1/block or gemm:96,640,7424,
 // or all if there are none. float is the device's type, which names the unquantised products.
 func Select(float kernels.DType, names []string) ([]Benchmark, error) {
-	all := slices.Concat(kernelBenchmarks(cases.Kernels(float)), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks())
+	all := slices.Concat(kernelBenchmarks(kerneltest.Kernels(float)), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks())
 	if len(names) == 0 {
 		return all, nil
 	}
@@ -86,7 +86,7 @@ func passesOf(name string, named []Benchmark, float kernels.DType) ([]Benchmark,
 	if !strings.Contains(name, ":") {
 		return pick(named, "case", name, func(b Benchmark) string { return b.Case })
 	}
-	passes, err := cases.Shaped(name, float)
+	passes, err := kerneltest.Shaped(name, float)
 	return kernelBenchmarks(passes), err
 }
 
@@ -105,7 +105,7 @@ func pick(from []Benchmark, kind, name string, nameOf func(Benchmark) string) ([
 	return picked, nil
 }
 
-func kernelBenchmarks(passes []cases.Kernel) []Benchmark {
+func kernelBenchmarks(passes []kerneltest.Kernel) []Benchmark {
 	var benchmarks []Benchmark
 	for _, k := range passes {
 		run := func(ctx context.Context, device kernels.Device) (result, error) {

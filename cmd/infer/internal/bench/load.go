@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/transducer/transducer/cmd/infer/internal/server"
-	"github.com/transducer/transducer/internal/cases"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 )
 
@@ -37,7 +37,7 @@ type client interface {
 }
 
 func loadBenchmarks() []Benchmark {
-	library := load{serving{small, cases.Jagged(1024, maxLen)}, 256, time.Second, callLibrary}
+	library := load{serving{small, kerneltest.Jagged(1024, maxLen)}, 256, time.Second, callLibrary}
 	overHTTP := library
 	overHTTP.connect = callServer
 	work := "256 callers of top 10, jagged 200; " + small.String()
@@ -86,7 +86,7 @@ func (l load) drive(ctx context.Context, client client) (result, error) {
 	elapsed, all := time.Since(start), slices.Concat(latencies...)
 	slices.Sort(all)
 	return result{
-		Timing: cases.Timing{Median: all[len(all)/2], Runs: len(all)},
+		Timing: kerneltest.Timing{Median: all[len(all)/2], Runs: len(all)},
 		p99:    all[len(all)*99/100], perSecond: float64(len(all)) / elapsed.Seconds(),
 	}, nil
 }

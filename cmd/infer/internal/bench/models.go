@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/transducer/transducer/internal/cases"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/train"
@@ -30,7 +30,7 @@ var (
 )
 
 func modelBenchmarks() []Benchmark {
-	batch, oneUser, manyUsers := cases.Jagged(128, maxLen), []int{maxLen}, cases.Jagged(1024, maxLen)
+	batch, oneUser, manyUsers := kerneltest.Jagged(128, maxLen), []int{maxLen}, kerneltest.Jagged(1024, maxLen)
 	return []Benchmark{
 		{Case: "T1", Pass: "step", work: "train on 128 × jagged 200; " + small.String(), run: training{small, batch}.run},
 		{Case: "T2", Pass: "step", work: "train on 128 × jagged 200; " + large.String(), run: training{large, batch}.run},
@@ -74,7 +74,7 @@ func (s size) histories(lengths []int) []dataset.History {
 	random := rand.New(rand.NewPCG(1, 0))
 	histories := make([]dataset.History, len(lengths))
 	for user, length := range lengths {
-		history := dataset.History{Times: cases.EventTimes(random, 978300760, length+1)}
+		history := dataset.History{Times: kerneltest.EventTimes(random, 978300760, length+1)}
 		for range history.Times {
 			history.Items = append(history.Items, random.Int32N(int32(s.items)))
 		}
@@ -99,7 +99,7 @@ func wallClock(ctx context.Context, device kernels.Device, before int, call func
 			return result{}, err
 		}
 	}
-	timing, err := cases.Repeat(ctx, timed)
+	timing, err := kerneltest.Repeat(ctx, timed)
 	return result{Timing: timing, memory: device.Allocated() - before}, err
 }
 

@@ -7,9 +7,9 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/transducer/transducer/internal/cases"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/weights"
@@ -25,7 +25,7 @@ type stuStack struct {
 }
 
 func stuBenchmarks() []Benchmark {
-	forward := stuStack{STUConfig: layers.STUConfig{Dim: 512, Heads: 4, KeySize: 128, Divisor: 2048}, depth: 5, lengths: cases.Jagged(128, 2048)}
+	forward := stuStack{STUConfig: layers.STUConfig{Dim: 512, Heads: 4, KeySize: 128, Divisor: 2048}, depth: 5, lengths: kerneltest.Jagged(128, 2048)}
 	step, fp8 := forward, forward
 	step.backward, fp8.fp8 = true, true
 	const work = "5 STU layers, D 512, 4 heads; 128 × jagged 2048"

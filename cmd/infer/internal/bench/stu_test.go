@@ -3,10 +3,10 @@ package bench
 import (
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/layers"
 )
 

@@ -3,9 +3,9 @@ package bench
 import (
 	"testing"
 
-	"github.com/transducer/transducer/internal/cases/testenv"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 func TestALargeCatalogueHoldsOnlyItsWeights(t *testing.T) {
