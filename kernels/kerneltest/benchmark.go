@@ -2,14 +2,15 @@ package kerneltest
 
 import (
 	"context"
-	"fmt"
-	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/transducer/transducer/kernels"
-	"github.com/transducer/transducer/kernels/kerneltest/reference"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/attention"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/gemm"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/rig"
 )
 
 // Kernel is one timed operation.
@@ -18,45 +19,52 @@ type Kernel struct {
 	Pass  string // "forward", "backward" or "fp8", a forward pass; "block", "row" or the device's float type
 	Work  string // the shape, in words
 	FLOPs float64
-	run   func(*rig)
+	run   func(*rig.Rig)
 }
 
 // Kernels lists the kernel benchmarks for a device that computes in float.
 func Kernels(float kernels.DType) []Kernel {
-	return slices.Concat(
-		attentionKernels("H1", Jagged(1024, 200), 8, 32, timeline{}, false),
-		attentionKernels("H2", Jagged(1024, 200), 4, 64, timeline{}, false),
-		attentionKernels("H3", Jagged(128, 2048), 8, 64, timeline{}, false),
-		attentionKernels("H4", Jagged(128, 2048), 4, 128, timeline{}, false),
-		attentionKernels("H5", Jagged(32, 8192), 4, 128, timeline{}, true),
-		attentionKernels("H6", slices.Repeat([]int{4096}, 32), 4, 256, timeline{}, true),
-		attentionKernels("H7", Jagged(1024, 200), 8, 32, sortedTimes, false),
-		attentionKernels("H8", Jagged(128, 2048), 8, 64, sortedTimes, false),
-		sdpaKernels("S1", slices.Repeat([]int{4096}, 4), 16, 128, causal),
-		sdpaKernels("S2", slices.Repeat([]int{4096}, 4), 16, 128, masking{}),
-		sdpaKernels("S3", slices.Repeat([]int{1024}, 16), 32, 64, causal),
-		sdpaKernels("S4", Jagged(1024, 200), 4, 64, causal),
-		productKernels("G1", 4096, 4096, 7168, float),
-		productKernels("G2", 4096, 7168, 2048, float),
-		productKernels("G3", 32768, 2048, 512, float),
-		productKernels("G4", 32768, 512, 1536, float),
-		productKernels("G5", 128, 4096, 7168, float),
-		productKernels("C1", 1024, 1024, 1024, float)[2:], // the CPU's targets, which leave FP8 out
-		productKernels("C2", 4096, 1024, 256, float)[2:],
+	return publish(
+		attention.HSTUKernels("H1", Jagged(1024, 200), 8, 32, false, false),
+		attention.HSTUKernels("H2", Jagged(1024, 200), 4, 64, false, false),
+		attention.HSTUKernels("H3", Jagged(128, 2048), 8, 64, false, false),
+		attention.HSTUKernels("H4", Jagged(128, 2048), 4, 128, false, false),
+		attention.HSTUKernels("H5", Jagged(32, 8192), 4, 128, false, true),
+		attention.HSTUKernels("H6", slices.Repeat([]int{4096}, 32), 4, 256, false, true),
+		attention.HSTUKernels("H7", Jagged(1024, 200), 8, 32, true, false),
+		attention.HSTUKernels("H8", Jagged(128, 2048), 8, 64, true, false),
+		attention.SDPAKernels("S1", slices.Repeat([]int{4096}, 4), 16, 128, true),
+		attention.SDPAKernels("S2", slices.Repeat([]int{4096}, 4), 16, 128, false),
+		attention.SDPAKernels("S3", slices.Repeat([]int{1024}, 16), 32, 64, true),
+		attention.SDPAKernels("S4", Jagged(1024, 200), 4, 64, true),
+		gemm.Kernels("G1", 4096, 4096, 7168, float),
+		gemm.Kernels("G2", 4096, 7168, 2048, float),
+		gemm.Kernels("G3", 32768, 2048, 512, float),
+		gemm.Kernels("G4", 32768, 512, 1536, float),
+		gemm.Kernels("G5", 128, 4096, 7168, float),
+		gemm.Kernels("C1", 1024, 1024, 1024, float)[2:], // the CPU's targets, which leave FP8 out
+		gemm.Kernels("C2", 4096, 1024, 256, float)[2:],
 	)
+}
+
+func publish(groups ...[]rig.Timed) (list []Kernel) {
+	for _, k := range slices.Concat(groups...) {
+		list = append(list, Kernel{k.Case, k.Pass, k.Work, k.FLOPs, k.Run})
+	}
+	return list
 }
 
 // Measure times the kernel after one untimed run. If what the last run wrote is
 // wrong, the timing comes with an error.
 func (k Kernel) Measure(ctx context.Context, device kernels.Device) (timing Timing, err error) {
-	r := newRig(device, k.Case, padded)
-	defer r.free()
-	r.repeat = func(operation func() error) {
+	r := rig.New(device, k.Case, rig.Padded)
+	defer r.Free()
+	r.Repeat = func(operation func() error) {
 		timing, err = Repeat(ctx, func() (time.Duration, error) { return device.Time(operation) })
-		r.ok(err)
+		r.OK(err)
 	}
 	k.run(r)
-	return timing, r.err()
+	return timing, r.Err()
 }
 
 // Timing is the median of some runs.
@@ -101,66 +109,10 @@ func Benchmark(b *testing.B, device kernels.Device) {
 	}
 }
 
-// work describes a case of plain or causal attention, and counts the operations of its forward pass.
-func (c attentionCase) work() (words string, flops float64) {
-	longest, bound := slices.Max(c.lengths), "up to "
-	if slices.Min(c.lengths) == longest {
-		bound = ""
-	}
-	for _, length := range c.lengths {
-		scores := length * length
-		if c.mask.causal {
-			scores = length * (length + 1) / 2
-		}
-		flops += float64(4 * c.heads.Count * c.heads.Size * scores)
-	}
-	words = fmt.Sprintf("%d × %s%d, %d heads of %d", len(c.lengths), bound, longest, c.heads.Count, c.heads.Size)
-	return words + flags(" bias", c.times.name != "", " no mask", !c.mask.causal), flops
-}
+// Jagged returns the lengths of a benchmark's sequences, which spread evenly from 1 to longest.
+func Jagged(sequences, longest int) []int { return attention.Jagged(sequences, longest) }
 
-func sdpaKernels(name string, lengths []int, heads, size int, mask masking) []Kernel {
-	c := attentionCase{heads: tightHeads(heads, size), lengths: lengths, mask: mask, sampled: 24}.softmax()
-	work, flops := c.work()
-	return []Kernel{{name, "forward", work, flops, c.forward}, {name, "backward", work, 2.5 * flops, c.backward}}
-}
-
-func attentionKernels(name string, lengths []int, heads, size int, times timeline, fp8 bool) []Kernel {
-	c := attentionCase{heads: tightHeads(heads, size), lengths: lengths, mask: causal, times: times, positions: slices.Max(lengths) + 11, sampled: 100}
-	if size > 64 {
-		c.sampled = 24 // each costs the reference far more
-	}
-	work, flops := c.work()
-	passes := []Kernel{{name, "forward", work, flops, c.forward}, {name, "backward", work, 2.5 * flops, c.backward}}
-	if fp8 {
-		c.fp8 = byBlock
-		passes = append(passes, Kernel{name, "fp8", work, flops, c.forward})
-	}
-	return passes
-}
-
-func productKernels(name string, m, n, k int, float kernels.DType) []Kernel {
-	// B repeats too, after a whole number of its blocks.
-	const weightPeriod = 3 * 128
-	operands := func(r *rig) (a, b matrix) { return r.tall(m, k, 1), r.normal(weightPeriod, k, 1/math.Sqrt(float64(k))) }
-	product := func(a, b matrix) matrix {
-		narrow := reference.Product(a, b)
-		return reference.Generate(narrow.Rows, n, func(row, col int) float64 { return narrow.At(row, col%weightPeriod) })
-	}
-	fp8 := func(s scaling) func(*rig) {
-		return func(r *rig) {
-			x, w := operands(r)
-			a, b := reference.Quantize(x, s.a, 0), reference.Quantize(w, s.b, 0)
-			matMulFP8Case{m: whole(m), n: n, k: k}.check(r, a, b, product(a.Values(), b.Values()))
-		}
-	}
-	wide := func(r *rig) {
-		a, b := operands(r)
-		args := kernels.MatMul{A: r.input("A", r.float, whole(m), a), B: r.input("B", r.float, whole(n), b)}
-		epilogue{}.run(r, whole(m), product(a, b), func(c kernels.Tensor, _ kernels.Epilogue) error {
-			args.C = c
-			return r.device.MatMul(args)
-		})
-	}
-	work, flops := fmt.Sprintf("M %d, N %d, K %d", m, n, k), 2*float64(m)*float64(n)*float64(k)
-	return []Kernel{{name, "block", work, flops, fp8(blockScaling)}, {name, "row", work, flops, fp8(rowScaling)}, {name, float.String(), work, flops, wide}}
+// EventTimes draws the times of a benchmark's events, in seconds from start. Their gaps are log-uniform from a second to a month.
+func EventTimes(random *rand.Rand, start int64, count int) []int64 {
+	return attention.EventTimes(random, start, count)
 }

@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/attention"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/gemm"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/rig"
 )
 
 // Limits of a shape. The host keeps a copy of every tensor, to check it.
@@ -20,22 +23,18 @@ type shapeForm struct {
 	kind, sizes, option string
 	// tensors counts the elements of the largest operands.
 	tensors func(sizes []int) []float64
-	kernels func(name string, sizes []int, option bool, float kernels.DType) []Kernel
+	kernels func(name string, sizes []int, option bool, float kernels.DType) []rig.Timed
 }
 
 var shapeForms = []shapeForm{
-	{"gemm", "M,N,K", "", productTensors, func(name string, s []int, _ bool, float kernels.DType) []Kernel {
-		return productKernels(name, s[0], s[1], s[2], float)
+	{"gemm", "M,N,K", "", productTensors, func(name string, s []int, _ bool, float kernels.DType) []rig.Timed {
+		return gemm.Kernels(name, s[0], s[1], s[2], float)
 	}},
-	{"sdpa", "B,LEN,H,D", "causal", attentionTensors, func(name string, s []int, isCausal bool, _ kernels.DType) []Kernel {
-		return sdpaKernels(name, slices.Repeat([]int{s[1]}, s[0]), s[2], s[3], masking{causal: isCausal})
+	{"sdpa", "B,LEN,H,D", "causal", attentionTensors, func(name string, s []int, isCausal bool, _ kernels.DType) []rig.Timed {
+		return attention.SDPAKernels(name, slices.Repeat([]int{s[1]}, s[0]), s[2], s[3], isCausal)
 	}},
-	{"hstu", "B,MAXLEN,H,D", "bias", attentionTensors, func(name string, s []int, biased bool, _ kernels.DType) []Kernel {
-		var times timeline
-		if biased {
-			times = sortedTimes
-		}
-		return attentionKernels(name, Jagged(s[0], s[1]), s[2], s[3], times, false)
+	{"hstu", "B,MAXLEN,H,D", "bias", attentionTensors, func(name string, s []int, biased bool, _ kernels.DType) []rig.Timed {
+		return attention.HSTUKernels(name, Jagged(s[0], s[1]), s[2], s[3], biased, false)
 	}},
 }
 
@@ -66,7 +65,7 @@ func Shaped(name string, float kernels.DType) ([]Kernel, error) {
 			if err != nil {
 				return nil, fmt.Errorf("the case %q %w", name, err)
 			}
-			return form.kernels(name, sizes, option, float), nil
+			return publish(form.kernels(name, sizes, option, float)), nil
 		}
 		known = append(known, form.String())
 	}

@@ -1,19 +1,20 @@
 package kerneltest
 
 import (
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/attention"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/gemm"
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 )
 
 func TestSmallKernelsAreMeasured(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		for _, k := range slices.Concat(
-			attentionKernels("H", Jagged(5, 300), 2, 16, sortedTimes, true), sdpaKernels("S", Jagged(3, 300), 2, 16, causal),
-			productKernels("G", 8, 512, 128, device.Info().Float),
+		for _, k := range publish(
+			attention.HSTUKernels("H", Jagged(5, 300), 2, 16, true, true), attention.SDPAKernels("S", Jagged(3, 300), 2, 16, true),
+			gemm.Kernels("G", 8, 512, 128, device.Info().Float),
 		) {
 			if timing, err := k.Measure(t.Context(), device); err != nil || timing.Runs == 0 {
 				t.Errorf("%s/%s: got %+v and %v", k.Case, k.Pass, timing, err)

@@ -3,7 +3,7 @@
 //
 // Inputs are exact in bf16. Whatever the contract says to ignore holds NaN, outputs
 // start as NaN, sums start away from zero, and every byte outside the outputs must
-// be as it was afterwards. bounds.go says how near a result must be.
+// be as it was afterwards. internal/rig/bounds.go says how near a result must be.
 package kerneltest
 
 import (
@@ -12,81 +12,58 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/attention"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/contract"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/elementwise"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/embedding"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/gemm"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/loss"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/norm"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/quantize"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/rig"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/search"
 )
 
-var operations = []struct {
-	name  string
-	cases func(*list)
-}{
-	{"Device", deviceCases},
-	{"Copy", copyCases},
-	{"Add", addCases},
-	{"ColumnSum", columnSumCases},
-	{"Activate", func(l *list) { activateCases(l, activateCase.forward) }},
-	{"ActivateBackward", func(l *list) { activateCases(l, activateCase.backward) }},
-	{"SiLUBackward", siluBackwardCases},
-	{"Norm", normCases},
-	{"NormBackward", normBackwardCases},
-	{"AffineNorm", affineNormCases},
-	{"AffineNormBackward", affineNormBackwardCases},
-	{"Embed", func(l *list) { embedCases(l, embedCase.forward) }},
-	{"EmbedBackward", func(l *list) { embedCases(l, embedCase.backward) }},
-	{"MatMul", matMulCases},
-	{"Quantize", quantizeCases},
-	{"MatMulFP8", matMulFP8Cases},
-	{"HSTU", func(l *list) { attentionCases(attentionList{l, false}) }},
-	{"HSTUBackward", func(l *list) { attentionCases(attentionList{l, true}) }},
-	{"SDPA", func(l *list) { sdpaCases(sdpaList{attentionList{l, false}}) }},
-	{"SDPABackward", func(l *list) { sdpaCases(sdpaList{attentionList{l, true}}) }},
-	{"Rotate", rotateCases},
-	{"QuantizeHeads", quantizeHeadsCases},
-	{"WriteCache", writeCacheCases},
-	{"SampleNegatives", negativesCases},
-	{"SampledSoftmax", func(l *list) { softmaxCases(l, softmaxCase.forward) }},
-	{"SampledSoftmaxBackward", func(l *list) { softmaxCases(l, softmaxCase.backward) }},
-	{"CrossEntropy", crossEntropyCases},
-	{"TaskLoss", taskLossCases},
-	{"Zero", func(l *list) { rescaleCases(l, 0) }},
-	{"Scale", func(l *list) { rescaleCases(l, 0.375) }},
-	{"ClipGradients", clipCases},
-	{"AdamW", adamWCases},
-	{"DrawRows", drawCases},
-	{"ClaimRows", claimCases},
-	{"GatherRows", func(l *list) { sparseCases(l, sparseCase.gather) }},
-	{"AddRows", func(l *list) { sparseCases(l, sparseCase.add) }},
-	{"RowAdagrad", func(l *list) { sparseCases(l, sparseCase.adagrad) }},
-	{"TopK", func(l *list) { searchCases(l, searchCase.topK) }},
-	{"Rank", func(l *list) { searchCases(l, searchCase.rank) }},
-	{"Invalid", invalidCases},
-	{"InvalidSDPA", invalidSDPACases},
-	{"InvalidBlocks", func(l *list) { l.add("all", invalidBlocks) }},
-	{"InvalidTraining", func(l *list) { l.add("all", invalidOptimisers) }},
+var families = []rig.Family{
+	contract.Family,
+	elementwise.Family,
+	norm.Family,
+	embedding.Family,
+	quantize.Family,
+	gemm.Family,
+	attention.Family,
+	loss.Family,
+	search.Family,
 }
 
 // Run checks device against every case, in subtests named Operation/case. Cases of
 // several gigabytes run only with TRANSDUCER_LARGE=1.
 func Run(t *testing.T, device kernels.Device) {
 	var broken error // after a fault every later case would fail too, and bury the cause
+	var operations []rig.Operation
+	for _, f := range families {
+		operations = append(operations, f.Operations...)
+	}
 	for _, operation := range operations {
-		t.Run(operation.name, func(t *testing.T) {
-			l := list{random: seeded(operation.name)}
-			operation.cases(&l)
-			for _, c := range l.cases {
-				t.Run(c.name, func(t *testing.T) {
+		t.Run(operation.Name, func(t *testing.T) {
+			l := rig.List{Random: rig.Seeded(operation.Name)}
+			operation.Cases(&l)
+			for _, c := range l.Cases {
+				t.Run(c.Name, func(t *testing.T) {
 					if broken != nil {
 						t.Skipf("an earlier case broke the device: %v", broken)
 					}
-					if c.large && os.Getenv("TRANSDUCER_LARGE") != "1" {
+					if c.Large && os.Getenv("TRANSDUCER_LARGE") != "1" {
 						t.Skip("set TRANSDUCER_LARGE=1 to run large cases")
 					}
-					if c.f16 && device.Info().Float != kernels.BF16 {
+					if c.F16 && device.Info().Float != kernels.BF16 {
 						t.Skip("this device refuses F16")
 					}
-					r := newRig(device, c.name, c.variant)
-					defer r.free()
-					c.run(r)
+					r := rig.New(device, c.Name, c.Variant)
+					defer r.Free()
+					c.Run(r)
 					broken = device.Wait()
-					if err := cmp.Or(r.err(), broken); err != nil {
+					if err := cmp.Or(r.Err(), broken); err != nil {
 						t.Error(err)
 					}
 				})

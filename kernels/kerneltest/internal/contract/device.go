@@ -1,0 +1,115 @@
+package contract
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/elementwise"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/rig"
+	"github.com/transducer/transducer/kernels/kerneltest/reference"
+)
+
+func deviceCases(l *rig.List) {
+	l.Add("memory", memoryIsZeroedAndCounted)
+	l.Add("transfer", transfersKeepEveryByte)
+	l.Add("outOfMemory", absurdAllocFails)
+	l.Add("record", programsRunWhenAsked)
+	l.Add("failedRecord", failedRecordLeavesNoTrace)
+	l.Add("time", timeRunsOnce)
+}
+
+func memoryIsZeroedAndCounted(r *rig.Rig) {
+	for _, size := range []int{0, 1, 4099, 4099} { // the last may reuse the memory just dirtied
+		before := r.Device.Allocated()
+		buffer, err := r.Device.Alloc(size)
+		if !r.OK(err) {
+			return
+		}
+		if grown := r.Device.Allocated() - before; buffer.Size() != size || grown < size {
+			r.Failf("Alloc(%d) gave %d bytes, and Allocated grew by %d", size, buffer.Size(), grown)
+		}
+		if !bytes.Equal(r.Read(buffer, 0, size), make([]byte, size)) {
+			r.Failf("Alloc(%d) gave memory that is not zero", size)
+		}
+		r.OK(r.Device.Write(buffer, 0, bytes.Repeat([]byte{0xFF}, size)))
+		buffer.Free()
+		buffer.Free()
+		if after := r.Device.Allocated(); after != before {
+			r.Failf("Allocated was %d before Alloc(%d), and is %d after Free", before, size, after)
+		}
+	}
+}
+
+func transfersKeepEveryByte(r *rig.Rig) {
+	want := make([]byte, 20<<20+3)
+	buffer, err := r.Device.Alloc(len(want))
+	if !r.OK(err) {
+		return
+	}
+	defer buffer.Free()
+	for _, span := range [][2]int{{1, len(want) - 2}, {0, 1}, {7, 0}, {1001, 5 << 20}, {3 << 20, 5 << 20}, {len(want) - 1, 1}} {
+		source := make([]byte, span[1])
+		for i := range source {
+			source[i] = byte(span[0] + i%251)
+		}
+		copy(want[span[0]:], source)
+		r.OK(r.Device.Write(buffer, span[0], source))
+		clear(source) // the caller may reuse it at once
+	}
+	if !bytes.Equal(r.Read(buffer, 0, len(want)), want) || !bytes.Equal(r.Read(buffer, 999, 5), want[999:1004]) {
+		r.Failf("Read does not give what Write was given")
+	}
+}
+
+func absurdAllocFails(r *rig.Rig) {
+	const petabyte = 1 << 50
+	var outOfMemory *kernels.OutOfMemoryError
+	if _, err := r.Device.Alloc(petabyte); !errors.As(err, &outOfMemory) || outOfMemory.Needed != petabyte {
+		r.Failf("Alloc of a petabyte: got %v, want an OutOfMemoryError that says so much was needed", err)
+	}
+	elementwise.RunAdd(r, rig.UsualShape, "")
+}
+
+// tally counts how often two dependent launches have run: each time they add 2 to a sum.
+func tally(r *rig.Rig) (launches func() error, expect func(when string, runs int)) {
+	x, doubled, sum := r.Constant("X", r.Float, reference.Matrix{Rows: 1, Cols: 1, Data: []float64{1}}), r.Output("2X", r.Float, 1, 1), r.Output("Sum", kernels.F32, 1, 1)
+	r.Fill(sum, 1, reference.New(1, 1))
+	r.Upload(false)
+	launches = func() error {
+		return errors.Join(r.Device.Add(kernels.Add{A: x, B: x, Out: doubled}), r.Device.ColumnSum(kernels.ColumnSum{X: doubled, Sum: sum}))
+	}
+	return launches, func(when string, runs int) {
+		r.Expect(when+", Sum", sum, 1, reference.Matrix{Rows: 1, Cols: 1, Data: []float64{float64(2 * runs)}}, 0)
+	}
+}
+
+func programsRunWhenAsked(r *rig.Rig) {
+	launches, expect := tally(r)
+	program, err := r.Device.Record(launches)
+	if !r.OK(err) {
+		return
+	}
+	defer program.Free()
+	expect("after Record", 0)
+	r.OK(errors.Join(program.Run(), launches(), program.Run()))
+	expect("after two runs and a launch", 3)
+}
+
+func failedRecordLeavesNoTrace(r *rig.Rig) {
+	launches, expect := tally(r)
+	failure := errors.New("the caller gave up")
+	if _, err := r.Device.Record(func() error { return errors.Join(launches(), failure) }); !errors.Is(err, failure) {
+		r.Failf("Record returned %v, want the error of its launches", err)
+	}
+	r.OK(launches())
+	expect("after a failed Record and a launch", 1)
+}
+
+func timeRunsOnce(r *rig.Rig) {
+	launches, expect := tally(r)
+	if elapsed, err := r.Device.Time(launches); r.OK(err) && elapsed < 0 {
+		r.Failf("Time returned %v", elapsed)
+	}
+	expect("after Time", 1)
+}
