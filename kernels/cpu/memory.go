@@ -3,8 +3,6 @@ package cpu
 import (
 	"os"
 	"runtime/debug"
-	"strconv"
-	"strings"
 	"unsafe"
 
 	"github.com/transducer/transducer/kernels"
@@ -146,24 +144,6 @@ func (d *device) claim(bytes int) error {
 // hostFree estimates the bytes that can still be had. What the device holds is
 // taken from the totals, since the host counts a page only once it is touched.
 func (d *device) hostFree() int {
-	const kibibyte = 1 << 10
-	total := min(
-		readSize("/proc/meminfo", "MemTotal:", kibibyte),
-		readSize("/sys/fs/cgroup/memory.max", "", 1),
-		readSize("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1),
-	)
-	return max(0, min(total-d.allocated, readSize("/proc/meminfo", "MemAvailable:", kibibyte)))
-}
-
-// readSize returns the number of units that follows label in a file, in bytes.
-// Where there is none, there is no known limit.
-func readSize(path, label string, unit int) int {
-	text, err := os.ReadFile(path)
-	_, rest, _ := strings.Cut(string(text), label)
-	if fields := strings.Fields(rest); err == nil && len(fields) > 0 {
-		if count, err := strconv.Atoi(fields[0]); err == nil {
-			return count * unit
-		}
-	}
-	return largestRequest
+	total, available := hostMemory(os.DirFS("/"))
+	return max(0, min(total-d.allocated, available))
 }
