@@ -72,13 +72,6 @@ func (*Context) ActiveBlocks(function Function, grid Grid) (int, error) {
 	return int(blocks), err
 }
 
-// ActiveClusters is how many clusters of such a launch the card can hold at once.
-func (*Context) ActiveClusters(function Function, grid Grid) (int, error) {
-	var clusters int32
-	err := cuOccupancyActiveClusters.call(uintptr(unsafe.Pointer(&clusters)), uintptr(function), uintptr(unsafe.Pointer(grid.config(0))))
-	return int(clusters), err
-}
-
 // Capture records what launches puts on the stream, without running it.
 func (*Context) Capture(stream Stream, launches func() error) (Graph, error) {
 	const relaxed = 2 // allows allocation and module loading meanwhile
