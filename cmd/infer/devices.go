@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/transducer/transducer/kernels/cpu"
 	"github.com/transducer/transducer/kernels/cuda"
@@ -25,7 +24,7 @@ func (c *devicesCommand) Run(console *console) error {
 		case card.Path == "ampere":
 			formats = "bf16"
 		case !card.Supported:
-			formats = fmt.Sprintf("unsupported: compute capability %d.%d", card.Major, card.Minor)
+			formats = "unsupported: " + card.Reason
 		}
 		p.linef("cuda:%d\t%s\t%s\t%s\t%s", card.Ordinal, card.Name, byteSize(card.Memory), cmp.Or(card.Path, "-"), formats)
 	}

@@ -22,10 +22,11 @@ var errClosed = fmt.Errorf("%w: the device is closed", kernels.ErrInvalid)
 type Card struct {
 	Ordinal      int
 	Name         string
-	Memory       int // bytes
-	Major, Minor int // compute capability
-	Supported    bool
+	Memory       int    // bytes
+	Major, Minor int    // compute capability
+	Supported    bool   // by our kernels, with the driver that is installed
 	Path         string // "hopper" or "ampere": the kernels that it runs by default, if supported
+	Reason       string // why it is not supported
 }
 
 // Options adjust a device. The zero Options is the fastest.
@@ -52,10 +53,7 @@ func Devices() ([]Card, error) {
 	}
 	cards := make([]Card, len(found))
 	for i, card := range found {
-		cards[i] = Card{Ordinal: i, Name: card.Name, Memory: card.Memory, Major: card.Major, Minor: card.Minor}
-		if images := chooseTarget(card, forced); images != nil {
-			cards[i].Supported, cards[i].Path = true, images.Path
-		}
+		cards[i], _ = assess(i, card, forced)
 	}
 	return cards, nil
 }
@@ -100,9 +98,9 @@ func Open(ordinal int, options Options) (kernels.Device, error) {
 		return nil, fmt.Errorf("%w: there is no cuda:%d; the driver lists %d", ErrUnavailable, ordinal, len(cards))
 	}
 	card := cards[ordinal]
-	images := chooseTarget(card, forced)
-	if err := checkCard(card, images); err != nil {
-		return nil, err
+	described, images := assess(ordinal, card, forced)
+	if !described.Supported {
+		return nil, fmt.Errorf("%w: %s", ErrUnavailable, described.Reason)
 	}
 	ampere := images.Path == target.Ampere
 	context, err := driver.Retain(ordinal)

@@ -110,8 +110,7 @@ func (d *device) loadFunction(image, name string) (driver.Function, error) {
 		if err != nil {
 			return 0, err
 		}
-		// The driver takes PTX as a C string.
-		if module, err = d.context.LoadModule(append(content, 0)); err != nil {
+		if module, err = d.context.LoadModule(d.target.Loadable(content)); err != nil {
 			return 0, err
 		}
 		d.modules[image] = module

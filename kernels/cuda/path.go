@@ -26,7 +26,7 @@ func chooseTarget(card driver.Card, forceAmpere bool) *target.Target {
 	switch {
 	case card.Major < 8:
 		return nil
-	case card.Major == 8:
+	case card.Major == 8 && (card.Minor == 0 || card.Minor == 6 || card.Minor == 9): // a Tegra, such as Jetson's 8.7, runs no other card's cubin
 		return target.SM80
 	case card.Major == 9 && card.Minor == 0 && !forceAmpere:
 		return target.SM90
@@ -34,17 +34,20 @@ func chooseTarget(card driver.Card, forceAmpere bool) *target.Target {
 	return target.PTX
 }
 
-// checkCard says why a card cannot run its images, if it cannot.
-func checkCard(card driver.Card, images *target.Target) error {
-	if images == nil {
-		return fmt.Errorf("%w: %s has compute capability %d.%d, and the kernels need 8.0 (A100, RTX 30) or later",
-			ErrUnavailable, card.Name, card.Major, card.Minor)
+// assess returns a card's description, and the images that it runs, or nil if it is not supported.
+func assess(ordinal int, found driver.Card, forceAmpere bool) (Card, *target.Target) {
+	card := Card{Ordinal: ordinal, Name: found.Name, Memory: found.Memory, Major: found.Major, Minor: found.Minor}
+	switch images := chooseTarget(found, forceAmpere); {
+	case images == nil:
+		card.Reason = fmt.Sprintf("%s has compute capability %d.%d, and the kernels need 8.0 (A100, RTX 30) or later", card.Name, card.Major, card.Minor)
+	case found.Driver < images.Driver:
+		card.Reason = fmt.Sprintf("the NVIDIA driver supports CUDA %v, and the %s path on %s needs %v (driver release %d or later)",
+			found.Driver, images.Path, card.Name, images.Driver, images.Release)
+	default:
+		card.Supported, card.Path = true, images.Path
+		return card, images
 	}
-	if card.Driver < images.Driver {
-		return fmt.Errorf("%w: the NVIDIA driver supports CUDA %v, and the %s path on %s needs %v (driver release %d or later)",
-			ErrUnavailable, card.Driver, images.Path, card.Name, images.Driver, images.Release)
-	}
-	return nil
+	return card, nil
 }
 
 // maxSharedBytes is kMaxSharedBytes in src/common/common.cuh.

@@ -21,20 +21,19 @@ func TestEachCardGetsImagesThatItsDriverRuns(t *testing.T) {
 		{7, 5, 13000, false, nil, "compute capability 7.5"},
 		{8, 0, 12000, false, target.SM80, ""},
 		{8, 6, 12020, true, target.SM80, ""},
-		{8, 9, 11080, false, target.SM80, "release 525"},
+		{8, 9, 11080, false, nil, "release 525"},
+		{8, 7, 12020, false, target.PTX, ""},
+		{8, 7, 11040, false, nil, "release 535"},
 		{9, 0, 12040, false, target.SM90, ""},
-		{9, 0, 12020, false, target.SM90, "release 550"},
-		{9, 0, 12090, true, target.PTX, ""},
-		{9, 0, 12040, true, target.PTX, "release 575"},
+		{9, 0, 12020, false, nil, "release 550"},
+		{9, 0, 12020, true, target.PTX, ""},
+		{9, 0, 12010, true, nil, "release 535"},
 		{10, 0, 13000, false, target.PTX, ""},
-		{12, 0, 12080, false, target.PTX, "release 575"},
+		{12, 0, 12080, false, target.PTX, ""},
 	} {
-		card := driver.Card{Major: c.major, Minor: c.minor, Driver: c.driver}
-		got := chooseTarget(card, c.forced)
-		err := checkCard(card, got)
-		complains := errors.Is(err, ErrUnavailable) && strings.Contains(err.Error(), c.complaint)
-		if got != c.want || complains != (c.complaint != "") {
-			t.Errorf("%+v: got %v and error %v", c, got, err)
+		card, got := assess(0, driver.Card{Major: c.major, Minor: c.minor, Driver: c.driver}, c.forced)
+		if got != c.want || card.Supported != (got != nil) || card.Supported != (card.Reason == "") || !strings.Contains(card.Reason, c.complaint) {
+			t.Errorf("%+v: got %v for %+v", c, got, card)
 		}
 	}
 }

@@ -21,10 +21,10 @@ type Target struct {
 var (
 	// SM90 needs a driver whose graphs keep programmatic dependent launches.
 	SM90 = &Target{"sm_90a", Hopper, []string{"-cubin", "-gencode", "arch=compute_90a,code=sm_90a"}, 12040, 550}
-	// SM80 runs on every card of compute capability 8.
+	// SM80 runs on the discrete cards of compute capability 8.
 	SM80 = &Target{"sm_80", Ampere, []string{"-cubin", "-gencode", "arch=compute_80,code=sm_80"}, 12000, 525}
-	// PTX is compiled by the driver, which must be as new as the nvcc that wrote it.
-	PTX = &Target{"ptx", Ampere, []string{"-ptx", "-gencode", "arch=compute_80,code=compute_80"}, 12090, 575}
+	// PTX is compiled by the driver, which must be as new as PTXVersion.
+	PTX = &Target{"ptx", Ampere, []string{"-ptx", "-gencode", "arch=compute_80,code=compute_80"}, 12020, 535}
 
 	// All lists the targets.
 	All = []*Target{SM90, SM80, PTX}
