@@ -2,10 +2,9 @@ package layers
 
 import (
 	"slices"
+	"sync"
 	"testing"
 
-	"github.com/transducer/transducer/internal/ranks"
-	"github.com/transducer/transducer/internal/ranks/rankstest"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
@@ -22,11 +21,11 @@ func compareRanks(t *testing.T, open func(*testing.T) kernels.Device) {
 	eachTable(t, func(t *testing.T, table tableChoice) {
 		alone := newToy(t, open(t), items, table)
 		var models []*toy
-		for _, group := range rankstest.Groups(t, size) {
-			device := open(t)
-			models = append(models, newToy(t, device, items, func(o *TrainOptions, params []*Param) {
+		for _, rank := range localRanks(size) {
+			rank.device = open(t)
+			models = append(models, newToy(t, rank.device, items, func(o *TrainOptions, params []*Param) {
 				table(o, params)
-				o.Ranks = ranks.ThroughHost(group, device)
+				o.Ranks = rank
 			}))
 		}
 		for step := range size {
@@ -41,11 +40,15 @@ func compareRanks(t *testing.T, open func(*testing.T) kernels.Device) {
 					m.backward(part)
 				}
 			}
-			rankstest.Each(size, func(rank int) {
-				if err := models[rank].Update(update); err != nil {
-					t.Error(err)
-				}
-			})
+			var updating sync.WaitGroup
+			for _, m := range models {
+				updating.Go(func() {
+					if err := m.Update(update); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			updating.Wait()
 			alone.expectNear("norm", []float32{testkit.Must(models[0].Norm())(t)}, []float32{want})
 			alone.expectNear("state", models[0].state(), alone.state())
 			for rank, m := range models {

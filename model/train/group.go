@@ -6,8 +6,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/ranks"
 )
 
 // Group is the processes, or ranks, that train one model together. Each reads the same

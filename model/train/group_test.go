@@ -4,11 +4,11 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/transducer/transducer/internal/ranks/rankstest"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/ranks/rankstest"
 )
 
 // inRanks fits a trainer on each of so many ranks of one process.

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/ranks"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 

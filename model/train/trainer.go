@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
@@ -13,6 +12,7 @@ import (
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/ranks"
 )
 
 // Options says where and how a model is trained.

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model/internal/ranks"
 )
 
 // Groups returns each rank's group, which is closed when the test ends.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/transducer/transducer/internal/nccl"
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/model/internal/nccl"
 )
 
 // Link moves tensors among the devices of a group. It is the Ranks of package layers.
@@ -31,10 +31,10 @@ func Connect(group *Group, device kernels.Device) (*Link, error) {
 		return nil, err
 	}
 	if other := slices.IndexFunc(kinds, func(kind []byte) bool { return string(kind) != string(kinds[0]) }); other >= 0 {
-		return nil, fmt.Errorf("%w: rank 0 trains on %s and rank %d on %s; choose one with --device", kernels.ErrInvalid, kinds[0], other, kinds[other])
+		return nil, fmt.Errorf("%w: rank 0 trains on %s and rank %d on %s; choose one with Options.Device", kernels.ErrInvalid, kinds[0], other, kinds[other])
 	}
 	if string(kinds[0]) == "cpu" || group.Size == 1 {
-		return ThroughHost(group, device), nil
+		return &Link{group, &hostTransport{group: group, device: device}}, nil
 	}
 	comm, err := nccl.Open(group.alive, device, group.Rank, group.Size, func(id []byte) ([]byte, error) {
 		ids, err := group.Gather(id)
@@ -47,11 +47,6 @@ func Connect(group *Group, device kernels.Device) (*Link, error) {
 		return nil, err
 	}
 	return &Link{group, comm}, nil
-}
-
-// ThroughHost links devices of any kind by the group's own connections.
-func ThroughHost(group *Group, device kernels.Device) *Link {
-	return &Link{group, &hostTransport{group: group, device: device}}
 }
 
 // Close ends the link. Call it before closing the device.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/transducer/transducer/internal/ranks"
-	"github.com/transducer/transducer/internal/ranks/rankstest"
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model/internal/ranks"
+	"github.com/transducer/transducer/model/internal/ranks/rankstest"
 )
 
 func TestRanksSumAndGatherAndMayThenLeave(t *testing.T) {

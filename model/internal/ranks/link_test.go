@@ -9,12 +9,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/transducer/transducer/internal/ranks"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cpu"
 	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
+	"github.com/transducer/transducer/model/internal/ranks"
 )
 
 // linkLen is more than one piece of the host's transport.
