@@ -1,10 +1,13 @@
 // Package nccl sums and gathers tensors across GPUs with NVIDIA's library, which it opens at run time.
-// NCCL itself waits for ever for a rank that has died, so every call here is watched.
+//
+// NCCL itself waits for ever for a rank that has died, until its communicator is aborted. That is safe only
+// for a nonblocking communicator that no thread is calling, so each has one thread that makes all its calls.
 package nccl
 
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 	"unsafe"
 
@@ -30,7 +33,9 @@ type Comm struct {
 	*library
 	card
 	patience time.Duration
-	handle   uintptr // 0 before it opens and after it ends
+	thread   chan func()     // nil before it opens and after it ends
+	handle   uintptr         // only the thread uses it
+	waiting  <-chan struct{} // closed once no goroutine waits for the device
 }
 
 // Open joins size ranks. share must return the id that rank 0 gives it.
@@ -58,17 +63,10 @@ func (c *Comm) open(ctx context.Context, rank, size int, share func([]byte) ([]b
 		return err
 	}
 	copy(id.bytes(), shared)
-	var handle uintptr
-	err = c.watch(ctx, func() error {
-		return c.use(func(uintptr) (err error) {
-			handle, err = c.initRank(size, id, rank)
-			return err
-		})
+	c.thread = startThread()
+	return c.guard(ctx, func(ctx context.Context) error {
+		return c.complete(ctx, func(uintptr) error { return c.initRank(&c.handle, size, id, rank) })
 	})
-	if err == nil {
-		c.handle = handle
-	}
-	return err
 }
 
 // AllReduce replaces x, a list of F32, with its sum over the ranks.
@@ -83,7 +81,7 @@ func (c *Comm) AllGather(ctx context.Context, own, all kernels.Tensor) error {
 
 // collective calls name(from, to, count, settings…, comm, stream).
 func (c *Comm) collective(ctx context.Context, name string, from, to kernels.Tensor, settings ...uintptr) error {
-	if c.handle == 0 {
+	if c.thread == nil {
 		return errAborted
 	}
 	source, sourceErr := c.address(from)
@@ -91,68 +89,80 @@ func (c *Comm) collective(ctx context.Context, name string, from, to kernels.Ten
 	if err := errors.Join(sourceErr, targetErr); err != nil || from.Bytes() == 0 {
 		return err
 	}
-	args := append(append([]uintptr{source, target, uintptr(from.Rows * from.Cols)}, settings...), c.handle)
-	return c.watch(ctx, func() error {
-		if err := c.use(func(stream uintptr) error { return c.call(name, append(args, stream)...) }); err != nil {
+	args := append([]uintptr{source, target, uintptr(from.Rows * from.Cols)}, settings...)
+	return c.guard(ctx, func(ctx context.Context) error {
+		// Until the call is complete, its kernel may not be on the stream.
+		if err := c.complete(ctx, func(stream uintptr) error { return c.call(name, append(args, c.handle, stream)...) }); err != nil {
 			return err
 		}
-		return c.wait()
+		return c.awaitDevice(ctx)
 	})
 }
 
-// watch runs work, and aborts the communicator if that fails, the network does, or ctx ends.
-func (c *Comm) watch(ctx context.Context, work func() error) (err error) {
-	done := start(work)
-	poll := time.NewTicker(c.patience / 5)
-	defer poll.Stop()
-	for err == nil {
-		select {
-		case err = <-done:
-			if err == nil {
-				return nil
-			}
-		case <-poll.C:
-			err = c.networkError()
-		case <-ctx.Done():
-			if finished, err := c.await(done); finished && err == nil {
-				return nil
-			}
-			err = context.Cause(ctx)
-		}
-	}
-	if c.handle != 0 {
-		_ = c.end("ncclCommAbort") // stops the kernel that work waits for
-		_, _ = c.await(done)
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx) // it names the rank
-	}
-	return err
-}
-
-// start runs work on a goroutine that can be left behind. The channel gives its error, and then nil.
-func start(work func() error) <-chan error {
-	done := make(chan error, 1)
-	go func() {
-		done <- work()
-		close(done)
-	}()
-	return done
-}
-
-func (c *Comm) await(done <-chan error) (finished bool, err error) {
-	select {
-	case err := <-done:
-		return true, err
-	case <-time.After(c.patience):
-		return false, nil
-	}
-}
-
-func (c *Comm) networkError() error {
-	if c.handle == 0 {
+// guard runs work with a context that outlasts ctx by the patience, and aborts the communicator if it fails.
+func (c *Comm) guard(ctx context.Context, work func(context.Context) error) error {
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(c.patience, cancel) })()
+	err := work(patient)
+	if err == nil {
 		return nil
 	}
+	_ = c.end("ncclCommAbort")
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx) // it names the rank
+	case <-time.After(c.patience / 5): // NCCL may be the first to miss it
+		return err
+	}
+}
+
+// complete makes a call, and waits until NCCL no longer has it in progress.
+func (c *Comm) complete(ctx context.Context, call func(stream uintptr) error) error {
+	const spinning, pause = 2 * time.Millisecond, time.Millisecond // a launch takes less than any sleep
+	return c.onThread(ctx, func() error {
+		err := c.use(call)
+		for began := time.Now(); errors.Is(err, errInProgress); err = c.state() {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			} else if time.Since(began) > spinning {
+				time.Sleep(pause)
+			}
+		}
+		return err
+	})
+}
+
+// awaitDevice waits for the stream, which never ends if the network fails.
+func (c *Comm) awaitDevice(ctx context.Context) error {
+	var result error
+	done := make(chan struct{})
+	c.waiting = done
+	go func() {
+		defer close(done)
+		result = c.wait()
+	}()
+	poll := time.NewTicker(c.patience / 5)
+	defer poll.Stop()
+	for finished := false; !finished; {
+		select {
+		case <-done:
+			if finished = true; result != nil {
+				return result
+			}
+		case <-poll.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		// At the end too, since a kernel may give up early, with a wrong result.
+		if err := c.onThread(ctx, c.state); err != nil && !errors.Is(err, errInProgress) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Comm) state() error {
 	var result int32
 	if err := c.call("ncclCommGetAsyncError", c.handle, uintptr(unsafe.Pointer(&result))); err != nil {
 		return err
@@ -160,17 +170,67 @@ func (c *Comm) networkError() error {
 	return c.failure("the connection between the GPUs", result)
 }
 
+// startThread runs functions in turn on one thread, where NCCL keeps the state of a call in progress.
+func startThread() chan func() {
+	thread := make(chan func())
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		for work := range thread {
+			work()
+		}
+	}()
+	return thread
+}
+
+// onThread runs work once the thread is free. If ctx ends first, work is dropped or left behind.
+func (c *Comm) onThread(ctx context.Context, work func() error) error {
+	done := make(chan error, 1)
+	select {
+	case c.thread <- func() { done <- work() }:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// end frees the communicator with the named call. An abort also stops the kernel that the device waits for.
 func (c *Comm) end(name string) error {
-	handle := c.handle
-	c.handle = 0
-	_, err := c.await(start(func() error { return c.use(func(uintptr) error { return c.call(name, handle) }) }))
+	ctx, cancel := context.WithTimeout(context.Background(), 2*c.patience)
+	defer cancel()
+	err := c.onThread(ctx, func() error {
+		if c.handle == 0 { // it never opened
+			return nil
+		}
+		return c.use(func(uintptr) error { return c.call(name, c.handle) })
+	})
+	close(c.thread)
+	if c.thread = nil; c.waiting != nil {
+		select {
+		case <-c.waiting:
+		case <-ctx.Done():
+		}
+	}
+	if errors.Is(err, errInProgress) || errors.Is(err, context.DeadlineExceeded) {
+		return nil // what is left goes with the process
+	}
 	return err
 }
 
-// Close frees the communicator.
+// Close frees the communicator, once it has sent what the others still need.
 func (c *Comm) Close() error {
-	if c.handle == 0 {
+	if c.thread == nil {
 		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), c.patience)
+	defer cancel()
+	if c.complete(ctx, func(uintptr) error { return c.call("ncclCommFinalize", c.handle) }) != nil {
+		return c.end("ncclCommAbort") // another rank has left first, which spoils none of our results
 	}
 	return c.end("ncclCommDestroy")
 }

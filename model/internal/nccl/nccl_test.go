@@ -10,11 +10,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ebitengine/purego"
+
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 )
 
-func useStandIn(t *testing.T) {
+// standIn calls the functions that testdata/stand_in.c has for the test.
+type standIn func(name string) int32
+
+func useStandIn(t *testing.T) standIn {
 	if _, err := exec.LookPath("cc"); err != nil {
 		t.Skip("needs a C compiler")
 	}
@@ -23,16 +28,26 @@ func useStandIn(t *testing.T) {
 		t.Fatalf("%v: %s", err, output)
 	}
 	t.Setenv("TRANSDUCER_NCCL", path)
+	find := testkit.Must(openLibrary(path))(t)
+	return func(name string) int32 {
+		result, _, _ := purego.SyscallN(testkit.Must(find(name))(t))
+		return int32(result)
+	}
 }
 
-func openStandIn(t *testing.T, rank int, share func([]byte) ([]byte, error)) *Comm {
-	c := &Comm{patience: 50 * time.Millisecond, card: card{
+// open gives every rank the id that the stand-in gives rank 0.
+func (s standIn) open(ctx context.Context, rank int, patience time.Duration) (*Comm, error) {
+	c := &Comm{patience: patience, card: card{
 		use:     func(calls func(uintptr) error) error { return calls(99) },
 		address: func(t kernels.Tensor) (uintptr, error) { return uintptr(t.Offset), nil },
-		wait:    func() error { return nil },
+		wait:    func() error { s("awaitStream"); return nil },
 	}}
-	testkit.Check(t, c.open(t.Context(), rank, 5, share))
-	return c
+	return c, c.open(ctx, rank, 5, func(id []byte) ([]byte, error) {
+		for i := 0; rank != 0 && i < len(id); i++ {
+			id[i] = byte(i)
+		}
+		return id, nil
+	})
 }
 
 func listAt(offset, length int) kernels.Tensor {
@@ -40,30 +55,50 @@ func listAt(offset, length int) kernels.Tensor {
 }
 
 func TestCalls(t *testing.T) {
-	useStandIn(t)
-	var id []byte
-	keep := func(own []byte) ([]byte, error) { id = own; return own, nil }
+	const sound, neverLaunched, neverEnds, cutOff, blocks, lonelyRank = 6, 12, 13, 14, 15, 4
+	const short = 500 * time.Millisecond
+	library := useStandIn(t)
+	bereft, fail := context.WithCancelCause(t.Context())
+	fail(errors.New("rank 2 has ended"))
+	run := func(name string, stillOpen int32, test func(t *testing.T)) {
+		t.Run(name, func(t *testing.T) {
+			test(t)
+			if open, breaches := library("isOpen"), library("countBreaches"); open != stillOpen || breaches > 0 {
+				t.Errorf("%d communicators are open, and NCCL's rules were broken %d times", open, breaches)
+			}
+		})
+	}
+	open := func(t *testing.T) *Comm { return testkit.Must(library.open(t.Context(), 0, short))(t) }
 
-	t.Run("arguments arrive", func(t *testing.T) {
-		for _, c := range []*Comm{openStandIn(t, 0, keep), openStandIn(t, 3, func([]byte) ([]byte, error) { return id, nil })} {
-			testkit.Check(t, c.AllReduce(t.Context(), listAt(256, 6)))
-			testkit.Check(t, c.AllGather(t.Context(), listAt(256, 6), listAt(512, 30)))
+	run("calls in progress are waited for", 0, func(t *testing.T) {
+		for _, rank := range []int{0, 3} {
+			c := testkit.Must(library.open(t.Context(), rank, patience))(t)
+			testkit.Check(t, c.AllReduce(t.Context(), listAt(256, sound)))
+			testkit.Check(t, c.AllGather(bereft, listAt(256, sound), listAt(512, 30))) // a rank may finish first, and leave
 			testkit.Check(t, c.Close())
 		}
 	})
-	t.Run("a refusal names the call", func(t *testing.T) {
-		testkit.Fails(t, openStandIn(t, 0, keep).AllReduce(t.Context(), listAt(256, 7)), "ncclAllReduce: invalid argument")
+	run("a refusal names the call", 0, func(t *testing.T) {
+		testkit.Fails(t, open(t).AllReduce(t.Context(), listAt(256, 7)), "ncclAllReduce: invalid argument")
 	})
-	t.Run("a dead rank ends the wait", func(t *testing.T) {
-		c := openStandIn(t, 0, keep)
-		ctx, fail := context.WithCancelCause(t.Context())
-		fail(errors.New("rank 2 has ended"))
-		testkit.Fails(t, c.AllReduce(ctx, listAt(256, 13)), "rank 2 has ended")
-		testkit.Fails(t, c.AllReduce(t.Context(), listAt(256, 6)), "earlier failure")
-		testkit.Check(t, c.Close())
+	run("a dead rank ends the opening", 0, func(t *testing.T) {
+		_, err := library.open(bereft, lonelyRank, short)
+		testkit.Fails(t, err, "rank 2 has ended")
 	})
-	t.Run("a broken network ends the wait", func(t *testing.T) {
-		testkit.Fails(t, openStandIn(t, 0, keep).AllReduce(t.Context(), listAt(256, 14)), "between the GPUs: system error")
+	run("a dead rank ends the wait", 0, func(t *testing.T) {
+		for _, count := range []int{neverLaunched, neverEnds} {
+			c := open(t)
+			testkit.Fails(t, c.AllReduce(bereft, listAt(256, count)), "rank 2 has ended")
+			testkit.Fails(t, c.AllReduce(t.Context(), listAt(256, sound)), "earlier failure")
+			testkit.Check(t, c.Close())
+		}
+	})
+	run("a broken network ends the wait", 0, func(t *testing.T) {
+		testkit.Fails(t, open(t).AllReduce(t.Context(), listAt(256, cutOff)), "between the GPUs: system error")
+	})
+	run("a call that blocks is left behind, not aborted", 1, func(t *testing.T) {
+		testkit.Fails(t, open(t).AllReduce(bereft, listAt(256, blocks)), "rank 2 has ended")
+		library("unblock")
 	})
 }
 
