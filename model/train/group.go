@@ -3,6 +3,7 @@ package train
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 
@@ -15,12 +16,13 @@ import (
 type Group struct{ peers *ranks.Group }
 
 // Join waits for the other ranks that torchrun, Slurm or mpirun has started. In a lone process it returns nil.
+// A long wait is reported to the default [slog.Logger].
 func Join(ctx context.Context) (*Group, error) {
 	place, err := ranks.FromEnvironment(os.Getenv)
 	if err != nil || place.Size == 1 {
 		return nil, err
 	}
-	peers, err := ranks.Join(ctx, place)
+	peers, err := ranks.Join(ctx, place, slog.Default())
 	if err != nil {
 		return nil, err
 	}

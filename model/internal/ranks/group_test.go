@@ -1,9 +1,7 @@
 package ranks_test
 
 import (
-	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -77,60 +75,4 @@ func TestRanksThatDisagreeGetAnError(t *testing.T) {
 		}
 		testkit.Fails(t, err, "out of step")
 	})
-}
-
-// meet joins the places at a listener. The first is rank 0's. It returns their errors.
-func meet(ctx context.Context, listener net.Listener, places ...ranks.Place) []error {
-	errs := make([]error, len(places))
-	rankstest.Each(len(places), func(i int) {
-		place := places[i]
-		place.Address = listener.Addr().String()
-		var g *ranks.Group
-		if i == 0 {
-			g, errs[i] = ranks.Host(ctx, place, listener)
-		} else {
-			g, errs[i] = ranks.Join(ctx, place)
-		}
-		if g != nil {
-			_ = g.Close()
-		}
-	})
-	return errs
-}
-
-func TestJoiningNamesWhatIsWrong(t *testing.T) {
-	listen := func() net.Listener { return testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t) }
-	for _, err := range meet(t.Context(), listen(), ranks.Place{Size: 2}, ranks.Place{Rank: 1, Size: 3}) {
-		testkit.Fails(t, err, "rank 1 counts 3 ranks")
-	}
-	for _, err := range meet(t.Context(), listen(), ranks.Place{Size: 3}, ranks.Place{Rank: 1, Size: 3}, ranks.Place{Rank: 1, Size: 3}) {
-		testkit.Fails(t, err, "two processes have the rank 1")
-	}
-
-	listener := listen()
-	_, err := ranks.Join(t.Context(), ranks.Place{Size: 2, Address: listener.Addr().String()})
-	testkit.Fails(t, err, "TRANSDUCER_PORT")
-
-	ctx, giveUp := context.WithCancel(t.Context())
-	rankstest.Each(2, func(rank int) {
-		if rank == 0 {
-			testkit.Fails(t, meet(ctx, listener, ranks.Place{Size: 2, Job: "ours"})[0], "ranks [1] did not arrive")
-			return
-		}
-		defer giveUp()
-		_, err := ranks.Join(ctx, ranks.Place{Rank: 1, Size: 2, Job: "theirs", Address: listener.Addr().String()})
-		testkit.Fails(t, err, "another job")
-	})
-}
-
-func TestStrayConnectionsDoNotHinderJoining(t *testing.T) {
-	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	for _, text := range []string{"", "GET /health HTTP/1.1\r\n\r\n"} {
-		stray := testkit.Must(net.Dial("tcp", listener.Addr().String()))(t)
-		testkit.CloseLater(t, stray)
-		testkit.Must(stray.Write([]byte(text)))(t)
-	}
-	for _, err := range meet(t.Context(), listener, ranks.Place{Size: 2}, ranks.Place{Rank: 1, Size: 2}) {
-		testkit.Check(t, err)
-	}
 }

@@ -2,40 +2,71 @@ package ranks
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
 const (
-	joinTimeout    = 5 * time.Minute
-	redialPause    = 50 * time.Millisecond
-	mostHelloBytes = 4096
+	joinTimeout = 5 * time.Minute
+	redialPause = 50 * time.Millisecond
 )
 
-// Join waits until every rank has arrived. ctx bounds only that wait.
-func Join(ctx context.Context, place Place) (*Group, error) {
+// quietWait is how long a rank waits for the others before it says so.
+var quietWait = 15 * time.Second
+
+// Join waits until every rank has arrived, and warns if that takes long. ctx bounds only that wait.
+func Join(ctx context.Context, place Place, logger *slog.Logger) (*Group, error) {
 	if place.Size == 1 {
 		return newGroup(place), nil
 	}
+	defer time.AfterFunc(quietWait, func() {
+		logger.Warn(fmt.Sprintf("rank %d of %d is still waiting for the others at %s%s", place.Rank, place.Size, place.where(), place.reach()))
+	}).Stop()
 	if place.Rank != 0 {
 		return gather(ctx, place, (*Group).dial)
 	}
-	host, port, err := net.SplitHostPort(place.Address)
-	if err != nil {
-		return nil, err
-	}
-	if host != "localhost" && net.ParseIP(host) == nil {
-		host = "" // a machine's own name often stands for loopback on it, where the others would not find it
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, port))
+	listener, err := place.listen()
 	if err != nil {
 		return nil, fmt.Errorf("rank 0 cannot wait for the others (TRANSDUCER_PORT chooses another port): %w", err)
 	}
 	return Host(ctx, place, listener)
+}
+
+// listen takes the first of the ports that is free.
+func (p Place) listen() (listener net.Listener, err error) {
+	host := p.Host
+	if !isLoopback(host) && net.ParseIP(host) == nil {
+		host = "" // a machine's own name often stands for loopback on it, where the others would not find it
+	}
+	for _, port := range p.Ports {
+		if listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port))); err == nil {
+			break
+		}
+	}
+	return listener, err
+}
+
+// where names the address, with any other ports that rank 0 may have taken.
+func (p Place) where() string {
+	ports := make([]string, len(p.Ports))
+	for i, port := range p.Ports {
+		ports[i] = strconv.Itoa(port)
+	}
+	return net.JoinHostPort(p.Host, strings.Join(ports, "|"))
+}
+
+// reach is advice for a wait that may never end.
+func (p Place) reach() string {
+	if !isLoopback(p.Host) {
+		return ""
+	}
+	return "; only this machine reaches that address, so ranks on several machines need MASTER_ADDR to name that of rank 0"
 }
 
 // Host is Join for a rank 0 that already listens. It closes the listener.
@@ -57,34 +88,48 @@ func gather(ctx context.Context, place Place, connect func(*Group, context.Conte
 	}
 	if err != nil {
 		g.fail(err)
-		return nil, errors.Join(fmt.Errorf("joining %d ranks at %s: %w", place.Size, place.Address, err), g.Close())
+		return nil, errors.Join(fmt.Errorf("joining %d ranks at %s: %w", place.Size, place.where(), err), g.Close())
 	}
 	return g, nil
 }
 
+// dial tries the ports in turn until rank 0 of this job answers.
 func (g *Group) dial(ctx context.Context) error {
-	hello, err := json.Marshal(g.Place)
-	if err != nil {
-		return err
-	}
-	for {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", g.Address)
-		if err == nil {
-			hub := newPeer(0, conn)
-			err = hub.send(message{helloKind, hello})
-			g.add(hub)
+	for attempt := 0; ; attempt++ {
+		found, err := g.call(ctx, g.Ports[attempt%len(g.Ports)])
+		if ctx.Err() == nil && (found || len(g.Ports) == 1 && errors.Is(err, errOtherJob)) {
 			return err
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%w: rank 0 did not answer: %v", context.Cause(ctx), err)
+			return fmt.Errorf("%w: rank 0 did not answer (%v)%s", context.Cause(ctx), err, g.reach())
 		case <-time.After(redialPause):
 		}
 	}
 }
 
+// call reports whether rank 0 of this job has the port, and joins it if so.
+func (g *Group) call(ctx context.Context, port int) (found bool, err error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(g.Host, strconv.Itoa(port)))
+	if err != nil {
+		return false, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	hub := newPeer(0, conn)
+	challenge, err := g.awaitChallenge(hub)
+	if found = err == nil; found {
+		err = g.answer(hub, challenge)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return found, err
+	}
+	g.add(hub)
+	return true, nil
+}
+
 type arrival struct {
-	Place
+	greeting
 	peer *peer
 }
 
@@ -104,7 +149,7 @@ func (g *Group) admit(ctx context.Context, listener net.Listener) error {
 	for len(missing) > 0 {
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%w: ranks %v did not arrive", context.Cause(ctx), missing)
+			return fmt.Errorf("%w: ranks %v did not arrive%s", context.Cause(ctx), missing, g.reach())
 		case <-g.alive.Done():
 			return context.Cause(g.alive)
 		case a := <-arrivals:
@@ -125,14 +170,10 @@ func (g *Group) admit(ctx context.Context, listener net.Listener) error {
 
 // greet passes on a caller that is a rank of this job, and hangs up on any other.
 func (g *Group) greet(ctx context.Context, caller *peer, arrivals chan<- arrival) {
-	a := arrival{peer: caller}
-	switch hello, err := caller.receive(mostHelloBytes); {
-	case err != nil || hello.kind != helloKind || json.Unmarshal(hello.data, &a.Place) != nil:
-	case a.Job != g.Job:
-		_ = caller.send(message{failureKind, []byte("another job meets there (TRANSDUCER_PORT chooses another port)")})
-	default:
+	stop := context.AfterFunc(ctx, func() { _ = caller.conn.Close() })
+	if hello, err := g.challenge(caller); stop() && err == nil {
 		select {
-		case arrivals <- a:
+		case arrivals <- arrival{hello, caller}:
 			return
 		case <-ctx.Done():
 		}

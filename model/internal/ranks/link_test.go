@@ -3,6 +3,7 @@ package ranks_test
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -74,12 +75,12 @@ func joinOwnChild(t *testing.T) (group *ranks.Group) {
 	// NCCL lets two ranks share a card only if it takes them for two machines.
 	hostID := "NCCL_HOSTID=second"
 	if os.Getenv(childMark) != "" {
-		return testkit.Must(ranks.Join(t.Context(), testkit.Must(ranks.FromEnvironment(os.Getenv))(t)))(t)
+		return testkit.Must(ranks.Join(t.Context(), testkit.Must(ranks.FromEnvironment(os.Getenv))(t), slog.Default()))(t)
 	}
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	child, output := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$"), new(bytes.Buffer)
 	child.Stdout, child.Stderr = output, output
-	child.Env = append(os.Environ(), childMark+"=1", hostID, "RANK=1", "WORLD_SIZE=2", "LOCAL_WORLD_SIZE=2", "TORCHELASTIC_RUN_ID=",
+	child.Env = append(os.Environ(), childMark+"=1", hostID, "RANK=1", "WORLD_SIZE=2", "LOCAL_WORLD_SIZE=2", "TORCHELASTIC_RUN_ID=test", "TRANSDUCER_SECRET=shared",
 		fmt.Sprint("TRANSDUCER_PORT=", listener.Addr().(*net.TCPAddr).Port))
 	testkit.Check(t, child.Start())
 	t.Cleanup(func() {
@@ -88,5 +89,5 @@ func joinOwnChild(t *testing.T) (group *ranks.Group) {
 			t.Logf("rank 1 said:\n%s", output)
 		}
 	})
-	return testkit.Must(ranks.Host(t.Context(), ranks.Place{Size: 2}, listener))(t)
+	return testkit.Must(ranks.Host(t.Context(), ranks.Place{Size: 2, Job: "test", Secret: "shared"}, listener))(t)
 }

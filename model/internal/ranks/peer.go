@@ -24,7 +24,7 @@ const (
 type kind byte
 
 const (
-	helloKind kind = iota + 1
+	greetingKind kind = iota + 1
 	heartbeatKind
 	failureKind
 	joinKind
@@ -76,7 +76,7 @@ func (p *peer) receive(mostBytes uint32) (message, error) {
 		return message{}, err
 	}
 	m, length := message{kind: kind(header[0])}, binary.LittleEndian.Uint32(header[1:])
-	if m.kind < helloKind || m.kind > reduceKind || length > mostBytes {
+	if m.kind < greetingKind || m.kind > reduceKind || length > mostBytes {
 		return message{}, errForeign
 	}
 	m.data = make([]byte, length)

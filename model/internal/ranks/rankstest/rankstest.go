@@ -2,6 +2,7 @@
 package rankstest
 
 import (
+	"log/slog"
 	"net"
 	"sync"
 	"testing"
@@ -16,10 +17,10 @@ func Groups(t testing.TB, size int) []*ranks.Group {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	groups, errs := make([]*ranks.Group, size), make([]error, size)
 	Each(size, func(rank int) {
-		if place := (ranks.Place{Rank: rank, Size: size, Local: rank, Address: listener.Addr().String()}); rank == 0 {
+		if place := (ranks.Place{Rank: rank, Size: size, Local: rank, Host: "127.0.0.1", Ports: []int{Port(listener)}}); rank == 0 {
 			groups[rank], errs[rank] = ranks.Host(t.Context(), place, listener)
 		} else {
-			groups[rank], errs[rank] = ranks.Join(t.Context(), place)
+			groups[rank], errs[rank] = ranks.Join(t.Context(), place, slog.Default())
 		}
 	})
 	for rank, group := range groups {
@@ -28,6 +29,9 @@ func Groups(t testing.TB, size int) []*ranks.Group {
 	}
 	return groups
 }
+
+// Port is the one that a TCP listener has.
+func Port(listener net.Listener) int { return listener.Addr().(*net.TCPAddr).Port }
 
 // Each runs every rank's part at once, and waits for all.
 func Each(size int, run func(rank int)) {
