@@ -1,48 +1,53 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
-	"github.com/transducer/transducer/cmd/infer/internal/server"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/serve"
 )
 
 type serveCommand struct {
-	Model  string `required:"" placeholder:"MODEL" help:"The model file. It is reloaded when it changes, and on SIGHUP."`
-	Listen string `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Where to listen (default ${default}). :8080 is open to other machines."`
+	Model  []string `required:"" sep:"none" placeholder:"MODEL" help:"The model file. It is reloaded when it changes, and on SIGHUP."`
+	Listen string   `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Where to listen (default ${default}). :8080 is open to other machines, and needs a token."`
 	deviceFlag
-	Cache     byteCount `placeholder:"SIZE" help:"Device memory for a cache of users' histories, such as 2GiB, so that only new events are computed. The default is none."`
-	Token     *string   `env:"INFER_TOKEN" placeholder:"TOKEN" help:"Require this bearer token. Other users can see a flag, so prefer the variable or a file."`
-	TokenFile string    `placeholder:"FILE" help:"Require the bearer token in this file."`
+	Cache          byteCount `placeholder:"SIZE" help:"Device memory for a cache of users' histories, such as 2GiB, so that only new events are computed. The default is none."`
+	Token          *string   `env:"INFER_TOKEN" placeholder:"TOKEN" help:"Require this bearer token. Other users can see a flag, so prefer the variable or a file."`
+	TokenFile      string    `placeholder:"FILE" help:"Require the bearer token in this file. It is read again when it changes."`
+	AllowAnonymous bool      `help:"Answer other machines without a token."`
 
 	MaxBody       byteCount     `default:"${max_body}" placeholder:"SIZE" help:"The largest body (default ${default})."`
 	MaxHistory    int           `default:"${max_history}" placeholder:"N" help:"The most events in a history (default ${default})."`
 	MaxCandidates int           `default:"${max_candidates}" placeholder:"N" help:"The most candidates to score (default ${default})."`
 	MaxTop        int           `default:"${max_top}" placeholder:"N" help:"The most items to recommend (default ${default})."`
 	MaxQueue      int           `default:"${max_queue}" placeholder:"N" help:"The most requests in progress; more get 429 (default ${default})."`
-	Timeout       time.Duration `default:"${timeout}" placeholder:"TIME" help:"The longest to receive a request, and to answer it (default ${default})."`
-	Watch         time.Duration `default:"1s" placeholder:"TIME" help:"How often to look at the model file; 0 is never (default ${default})."`
+	MaxMemory     byteCount     `default:"${max_memory}" placeholder:"SIZE" help:"The memory that large requests in progress share; more get 429 (default ${default})."`
+	Timeout       time.Duration `default:"${timeout}" placeholder:"TIME" help:"The longest to receive a request, to answer it, and to send the reply (default ${default})."`
+	Watch         time.Duration `default:"${watch}" placeholder:"TIME" help:"How often to look at the model and token files; 0 is never (default ${default})."`
 	DrainDelay    time.Duration `placeholder:"TIME" help:"After SIGTERM, go on accepting for so long while /readyz fails."`
 }
 
-var serveDefaults = kong.Vars{
-	"max_body": humanize.IBytes(uint64(server.DefaultLimits.Body)), "max_history": strconv.Itoa(server.DefaultLimits.History),
-	"max_candidates": strconv.Itoa(server.DefaultLimits.Candidates), "max_top": strconv.Itoa(server.DefaultLimits.Top),
-	"max_queue": strconv.Itoa(server.DefaultLimits.Queue), "timeout": server.DefaultLimits.Time.String(),
-}
+var serveDefaults = func(o serve.Options) kong.Vars {
+	return kong.Vars{
+		"max_body": byteSize(o.MaxBody), "max_history": strconv.Itoa(o.MaxHistory), "max_candidates": strconv.Itoa(o.MaxCandidates),
+		"max_top": strconv.Itoa(o.MaxTop), "max_queue": strconv.Itoa(o.MaxQueue), "max_memory": byteSize(o.MaxMemory),
+		"timeout": o.Timeout.String(), "watch": o.Watch.String(),
+	}
+}(serve.DefaultOptions())
 
 // byteCount is a flag such as 512MiB or 2GB.
 type byteCount int64
@@ -63,9 +68,13 @@ Then: curl -d '{"history":["31","1029"]}' http://127.0.0.1:8080/v1/recommend`
 
 func (c *serveCommand) Validate() error {
 	switch _, _, err := net.SplitHostPort(c.Listen); {
+	case len(c.Model) > 1:
+		return fmt.Errorf("--model is given %d times, and a server holds one model: start one for each", len(c.Model))
+	case slices.Contains(c.Model, ""):
+		return errors.New("--model is empty")
 	case err != nil:
 		return fmt.Errorf("--listen: %q is not a host and a port, such as 127.0.0.1:8080", c.Listen)
-	case min(int(c.MaxBody), c.MaxHistory, c.MaxCandidates, c.MaxTop, c.MaxQueue) < 1 || c.Timeout <= 0:
+	case min(c.MaxBody, c.MaxMemory) < 1 || min(c.MaxHistory, c.MaxCandidates, c.MaxTop, c.MaxQueue) < 1 || c.Timeout <= 0:
 		return errors.New("--timeout and each --max flag must be above 0")
 	case c.Watch < 0 || c.DrainDelay < 0:
 		return errors.New("--watch and --drain-delay must not be negative")
@@ -73,63 +82,57 @@ func (c *serveCommand) Validate() error {
 	return nil
 }
 
-func (c *serveCommand) Run(ctx context.Context, console *console) (err error) {
-	options := server.Options{DrainDelay: c.DrainDelay, Logger: console.logger(), Limits: server.Limits{
-		Body: int64(c.MaxBody), History: c.MaxHistory, Candidates: c.MaxCandidates, Top: c.MaxTop, Queue: c.MaxQueue, Time: c.Timeout,
-	}}
-	if options.Token, err = c.token(); err != nil {
-		return err
+func (c *serveCommand) options(console *console) (serve.Options, error) {
+	const never = -1
+	options := serve.Options{
+		MaxBody: int64(c.MaxBody), MaxHistory: c.MaxHistory, MaxCandidates: c.MaxCandidates, MaxTop: c.MaxTop,
+		MaxQueue: c.MaxQueue, MaxMemory: int64(c.MaxMemory), Timeout: c.Timeout, TokenFile: c.TokenFile, AllowAnonymous: c.AllowAnonymous,
+		Watch: cmp.Or(c.Watch, never), DrainDelay: c.DrainDelay, Logger: console.logger(),
 	}
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	defer signal.Stop(hangUps)
-	watch := server.Watch{Path: c.Model, Ticks: time.Tick(c.Watch), Forced: hangUps}
-	watch.Loaded, _ = os.Stat(c.Model) // Load says what is wrong
-	m, err := model.Load(c.Model, model.Options{Device: string(c.Device), Logger: options.Logger, MaxQueue: c.MaxQueue, CacheBytes: int(c.Cache)})
-	if err != nil {
-		return err
+	if c.Token != nil && c.TokenFile == "" {
+		// An empty one would pass for none, and leave the server open by mistake.
+		if words := len(strings.Fields(*c.Token)); words != 1 {
+			return options, fmt.Errorf("--token or INFER_TOKEN must hold one token, and has %d words", words)
+		}
+		options.Token = *c.Token
 	}
-	defer func() { err = errors.Join(err, m.Close()) }()
-	if err := m.Warm(ctx); err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", c.Listen)
-	if err != nil {
-		return err
-	}
-	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && options.Token == "" {
-		console.warn("there is no token, so anyone who can reach this address can use the model")
-	}
-	console.notef("serving model %s on http://%s", m.ID(), listener.Addr())
-
-	service := server.New(m, options)
-	var following sync.WaitGroup
-	defer following.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	following.Go(func() { service.Follow(ctx, watch) })
-	return service.Serve(ctx, listener)
+	return options, nil
 }
 
-// token refuses an empty one, which would otherwise leave the server open by mistake.
-func (c *serveCommand) token() (string, error) {
-	const maxTokenBytes = 4 << 10
-	var token, source string
-	switch {
-	case c.TokenFile != "":
-		text, err := readText(c.TokenFile, maxTokenBytes)
-		if err != nil {
-			return "", err
+func (c *serveCommand) Run(ctx context.Context, console *console) (err error) {
+	options, err := c.options(console)
+	if err != nil {
+		return err
+	}
+	address, err := net.ResolveTCPAddr("tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if err := options.CheckAddress(address); err != nil {
+		return usageError{err}
+	}
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP) // before the model loads, or one would end the process
+	defer signal.Stop(hangUps)
+	server, err := serve.Open(ctx, c.Model[0], model.Options{Device: string(c.Device), CacheBytes: int(c.Cache)}, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return err
+	}
+	console.notef("serving model %s on http://%s", server.Model().ID(), listener.Addr())
+
+	served := make(chan error)
+	go func() { served <- server.Serve(ctx, listener) }()
+	for {
+		select {
+		case <-hangUps:
+			_ = server.Reload() // it logs what fails
+		case err := <-served:
+			return err
 		}
-		token, source = string(text), c.TokenFile
-	case c.Token != nil:
-		token, source = *c.Token, "--token or INFER_TOKEN"
-	default:
-		return "", nil
 	}
-	words := strings.Fields(token)
-	if len(words) != 1 {
-		return "", fmt.Errorf("%s must hold one token, and has %d words", source, len(words))
-	}
-	return words[0], nil
 }

@@ -45,6 +45,10 @@ func TestServe(t *testing.T) {
 	testkit.Check(t, os.Rename(writeFile(t, "new.model", readFile(t, shopModelFP8)), path))
 	await("now serving")
 	contains(t, ask("sesame"), recommend(t, shopModelFP8, line)[0].Model)
+	testkit.Check(t, os.Rename(writeFile(t, "new-token", "barley"), token))
+	await("requests now need the new token")
+	contains(t, ask("sesame"), "unauthorized")
+	contains(t, ask("barley"), "items")
 	stop()
 	if await("stopping"); <-status != exitSuccess {
 		t.Error("stopping is a failure")
@@ -60,7 +64,12 @@ func TestServeRefusesBadSettings(t *testing.T) {
 	serve(exitWrongCall, "512MiB", "--max-body", "lots")
 	serve(exitWrongCall, "above 0", "--max-queue", "0")
 	serve(exitFailure, "one token", "--token-file", writeFile(t, "token", "\n"))
+	serve(exitWrongCall, "--model is given 2 times", "--model", shopModel)
+	serve(exitWrongCall, "--token-file or --token, or --allow-anonymous", "--listen", ":8080")
+	serve(exitFailure, "absent.model", "--listen", ":8080", "--allow-anonymous")
+	serve(exitFailure, "absent.model", "--listen", ":8080", "--token", "sesame")
 	serve(exitFailure, "absent.model")
+	contains(t, call(t, exitWrongCall, "", "serve", "--model", "").err, "--model is empty")
 	t.Setenv("INFER_TOKEN", "")
 	serve(exitFailure, "INFER_TOKEN")
 }

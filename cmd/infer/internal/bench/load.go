@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/transducer/transducer/cmd/infer/internal/server"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/serve"
 )
 
 // load times single requests from callers that each ask again as soon as they are answered.
@@ -126,17 +126,21 @@ func callServer(ctx context.Context, m *model.Model, requests []model.Request) (
 		}
 		c.requests = append(c.requests, body)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	server, err := serve.New(m, serve.Options{})
 	if err != nil {
 		return nil, err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, errors.Join(err, server.Close())
 	}
 	c.url, c.Transport = fmt.Sprintf("http://%s/v1/recommend", listener.Addr()), &http.Transport{MaxIdleConnsPerHost: len(requests), WriteBufferSize: 16 << 10}
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan error)
-	go func() { ended <- server.New(m, server.Options{Limits: server.DefaultLimits}).Serve(ctx, listener) }()
+	go func() { ended <- server.Serve(ctx, listener) }()
 	c.stop = func() error {
 		cancel()
-		return <-ended
+		return errors.Join(<-ended, server.Close())
 	}
 	return c, nil
 }

@@ -1,4 +1,4 @@
-package server
+package serve
 
 import (
 	"net/http"
@@ -17,14 +17,16 @@ type metrics struct {
 	durations         *prometheus.HistogramVec
 }
 
-func newMetrics(m *model.Model, inProgress func() int) *metrics {
+func newMetrics(m *model.Model, admitted *admission) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	ours := prometheus.WrapRegistererWithPrefix("transducer_", registry)
 	ours.MustRegister(modelCollector{m})
 	declare := promauto.With(ours)
 	declare.NewGaugeFunc(prometheus.GaugeOpts{Name: "requests_in_progress", Help: "Requests that hold a place in the queue."},
-		func() float64 { return float64(inProgress()) })
+		func() float64 { return float64(admitted.requests.Load()) })
+	declare.NewGaugeFunc(prometheus.GaugeOpts{Name: "request_memory_bytes", Help: "Shared memory that the requests in progress have reserved."},
+		func() float64 { return float64(admitted.bytes.Load()) })
 	all := &metrics{
 		registry: registry,
 		requests: declare.NewCounterVec(prometheus.CounterOpts{Name: "requests_total", Help: "Requests answered, by route and status."}, []string{"route", "code"}),

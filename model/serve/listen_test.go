@@ -1,0 +1,117 @@
+package serve
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/transducer/transducer/internal/testkit"
+)
+
+func TestOverloadAndDrain(t *testing.T) {
+	r := start(t, Options{MaxQueue: 2})
+	r.device.Lock()
+	var clients sync.WaitGroup
+	for range 2 {
+		clients.Go(func() { r.post("/v1/recommend", r.request, 200, `"score"`) })
+	}
+	r.until(func() bool { return r.model.Stats().Calls == 2 })
+	r.post("/v1/recommend", r.request, 429, `"code":"overloaded"`)
+	r.get("/readyz", 200)
+	r.stop()
+	r.until(r.draining.Load)
+	r.device.Unlock()
+	clients.Wait()
+	testkit.Check(t, r.ended())
+}
+
+func TestADrainingServerIsAliveButNotReady(t *testing.T) {
+	r := start(t, Options{})
+	r.Drain()
+	r.get("/readyz", 503, "draining")
+	r.get("/healthz", 200)
+	r.post("/v1/recommend", r.request, 200)
+}
+
+// gated is a listener that reports its closing, and accepts nothing until it is unlocked or the server stops.
+type gated struct {
+	*net.TCPListener
+	open, closed chan struct{}
+	opening      sync.Once
+}
+
+func (r *running) serveGated() *gated {
+	listener := testkit.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))(r.t)
+	g := &gated{TCPListener: listener, open: make(chan struct{}), closed: make(chan struct{})}
+	r.serve(g)
+	return g
+}
+
+func (g *gated) unlock() { g.opening.Do(func() { close(g.open) }) }
+
+func (g *gated) Accept() (net.Conn, error) {
+	<-g.open
+	return g.TCPListener.Accept()
+}
+
+func (g *gated) SetDeadline(deadline time.Time) error {
+	defer g.unlock()
+	return g.TCPListener.SetDeadline(deadline)
+}
+
+func (g *gated) Close() error {
+	defer close(g.closed)
+	defer g.unlock()
+	return g.TCPListener.Close()
+}
+
+func TestStoppingAnswersARequestOnAKeptConnection(t *testing.T) {
+	r := open(t, Options{})
+	listener := r.serveGated()
+	listener.unlock()
+	kept, unused := r.begin(len(r.request), r.request), r.begin(len(r.request), r.request)
+	if r.receive(kept, 200) || r.receive(unused, 200) {
+		t.Fatal("a connection is not kept")
+	}
+	r.stop()
+	<-listener.closed
+	time.Sleep(20 * time.Millisecond) // as if the request were on its way
+	if r.send(kept, len(r.request), r.request); !r.receive(kept, 200) {
+		t.Error("the client is not told to close its connection")
+	}
+	testkit.Check(t, r.ended())
+}
+
+func TestStoppingAnswersTheBacklog(t *testing.T) {
+	r := open(t, Options{})
+	r.serveGated()
+	waiting := []net.Conn{r.begin(len(r.request), r.request), r.begin(len(r.request), r.request)}
+	r.stop()
+	for _, connection := range waiting {
+		r.receive(connection, 200)
+	}
+	testkit.Check(t, r.ended())
+}
+
+func TestStoppingUnderLoadResetsNothing(t *testing.T) {
+	const clients = 32
+	r := start(t, Options{DrainDelay: 20 * time.Millisecond})
+	var asking sync.WaitGroup
+	var answered atomic.Int64
+	for range clients {
+		connection := r.begin(len(r.request), r.request)
+		asking.Add(1)
+		go func() {
+			defer asking.Done()
+			for !r.receive(connection, 200) {
+				answered.Add(1)
+				r.send(connection, len(r.request), r.request)
+			}
+		}()
+	}
+	r.until(func() bool { return answered.Load() > 4*clients })
+	r.stop()
+	asking.Wait()
+}

@@ -1,0 +1,75 @@
+package serve
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/transducer/transducer/model"
+)
+
+// Options configure a [Server]. A field that is zero takes its value from [DefaultOptions].
+type Options struct {
+	// A request past one of these limits gets 413.
+	MaxBody       int64 // bytes
+	MaxHistory    int   // events
+	MaxCandidates int
+	MaxTop        int
+
+	// MaxQueue is the most requests in progress, from their headers to the end of their replies. More get 429.
+	MaxQueue int
+	// MaxMemory is the bytes that those requests share, beyond the 128 KiB that each has of its
+	// own. A request that needs more gets 429 while the others hold that much.
+	MaxMemory int64
+	// Timeout is the longest to receive a request, again to answer it, and again to send the reply.
+	Timeout time.Duration
+
+	// Token, or else the one in TokenFile, is the bearer token that every route but the two probes needs.
+	// A new token in the file takes the place of the old.
+	Token, TokenFile string
+	// AllowAnonymous lets [Server.Serve] answer other machines without a token.
+	AllowAnonymous bool
+
+	// Watch is how often to look whether the model's file or TokenFile has changed. Negative is never.
+	Watch time.Duration
+	// DrainDelay is how long [Server.Serve] goes on accepting once /readyz fails.
+	DrainDelay time.Duration
+	// Logger, if set, is told of reloads and faults.
+	Logger *slog.Logger
+}
+
+// DefaultOptions returns what zero Options stand for.
+func DefaultOptions() Options {
+	return Options{
+		MaxBody: 4 << 20, MaxHistory: 20_000, MaxCandidates: 10_000, MaxTop: 10_000,
+		MaxQueue: 1024, MaxMemory: 256 << 20, Timeout: 10 * time.Second, Watch: time.Second,
+	}
+}
+
+func (o Options) resolve() (Options, error) {
+	defaults := DefaultOptions()
+	o.Watch, o.Logger = cmp.Or(o.Watch, defaults.Watch), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	err := cmp.Or(
+		fill("MaxBody", &o.MaxBody, defaults.MaxBody),
+		fill("MaxHistory", &o.MaxHistory, defaults.MaxHistory),
+		fill("MaxCandidates", &o.MaxCandidates, defaults.MaxCandidates),
+		fill("MaxTop", &o.MaxTop, defaults.MaxTop),
+		fill("MaxQueue", &o.MaxQueue, defaults.MaxQueue),
+		fill("MaxMemory", &o.MaxMemory, defaults.MaxMemory),
+		fill("Timeout", &o.Timeout, defaults.Timeout),
+		fill("DrainDelay", &o.DrainDelay, defaults.DrainDelay))
+	return o, err
+}
+
+func fill[N ~int | ~int64](name string, option *N, byDefault N) error {
+	if *option = cmp.Or(*option, byDefault); *option < 0 {
+		return invalidf("Options.%s must not be negative", name)
+	}
+	return nil
+}
+
+// invalidf returns a [model.ErrInvalid].
+func invalidf(format string, args ...any) error {
+	return &model.FieldError{Message: fmt.Sprintf(format, args...)}
+}
