@@ -15,6 +15,8 @@ const (
 	selectSegment  = 4096      // kSegment in src/search/search.cu
 	placesPerPass  = 128       // a larger K takes several passes over the scores
 	rankingThreads = 1024
+	// From so many items the adjusted rank kernel is the faster even with nothing to adjust: it keeps more reads in flight.
+	longRanking = 1 << 16
 )
 
 // scores is Scores in src/search/search.cu.
@@ -143,7 +145,7 @@ func (d *device) TopK(args kernels.TopK) error {
 func (d *device) Rank(args kernels.Rank) error {
 	return d.run(check.Rank(args, kernels.BF16), func(o *operation) {
 		kernel := rankKernel
-		if adjusted(args.Search) {
+		if adjusted(args.Search) || args.Items.Rows >= longRanking {
 			kernel = rankAdjustedKernel
 		}
 		o.eachScoreBlock(args.Search, func(block scores, rows int) {
