@@ -1,22 +1,3 @@
-// Package kernels defines the operations that every back end provides. The back
-// ends are in the cpu and cuda packages.
-//
-// Three rules hold for every operation.
-//
-// Types: a tensor described as "float" has the device's type, [Info.Float].
-// Biases, bias tables, scales, scores and the gradients of parameters are F32
-// on every device.
-//
-// Live rows: shapes are capacities. Where an operation has a Live field, that
-// tensor holds one I32, read on the device when the operation runs, and only so
-// many leading rows count; without it all rows do. Dead rows of an input may
-// hold anything, NaN included. Dead rows of an output may be overwritten with anything.
-//
-// Strides: the elements between Cols and Stride never affect a result and are
-// never written, so a tensor may be a view of some columns of another. Any
-// stride and offset work; multiples of [Align] elements avoid a copy.
-//
-// Outputs must not overlap inputs unless a field says that they may.
 package kernels
 
 import "time"

@@ -1,6 +1,3 @@
-// Package layers holds the parts that models are made of. A layer is a struct
-// whose Forward method adds its ops, and the recipe for their gradients, to a
-// [graph.Builder]. Its parameters get their memory from [Weights] or a [Trainable].
 package layers
 
 import (

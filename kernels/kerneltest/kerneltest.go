@@ -1,9 +1,3 @@
-// Package kerneltest is the one list of cases that checks a [kernels.Device] against
-// the float64 references, and the kernel benchmarks that share its set-up.
-//
-// Inputs are exact in bf16. Whatever the contract says to ignore holds NaN, outputs
-// start as NaN, sums start away from zero, and every byte outside the outputs must
-// be as it was afterwards. internal/rig/bounds.go says how near a result must be.
 package kerneltest
 
 import (

@@ -1,6 +1,3 @@
-// Package graph holds a model as a gorgonia expression graph whose nodes are
-// device launches. A [Builder] differentiates the graph once and lowers it to a
-// [Plan]: a flat list of launches over one arena, which a GPU replays as a CUDA graph.
 package graph
 
 import (
