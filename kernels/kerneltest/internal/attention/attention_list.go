@@ -52,7 +52,7 @@ func (l attentionList) add(name string, c attentionCase, variants ...rig.Variant
 
 func (l attentionList) addTyped(name string, f16 bool, run func(*rig.Rig), variants []rig.Variant) {
 	first := len(l.Cases)
-	l.List.Add(name, run, variants...)
+	l.Add(name, run, variants...)
 	for i := first; i < len(l.Cases); i++ {
 		l.Cases[i].F16 = f16
 	}
@@ -137,7 +137,7 @@ func (l attentionList) relativeBiases() {
 
 func (l attentionList) goldens() {
 	for _, name := range golden.AttentionNames {
-		l.List.Add("golden,"+name, func(r *rig.Rig) {
+		l.Add("golden,"+name, func(r *rig.Rig) {
 			file, err := golden.LoadAttention(name)
 			if r.OK(err) {
 				heads, valueHeads := rig.TightHeads(file.Heads, file.Q.Cols/file.Heads), rig.TightHeads(file.Heads, file.V.Cols/file.Heads)

@@ -29,7 +29,10 @@ func (c attentionCase) work() (words string, flops float64) {
 func SDPAKernels(name string, lengths []int, heads, size int, isCausal bool) []rig.Timed {
 	c := attentionCase{heads: rig.TightHeads(heads, size), lengths: lengths, mask: masking{causal: isCausal}, sampled: 24}.softmax()
 	work, flops := c.work()
-	return []rig.Timed{{Case: name, Pass: "forward", Work: work, FLOPs: flops, Run: c.forward}, {Case: name, Pass: "backward", Work: work, FLOPs: 2.5 * flops, Run: c.backward}}
+	return []rig.Timed{
+		{Case: name, Pass: "forward", Work: work, FLOPs: flops, Run: c.forward},
+		{Case: name, Pass: "backward", Work: work, FLOPs: 2.5 * flops, Run: c.backward},
+	}
 }
 
 // HSTUKernels lists the timed passes of causal HSTU attention over sequences of these lengths.

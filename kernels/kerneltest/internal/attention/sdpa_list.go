@@ -84,7 +84,7 @@ func (l sdpaList) basics() {
 
 func (l sdpaList) goldens() {
 	for _, name := range golden.SDPANames {
-		l.List.Add("golden,"+name, func(r *rig.Rig) {
+		l.Add("golden,"+name, func(r *rig.Rig) {
 			file, err := golden.LoadSDPA(name)
 			if r.OK(err) {
 				heads, valueHeads := rig.TightHeads(file.Heads, file.Q.Cols/file.Heads), rig.TightHeads(file.Heads, file.Out.Cols/file.Heads)

@@ -36,5 +36,9 @@ func Kernels(name string, m, n, k int, float kernels.DType) []rig.Timed {
 		})
 	}
 	work, flops := fmt.Sprintf("M %d, N %d, K %d", m, n, k), 2*float64(m)*float64(n)*float64(k)
-	return []rig.Timed{{Case: name, Pass: "block", Work: work, FLOPs: flops, Run: fp8(blockScaling)}, {Case: name, Pass: "row", Work: work, FLOPs: flops, Run: fp8(rowScaling)}, {Case: name, Pass: float.String(), Work: work, FLOPs: flops, Run: wide}}
+	return []rig.Timed{
+		{Case: name, Pass: "block", Work: work, FLOPs: flops, Run: fp8(blockScaling)},
+		{Case: name, Pass: "row", Work: work, FLOPs: flops, Run: fp8(rowScaling)},
+		{Case: name, Pass: float.String(), Work: work, FLOPs: flops, Run: wide},
+	}
 }
