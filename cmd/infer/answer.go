@@ -56,6 +56,9 @@ func (a answerer) stream(ctx context.Context, source string, input io.Reader, ou
 		if err != nil {
 			return fmt.Errorf("%s: %w", source, err)
 		}
+		if len(batch) == 0 {
+			return failures.err(source)
+		}
 		replies, err := a.lines(ctx, batch)
 		if err != nil {
 			return err
@@ -64,9 +67,6 @@ func (a answerer) stream(ctx context.Context, source string, input io.Reader, ou
 			return err
 		}
 		failures.add(replies)
-		if len(batch) == 0 {
-			return failures.err(source)
-		}
 	}
 }
 
@@ -110,6 +110,9 @@ func (t *tally) add(replies []model.Reply) {
 }
 
 func (t *tally) err(source string) error {
+	if t.replies == 0 { // in a pipe, the command before has failed
+		return fmt.Errorf("%s has no requests", source)
+	}
 	if t.failed == 0 {
 		return nil
 	}

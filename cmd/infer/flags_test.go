@@ -23,5 +23,5 @@ func TestAnEmptyFileNameIsAWrongCall(t *testing.T) {
 
 func TestADropListThatMatchesNothingIsWarnedOf(t *testing.T) {
 	got := call(t, exitSuccess, "", "histories", "--drop-items", writeFile(t, "drop", "101\n"), shopLog)
-	contains(t, got.err, `dropped nothing: it has ids such as "101", and the log such as "0101"`)
+	contains(t, got.err, `--drop-items has 1 id that the log does not: "101"; the log has ids such as "0201"`)
 }

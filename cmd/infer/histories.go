@@ -16,7 +16,7 @@ type historiesCommand struct {
 	Model   string       `placeholder:"MODEL" help:"Read the logs as this model's were read, but keep every user."`
 	Newest  int          `placeholder:"N" help:"Give only each user's newest N events. Older items then no longer count as seen."`
 	Reading readingFlags `embed:"" group:"Reading the logs:"`
-	Logs    []string     `arg:"" name:"log" help:"Logs that hold the users' histories; - is standard input."`
+	Logs    []string     `arg:"" name:"log" help:"Files or folders that hold the users' histories; - is standard input."`
 }
 
 func (c *historiesCommand) Help() string {

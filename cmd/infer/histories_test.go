@@ -44,3 +44,32 @@ func TestFromLogsToNamedRecommendations(t *testing.T) {
 	rows := call(t, exitSuccess, requests.out, "recommend", "--model", path, "--device", "cpu", "--output", "csv").out
 	contains(t, rows, "\nu1,1,c,Pan,", "\nu2,1,a,'=Mug,")
 }
+
+func TestAModelRemembersQuotesOrderAndMissingWords(t *testing.T) {
+	log := writeFile(t, "log.tsv", "user\titem\tdate\tstep\nu\t\"b\t2024-01-31\t2\nu\ta\t2024-01-31\t1\nNA\ta\t2024-01-31\t1\n")
+	contains(t, call(t, exitFailure, "", "histories", log).err, "--quote none")
+	path, _ := trainTiny(t, "--holdout", "none", "--quote", "none", "--order", "step", "--missing", "NA", log)
+	const events = `{"item":"a","time":1706659200},{"item":"\"b","time":1706659200}`
+	if got := call(t, exitSuccess, "", "histories", "--model", path, log).out; got != `{"user":"u","history":[`+events+`],"now":1706659200}`+"\n" {
+		t.Errorf("got %s", got)
+	}
+	cleared := call(t, exitSuccess, "", "histories", "--model", path, "--order", "none", "--missing", "", log)
+	contains(t, cleared.err, `give --order "step"`, "3 events")
+	contains(t, call(t, exitFailure, "", "histories", "--model", path, "--quote", "auto", log).err, "a quote is opened")
+}
+
+func TestARowInTheFutureIsNotTheTimeOfTheRequests(t *testing.T) {
+	log := writeFile(t, "log.csv", "user,item,time\nu,a,2024-01-30\nu,b,2099-01-01\nu,c,2024-01-31\n")
+	got := call(t, exitSuccess, "", "histories", log)
+	contains(t, got.out, `"now":1706659200`)
+	contains(t, got.err, "log.csv, line 3, 2099-01-01", "--until 2099-01-01")
+}
+
+func TestNoRequestsIsAnError(t *testing.T) {
+	for _, input := range []string{"", "\ufeff\n \n"} {
+		got := call(t, exitFailure, input, "recommend", "--model", shopModel, "--output", "csv")
+		if contains(t, got.err, "standard input has no requests"); got.out != "" {
+			t.Errorf("wrote %q", got.out)
+		}
+	}
+}

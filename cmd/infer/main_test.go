@@ -132,8 +132,8 @@ func TestAPanicBecomesAMessage(t *testing.T) {
 
 func TestDevices(t *testing.T) {
 	contains(t, call(t, exitSuccess, "", "devices").out, "cpu", "f32")
-	contains(t, call(t, exitSuccess, "", "recommend", "--model", shopModel).err, "using ")
-	if got := call(t, exitSuccess, "", "recommend", "--model", shopModel, "--device", "cpu"); got.err != "" {
+	contains(t, call(t, exitSuccess, "", "recommend", "--model", shopModel, shopRequests).err, "using ")
+	if got := call(t, exitSuccess, "", "recommend", "--model", shopModel, "--device", "cpu", shopRequests); got.err != "" {
 		t.Errorf("a named device was announced: %s", got.err)
 	}
 	if got := call(t, exitFailure, "", "recommend", "--model", shopModel, "--device", "cuda:99", shopRequests); got.out != "" {

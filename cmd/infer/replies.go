@@ -2,10 +2,11 @@ package main
 
 import (
 	"bufio"
-	"encoding/csv"
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"github.com/transducer/transducer/model"
 )
@@ -17,9 +18,9 @@ type replyWriter interface {
 
 func newReplyWriter(format string, console *console) replyWriter {
 	if format == "csv" {
-		rows := csv.NewWriter(console.out)
-		_ = rows.Write([]string{"user", "rank", "item", "label", "score", "line"}) // a failure shows at the flush
-		return csvReplies{rows, console}
+		out := bufio.NewWriter(console.out)
+		_, _ = out.WriteString("user,rank,item,label,score,line\n") // a failure shows at the flush
+		return csvReplies{out, console}
 	}
 	return jsonReplies{bufio.NewWriter(console.out)}
 }
@@ -38,7 +39,7 @@ func (w jsonReplies) write(replies []model.Reply) error {
 
 // csvReplies sends to stderr what a row has no place for.
 type csvReplies struct {
-	rows    *csv.Writer
+	out     *bufio.Writer
 	console *console
 }
 
@@ -53,31 +54,47 @@ func (w csvReplies) write(replies []model.Reply) error {
 		for _, field := range reply.Ignored {
 			w.console.warn(fmt.Sprintf("the field %q is ignored", field))
 		}
+		user := textCell(reply.User)
 		for i, item := range reply.Items {
 			score := ""
 			if reply.Fallback == "" {
 				score = strconv.FormatFloat(float64(item.Score), 'f', -1, 32)
 			}
-			row := []string{textCell(reply.User), strconv.Itoa(i + 1), textCell(item.Item), textCell(item.Label), score, strconv.Itoa(reply.Line)}
-			if err := w.rows.Write(row); err != nil {
+			if _, err := fmt.Fprintf(w.out, "%s,%d,%s,%s,%s,%d\n", user, i+1, textCell(item.Item), textCell(item.Label), score, reply.Line); err != nil {
 				return err
 			}
 		}
 	}
-	w.rows.Flush()
-	return w.rows.Error()
+	return w.out.Flush()
 }
 
 var (
-	formulaStart    = regexp.MustCompile(`^'*[\t\r]|^'*\s*[=+\-@]`)
+	// formulaStart also looks after each semicolon: where that is the list separator, a spreadsheet starts a cell
+	// there, whatever the quotes.
+	formulaStart    = regexp.MustCompile(`(^|;)(['"\s\pZ]*[=+\-@])`)
 	negativeInteger = regexp.MustCompile(`^-\d+$`)
 )
 
-// textCell puts an apostrophe before text that a spreadsheet would run as a
+// textCell spells a user's text as a CSV cell. It puts an apostrophe before what a spreadsheet would run as a
 // formula. Text that looks so escaped gets one too, so this can be undone.
 func textCell(text string) string {
-	if formulaStart.MatchString(text) && !negativeInteger.MatchString(text) {
-		return "'" + text
+	text = strings.Map(withoutControls, text)
+	if strings.ContainsAny(text, "=+-@") && !negativeInteger.MatchString(text) {
+		text = formulaStart.ReplaceAllString(text, "$1'$2")
+	}
+	if strings.ContainsAny(text, `,;"`) || text != strings.TrimSpace(text) || text == `\.` { // which ends PostgreSQL's input
+		return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}
 	return text
+}
+
+// withoutControls keeps text from steering a terminal or starting a row. Tabs and line breaks still separate words.
+func withoutControls(r rune) rune {
+	switch {
+	case !unicode.IsControl(r):
+		return r
+	case unicode.IsSpace(r):
+		return ' '
+	}
+	return -1
 }

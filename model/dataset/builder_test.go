@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
 func TestTheEventPastTheLongestHistoryIsRefused(t *testing.T) {
 	b := newBuilder(false, 0)
 	add := func() error { return cmp.Or(b.add(&row{user: []byte("u"), item: []byte("a")}), b.drain()) }
 	testkit.Check(t, add())
-	b.counts[0] = maxHistory - 1
+	b.counts[0] = schema.MaxHistory - 1
 	if last, past := add(), add(); last != nil || past == nil || !strings.Contains(past.Error(), "limit of 4194304") {
 		t.Errorf("got %v, then %v", last, past)
 	}

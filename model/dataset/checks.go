@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
 func (b *builder) check(r *row) error {
@@ -32,7 +34,7 @@ func (b *builder) check(r *row) error {
 }
 
 func checkID(id []byte) error {
-	plain := len(id) <= maxIDBytes
+	plain := len(id) <= scan.MaxTextBytes
 	for i := 0; plain && i < len(id); i++ {
 		plain = ' ' <= id[i] && id[i] < utf8.RuneSelf
 	}
@@ -40,26 +42,17 @@ func checkID(id []byte) error {
 	case plain:
 		return nil
 	case bytes.ContainsAny(id, "\n\x00"):
-		return fmt.Errorf("%s holds a line break or a zero byte; is a closing quote missing?", excerpt(id))
+		return fmt.Errorf("%s holds a line break or a zero byte; is a closing quote missing?", scan.Excerpt(id))
 	}
 	return checkText(id)
 }
 
 func checkText(text []byte) error {
-	if len(text) > maxIDBytes {
-		return fmt.Errorf("%s has %d bytes; the limit is %d", excerpt(text), len(text), maxIDBytes)
+	if len(text) > scan.MaxTextBytes {
+		return fmt.Errorf("%s has %d bytes; the limit is %d", scan.Excerpt(text), len(text), scan.MaxTextBytes)
 	}
 	if !utf8.Valid(text) {
-		return fmt.Errorf("%s is not UTF-8; save the file as UTF-8", excerpt(text))
+		return fmt.Errorf("%s is not UTF-8; save the file as UTF-8", scan.Excerpt(text))
 	}
 	return nil
-}
-
-// excerpt quotes the start of a user's text for a message.
-func excerpt(text []byte) string {
-	const longest = 80
-	if len(text) > longest {
-		return fmt.Sprintf("%.*q...", longest, text)
-	}
-	return fmt.Sprintf("%q", text)
 }

@@ -69,7 +69,7 @@ func TestDoubtfulTimesAreRefused(t *testing.T) {
 		"rounded by a spreadsheet":                                   {"1.70671E+09"},
 		`"2024-01-31 13:05:00 CST" is neither`:                       {"2024-01-31 13:05:00 CST"},
 		`"2024-02-30" is neither`:                                    {"2024-02-30"},
-		"--time-unit days or seconds":                                {"45322.5", "45323"},
+		"Options.TimeUnit=days or Options.TimeUnit=seconds":          {"45322.5", "45323"},
 		"not a date in digits":                                       {"20240131", "1706706300"},
 	} {
 		if _, err := dataset.Read(t.Context(), write(t, timesLog(times...)), dataset.Options{}); err == nil || !strings.Contains(err.Error(), want) {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
 const daySeconds = 24 * 60 * 60
@@ -12,7 +15,7 @@ const daySeconds = 24 * 60 * 60
 // ParseTime reads one moment as a log's times are read, in the options' zone and
 // date order. A date alone is the start of that day.
 func (o Options) ParseTime(text string) (time.Time, error) {
-	clock, err := newClock(o)
+	parser, err := o.timeParser()
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -20,24 +23,19 @@ func (o Options) ParseTime(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, errors.New("the time is empty")
 	}
-	micros, err := clock.readAlone([]byte(text))
+	micros, err := parser.ReadAlone([]byte(text))
 	if err != nil {
 		return time.Time{}, err
 	}
 	// A year, as in --until 2024, would pass for a time in 1970.
-	if len(text) == len("2006") && isDigit(text[0]) {
+	if len(text) == len("2006") && scan.IsDigit(text[0]) {
 		return time.Time{}, fmt.Errorf("%q is not a whole date, such as %s-01-31", text, text)
 	}
-	return time.UnixMicro(micros).In(clock.zone), nil
+	return time.UnixMicro(micros).In(parser.Zone()), nil
 }
 
-// isWholeDay tells a date from a moment, in text that is one of the two.
-func isWholeDay(text string) bool {
-	text = strings.TrimSpace(text)
-	if _, isNumber := unixMicros([]byte(text)); isNumber {
-		return compactLayout(text) == "20060102"
-	}
-	return !strings.Contains(text, ":") && !compactClock.MatchString(text)
+func (o Options) timeParser() (*timeparse.Parser, error) {
+	return timeparse.New(o.Timezone, o.TimeUnit, o.DateOrder)
 }
 
 // calendar finds the day that a moment lies in. It remembers the last answer.

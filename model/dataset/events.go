@@ -17,20 +17,20 @@ type Event struct {
 }
 
 // FromEvents makes a log of events that are in memory. Of the options, only the
-// time zone and the filters apply, and Where does not.
+// time zone, Columns, Missing and the filters apply, and Where does not.
 func FromEvents(events []Event, options Options) (*Log, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	if len(options.Where) > 0 {
-		return nil, errors.New("events in memory have no columns for Where to test")
+		return nil, errors.New("events in memory have no columns for Options.Where to test")
 	}
 	b := newBuilder(slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" }), len(options.Columns))
 	defer b.numbering.Wait()
 	cells := make([][]byte, len(options.Columns))
 	timed := false
 	for i, event := range events {
-		if event.User == "" || event.Item == "" {
+		if event.User == "" || event.Item == "" || options.isMissing(event.User) || options.isMissing(event.Item) {
 			b.summary.SkippedRows++
 			continue
 		}
@@ -50,11 +50,11 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 		if timed {
 			micros = event.Time.UnixMicro()
 		}
-		if err := b.add(&row{[]byte(event.User), []byte(event.Item), []byte(event.Action), []byte(event.Label), cells, micros}); err != nil {
+		if err := b.add(&row{user: []byte(event.User), item: []byte(event.Item), action: []byte(event.Action), label: []byte(event.Label), cells: cells, micros: micros, record: i}); err != nil {
 			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
 	}
-	if err := b.endSource("events", timed); err != nil {
+	if err := b.endSource(source{name: "events"}, timed); err != nil {
 		return nil, err
 	}
 	return b.finish(options)

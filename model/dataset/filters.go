@@ -4,7 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
 // dropped marks an event, in place of its user.
@@ -17,51 +22,90 @@ func (o Options) end() (int64, error) {
 	}
 	last, err := o.ParseTime(o.Until)
 	if err != nil {
-		return 0, fmt.Errorf("--until: %w", err)
+		return 0, fmt.Errorf("Options.Until: %w", err)
 	}
-	if isWholeDay(o.Until) {
+	if timeparse.IsWholeDay(o.Until) {
 		noon := last.Add(12 * time.Hour)
 		return startOfDay(noon.Year(), noon.Month(), noon.Day()+1, last.Location()) * 1e6, nil
 	}
 	return (last.Unix() + 1) * 1e6, nil
 }
 
-// dropEvents applies the filters that wait for the whole log: only then is the order of day and month known.
-func (b *builder) dropEvents(options Options) error {
-	if options.Until == "" && len(options.DropItems) == 0 {
+// filter applies what waits for the whole log: only then is the order of day and month known.
+func (b *builder) filter(options Options, zone *time.Location) error {
+	if options.Until != "" && !b.timed {
+		return errors.New("Options.Until needs times, and this log has none")
+	}
+	if options.Until != "" || len(options.DropItems) > 0 {
+		end, err := options.end()
+		if err != nil {
+			return err
+		}
+		b.dropEvents(end, b.unwantedItems(options.DropItems))
+	}
+	if options.Until == "" && b.timed {
+		if err := b.dropMisdated(options, zone, time.Now()); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(options.Missing, noMissingWords) {
 		return nil
 	}
-	end, err := options.end()
-	if err != nil {
-		return err
+	return b.refuseNullUsers()
+}
+
+func (b *builder) drop(c chunk, event int) {
+	if user := &c.numbers[userText][event]; *user != dropped {
+		b.counts[*user]--
+		*user = dropped
 	}
-	if options.Until != "" && !b.timed {
-		return errors.New("--until needs times, and this log has none")
+}
+
+func (b *builder) dropEvents(end int64, unwanted []bool) {
+	for c := range b.eachChunk {
+		for i, item := range c.numbers[itemText] {
+			if c.times[i] >= end {
+				b.summary.LateEvents++
+				b.drop(c, i)
+			} else if unwanted[item] {
+				b.summary.UnwantedEvents++
+				b.drop(c, i)
+			}
+		}
 	}
+}
+
+// unwantedItems marks the items that have the ids, and notes the ids that match none.
+func (b *builder) unwantedItems(ids []string) []bool {
 	items := b.vocabularies[itemText]
 	unwanted := make([]bool, items.len())
-	for _, id := range options.DropItems {
+	var unmatched []string
+	for _, id := range ids {
 		if item, known := items.find([]byte(id)); known {
 			unwanted[item] = true
+		} else {
+			unmatched = append(unmatched, scan.Excerpt([]byte(id)))
 		}
 	}
-	for c := range b.eachChunk {
-		for i, user := range c.numbers[userText] {
-			switch {
-			case c.times[i] >= end:
-				b.summary.LateEvents++
-			case unwanted[c.numbers[itemText][i]]:
-				b.summary.UnwantedEvents++
-			default:
-				continue
-			}
-			c.numbers[userText][i] = dropped
-			b.counts[user]--
+	if unmatched != nil {
+		b.summary.Notes = append(b.summary.Notes, fmt.Sprintf("Options.DropItems has %s that the log does not: %s; the log has ids such as %s",
+			count(len(unmatched), "id"), firstFew(unmatched), scan.Excerpt(items.texts.At(0))))
+	}
+	return unwanted
+}
+
+// refuseNullUsers stops where a model would mostly learn from one user who is really all the unknown ones.
+func (b *builder) refuseNullUsers() error {
+	var words []string
+	events, nulls := b.events-b.summary.LateEvents-b.summary.UnwantedEvents-b.summary.MisdatedEvents, 0
+	for _, word := range nullWords {
+		if user, known := b.vocabularies[userText].find([]byte(word)); known {
+			words, nulls = append(words, word), nulls+int(b.counts[user])
 		}
 	}
-	if len(options.DropItems) > 0 && b.summary.UnwantedEvents == 0 {
-		b.summary.Notes = append(b.summary.Notes, fmt.Sprintf("--drop-items dropped nothing: the log has ids such as %s, and the list such as %s",
-			excerpt(items.texts.at(0)), excerpt([]byte(options.DropItems[0]))))
+	if 2*nulls <= events {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%d of %s have the user %q; if that stands for an unknown user, Options.Missing=%[3]s skips those rows, and if it is an id, give Options.Missing=none",
+		nulls, count(events, "event"), strings.Join(words, ","))
 }

@@ -132,26 +132,22 @@ func TestAFirstEventIsNotTakenForAHeader(t *testing.T) {
 	}
 }
 
-func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
-	for _, c := range []struct {
-		content string
-		options dataset.Options
-		want    string
-	}{
-		{content: "Logs of the shop\nOne file a day, since 2020\nAsk Ann\n", want: "give --format sequences"},
-		{content: "1 2 3\n4 5 6\n", want: "--format sequences if"},
-		{content: "1\t2\t881250949\t5\n", want: "--user 1 --item 2 --time 3"},
-		{content: "1 2 2024-01-31\n1 3 2024-01-31 x\n", want: "--time 3"},
-		{content: "1\t2 3\n4\t5 6\n", want: "--format table or --format sequences"},
-		{content: "ann,mug\nbob,cup\n", want: "--header no"},
-		{"ann,mug\nbob,cup\n", dataset.Options{User: "1", Item: "2"}, "--header yes or --header no"},
-		{content: "session_id:token\titem_id_list:token_seq\titem_id:token\n1\t2 3\t4\n", want: "choose with --item"},
-		{content: "user,item,date,time\nu,a,2024-01-31,13:05\n", want: "--time 3+4"},
+func TestWhatIsAmbiguousNamesItsOption(t *testing.T) {
+	expectErrors(t, []reading{
+		{content: "Logs of the shop\nOne file a day, since 2020\nAsk Ann\n", want: "give Options.Format=sequences"},
+		{content: "1 2 3\n4 5 6\n", want: "Options.Format=sequences if"},
+		{content: "1\t2\t881250949\t5\n", want: "Options.User=1 Options.Item=2 Options.Time=3"},
+		{content: "1 2 2024-01-31\n1 3 2024-01-31 x\n", want: "Options.Time=3"},
+		{content: "1\t2 3\n4\t5 6\n", want: "Options.Format=table or Options.Format=sequences"},
+		{content: "ann,mug\nbob,cup\n", want: "Options.Header=no"},
+		{"ann,mug\nbob,cup\n", dataset.Options{User: "1", Item: "2"}, "Options.Header=yes or Options.Header=no"},
+		{content: "session_id:token\titem_id_list:token_seq\titem_id:token\n1\t2 3\t4\n", want: "choose with Options.Item"},
+		{content: "user,item,date,time\nu,a,2024-01-31,13:05\n", want: "Options.Time=3+4"},
 		{content: "user;item;Datum\nu;a;31.01.2024\n", want: `line 1: column "Datum" may be the time`},
-		{content: "user,item,bought\nu,a,1706706300\n", want: `--time "bought"`},
-		{content: "u1\x01a\x012024-01-31 13:05:00\n", want: "--time 3"},
-		{content: "user,item,time\nu,a,3/4/24\n", want: "--date-order"},
-		{content: `{"user":{"id":1,"created_at":5},"item":2}`, want: "--time none"},
+		{content: "user,item,bought\nu,a,1706706300\n", want: `Options.Time="bought"`},
+		{content: "u1\x01a\x012024-01-31 13:05:00\n", want: "Options.Time=3"},
+		{content: "user,item,time\nu,a,3/4/24\n", want: "Options.DateOrder"},
+		{content: `{"user":{"id":1,"created_at":5},"item":2}`, want: "Options.Time=none"},
 		{"user;item;n\nu;a;1,250\n", dataset.Options{Where: []string{"n>2"}}, "thousands or decimals"},
 		{content: "user_id,sequence_item_ids,sequence_timestamps\nu,\"a,b\",5\n", want: `line 2: column "sequence_timestamps" has 1 value for 2 items`},
 		{content: `{"user":1,"item":2}` + "\n" + `{"user":1,"it`, want: "line 2: "},
@@ -164,11 +160,7 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 		{content: timedForms(t)["Parquet"][:100], want: "damaged or cut short"},
 		{content: gzipped(t, timedForms(t)["Parquet"]), want: "unpack it first"},
 		{content: zstdOf(t, clean)[:20], want: "cut short"},
-	} {
-		if _, err := dataset.Read(t.Context(), write(t, c.content), c.options); err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%.60q: got %v, want %q", c.content, err, c.want)
-		}
-	}
+	})
 }
 
 func TestIDsThatLookLikeTimesRaiseNoQuestion(t *testing.T) {
@@ -224,7 +216,7 @@ func TestLabelsFromACatalogue(t *testing.T) {
 			t.Errorf("%q: got %q", content, log.Labels)
 		}
 	}
-	for content, want := range map[string]string{"item,name\nz,Mug\n": "none of the log's items", "item,kurz\na,Mug\n": "name it with --label", "": "empty"} {
+	for content, want := range map[string]string{"item,name\nz,Mug\n": "none of the log's items", "item,kurz\na,Mug\n": "name it with Options.Label", "": "empty"} {
 		if _, err := dataset.Read(t.Context(), write(t, clean), dataset.Options{Labels: write(t, content)[0]}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

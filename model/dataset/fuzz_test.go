@@ -20,6 +20,8 @@ var fuzzedOptions = []dataset.Options{
 	{User: "1", Item: "2", Time: "3"},
 	{User: "1", Item: "2", Time: "none", Action: "3", Label: "3", Header: "no"},
 	{Format: "sequences"},
+	{Quote: "backslash", Order: "3", Time: "none", Missing: []string{"null"}},
+	{Quote: "none"},
 	{Format: "jsonl", Time: "none"},
 	{Format: "table", Header: "yes", User: "2", Item: "1", Time: "3+4"},
 	{Where: []string{"3>7", "2!=c"}, DropItems: []string{"b"}, Until: "2030-01-01", Timezone: "America/Sao_Paulo"},
@@ -28,6 +30,7 @@ var fuzzedOptions = []dataset.Options{
 func seedLogs(t testing.TB) []string {
 	forms := timedForms(t)
 	seeds := []string{clean, "u::a::3::5\n", "user;item;time\nu;a;03/04/2024 1:05 PM\nu;\"b\nc\";13/04/24\n", "user|item|time\r\nu|a|2018-11-04T00:30:00.5-03:00\r\n"}
+	seeds = append(seeds, "user,item,date,time_ms,,\nu,\"[np.int64(4), 'a\\' b']\",20240131,1706706300000,,x\nu,[5],20240131,1706706300001,,\n")
 	for _, name := range slices.Sorted(maps.Keys(forms)) {
 		seeds = append(seeds, forms[name])
 	}

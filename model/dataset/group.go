@@ -5,26 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
 // finish groups the events into histories.
 func (b *builder) finish(options Options) (*Log, error) {
+	zone, err := time.LoadLocation(options.Timezone)
+	if err != nil {
+		return nil, err
+	}
 	if b.events > 0 {
-		if err := b.dropEvents(options); err != nil {
+		if err := b.filter(options, zone); err != nil {
 			return nil, err
 		}
 	}
 	if b.events == b.summary.LateEvents+b.summary.UnwantedEvents {
 		return nil, errors.New(strings.Join(append([]string{"no events"}, b.summary.losses()...), "; "))
-	}
-	zone, err := time.LoadLocation(options.Timezone)
-	if err != nil {
-		return nil, err
 	}
 	log := &Log{Timed: b.timed, Options: options, Summary: b.summary, zone: zone}
 	next, err := b.chooseUsers(log)
@@ -34,9 +32,9 @@ func (b *builder) finish(options Options) (*Log, error) {
 	if b.timed {
 		b.orderSources()
 	}
-	b.groupByUser(log, next)
+	orders := b.groupByUser(log, next)
 	b.renumber(log)
-	log.sortHistories()
+	log.sortHistories(orders)
 
 	summary := &log.Summary
 	summary.Users, summary.Items, summary.Events = len(log.Users), len(log.Items), log.Events()
@@ -72,7 +70,7 @@ func (b *builder) chooseUsers(log *Log) (starts []int, err error) {
 		return events >= max(log.Options.MinEvents, 1)
 	})
 	if len(kept) == 0 {
-		return nil, fmt.Errorf("--min-events %d leaves no user: the longest history has %s", log.Options.MinEvents, count(int(slices.Max(b.counts)), "event"))
+		return nil, fmt.Errorf("Options.MinEvents=%d leaves no user: the longest history has %s", log.Options.MinEvents, count(int(slices.Max(b.counts)), "event"))
 	}
 	starts, log.offsets = slices.Repeat([]int{dropped}, len(b.counts)), make([]int, len(kept)+1)
 	for i, user := range kept {
@@ -81,8 +79,8 @@ func (b *builder) chooseUsers(log *Log) (starts []int, err error) {
 	return starts, nil
 }
 
-// groupByUser is a counting sort, which keeps each user's events in file order.
-func (b *builder) groupByUser(log *Log, next []int) {
+// groupByUser is a counting sort, which keeps each user's events in file order. It returns their orders, if they have any.
+func (b *builder) groupByUser(log *Log, next []int) (orders []order) {
 	events, width := log.offsets[len(log.Users)], len(b.vocabularies)-firstCellText
 	all := &log.events
 	all.Items, all.Times = make([]int32, events), make([]int64, events)
@@ -91,6 +89,9 @@ func (b *builder) groupByUser(log *Log, next []int) {
 	}
 	if width > 0 {
 		all.Cells = make([]int32, events*width)
+	}
+	if b.ordered {
+		orders = make([]order, events)
 	}
 	var places []int
 	for c := range b.eachChunk {
@@ -105,6 +106,7 @@ func (b *builder) groupByUser(log *Log, next []int) {
 			places = append(places, place)
 		}
 		scatter(all.Times, c.times, places, 1)
+		scatter(orders, c.orders, places, 1)
 		scatter(all.Items, c.numbers[itemText], places, 1)
 		scatter(all.Actions, c.numbers[actionText], places, 1)
 		for i, cells := range c.numbers[firstCellText:] {
@@ -112,6 +114,7 @@ func (b *builder) groupByUser(log *Log, next []int) {
 		}
 	}
 	b.sources = nil
+	return orders
 }
 
 func scatter[T any](to, from []T, places []int, stride int) {
@@ -140,61 +143,5 @@ func (b *builder) renumber(log *Log) {
 	for i, vocabulary := range cells {
 		texts, _ := vocabulary.renumber(log.events.Cells[i:], len(cells))
 		log.Columns = append(log.Columns, texts)
-	}
-}
-
-// sortHistories orders events by their microseconds, and then keeps whole seconds.
-func (l *Log) sortHistories() {
-	var sorting sync.WaitGroup
-	parts := runtime.GOMAXPROCS(0)
-	for part := range parts {
-		sorting.Go(func() {
-			var sorter historySorter
-			for user := part * len(l.Users) / parts; user < (part+1)*len(l.Users)/parts; user++ {
-				history := l.History(user)
-				sorter.sort(history)
-				for i, micros := range history.Times {
-					history.Times[i] = time.UnixMicro(micros).Unix()
-				}
-			}
-		})
-	}
-	sorting.Wait()
-}
-
-type timedIndex struct {
-	time  int64
-	index int
-}
-
-// historySorter keeps its buffers from one history to the next.
-type historySorter struct {
-	order []timedIndex
-	old   []int32
-}
-
-func (s *historySorter) sort(history History) {
-	if slices.IsSorted(history.Times) {
-		return
-	}
-	s.order = s.order[:0]
-	for i, time := range history.Times {
-		s.order = append(s.order, timedIndex{time, i})
-	}
-	slices.SortFunc(s.order, func(a, b timedIndex) int {
-		if a.time != b.time {
-			return cmp.Compare(a.time, b.time)
-		}
-		return a.index - b.index
-	})
-	for i, event := range s.order {
-		history.Times[i] = event.time
-	}
-	for _, column := range [][]int32{history.Items, history.Actions, history.Cells} {
-		width := len(column) / len(s.order)
-		s.old = append(s.old[:0], column...)
-		for i := 0; i < len(s.order) && width > 0; i++ {
-			copy(column[i*width:][:width], s.old[s.order[i].index*width:])
-		}
 	}
 }

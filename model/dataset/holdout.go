@@ -6,6 +6,9 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
 // Holdout is a rule for keeping events out of training, to evaluate on: one of
@@ -32,14 +35,14 @@ func ParseHoldout(text string) (Holdout, error) {
 		return holdout, nil
 	}
 	day, err := Options{}.ParseTime(text)
-	if err != nil || !isWholeDay(text) {
+	if err != nil || !timeparse.IsWholeDay(text) {
 		return "", fmt.Errorf("unknown hold-out %q: it must be last, last-time, none or a date such as 2024-01-31", text)
 	}
 	return Holdout(day.Format(time.DateOnly)), nil
 }
 
 // IsDate reports whether the hold-out is a date.
-func (h Holdout) IsDate() bool { return h != "" && isDigit(h[0]) }
+func (h Holdout) IsDate() bool { return h != "" && scan.IsDigit(h[0]) }
 
 // Split is a log divided into events to train on and cases to evaluate.
 type Split struct {

@@ -1,17 +1,6 @@
-// Package dataset turns logs of who did what and when into one history for
-// each user, and holds out the events that a model is judged on.
-//
-// Ids are text and stay text: 0108775 and 108775 are two items.
 package dataset
 
 import "time"
-
-// Input past these limits is refused.
-const (
-	maxLineBytes = 16 << 20 // a row of a log, with the line breaks inside its quotes
-	maxIDBytes   = 1024     // a user, an item, an action or a label
-	maxHistory   = 1 << 22  // the events of one user
-)
 
 // Log holds every user's history. Users and items are numbered from 0 in the
 // order of their ids, so the numbers do not depend on the order of rows or files.
@@ -32,7 +21,7 @@ type Log struct {
 }
 
 // History is a run of one user's events, oldest first. Events at one time are
-// in the order of the file.
+// in the order of Options.Order, and then of the file.
 type History struct {
 	Items   []int32 // indices into Log.Items
 	Times   []int64 // Unix seconds

@@ -6,22 +6,28 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/transducer/transducer/model/dataset/internal/schema"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
 // Options says how to read a log. The zero value recognises the format and the
-// usual column names, and keeps every event. Errors name each option as the flag
-// of the infer command that sets it. A model stores the options' JSON.
+// usual column names, and keeps every event. A model stores the options' JSON.
 type Options struct {
 	// Format is "table", "sequences" (a line is a user, then items), "jsonl" or
 	// "parquet". By default each file's is recognised from its content.
 	Format string `json:"format,omitempty"`
 	// Header is "yes" or "no", for a table whose first row could be either.
 	Header string `json:"header,omitempty"`
+	// Quote is how a table's cells are quoted: "csv" (a quote inside quotes is doubled), "backslash" (it follows a
+	// backslash, as Spark writes it) or "none". The default reads CSV, and fails where a file looks like one of the others.
+	Quote string `json:"quote,omitempty"`
 
 	// A column is given by its name, in any case, or by its position from 1.
 	User   string `json:"user,omitempty"`
 	Item   string `json:"item,omitempty"`
 	Time   string `json:"time,omitempty"`   // "none" reads the log without times
+	Order  string `json:"order,omitempty"`  // a number that orders events of the same time; never guessed
 	Action string `json:"action,omitempty"` // what the user did, such as a click or a rating; never guessed
 	Label  string `json:"label,omitempty"`  // an item's display name; never guessed
 	// Columns are further columns to keep with each event, such as a ranker's context.
@@ -37,31 +43,28 @@ type Options struct {
 	// TimeUnit is "days" or "seconds", for times such as 45322.5, which could be a spreadsheet's day numbers.
 	TimeUnit string `json:"time_unit,omitempty"`
 
+	// Missing are words, such as NULL, that stand for an unknown user or item, as an empty cell and \N always do.
+	// The word "none" says that there are no such words, for a log in which most events are those of a user called NA.
+	Missing []string `json:"missing,omitempty"`
+
 	// Where keeps the rows that meet every condition, such as "Quantity>0" or "event=view,cart".
 	Where []string `json:"where,omitempty"`
 	// DropItems are ids whose events are dropped.
 	DropItems []string `json:"drop_items,omitempty"`
-	// Until drops the events after a moment, or after the end of a date. It is
-	// not stored, since the next log is read for its later events.
+	// Until drops the events after a moment, or after the end of a date. It is not stored, since the
+	// next log is read for its later events. Without it, a few events that are dated in the future, or long after
+	// all others, are left out, and many in the future are an error.
 	Until string `json:"-"`
 	// MinEvents drops the users who have fewer events after the other filters.
 	MinEvents int `json:"min_events,omitempty"`
 }
 
-const (
-	noTimeColumn = "none"
+// noMissingWords, in Options.Missing, says that every word is an id.
+const noMissingWords = "none"
 
-	formatTable     = "table"
-	formatSequences = "sequences"
-	formatJSONLines = "jsonl"
-	formatParquet   = "parquet"
-
-	unitDays    = "days"
-	unitSeconds = "seconds"
-
-	withHeader = "yes"
-	noHeader   = "no"
-)
+func (o *Options) isMissing(id string) bool {
+	return id != noMissingWords && slices.Contains(o.Missing, id)
+}
 
 // Remembered returns the options that a model stored, as its Provenance.Log. An imported model has none.
 func Remembered(stored json.RawMessage) (options Options, err error) {
@@ -76,23 +79,24 @@ func Remembered(stored json.RawMessage) (options Options, err error) {
 // Validate finds the faults that need no file to be seen.
 func (o Options) Validate() error {
 	if o.MinEvents < 0 {
-		return fmt.Errorf("--min-events is %d; it must not be negative", o.MinEvents)
+		return fmt.Errorf("Options.MinEvents is %d; it must not be negative", o.MinEvents)
 	}
-	_, zoneErr := newClock(o)
+	_, zoneErr := o.timeParser()
 	_, untilErr := o.end()
 	_, whereErr := parseConditions(o)
 	return cmp.Or(
-		checkChoice("format", o.Format, formatTable, formatSequences, formatJSONLines, formatParquet),
-		checkChoice("header", o.Header, withHeader, noHeader),
-		checkChoice("time-unit", o.TimeUnit, unitDays, unitSeconds),
-		checkChoice("date-order", o.DateOrder, dayFirst, monthFirst),
+		checkChoice("Format", o.Format, schema.FormatTable, schema.FormatSequences, schema.FormatJSONLines, schema.FormatParquet),
+		checkChoice("Header", o.Header, schema.WithHeader, schema.NoHeader),
+		checkChoice("Quote", o.Quote, schema.QuoteCSV, schema.QuoteBackslash, schema.QuoteNone),
+		checkChoice("TimeUnit", o.TimeUnit, timeparse.UnitDays, timeparse.UnitSeconds),
+		checkChoice("DateOrder", o.DateOrder, timeparse.DayFirst, timeparse.MonthFirst),
 		zoneErr, untilErr, whereErr)
 }
 
-func checkChoice(flag, given string, choices ...string) error {
+func checkChoice(option, given string, choices ...string) error {
 	if given == "" || slices.Contains(choices, given) {
 		return nil
 	}
 	last := len(choices) - 1
-	return fmt.Errorf("--%s is %q; it must be %s or %s", flag, given, strings.Join(choices[:last], ", "), choices[last])
+	return fmt.Errorf("Options.%s is %q; it must be %s or %s", option, given, strings.Join(choices[:last], ", "), choices[last])
 }

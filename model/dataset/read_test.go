@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/model/dataset"
 )
 
@@ -172,7 +173,7 @@ func TestFiltersLabelsAndSummary(t *testing.T) {
 	const want = `read 3 events of 1 user on 2 items, 2023-11-14 22:13:20 to 2023-11-14 22:14:20 UTC
 columns: user "user", item "item", label "name", time "time"
 skipped 2 rows without a user or an item
---min-events dropped 1 user with 1 event`
+Options.MinEvents dropped 1 user with 1 event`
 	if got := log.Summary.String(); got != want {
 		t.Errorf("summary:\n%s\nwant:\n%s", got, want)
 	}
@@ -203,7 +204,7 @@ func TestSignsOfDamageAreNoted(t *testing.T) {
 	for content, want := range map[string]string{
 		start + "u,b,1900-01-01":                         "before 1970",
 		start + "u,b,4024-01-31":                         "in the future",
-		start + `u,\N,2024-01-31`:                        "an item's id",
+		start + `u,NULL,2024-01-31`:                      "an item's id",
 		start + `u,="01",2024-01-31`:                     "formula",
 		parquetOf(t, []floatRow{{"u", "a", 1706706300}}): "32-bit floats",
 	} {
@@ -215,18 +216,14 @@ func TestSignsOfDamageAreNoted(t *testing.T) {
 
 func TestBadLogsNameTheCause(t *testing.T) {
 	packed := gzipped(t, clean+strings.Repeat("u3,c,1234567\n", 1000))
-	for _, c := range []struct {
-		content string
-		options dataset.Options
-		want    string
-	}{
+	expectErrors(t, []reading{
 		{content: "", want: "log1.csv: no events"},
 		{content: "user,item\n,a\n", want: "no events; skipped 1 row without a user or an item"},
-		{content: "who,item\nu,a\n", want: `line 1: no user column was recognised among "who", "item"; name it with --user`},
-		{content: "user,sku,item_id\nu,a,b\n", want: `column 2, "sku", or column 3, "item_id"; choose with --item`},
-		{content: "user,item,date,time\nu,a,2024-01-31,13:05\n", want: "choose with --time"},
-		{content: "user,item,bought_at\nu,a,5\n", want: `--time "bought_at", or give --time none`},
-		{content: "1,2,3\n", want: "--user 1 --item 2 --time 3"},
+		{content: "who,item\nu,a\n", want: `line 1: no user column was recognised among "who", "item"; name it with Options.User`},
+		{content: "user,sku,item_id\nu,a,b\n", want: `column 2, "sku", or column 3, "item_id"; choose with Options.Item`},
+		{content: "user,item,date,time\nu,a,2024-01-31,13:05\n", want: "choose with Options.Time"},
+		{content: "user,item,bought_at\nu,a,5\n", want: `Options.Time="bought_at", or give Options.Time=none`},
+		{content: "1,2,3\n", want: "Options.User=1 Options.Item=2 Options.Time=none"},
 		{content: "1::Toy Story::Comedy\n", want: "no header"},
 		{content: "ua5\n", want: "no comma"},
 		{content: `[{"user":"u","item":"a"}]`, want: "one whole object on each line"},
@@ -237,21 +234,16 @@ func TestBadLogsNameTheCause(t *testing.T) {
 		{content: clean + "u,a,\n", want: `line 5: column "time": the time is empty`},
 		{content: clean + "u,Mug, red,5\n", want: "line 5: 4 cells in a table of 3 columns"},
 		{content: clean + "u,\"a,5\nu,b,6\n", want: "line 5: a quote is opened and not closed"},
-		{content: clean + "u,\"a,5\nu,b\",6\n", want: "line 5: the item \"a,5\\nu,b\" holds a line break"},
+		{content: clean + "u,\"a,5\nu,b\",6\n", options: dataset.Options{Quote: "csv"}, want: "line 5: the item \"a,5\\nu,b\" holds a line break"},
 		{content: clean + "u,caf\xe9,5\n", want: "line 5: the item \"caf\\xe9\" is not UTF-8"},
 		{content: clean + "u," + strings.Repeat("x", 1025) + ",5\n", want: "the limit is 1024"},
 		{content: clean + strings.Repeat("x", 16<<20+1), want: "line 5 is longer than the limit"},
-		{clean, dataset.Options{Item: "sku"}, `--item "sku": no such column among "user", "item", "time"`},
+		{clean, dataset.Options{Item: "sku"}, `Options.Item "sku": no such column among "user", "item", "time"`},
 		{clean, dataset.Options{Item: "4"}, "the columns are 1 to 3"},
 		{clean, dataset.Options{Item: "1"}, "both the user and the item"},
 		{clean, dataset.Options{MinEvents: 3}, "the longest history has 2 events"},
-		{clean, dataset.Options{Timezone: "Mars"}, "--timezone"},
-	} {
-		_, err := dataset.Read(t.Context(), write(t, c.content), c.options)
-		if err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("got %v, want %q", err, c.want)
-		}
-	}
+		{clean, dataset.Options{Timezone: "Mars"}, "Options.Timezone"},
+	})
 }
 
 func TestBadSetsOfFiles(t *testing.T) {
@@ -259,7 +251,7 @@ func TestBadSetsOfFiles(t *testing.T) {
 	for want, named := range map[string][]string{
 		"log2.csv has none": paths,
 		"named twice":       {paths[0], paths[0]},
-		"is a folder":       {filepath.Dir(paths[0])},
+		"has no files":      {t.TempDir()},
 		"missing.csv":       {paths[0], "missing.csv"},
 	} {
 		if _, err := dataset.Read(t.Context(), named, dataset.Options{}); err == nil || !strings.Contains(err.Error(), want) {
@@ -321,6 +313,48 @@ func TestRandomBytesGiveALogOrAnErrorThatNamesTheFile(t *testing.T) {
 		log, err := dataset.Read(t.Context(), write(t, content), options)
 		if err == nil && log.Events() == 0 || err != nil && !strings.Contains(err.Error(), "log1.csv") {
 			t.Fatalf("%q: %v", content, err)
+		}
+	}
+}
+
+// reading is a file, how it is read, and what that gives.
+type reading struct {
+	content string
+	options dataset.Options
+	want    string
+}
+
+// expectLogs wants each file's histories, as show writes them.
+func expectLogs(t *testing.T, readings []reading) {
+	t.Helper()
+	for _, r := range readings {
+		if log, err := dataset.Read(t.Context(), write(t, r.content), r.options); err != nil {
+			t.Errorf("%.200q: %v", r.content, err)
+		} else if got := show(log); got != r.want {
+			t.Errorf("%.200q:\n got %s\nwant %s", r.content, got, r.want)
+		}
+	}
+}
+
+// expectErrors wants each file to be refused with those words.
+func expectErrors(t *testing.T, readings []reading) {
+	t.Helper()
+	for _, r := range readings {
+		if _, err := dataset.Read(t.Context(), write(t, r.content), r.options); err == nil || !strings.Contains(err.Error(), r.want) {
+			t.Errorf("%.200q:\n got %v\nwant %s", r.content, err, r.want)
+		}
+	}
+}
+
+func fixture(t *testing.T, name string) string {
+	return string(testkit.Must(os.ReadFile(filepath.Join("testdata", name)))(t))
+}
+
+func expectInSummary(t *testing.T, log *dataset.Log, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(log.Summary.String(), phrase) {
+			t.Errorf("no %q in:\n%s", phrase, log.Summary)
 		}
 	}
 }

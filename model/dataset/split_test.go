@@ -124,14 +124,14 @@ v;a;1.0;view;2024-02-03 00:00
 		}
 	}
 	for want, options := range map[string]dataset.Options{
-		`line 2: --where "kind>0": "view" is not a number`: where("kind>0"),
-		"no such column":                    where("price>0"),
-		"in quotes for the shell":           where("n"),
-		"one --where for each":              where("kind=buy and n>0"),
-		"needs a number or a time":          where("n>many"),
-		"no events; --where dropped 5 rows": where("n>9"),
-		"no events; --until dropped 5":      {Until: "2020-01-01"},
-		"--date-order":                      {Until: "01/02/2024"},
+		`line 2: Options.Where "kind>0": "view" is not a number`: where("kind>0"),
+		"no such column":                          where("price>0"),
+		"in quotes for the shell":                 where("n"),
+		"one Options.Where for each":              where("kind=buy and n>0"),
+		"needs a number or a time":                where("n>many"),
+		"no events; Options.Where dropped 5 rows": where("n>9"),
+		"no events; Options.Until dropped 5":      {Until: "2020-01-01"},
+		"Options.DateOrder":                       {Until: "01/02/2024"},
 	} {
 		if _, err := dataset.Read(t.Context(), write(t, content), options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

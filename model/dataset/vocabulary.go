@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"slices"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
 // vocabulary numbers texts as they appear. With a million users, a Go map spends most
@@ -13,7 +15,7 @@ import (
 type vocabulary struct {
 	seed  maphash.Seed
 	slots []slot // open addressing, at most half full
-	texts texts
+	texts scan.Texts
 	// touched keeps the compiler from dropping the loads that warm the cache.
 	touched byte
 }
@@ -26,31 +28,11 @@ type slot struct {
 
 const lengthBits = 16
 
-// texts lie end to end.
-type texts struct {
-	bytes []byte
-	ends  []int
-}
-
-func (t *texts) add(text []byte) {
-	t.bytes = append(t.bytes, text...)
-	t.ends = append(t.ends, len(t.bytes))
-}
-
-func (t *texts) at(i int) []byte {
-	if i == 0 {
-		return t.bytes[:t.ends[0]]
-	}
-	return t.bytes[t.ends[i-1]:t.ends[i]]
-}
-
-func (t *texts) reset() { t.bytes, t.ends = t.bytes[:0], t.ends[:0] }
-
 func newVocabulary() *vocabulary {
 	return &vocabulary{seed: maphash.MakeSeed(), slots: make([]slot, 64)}
 }
 
-func (v *vocabulary) len() int { return len(v.texts.ends) }
+func (v *vocabulary) len() int { return v.texts.Len() }
 
 func (v *vocabulary) hash(text []byte) uint32 { return uint32(maphash.Bytes(v.seed, text)) }
 
@@ -58,7 +40,7 @@ func (v *vocabulary) hash(text []byte) uint32 { return uint32(maphash.Bytes(v.se
 func (v *vocabulary) slotOf(text []byte, hash uint32) *slot {
 	for i, mask := int(hash), len(v.slots)-1; ; i++ {
 		s := &v.slots[i&mask]
-		if s.number == 0 || s.hash == hash && bytes.Equal(text, v.texts.bytes[s.span>>lengthBits:][:uint16(s.span)]) {
+		if s.number == 0 || s.hash == hash && bytes.Equal(text, v.texts.Bytes[s.span>>lengthBits:][:uint16(s.span)]) {
 			return s
 		}
 	}
@@ -70,26 +52,26 @@ func (v *vocabulary) find(text []byte) (number int32, known bool) {
 }
 
 // numberAll returns the number of each text, and gives new texts the next ones.
-func (v *vocabulary) numberAll(all *texts) []int32 {
+func (v *vocabulary) numberAll(all *scan.Texts) []int32 {
 	const atOnce = 64
-	numbers := make([]int32, len(all.ends))
+	numbers := make([]int32, all.Len())
 	var hashes [atOnce]uint32
 	var spans [atOnce]uint64
 	for first := 0; first < len(numbers); first += atOnce {
 		group := numbers[first:min(first+atOnce, len(numbers))]
 		for i := range group {
-			hashes[i] = v.hash(all.at(first + i))
+			hashes[i] = v.hash(all.At(first + i))
 		}
 		for i := range group {
 			spans[i] = v.slots[int(hashes[i])&(len(v.slots)-1)].span
 		}
 		for _, span := range spans[:len(group)] {
 			if uint16(span) > 0 {
-				v.touched += v.texts.bytes[span>>lengthBits]
+				v.touched += v.texts.Bytes[span>>lengthBits]
 			}
 		}
 		for i := range group {
-			group[i] = v.number(all.at(first+i), hashes[i])
+			group[i] = v.number(all.At(first+i), hashes[i])
 		}
 	}
 	return numbers
@@ -100,8 +82,8 @@ func (v *vocabulary) number(text []byte, hash uint32) int32 {
 	if s.number > 0 {
 		return s.number - 1
 	}
-	*s = slot{hash, int32(v.len() + 1), uint64(len(v.texts.bytes))<<lengthBits | uint64(len(text))}
-	if v.texts.add(text); 2*v.len() > len(v.slots) {
+	*s = slot{hash, int32(v.len() + 1), uint64(len(v.texts.Bytes))<<lengthBits | uint64(len(text))}
+	if v.texts.Add(text); 2*v.len() > len(v.slots) {
 		v.grow()
 	}
 	return int32(v.len() - 1)
@@ -129,9 +111,9 @@ func (v *vocabulary) sorted(keep func(number int) bool) (sorted []string, number
 		head   uint64
 		number int
 	}
-	shared := maxIDBytes
+	shared := scan.MaxTextBytes
 	for number := range v.len() {
-		for first, text := v.texts.at(0), v.texts.at(number); shared > min(len(first), len(text)) || !bytes.Equal(first[:shared], text[:shared]); {
+		for first, text := v.texts.At(0), v.texts.At(number); shared > min(len(first), len(text)) || !bytes.Equal(first[:shared], text[:shared]); {
 			shared--
 		}
 	}
@@ -139,7 +121,7 @@ func (v *vocabulary) sorted(keep func(number int) bool) (sorted []string, number
 	for number := range v.len() {
 		if keep(number) {
 			var head [8]byte
-			copy(head[:], v.texts.at(number)[shared:])
+			copy(head[:], v.texts.At(number)[shared:])
 			keys = append(keys, key{binary.BigEndian.Uint64(head[:]), number})
 		}
 	}
@@ -147,11 +129,11 @@ func (v *vocabulary) sorted(keep func(number int) bool) (sorted []string, number
 		if a.head != b.head {
 			return cmp.Compare(a.head, b.head)
 		}
-		return bytes.Compare(v.texts.at(a.number), v.texts.at(b.number))
+		return bytes.Compare(v.texts.At(a.number), v.texts.At(b.number))
 	})
 	sorted, numbers = make([]string, len(keys)), make([]int32, len(keys))
 	for i, k := range keys {
-		sorted[i], numbers[i] = string(v.texts.at(k.number)), int32(k.number)
+		sorted[i], numbers[i] = string(v.texts.At(k.number)), int32(k.number)
 	}
 	return sorted, numbers
 }

@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
 // condition is one of Options.Where.
@@ -17,8 +20,8 @@ type condition struct {
 	text, column, operator string
 
 	values [][]byte // for = and !=
-	bound  float64  // for the others: a number, or with a clock Unix microseconds
-	clock  *clock
+	bound  float64  // for the others: a number, or with a parser Unix microseconds
+	times  *timeparse.Parser
 }
 
 var conditionParts = regexp.MustCompile(`^\s*(.+?)\s*(<=|>=|!=|<>|==|=|<|>)\s*(.*?)\s*$`)
@@ -28,7 +31,7 @@ func parseConditions(options Options) ([]condition, error) {
 	for _, text := range options.Where {
 		c, err := parseCondition(text, options)
 		if err != nil {
-			return nil, fmt.Errorf("--where %q: %w", text, err)
+			return nil, fmt.Errorf("Options.Where %q: %w", text, err)
 		}
 		conditions = append(conditions, c)
 	}
@@ -42,12 +45,12 @@ func parseCondition(text string, options Options) (c condition, err error) {
 	if parts == nil {
 		return c, errors.New("it must be a column, one of = != < <= > >=, and a value, in quotes for the shell: 'Quantity>0'")
 	}
-	value, quoted := unquote(parts[3])
+	value, quoted := scan.Unquote(parts[3])
 	if joinedConditions.MatchString(parts[3]) {
-		return c, errors.New("give one --where for each condition, and alternatives as event=view,cart")
+		return c, errors.New("give one Options.Where for each condition, and alternatives as event=view,cart")
 	}
 	c.text = text
-	c.column, _ = unquote(parts[1])
+	c.column, _ = scan.Unquote(parts[1])
 	c.operator = cmp.Or(map[string]string{"==": "=", "<>": "!="}[parts[2]], parts[2])
 	if c.operator == "=" || c.operator == "!=" {
 		c.values = [][]byte{[]byte(value)}
@@ -55,7 +58,7 @@ func parseCondition(text string, options Options) (c condition, err error) {
 			c.values = bytes.Split(c.values[0], []byte(","))
 		}
 		for i := range c.values {
-			c.values[i] = withoutZeroFraction(trim(c.values[i]))
+			c.values[i] = withoutZeroFraction(scan.Trim(c.values[i]))
 		}
 		return c, nil
 	}
@@ -68,21 +71,14 @@ func parseCondition(text string, options Options) (c condition, err error) {
 		return c, fmt.Errorf("%s needs a number or a time: %w", c.operator, err)
 	}
 	c.bound = float64(moment.UnixMicro())
-	c.clock, err = newClock(options)
+	c.times, err = options.timeParser()
 	return c, err
-}
-
-func unquote[Text string | []byte](text Text) (inside Text, quoted bool) {
-	if len(text) >= 2 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'') {
-		return text[1 : len(text)-1], true
-	}
-	return text, false
 }
 
 // withoutZeroFraction makes 5.0 equal to 5, and leaves 05 and long ids as they are.
 func withoutZeroFraction(text []byte) []byte {
 	whole := bytes.TrimRight(text, "0")
-	if n := len(whole); n >= 2 && n < len(text) && (whole[n-1] == '.' || whole[n-1] == ',' && len(text)-n != 3) && isDigit(whole[n-2]) {
+	if n := len(whole); n >= 2 && n < len(text) && (whole[n-1] == '.' || whole[n-1] == ',' && len(text)-n != 3) && scan.IsDigit(whole[n-2]) {
 		return whole[:n-1]
 	}
 	return text
@@ -104,11 +100,11 @@ func (c *condition) holds(cell []byte) (bool, error) {
 		}
 		return c.operator != "=", nil
 	}
-	if len(cell) == 0 || !isDigit(cell[0]) && slices.Contains(nullWords, string(cell)) {
+	if len(cell) == 0 || !scan.IsDigit(cell[0]) && slices.Contains(nullWords, string(cell)) {
 		return false, nil
 	}
-	if c.clock != nil {
-		micros, err := c.clock.readAlone(cell)
+	if c.times != nil {
+		micros, err := c.times.ReadAlone(cell)
 		return c.compare(float64(micros)), err
 	}
 	if number, isNumber := parseNumber(string(cell)); isNumber {
@@ -139,9 +135,9 @@ func (c *condition) holdsForSpelled(cell []byte) (bool, error) {
 	}
 	switch {
 	case len(results) == 0:
-		return false, fmt.Errorf("%s is not a number", excerpt(cell))
+		return false, fmt.Errorf("%s is not a number", scan.Excerpt(cell))
 	case results[0] != results[len(results)-1]:
-		return false, fmt.Errorf("the comma in %s could mark thousands or decimals; export the column as plain numbers", excerpt(cell))
+		return false, fmt.Errorf("the comma in %s could mark thousands or decimals; export the column as plain numbers", scan.Excerpt(cell))
 	}
 	return results[0], nil
 }

@@ -1,0 +1,171 @@
+package jsonl
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/valyala/fastjson"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"github.com/transducer/transducer/model/dataset/internal/schema"
+)
+
+const (
+	maxKeys   = 1 << 16
+	notInList = -1
+)
+
+// flattener turns objects into columns: {"user":{"id":7},"history":[{"item":"a"}]}
+// has the column user.id, and the list history.item.
+type flattener struct {
+	// leaf takes a value that is no object, and no list unless it is inside one. In a list, element is its index.
+	leaf   func(path []byte, value *fastjson.Value, element int) error
+	parser fastjson.Parser
+	path   []byte
+}
+
+func (j *flattener) flatten(line []byte) error {
+	if line[0] == '[' || string(line) == "{" {
+		return errors.New("a JSON log has one whole object on each line; jq -c '.[]' makes that of an array")
+	}
+	value, err := j.parser.ParseBytes(line)
+	if err != nil || value.Type() != fastjson.TypeObject {
+		return fmt.Errorf("%s is not one whole JSON object", scan.Excerpt(line))
+	}
+	return j.visit(value, 0, notInList)
+}
+
+// visit flattens what lies under the first pathLen bytes of the path.
+func (j *flattener) visit(value *fastjson.Value, pathLen, element int) (err error) {
+	switch kind := value.Type(); {
+	case kind == fastjson.TypeObject:
+		value.GetObject().Visit(func(key []byte, inner *fastjson.Value) {
+			if j.path = j.path[:pathLen]; pathLen > 0 {
+				j.path = append(j.path, '.')
+			}
+			if j.path = append(j.path, key...); err == nil && len(j.path) <= scan.MaxTextBytes {
+				err = j.visit(inner, len(j.path), element)
+			}
+		})
+		return err
+	case kind == fastjson.TypeArray && element == notInList:
+		for i, inner := range value.GetArray() {
+			if err := j.visit(inner, pathLen, i); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return j.leaf(j.path[:pathLen], value, element)
+}
+
+// findColumns names the columns of a file's first lines, in the order they appear, and samples their values.
+func findColumns(lines [][]byte) (names [][]byte, samples map[int][][]byte, err error) {
+	columns, rows := map[string]int{}, 0
+	samples = map[int][][]byte{}
+	sampled := min(len(scan.Filled(lines)), scan.SampleLines)
+	keys := flattener{leaf: func(path []byte, value *fastjson.Value, element int) error {
+		column, known := columns[string(path)]
+		if value.Type() == fastjson.TypeArray || !known && len(names) == maxKeys {
+			return nil
+		}
+		if !known {
+			column = len(names)
+			columns[string(path)], names = column, append(names, bytes.Clone(path))
+		}
+		if rows < sampled && element <= 0 && column < schema.MaxSampledColumns {
+			if samples[column] == nil {
+				samples[column] = make([][]byte, sampled)
+			}
+			samples[column][rows] = appendValue(nil, value)
+		}
+		return nil
+	}}
+	for i, line := range lines {
+		if line = scan.Trim(line); len(line) > 0 {
+			if err := keys.flatten(line); err != nil {
+				return nil, nil, fmt.Errorf("line %d: %w", i+1, err)
+			}
+			rows++
+		}
+	}
+	return names, samples, nil
+}
+
+// appendValue spells a value as a table would. A number keeps its digits.
+func appendValue(text []byte, value *fastjson.Value) []byte {
+	switch value.Type() {
+	case fastjson.TypeNull:
+		return text
+	case fastjson.TypeString:
+		return append(text, scan.Trim(value.GetStringBytes())...)
+	}
+	if longer := value.MarshalTo(text); string(longer[len(text):]) != "NaN" { // Python's missing value
+		return longer
+	}
+	return text
+}
+
+// records holds the wanted columns of many lines.
+type records struct {
+	flattener flattener
+	wanted    []string
+	current   []schema.Field // of the line being added
+
+	count  int
+	fields []schema.Field // of each record, for each wanted column
+	values [][]byte
+	text   []byte
+}
+
+func newRecords(wanted []string) *records {
+	j := &records{wanted: wanted, current: make([]schema.Field, len(wanted))}
+	j.flattener.leaf = j.store
+	return j
+}
+
+func (j *records) len() int { return j.count }
+
+func (j *records) at(i int) []schema.Field { return j.fields[i*len(j.wanted):][:len(j.wanted)] }
+
+func (j *records) reset() {
+	j.count, j.fields, j.values, j.text = 0, j.fields[:0], j.values[:0], j.text[:0]
+}
+
+func (j *records) add(line []byte) error {
+	for i, f := range j.current {
+		j.current[i] = schema.Field{Values: f.Values[:0]}
+	}
+	if err := j.flattener.flatten(line); err != nil {
+		return err
+	}
+	j.count++
+	for _, f := range j.current {
+		start := len(j.values)
+		j.values = append(j.values, f.Values...)
+		j.fields = append(j.fields, schema.Field{Values: j.values[start:], IsList: f.IsList})
+	}
+	return nil
+}
+
+func (j *records) store(path []byte, value *fastjson.Value, element int) error {
+	column := slices.Index(j.wanted, string(path))
+	if column < 0 {
+		return nil
+	}
+	f, start := &j.current[column], len(j.text)
+	if value.Type() == fastjson.TypeArray {
+		return fmt.Errorf("%s is a list inside a list", scan.Excerpt(path))
+	}
+	j.text = appendValue(j.text, value)
+	if len(f.Values) > max(element, 0) {
+		return fmt.Errorf("the key %s is there twice", scan.Excerpt(path))
+	}
+	for len(f.Values) < element { // earlier elements lacked the key
+		f.Values = append(f.Values, nil)
+	}
+	f.Values, f.IsList = append(f.Values, j.text[start:]), element != notInList
+	return nil
+}

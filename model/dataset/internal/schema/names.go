@@ -1,0 +1,47 @@
+package schema
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// usualNames are those of each option's column, as plainName gives them. A name in an earlier group wins
+// over one in a later group; two in one group are a question for the user.
+var usualNames = map[string][][]string{
+	"User": {
+		{"userid", "uid", "customerid", "visitorid", "reviewerid", "memberid", "clientid", "accountid"},
+		{"user", "customer", "visitor", "username"},
+		{"sessionid", "session"},
+	},
+	"Item": {
+		{"itemid", "iid", "productid", "sku", "stockcode", "asin", "articleid", "movieid", "videoid", "trackid", "songid", "bookid", "sequenceitemids", "itemidlist"},
+		{"item", "product", "article", "movie", "parentasin"},
+		{"itemids", "items", "itemsequence", "history", "sequence"},
+	},
+	"Time": {
+		{"timestamp", "ts", "datetime", "eventtime", "eventtimestamp", "unixtime", "unixreviewtime", "invoicedate", "sequencetimestamps", "timestamplist"},
+		{"time", "date", "createdat", "eventdate", "orderdate", "tdat"},
+		{"timestamps", "times"},
+	},
+}
+
+var usualLabels = [][]string{
+	{"label", "title", "name", "itemname", "productname", "movietitle", "itemtitle", "producttitle", "prodname", "displayname"},
+	{"description"},
+}
+
+// plainName makes "User ID", "user_id" and "userId" one name.
+func plainName(name string) string {
+	if base, kind, typed := strings.Cut(name, ":"); typed && recBoleType.MatchString(kind) {
+		name = base
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
+}
+
+var recBoleType = regexp.MustCompile(`(?i)^\s*(token|float)(_seq)?$`)

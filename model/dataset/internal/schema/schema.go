@@ -1,0 +1,56 @@
+// Package schema says which of a file's columns hold the user, the item, the time and the rest of an event. The reader
+// of each format finds a [Layout] with it, and then gives its records to a [Sink].
+package schema
+
+import (
+	"time"
+
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
+)
+
+// MaxHistory is the most events of one user, and so the longest list.
+const MaxHistory = 1 << 22
+
+// Options are those of package dataset that a format's reader needs, for one file.
+type Options struct {
+	Roles
+	Format, Header, Quote string
+	Zone                  *time.Location
+	Partitions            []Partition
+	Prober                *timeparse.Prober
+}
+
+// The values of the options.
+const (
+	FormatTable     = "table"
+	FormatSequences = "sequences"
+	FormatJSONLines = "jsonl"
+	FormatParquet   = "parquet"
+
+	WithHeader = "yes"
+	NoHeader   = "no"
+
+	QuoteCSV       = "csv"
+	QuoteBackslash = "backslash"
+	QuoteNone      = "none"
+
+	NoTime = "none"
+)
+
+// Partition is a key=value folder above a file: a column that has one value in all of the file's rows.
+type Partition struct{ Key, Value string }
+
+// Field is a column's part of a record: one value, none, or a list.
+type Field struct {
+	Values [][]byte
+	IsList bool
+}
+
+// Sink takes the records of one file. It copies what it keeps of them.
+type Sink interface {
+	Start(layout *Layout)
+	// AddCells takes a record that has text in each column, and its number from 1.
+	AddCells(cells [][]byte, record int) error
+	// AddFields takes a record whose columns may be lists. Only those of [Layout.Used] need be set.
+	AddFields(fields []Field, record int) error
+}

@@ -1,0 +1,70 @@
+package dataset
+
+import (
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"github.com/transducer/transducer/model/dataset/internal/schema"
+)
+
+// watchedUsers bounds the lists that are kept: repeating is a habit of a whole export.
+const watchedUsers = 4096
+
+// repeats finds a log whose rows each hold the user's history so far, as those made for training a ranker do.
+// Reading it would count an event once for each later row.
+type repeats struct {
+	lastLists        map[string][]uint64 // of each watched user, as hashes of the events
+	seed             maphash.Seed
+	laterRows        int // that follow another of their user
+	repeating        int // among those
+	certain, baskets bool
+	example          string
+}
+
+func (r *reader) watchForRepeats(fields []schema.Field, record int) {
+	w, l := &r.repeats, r.layout
+	if w.lastLists == nil {
+		w.lastLists, w.seed = map[string][]uint64{}, maphash.MakeSeed()
+	}
+	isList := func(column int) bool { return column != schema.Absent && column < l.Width && fields[column].IsList }
+	user := l.Cell(r.cells, l.User)
+	last, watched := w.lastLists[string(user)]
+	if !watched && len(w.lastLists) == watchedUsers || isList(l.User) {
+		return
+	}
+	timed := isList(l.Time)
+	list := make([]uint64, len(fields[l.Item].Values))
+	for i, item := range fields[l.Item].Values {
+		if list[i] = maphash.Bytes(w.seed, item); timed {
+			list[i] = 31*list[i] + maphash.Bytes(w.seed, fields[l.Time].Values[i])
+		}
+	}
+	if w.lastLists[string(user)] = list; !watched || max(len(list), len(last)) < 2 {
+		return
+	}
+	w.laterRows++
+	// A basket may be bought again, but an event with its own time happens once.
+	w.baskets = !timed && l.MayHoldBaskets()
+	if !continues(list, last) && !continues(last, list) || w.baskets && slices.Equal(list, last) {
+		return
+	}
+	if w.repeating++; w.example == "" {
+		w.example = fmt.Sprintf("%s: %s %d: the list in column %s repeats that of an earlier %[2]s of the user %[5]s", r.path, l.Record, record, l.Name(l.Item), scan.Excerpt(user))
+	}
+	w.certain = w.certain || timed && min(len(list), len(last)) > 1
+}
+
+// continues reports whether a list starts with an earlier one, or is that window moved on by one event.
+func continues(list, earlier []uint64) bool {
+	n := len(earlier)
+	return len(list) >= n && slices.Equal(list[:n], earlier) || len(list) == n && n > 2 && slices.Equal(list[:n-1], earlier[1:])
+}
+
+func (w *repeats) err() error {
+	if !w.certain && (2*w.repeating <= w.laterRows || w.baskets && w.repeating < 2) {
+		return nil
+	}
+	return fmt.Errorf("%s, so its events would count again for each row; keep one history for each user, or name the column that has each row's new item with Options.Item", w.example)
+}
