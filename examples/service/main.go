@@ -1,9 +1,11 @@
 // Service shows the library inside a net/http service of one's own, which keeps
-// its users' histories and recommends from them:
+// its users' histories and recommends from them. It also mounts the routes of
+// infer serve, and follows the model's file as that does:
 //
 //	go run ./examples/service testdata/shop.model
 //	curl -X POST http://127.0.0.1:8080/users/ann/items/ITEM
 //	curl http://127.0.0.1:8080/users/ann/recommendations
+//	curl http://127.0.0.1:8080/recommender/metrics
 package main
 
 import (
@@ -11,12 +13,14 @@ import (
 	"encoding/json"
 	"errors"
 	"log"
+	"log/slog"
 	"net/http"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/serve"
 )
 
 type shop struct {
@@ -25,10 +29,11 @@ type shop struct {
 	histories map[string][]model.Event // a database, in a real service
 }
 
-func newShop(m *model.Model) http.Handler {
-	s, routes := &shop{model: m, histories: map[string][]model.Event{}}, http.NewServeMux()
+func newShop(recommender *serve.Server) http.Handler {
+	s, routes := &shop{model: recommender.Model(), histories: map[string][]model.Event{}}, http.NewServeMux()
 	routes.HandleFunc("POST /users/{user}/items/{item}", s.record)
 	routes.HandleFunc("GET /users/{user}/recommendations", s.recommend)
+	routes.Handle("/recommender/", http.StripPrefix("/recommender", recommender))
 	return routes
 }
 
@@ -64,10 +69,10 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: service MODEL")
 	}
-	m, err := model.Load(os.Args[1], model.Options{})
+	recommender, err := serve.Open(context.Background(), os.Args[1], model.Options{}, serve.Options{Logger: slog.Default()})
 	if err != nil {
 		log.Fatal(err)
 	}
-	server := &http.Server{Addr: "127.0.0.1:8080", Handler: newShop(m), ReadHeaderTimeout: 5 * time.Second}
+	server := &http.Server{Addr: "127.0.0.1:8080", Handler: newShop(recommender), ReadHeaderTimeout: 5 * time.Second}
 	log.Fatal(server.ListenAndServe())
 }

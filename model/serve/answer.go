@@ -112,14 +112,10 @@ func (s *Server) decode(text []byte, ticket *ticket) (model.Request, error) {
 	if err != nil {
 		return request, err
 	}
-	items := request.Top
-	if items > min(ownBytes/bytesPerItem, limits.MaxTop) { // a reply is no longer than the catalogue
-		items = min(items, s.model.Describe().Items)
-	}
-	if items > limits.MaxTop {
+	if request.Top > limits.MaxTop && s.model.Describe().Items > limits.MaxTop {
 		return request, tooLarge("top", "it is %d, and the limit is %d", request.Top, limits.MaxTop)
 	}
-	return request, ticket.reserve(len(text)*bodyCopies + items*bytesPerItem)
+	return request, ticket.reserve(len(text)*bodyCopies + min(request.Top, limits.MaxTop)*bytesPerItem)
 }
 
 func (s *Server) bodyTooLarge() error {
