@@ -28,6 +28,7 @@ func TestAFinerTimeBesideADay(t *testing.T) {
 		{content: "user,item,date,time\nu,a,2024-01-31,1706706300\n", want: "u: a@1706706300"},
 		{content: `{"user":"u","item":"a","date":"2024-01-31","time_utc":"2024-01-31 13:05"}`, want: "u: a@1706706300"},
 		{content: parquetOf(t, []dayRow{{"u", "a", 19753, 1706706300000}}), want: "u: a@1706706300"},
+		{content: "user,item,date,time_ms\n,,(day),(ms)\nu,a,20240131.0,1706706300000.0\nu,b,20240131.0,1706706301000.0\n", want: "u: a@1706706300 b@1706706301"},
 		{content: "user,item,date,time_ms\nu,a,2024-01-31,250\n", want: "u: a@1706659200"},
 		{content: "user,item,date,signed_up,duration\nu,a,2024-01-31,2020-01-01 10:00,03:45\n", want: "u: a@1706659200"},
 	})

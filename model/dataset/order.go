@@ -24,7 +24,7 @@ func parseOrder(text []byte) (order, error) {
 		return order{whole: whole}, nil
 	}
 	number, isNumber := parseNumber(string(text))
-	if !isNumber || math.Abs(number) >= math.MaxInt64 || scan.IsRounded(text) {
+	if !isNumber || math.Abs(number) >= math.MaxInt64 || scan.IsRounded(scan.PlainNumber(text)) {
 		return order{}, fmt.Errorf("%s is not a plain number such as 12 or 0.5, which Options.Order needs for every event", scan.Excerpt(text))
 	}
 	whole, fraction := math.Modf(number)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"unicode"
 	"unicode/utf8"
 )
@@ -57,6 +58,25 @@ var rounded = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 // IsRounded finds a long number that a spreadsheet has cut to a few digits.
 func IsRounded(text []byte) bool {
 	return len(text) > 5 && text[len(text)-3] == '+' && rounded.Match(text)
+}
+
+var exponent = regexp.MustCompile(`^\d\.(\d+)[eE]\+?(\d\d?)$`)
+
+// PlainNumber undoes what storing a whole number as a float does to it, as in 20240131.0 or 2.0240131E+07. Other text stays as it is.
+func PlainNumber(text []byte) []byte {
+	if bytes.IndexByte(text, '.') < 0 {
+		return text
+	}
+	if parts := exponent.FindSubmatch(text); parts != nil {
+		if power, _ := strconv.Atoi(string(parts[2])); len(parts[1]) >= power || bytes.IndexByte(text, 'e') >= 0 { // a spreadsheet's E may hide digits
+			number, _ := strconv.ParseFloat(string(text), 64)
+			return strconv.AppendFloat(nil, number, 'f', -1, 64)
+		}
+	}
+	if whole, fraction, _ := bytes.Cut(text, []byte(".")); len(bytes.Trim(fraction, "0")) == 0 {
+		return whole
+	}
+	return text
 }
 
 // Filled leaves out blank lines and comments, unless there is nothing but comments.

@@ -7,14 +7,19 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 var (
-	rating = regexp.MustCompile(`^(\d([.,]\d+)?|10([.,]0+)?)$`)
 	amount = regexp.MustCompile(`^-?\d+[.,]\d*[1-9]\d*$`)
 	// Amazon's files of ratings have the reviewer first in some years, and the item in others.
 	amazonReviewer = regexp.MustCompile(`^A[0-9A-Z]{11,}$`)
 )
+
+func isRating(value []byte) bool {
+	stars, err := strconv.ParseFloat(strings.Replace(string(value), ",", ".", 1), 64)
+	return err == nil && 0 <= stars && stars <= 10
+}
 
 func all(values [][]byte, fits func([]byte) bool) bool {
 	return len(values) > 0 && !slices.ContainsFunc(values, func(value []byte) bool { return !fits(value) })
@@ -23,7 +28,7 @@ func all(values [][]byte, fits func([]byte) bool) bool {
 // IsRatings reports whether the first four columns are those of MovieLens: user, item, a small rating and Unix time.
 func (l *Layout) IsRatings() bool {
 	isUnixTime := func(value []byte) bool { return !bytes.ContainsAny(value, "-/:") }
-	return all(l.filled(2), rating.Match) && l.kind(3).IsTime() && all(l.filled(3), isUnixTime) &&
+	return all(l.filled(2), isRating) && l.kind(3).IsTime() && all(l.filled(3), isUnixTime) &&
 		!l.holdsDates(0) && !l.holdsDates(1) && !all(l.filled(1), amazonReviewer.Match)
 }
 
@@ -42,7 +47,7 @@ func (o Options) SuggestPositions(l *Layout) string {
 		case column == timeColumn:
 		case len(values) == 0 || l.holdsDates(column) || slices.ContainsFunc(values, amount.Match):
 			others = append(others, column)
-		case len(ids) > 0 && (isConstant || all(values, rating.Match)): // a log may start with many rows of one user
+		case len(ids) > 0 && (isConstant || all(values, isRating)): // a log may start with many rows of one user
 			others = append(others, column)
 		default:
 			ids = append(ids, column)

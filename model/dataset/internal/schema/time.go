@@ -47,8 +47,8 @@ func (l *Layout) assignTime(role Role) (err error) {
 }
 
 func (l *Layout) holdsDays(column int) bool {
-	values := l.filled(column)
-	return len(values) > 0 && l.prober.Probe(values[0]).Kind == timeparse.Day && l.kind(column) == timeparse.Day
+	isMoment := func(value []byte) bool { return l.prober.Probe(value).Kind == timeparse.Moment }
+	return !slices.ContainsFunc(l.values(column), isMoment) && l.kind(column) == timeparse.Day
 }
 
 func (l *Layout) spareOfKind(kinds ...timeparse.Kind) []int {
@@ -74,7 +74,7 @@ func (l *Layout) recogniseTime(role Role) error {
 	if l.holdsDays(l.Time) {
 		return l.refineDays(role)
 	}
-	if l.prober.Probe(scan.Cell(l.filled(l.Time), 0)).Kind == timeparse.TimeOfDay {
+	if l.kind(l.Time) == timeparse.TimeOfDay {
 		if days := l.spareOfKind(timeparse.Day); len(days) > 0 {
 			return l.errDayAndTime(days[0], l.Time)
 		}

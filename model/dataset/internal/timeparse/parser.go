@@ -98,10 +98,10 @@ func (p *Parser) Read(text []byte, event, line int) (int64, error) {
 		return 0, errors.New("the time is empty; every event needs one, unless Options.Time=none ignores them all")
 	}
 	if !p.readAny {
-		p.readAny, p.compactLayout = true, compactLayout(string(text))
+		p.readAny, p.compactLayout = true, compactLayout(string(scan.PlainNumber(text)))
 	}
 	if p.compactLayout != "" {
-		moment, err := time.ParseInLocation(p.compactLayout, string(text), p.zone)
+		moment, err := time.ParseInLocation(p.compactLayout, string(scan.PlainNumber(text)), p.zone)
 		if err != nil {
 			return 0, fmt.Errorf("%s is not a date in digits, as the file's first time is", scan.Excerpt(text))
 		}

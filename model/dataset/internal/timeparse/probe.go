@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
 // Kind is what a text looks like, for finding the column that holds the times.
@@ -40,10 +42,12 @@ type Prober struct{ parser Parser }
 // Probe reads a text in UTC.
 func (p *Prober) Probe(text []byte) Probed {
 	const longest = 64
-	var micros int64
-	switch layout := compactLayout(string(text[:min(len(text), longest)])); {
-	case len(text) > longest:
+	if len(text) > longest {
 		return Probed{}
+	}
+	var micros int64
+	text = scan.PlainNumber(text)
+	switch layout := compactLayout(string(text)); {
 	case layout != "":
 		moment, _ := time.Parse(layout, string(text))
 		micros = moment.UnixMicro()
