@@ -47,6 +47,9 @@ func readAllowList(path string, known func(id string) bool, console *console) (*
 		case known(id):
 			list.ids, list.has[id] = append(list.ids, id), true
 		default:
+			if err := refuseRow(path, id, known); err != nil {
+				return nil, err
+			}
 			if unknown++; unknown == 1 {
 				firstUnknown = fmt.Sprintf("line %d, %.80q", i+1, id)
 			}
@@ -61,6 +64,15 @@ func readAllowList(path string, known func(id string) bool, console *console) (*
 		console.warn(path + " is empty, so no item is allowed")
 	}
 	return list, nil
+}
+
+// refuseRow fails if an unknown id is really a table's row, which has a known id beside other cells.
+func refuseRow(path, id string, known func(id string) bool) error {
+	cells := strings.FieldsFunc(id, func(r rune) bool { return r == ',' || r == ';' || r == '\t' })
+	if i := slices.IndexFunc(cells, func(cell string) bool { return known(spreadsheetCell(strings.TrimSpace(cell))) }); i >= 0 {
+		return fmt.Errorf("%s: %.80q has other cells beside the item %.80q; the file must hold one id a line", path, id, cells[i])
+	}
+	return nil
 }
 
 // spreadsheetCell undoes what saving one column as CSV does to it.

@@ -97,6 +97,14 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 	if log, err = dataset.Read(ctx, paths, options); err != nil {
 		return nil, err
 	}
+	if f.DropItems != nil {
+		isItem := func(id string) bool { _, found := slices.BinarySearch(log.Items, id); return found }
+		for _, id := range log.Summary.UnmatchedItems {
+			if err := refuseRow(*f.DropItems, id, isItem); err != nil {
+				return nil, err
+			}
+		}
+	}
 	console.notef("%s", log.Summary)
 	return log, nil
 }

@@ -84,7 +84,7 @@ func (b *builder) unwantedItems(ids []string) []bool {
 		if item, known := items.find([]byte(id)); known {
 			unwanted[item] = true
 		} else {
-			unmatched = append(unmatched, scan.Excerpt([]byte(id)))
+			b.summary.UnmatchedItems, unmatched = append(b.summary.UnmatchedItems, id), append(unmatched, scan.Excerpt([]byte(id)))
 		}
 	}
 	if unmatched != nil {

@@ -19,9 +19,10 @@ type Summary struct {
 	MisdatedEvents              int // in the future, or long after all others; a note names them
 	DroppedUsers, DroppedEvents int // under Options.MinEvents
 
-	EmptyFiles []string // those without rows
-	Columns    []string // the columns taken, once for each different layout
-	Notes      []string // what was read but looks wrong
+	UnmatchedItems []string // those of Options.DropItems that the log does not have
+	EmptyFiles     []string // those without rows
+	Columns        []string // the columns taken, once for each different layout
+	Notes          []string // what was read but looks wrong
 }
 
 // String describes the log in a few lines.
