@@ -2,6 +2,7 @@ package main
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,15 +16,15 @@ func TestCompletion(t *testing.T) {
 		"infer com":                     "completion",
 		"infer --v":                     "--version",
 		"infer serve --max-h":           "--max-history",
-		"infer recommend --output ":     "jsonl csv",
+		"infer recommend --output ":     "csv jsonl",
 		"infer recommend --device=c":    "cpu cuda",
 		"infer recommend --model é --t": "--top",
 		"infer recommend --model ":      "",
 		"infer completion z":            "zsh",
-		"infer absent --":               "",
+		"infer absent --":               "--help --version",
 	} {
 		t.Setenv("COMP_LINE", line)
-		if got := strings.Join(strings.Fields(call(t, exitSuccess, "", "complete-line", "infer", "--help", "x").out), " "); got != want {
+		if got := strings.Join(slices.Sorted(strings.FieldsSeq(call(t, exitSuccess, "", "complete-line", "infer", "--help", "x").out)), " "); got != want {
 			t.Errorf("%q gives %q, want %q", line, got, want)
 		}
 	}

@@ -28,7 +28,7 @@ func (*commands) AfterApply(call *kong.Context) error {
 }
 
 type deviceFlag struct {
-	Device deviceName `default:"auto" placeholder:"NAME" help:"auto (the default), cpu, cuda or cuda:N. cuda never falls back to the CPU."`
+	Device deviceName `default:"auto" predictor:"device" placeholder:"NAME" help:"auto (the default), cpu, cuda or cuda:N. cuda never falls back to the CPU."`
 }
 
 type deviceName string
