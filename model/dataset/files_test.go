@@ -56,6 +56,7 @@ func TestFoldersAndTheirPartitions(t *testing.T) {
 
 func TestFoldersThatWouldBeMisread(t *testing.T) {
 	for want, files := range map[string]map[string]string{
+		"give positions":     {"user_id=7/p": "31,1706706300\n"},
 		"Delta Lake":         {"_delta_log/0.json": "{}", "p": clean},
 		`Options.Time="dt"`:  {"dt=2024-01-31/p": "user,item\nu,a\n"},
 		"Options.Time=4+3":   {"date=2024-01-31/p": "user,item,time\nu,a,13:05\n"},

@@ -48,6 +48,7 @@ func TestListsThatCannotBeReadNameTheCause(t *testing.T) {
 		{content: inCell("items", "[Row(item=4, ts=5)]"), want: "holds records"},
 		{content: inCell("items", "{'a': 4, 'b': 9}"), want: "holds records"},
 		{content: "user,item\nu,a\nu,\"[4, 9]\"\n", want: "line 3: the item \"[4, 9]\" in column \"item\" could be one id or a list"},
+		{content: "user,item\n" + strings.Repeat("u,[a]\n", 100) + "u,\"[a, b]\"\n", want: "line 102: the item"},
 		{content: "user,item\nu,4 9\nv,4 9 1\n", want: "end its name with _list"},
 	})
 }

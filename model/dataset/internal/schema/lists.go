@@ -27,9 +27,9 @@ func isListName(name []byte) bool {
 	return listName.Match(wordStart.ReplaceAll(name, []byte("${1}_$2")))
 }
 
-// IsPrintedList finds a list of several numbers or strings in a column of single ids.
+// IsPrintedList finds a list of several values in a column of single ids.
 func IsPrintedList(id []byte) bool {
-	return id[0] == '[' && bytes.ContainsAny(id, ", ") && plainList.Match(id)
+	return id[0] == '[' && id[len(id)-1] == ']' && (bytes.ContainsRune(id, ',') && bytes.Count(id, []byte("]")) == 1 || bytes.ContainsAny(id, ", ") && plainList.Match(id))
 }
 
 // MayHoldBaskets reports whether a row's list of items may be one purchase, which a user could make again, and not a history.

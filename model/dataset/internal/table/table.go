@@ -127,7 +127,8 @@ func (t *table) topLine() int {
 func (t *table) assign(options schema.Options, first [][]byte) error {
 	if t.header == nil {
 		isRatings := t.filledWidth == 4 && (t.separator == doubleColon || t.IsRatings())
-		if isRatings || t.separator == doubleColon || t.filledWidth == 2 {
+		isPairs := t.filledWidth == 2 && !options.IsPartition(options.User) && !options.IsPartition(options.Item)
+		if isRatings || isPairs || t.separator == doubleColon {
 			options.User.Given, options.Item.Given = cmp.Or(options.User.Given, "1"), cmp.Or(options.Item.Given, "2")
 		}
 		if isRatings {
