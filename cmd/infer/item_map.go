@@ -81,6 +81,8 @@ func readItemRows(table *csv.Reader) ([]model.ImportedItem, error) {
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("line %d: the row %.80q is not a whole number", line, cell("row"))
+		case swallowsRow(cells, columns["row"], string(table.Comma)):
+			return nil, fmt.Errorf("line %d: a quote is opened and not closed before the next row", line)
 		case cell("item") == "":
 			return nil, fmt.Errorf("line %d: the item is empty", line)
 		case len(cells) > len(header) && strings.TrimSpace(strings.Join(cells[len(header):], "")) != "":
@@ -88,4 +90,15 @@ func readItemRows(table *csv.Reader) ([]model.ImportedItem, error) {
 		}
 		items = append(items, model.ImportedItem{Row: row, ID: cell("item"), Label: cell("label")})
 	}
+}
+
+// swallowsRow finds a cell that a stray quote has stretched over a line with a row's number.
+func swallowsRow(cells []string, rowColumn int, separator string) bool {
+	return slices.ContainsFunc(cells, func(cell string) bool {
+		return slices.ContainsFunc(strings.Split(cell, "\n")[1:], func(line string) bool {
+			inner := strings.Split(line, separator)
+			_, err := strconv.Atoi(inner[min(rowColumn, len(inner)-1)])
+			return err == nil && len(inner) >= len(cells)
+		})
+	})
 }

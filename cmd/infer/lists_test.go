@@ -1,6 +1,10 @@
 package main
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/transducer/transducer/internal/testkit"
+)
 
 func TestAListOfIDsWithASecondColumnIsRefused(t *testing.T) {
 	list := writeFile(t, "ids.csv", "0101,\n0102,sold out\n")
@@ -9,5 +13,13 @@ func TestAListOfIDsWithASecondColumnIsRefused(t *testing.T) {
 		{"recommend", "--model", shopModel, "--allow", list, shopRequests},
 	} {
 		contains(t, call(t, exitFailure, "", args...).err, `ids.csv: "0102,sold out" has other cells beside the item "0102"`)
+	}
+}
+
+func TestAStrayQuoteSwallowsNoRowOfAnItemMap(t *testing.T) {
+	_, err := readItemMap(writeFile(t, "items.csv", "row,item,label\n1,a,\"Lantern\n2,b,Dub 12\"\n"))
+	testkit.Fails(t, err, "line 2: a quote is opened")
+	if items := testkit.Must(readItemMap(writeFile(t, "items.csv", "row,item,label\n1,a,\"Lantern\n2, red\"\n")))(t); len(items) != 1 {
+		t.Errorf("got %v", items)
 	}
 }
