@@ -27,7 +27,7 @@ func (o Options) ParseTime(text string) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	// A year, as in --until 2024, would pass for a time in 1970.
+	// A year, as in Options.Until=2024, would pass for a time in 1970.
 	if len(text) == len("2006") && scan.IsDigit(text[0]) {
 		return time.Time{}, fmt.Errorf("%q is not a whole date, such as %s-01-31", text, text)
 	}

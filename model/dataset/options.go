@@ -85,11 +85,11 @@ func (o Options) Validate() error {
 	_, untilErr := o.end()
 	_, whereErr := parseConditions(o)
 	return cmp.Or(
-		checkChoice("Format", o.Format, schema.FormatTable, schema.FormatSequences, schema.FormatJSONLines, schema.FormatParquet),
-		checkChoice("Header", o.Header, schema.WithHeader, schema.NoHeader),
-		checkChoice("Quote", o.Quote, schema.QuoteCSV, schema.QuoteBackslash, schema.QuoteNone),
-		checkChoice("TimeUnit", o.TimeUnit, timeparse.UnitDays, timeparse.UnitSeconds),
-		checkChoice("DateOrder", o.DateOrder, timeparse.DayFirst, timeparse.MonthFirst),
+		checkChoice("Options.Format", o.Format, schema.FormatTable, schema.FormatSequences, schema.FormatJSONLines, schema.FormatParquet),
+		checkChoice("Options.Header", o.Header, schema.WithHeader, schema.NoHeader),
+		checkChoice("Options.Quote", o.Quote, schema.QuoteCSV, schema.QuoteBackslash, schema.QuoteNone),
+		checkChoice("Options.TimeUnit", o.TimeUnit, timeparse.UnitDays, timeparse.UnitSeconds),
+		checkChoice("Options.DateOrder", o.DateOrder, timeparse.DayFirst, timeparse.MonthFirst),
 		zoneErr, untilErr, whereErr)
 }
 
@@ -98,5 +98,5 @@ func checkChoice(option, given string, choices ...string) error {
 		return nil
 	}
 	last := len(choices) - 1
-	return fmt.Errorf("Options.%s is %q; it must be %s or %s", option, given, strings.Join(choices[:last], ", "), choices[last])
+	return fmt.Errorf("%s is %q; it must be %s or %s", option, given, strings.Join(choices[:last], ", "), choices[last])
 }

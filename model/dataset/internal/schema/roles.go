@@ -33,6 +33,8 @@ func CatalogueRoles(item, label string) (Role, Role) {
 	return Role{"", "Item", append(slices.Clone(usualNames["Item"]), []string{plainName(item)}, []string{"id"})}, Role{label, "Label", usualLabels}
 }
 
+func (r Role) optionName() string { return "Options." + r.option }
+
 func (r Role) noun() string { return strings.ToLower(r.option) }
 
 // IsPosition reports whether the column was given by its position.
@@ -101,7 +103,7 @@ func (r Role) matches(names [][]byte) []int {
 func (r Role) Find(l *Layout) (int, error) {
 	if position, err := strconv.Atoi(r.Given); err == nil {
 		if position < 1 || position > len(l.names) {
-			return 0, fmt.Errorf("Options.%s=%d: the columns are 1 to %d", r.option, position, len(l.names))
+			return 0, fmt.Errorf("%s=%d: the columns are 1 to %d", r.optionName(), position, len(l.names))
 		}
 		return position - 1, nil
 	}
@@ -109,15 +111,15 @@ func (r Role) Find(l *Layout) (int, error) {
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1 && r.Given != "":
-		return 0, fmt.Errorf("Options.%s %q could be column %d or column %d; give its position", r.option, r.Given, found[0]+1, found[1]+1)
+		return 0, fmt.Errorf("%s %q could be column %d or column %d; give its position", r.optionName(), r.Given, found[0]+1, found[1]+1)
 	case len(found) > 1:
 		return 0, r.errEither(l, found[0], found[1])
 	case r.Given == "":
 		return Absent, nil
 	case !l.HasHeader:
-		return 0, fmt.Errorf("Options.%s %q: the file has no header, so give a position from 1", r.option, r.Given)
+		return 0, fmt.Errorf("%s %q: the file has no header, so give a position from 1", r.optionName(), r.Given)
 	}
-	return 0, fmt.Errorf("Options.%s %q: no such column among %s", r.option, r.Given, l.ListNames())
+	return 0, fmt.Errorf("%s %q: no such column among %s", r.optionName(), r.Given, l.ListNames())
 }
 
 func (r Role) errEither(l *Layout, first, second int) error {
