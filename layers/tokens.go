@@ -14,6 +14,11 @@ type Tokens struct {
 	Sequences
 }
 
+// SDPAInputs returns what softmax attention needs of the tokens: their mask, their random keys and any cache.
+func (t Tokens) SDPAInputs() SDPAInputs {
+	return SDPAInputs{Schedule: t.Schedule, Keys: t.Keys, Cache: t.Cache, Remember: t.Remember}
+}
+
 // Selection picks some rows of a batch, such as each sequence's last.
 type Selection struct {
 	Rows *graph.Value // I32 [1, n]

@@ -9,56 +9,51 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/internal/spread"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/engine"
 )
-
-// A question is a kind of request: how it becomes a query, and how the query's answer becomes a reply.
-type question struct {
-	// pose may answer the request itself, and leave the query without a Mode. It gets
-	// a query that is empty but for Allowed, and for room in Items and Times.
-	pose   func(c *call, request *Request, query *core.Query, reply *Reply) error
-	answer func(c *call, query *core.Query, reply *Reply)
-}
 
 // call is some requests being served by one version of a model.
 type call struct {
-	*core.Call
-	engine   *core.Engine
+	*engine.Call
+	*served
+	model    *Model
+	handler  handler // nil if the model has none for the call
 	requests []Request
 	replies  []Reply
 	*workspace
 	allowed allowedItems
 }
 
-// part is the requests of a call that go to the engine together.
-type part struct {
+// microBatch is the requests of a call that go to the engine together.
+type microBatch struct {
 	first, end int
-	posed      atomic.Int64 // so many of them
-	task       *core.Task
+	prepared   atomic.Int64 // so many of them
+	task       *engine.Task
 }
 
-func (m *Model) askOne(ctx context.Context, q question, request Request) (Reply, error) {
-	replies, err := m.ask(ctx, q, []Request{request})
+func (m *Model) askOne(ctx context.Context, kind callKind, request Request) (Reply, error) {
+	replies, err := m.ask(ctx, kind, []Request{request})
 	if err != nil {
 		return Reply{}, err
 	}
 	return replies[0], replies[0].Err
 }
 
-// ask submits the requests in parts, so that the device works on one while the
+// ask submits the requests in micro-batches, so that the device works on one while the
 // next is resolved and the one before is answered.
-func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Reply, error) {
-	admitted, err := m.engine().Begin(ctx)
+func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]Reply, error) {
+	admitted, err := m.slot.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer admitted.End()
-	c := &call{Call: admitted, engine: m.engine(), requests: requests, replies: make([]Reply, len(requests)), workspace: workspaces.Get().(*workspace)}
-	parts := c.divide()
-	if err := c.submit(ctx, q, parts); err != nil {
+	c := &call{Call: admitted, served: servedBy(admitted.Version), model: m, requests: requests, replies: make([]Reply, len(requests))}
+	c.handler, c.workspace = c.handlers[kind], workspaces.Get().(*workspace)
+	microBatches := c.divide()
+	if err := c.submit(ctx, microBatches); err != nil {
 		return nil, err
 	}
-	for _, p := range parts {
+	for _, p := range microBatches {
 		if err := p.task.Wait(); err != nil {
 			return nil, err // and the workspace stays the engine's
 		}
@@ -66,7 +61,7 @@ func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Repl
 		spread.Ranges(p.end-p.first, time.Duration(p.end-p.first)*perReply, func(first, end int) {
 			for i := p.first + first; i < p.first+end; i++ {
 				if c.queries[i].Mode != 0 {
-					q.answer(c, &c.queries[i], &c.replies[i])
+					c.postprocess(i)
 				}
 			}
 		})
@@ -76,48 +71,58 @@ func (m *Model) ask(ctx context.Context, q question, requests []Request) ([]Repl
 	return c.replies, nil
 }
 
-// divide cuts the requests into parts, and gives each that is not refused its allow list and room for its ids.
-// One core does this while the device waits, so the rest is left to pose.
-func (c *call) divide() (parts []*part) {
+// divide cuts the requests into micro-batches, and gives each that is not refused its allow list and capacity for its ids.
+// One core does this while the device waits, so the rest is left to preprocess.
+func (c *call) divide() (microBatches []*microBatch) {
 	c.queries, c.starts = slices.Grow(c.queries[:0], len(c.requests))[:len(c.requests)], append(c.starts[:0], 0)
-	room, ids := -1, 0
+	left, ids := -1, 0
 	for i := range c.requests {
 		request := &c.requests[i]
-		rows := min(len(request.History), c.Contents.Config.MaxLen)
-		if rows > room {
-			room, parts = c.PartRows(len(parts)), append(parts, &part{first: i})
+		rows := min(len(request.History), c.Shape.MaxLen)
+		if rows > left {
+			left, microBatches = c.MicroBatchRows(len(microBatches)), append(microBatches, &microBatch{first: i})
 		}
-		room, parts[len(parts)-1].end = room-rows, i+1
+		left, microBatches[len(microBatches)-1].end = left-rows, i+1
 		if err := request.checkSizes(); err != nil {
 			c.replies[i].Err = err
 		} else if ids += len(request.History) + len(request.Exclude) + len(request.Candidates); request.Allow != nil {
-			c.queries[i].Allowed = c.allowed.find(request.Allow, c.Contents.Vocabulary)
+			c.queries[i].Allowed, c.replies[i].Unknown = c.allowed.find(request.Allow, c.Vocabulary)
 		}
 		c.starts = append(c.starts, ids)
 	}
 	c.items, c.times = slices.Grow(c.items[:0], ids)[:ids], slices.Grow(c.times[:0], ids)[:ids]
-	return parts
+	return microBatches
 }
 
-// pose starts the i-th reply, and makes its query.
-func (c *call) pose(q question, i int) {
+// preprocess starts the i-th reply, and makes its query.
+func (c *call) preprocess(i int) {
 	request, query, reply := &c.requests[i], &c.queries[i], &c.replies[i]
-	reply.User, reply.Model, reply.Ignored = request.User, c.ID(), request.Ignored
+	reply.User, reply.Model, reply.Ignored = request.User, c.about.ID, request.Ignored
+	if reply.Err == nil && c.handler == nil {
+		reply.Err = errOnlyScores()
+	}
 	if start, end := c.starts[i], c.starts[i+1]; reply.Err == nil {
 		query.Items, query.Times = c.items[start:start:end], c.times[start:start:end]
-		reply.Err = q.pose(c, request, query, reply)
+		reply.Err = c.handler.preprocess(c, request, query, reply)
 	}
 }
 
-// submit makes queries of the requests, on several cores if they are many, and submits each part once it is whole.
-func (c *call) submit(ctx context.Context, q question, parts []*part) error {
+func (c *call) postprocess(i int) {
+	query, reply := &c.queries[i], &c.replies[i]
+	if reply.Err = errNotFinite; engine.Finite(query.Values) {
+		reply.Err = c.handler.postprocess(c, &c.requests[i], query, reply)
+	}
+}
+
+// submit makes queries of the requests, on several cores if they are many, and submits each micro-batch once it is whole.
+func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 	var mutex sync.Mutex
-	unsent := parts
-	// send reports whether it sent a part which others follow.
+	unsent := microBatches
+	// send reports whether it sent a micro-batch which others follow.
 	send := func() (sent bool) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		for ; len(unsent) > 0 && int(unsent[0].posed.Load()) == unsent[0].end-unsent[0].first; unsent = unsent[1:] {
+		for ; len(unsent) > 0 && int(unsent[0].prepared.Load()) == unsent[0].end-unsent[0].first; unsent = unsent[1:] {
 			sent = len(unsent) > 1
 			unsent[0].task = c.Submit(c.queries[unsent[0].first:unsent[0].end], sent)
 		}
@@ -129,11 +134,11 @@ func (c *call) submit(ctx context.Context, q question, parts []*part) error {
 			return
 		}
 		for i := first; i < end; i++ {
-			c.pose(q, i)
+			c.preprocess(i)
 		}
-		for i, _ := slices.BinarySearchFunc(parts, first+1, func(p *part, end int) int { return p.end - end }); first < end; i++ {
-			p, stop := parts[i], min(end, parts[i].end)
-			if int(p.posed.Add(int64(stop-first))) == p.end-p.first && send() {
+		for i, _ := slices.BinarySearchFunc(microBatches, first+1, func(p *microBatch, end int) int { return p.end - end }); first < end; i++ {
+			p, stop := microBatches[i], min(end, microBatches[i].end)
+			if int(p.prepared.Add(int64(stop-first))) == p.end-p.first && send() {
 				runtime.Gosched() // the dispatcher takes this core, instead of waiting for another to wake
 			}
 			first = stop
@@ -147,8 +152,8 @@ func (c *call) submit(ctx context.Context, q question, parts []*part) error {
 
 // workspace is the memory of one call, kept for the next.
 type workspace struct {
-	queries []core.Query // all zero between calls
-	starts  []int        // of each query's room in the next two
+	queries []engine.Query // all zero between calls
+	starts  []int          // of each query's ids in the next two
 	items   []int32
 	times   []int64
 }

@@ -1,53 +1,88 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/features"
 )
 
-// Config is a model's shape and how it is trained. Start from a [Preset]; its Validate method states the limits.
-//
-//   - The shape: Architecture, Dim, Blocks, Heads, HeadSize, KeyHeads, FeedForward and MaxLen (docs/models.md).
-//   - A ranker's Tasks and Context, for which its Columns method names the log's columns (docs/ranking.md).
-//   - Training: Epochs, Batch, Accumulate, Windows, Predict, Loss, Negatives, Temperature, Dropout, Rate, WeightDecay,
-//     Warmup, Schedule, Clip, TableOptimizer, TableRate, Patience, Refit and Seed (docs/training.md).
-type Config = arch.Config
+// Config is a model's shape and how it is trained. Start from a [Preset]; [Config.Validate] states the limits.
+// docs/models.md explains the shape, docs/ranking.md a ranker's tasks, and docs/training.md the rest.
+type Config struct {
+	Architecture string `json:"architecture"` // "hstu", "sasrec", "stu", "transformer", a kind given to [RegisterBlock], several of them joined by "+", or "ranker"
+	Dim          int    `json:"dim"`
+	Blocks       int    `json:"blocks"`
+	Heads        int    `json:"heads"`
+	HeadSize     int    `json:"head_size"` // 0 is Dim / Heads, rounded up, and at most 64 except in SASRec
+	MaxLen       int    `json:"max_len"`   // the newest so many events of a history are read
 
-// Preset returns the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec";
-// "transformer", a model of that size with grouped-query attention; or "hstu-tuned" or "ranker", whose
-// settings were chosen on the validation events of a small log, and which stop early.
-func Preset(name string) (Config, error) {
-	config := Config{
-		Architecture: "hstu", Dim: 50, Blocks: 2, Heads: 1, MaxLen: 200,
-		Dropout: 0.2, Temperature: 0.05, Negatives: 128, Batch: 128, Epochs: 101, Rate: 1e-3,
-	}
-	switch name {
-	case "hstu":
-	case "hstu-large":
-		config.Blocks, config.Heads = 8, 2
-	case "hstu-tuned":
-		config.Dim, config.Blocks, config.Heads = 64, 4, 2
-		config.Dropout, config.Temperature, config.Rate = 0.5, 0.1, 3e-3
-		config.Patience, config.Refit = 10, true
-	case "sasrec":
-		config.Architecture = arch.SASRec
-	case "transformer":
-		config.Architecture, config.Dim, config.Heads, config.KeyHeads = arch.Transformer, 64, 2, 1
-	case "ranker":
-		config.Architecture, config.Dim, config.Heads, config.Negatives, config.Dropout = arch.Ranker, 64, 2, 0, 0.1
-		config.Batch, config.Epochs, config.Rate, config.TableOptimizer = 32, 50, 5e-4, arch.Adagrad
-		config.Windows, config.Patience, config.Refit = arch.AllWindows, 6, true
-	default:
-		return Config{}, arch.Fieldf("preset", "%q is not one of: hstu, hstu-large, hstu-tuned, sasrec, transformer, ranker", name)
-	}
-	return config, nil
+	// KeyHeads is how many heads a transformer's keys and values have. It divides Heads; 0 is Heads.
+	KeyHeads int `json:"key_heads,omitempty"`
+	// FeedForward is the hidden width of SASRec and transformer blocks. 0 is Dim in SASRec,
+	// and 8/3 of it, rounded up to a multiple of 16, where there are transformer blocks.
+	// In a ranker it is the hidden width of the head, by default twice Dim.
+	FeedForward int `json:"feed_forward,omitempty"`
+
+	// Tasks are a ranker's, separated by ";". "liked=8,9,10" is true for those actions,
+	// "stars" predicts the action as a number, and "watched:seconds" the column seconds.
+	Tasks string `json:"tasks,omitempty"`
+	// Context names the log's columns, separated by ",", whose values a ranker's requests may give.
+	Context string `json:"context,omitempty"`
+
+	Dropout     float32 `json:"dropout"`
+	Temperature float32 `json:"temperature"` // divides the scores in the loss
+	Negatives   int     `json:"negatives"`   // drawn for each event; a ranker may have none
+	Batch       int     `json:"batch"`       // users in a step
+	Epochs      int     `json:"epochs"`
+	Rate        float32 `json:"rate"` // AdamW's learning rate
+	WeightDecay float32 `json:"weight_decay"`
+	Seed        uint64  `json:"seed"`
+
+	// With their zero values, the following fields train as the paper does.
+
+	Loss    string `json:"loss,omitempty"`    // "sampled" (the default), "full" or "in-batch"
+	Predict string `json:"predict,omitempty"` // the next "event" (the default), one of the next "basket", or one of those that is "new" to the user
+	Windows string `json:"windows,omitempty"` // of a long history: the "last" (the default) or "all"
+
+	Schedule string `json:"schedule,omitempty"` // of the rate: "constant" (the default), "cosine" or "linear"
+	// Warmup is how long the rate takes to rise: a number of steps or, below 1, a share of all steps.
+	Warmup     float32 `json:"warmup,omitempty"`
+	Clip       float32 `json:"clip,omitempty"`       // the largest L2 norm of a step's gradient; 0 is no limit
+	Accumulate int     `json:"accumulate,omitempty"` // batches in a step; 0 is 1
+
+	TableOptimizer string  `json:"table_optimizer,omitempty"` // of the item table: "adamw" (the default) or "adagrad"
+	TableRate      float32 `json:"table_rate,omitempty"`      // Adagrad's learning rate; 0 is the default
+
+	// Patience, if not 0, holds out validation events, stops after so many epochs
+	// without a better NDCG@10 on them, and keeps the best epoch's weights.
+	Patience int `json:"patience,omitempty"`
+	// Refit then trains afresh for the best number of epochs, on the validation events too.
+	Refit bool `json:"refit,omitempty"`
 }
 
-// Seen says whether the items of a user's history may be recommended to them again.
-type Seen = core.Seen
+func (c Config) shape() arch.Shape {
+	return arch.Shape{
+		Architecture: c.Architecture, Dim: c.Dim, Blocks: c.Blocks, MaxLen: c.MaxLen, Heads: c.Heads, HeadSize: c.HeadSize,
+		KeyHeads: c.KeyHeads, FeedForward: c.FeedForward, Dropout: c.Dropout,
+	}
+}
 
-// The policies for seen items. The empty Seen is the model's own, or SeenDrop for a new model.
-const (
-	SeenDrop = core.SeenDrop
-	SeenKeep = core.SeenKeep
-)
+// resolved returns a valid config with the defaults of its shape filled in, as a file keeps it.
+func (c Config) resolved() Config {
+	shape := c.shape().Resolved()
+	c.HeadSize, c.KeyHeads, c.FeedForward = shape.HeadSize, shape.KeyHeads, shape.FeedForward
+	return c
+}
+
+// Columns lists those that a log must be read with, as its Options.Columns, for a ranker's contexts and regressions.
+func (c Config) Columns() []string {
+	columns := features.ParseContexts(c.Context)
+	tasks, _ := features.ParseTasks(c.Tasks) // Validate reports a fault
+	for _, task := range tasks {
+		if task.Column != "" && !slices.Contains(columns, task.Column) {
+			columns = append(columns, task.Column)
+		}
+	}
+	return columns
+}

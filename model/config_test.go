@@ -49,6 +49,22 @@ func TestValidateNamesTheField(t *testing.T) {
 	}
 }
 
+func TestShapesThatAreRefused(t *testing.T) {
+	for says, shape := range map[string]model.Config{
+		`architecture: this program has no kind of block ""`: {Architecture: "hstu+"},
+		"blocks: 2 is fewer than the 3":                      {Architecture: "hstu+hstu+transformer"},
+		"key_heads: 3 does not divide the 4 heads":           {Architecture: "transformer", KeyHeads: 3},
+		"key_heads: -2 is not from":                          {Architecture: "transformer", KeyHeads: -2},
+		"key_heads: only transformer blocks":                 {Architecture: "sasrec", KeyHeads: 2},
+		"feed_forward: 1048576 is not from":                  {Architecture: "sasrec", FeedForward: 1 << 20},
+		"feed_forward: only sasrec and transformer blocks":   {Architecture: "stu", FeedForward: 8},
+	} {
+		config := smallConfig(t)
+		config.Architecture, config.Heads, config.KeyHeads, config.FeedForward = shape.Architecture, 4, shape.KeyHeads, shape.FeedForward
+		kerneltest.Refused(t, config.Validate(), says)
+	}
+}
+
 func TestOpenDevice(t *testing.T) {
 	for _, name := range []string{"gpu", "cuda:", "cuda:-1", "cuda:x", "CPU"} {
 		_, _, err := model.OpenDevice(name)

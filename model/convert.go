@@ -2,8 +2,7 @@ package model
 
 import (
 	"github.com/transducer/transducer/layers"
-	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/weights"
 )
 
@@ -31,15 +30,15 @@ type TensorError struct {
 func (s *Snapshot) Convert(options ConvertOptions) (*Snapshot, []TensorError, error) {
 	rest, known := map[string]weights.DType{"": "", "f32": weights.F32, "bf16": weights.BF16, "fp8": weights.BF16}[options.DType]
 	if !known {
-		return nil, nil, arch.Fieldf("dtype", "%q is not f32, bf16 or fp8", options.DType)
+		return nil, nil, fieldf("dtype", "%q is not f32, bf16 or fp8", options.DType)
 	}
 	if options.ForceFP8 && options.DType != "fp8" {
-		return nil, nil, arch.Fieldf("dtype", "forcing FP8 needs the type fp8")
+		return nil, nil, fieldf("dtype", "forcing FP8 needs the type fp8")
 	}
-	source, network := s.core().File(), s.core().Network()
+	source, network := s.file.Weights, s.file.Network()
 	toFP8 := options.DType == "fp8" && network.ChooseFP8(false, options.ForceFP8)
 	var changes []TensorError
-	converted, err := core.NewSnapshot(s.core().Contents(), network.Params, func(file *weights.File, p *layers.Param) error {
+	converted, err := build(s.file.Contents, s.config, s.provenance, network.Params, func(file *weights.File, p *layers.Param) error {
 		dtype := rest
 		if toFP8 && network.IsFP8(p) {
 			dtype = weights.E4M3
@@ -51,9 +50,13 @@ func (s *Snapshot) Convert(options ConvertOptions) (*Snapshot, []TensorError, er
 		return err
 	})
 	if err != nil {
-		return nil, nil, core.Invalidf("%w", err)
+		return nil, nil, invalid.Errorf("%w", err)
 	}
-	return (*Snapshot)(converted), changes, nil
+	return converted, changes, nil
+}
+
+func storedSize(file *weights.File, p *layers.Param) int {
+	return len(file.Tensors[p.Name].Data) + len(file.Tensors[p.Name+weights.ScaleSuffix].Data)
 }
 
 func convertTensor(to, from *weights.File, p *layers.Param, dtype weights.DType) (TensorError, error) {
@@ -69,9 +72,8 @@ func convertTensor(to, from *weights.File, p *layers.Param, dtype weights.DType)
 	if before.DType == weights.E4M3 && dtype == weights.E4M3 { // quantising again could move a scale's last bit
 		to.Tensors[p.Name], to.Tensors[scales], deviation = before, from.Tensors[scales], weights.Deviation{}
 	}
-	size := func(file *weights.File) int { return len(file.Tensors[p.Name].Data) + len(file.Tensors[scales].Data) }
 	return TensorError{
-		Name: p.Name, From: core.TypeName(before.DType), To: core.TypeName(dtype),
-		BytesBefore: size(from), BytesAfter: size(to), MaxAbs: deviation.MaxAbs, Relative: deviation.Relative,
+		Name: p.Name, From: typeName(before.DType), To: typeName(dtype),
+		BytesBefore: storedSize(from, p), BytesAfter: storedSize(to, p), MaxAbs: deviation.MaxAbs, Relative: deviation.Relative,
 	}, nil
 }

@@ -10,9 +10,6 @@ import (
 	"time"
 
 	"github.com/go-faster/jx"
-
-	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
 )
 
 // maxFields bounds a request's contexts, and the distinct fields that it may have beside those we know.
@@ -100,7 +97,7 @@ func (d *decoder) requestField(r *Request, name []byte) (err error) {
 func (d *decoder) ignore(prefix string, name []byte) error {
 	if field := append(append(make([]byte, 0, 64), prefix...), name...); !d.ignored[string(field)] {
 		if len(d.ignored) == maxFields {
-			return arch.Fieldf("", "the request has more than %d unknown fields", maxFields)
+			return fieldf("", "the request has more than %d unknown fields", maxFields)
 		}
 		d.ignored[string(field)] = true
 	}
@@ -129,7 +126,7 @@ func (d *decoder) event(index int) (event Event, err error) {
 		return err
 	})
 	if err == nil && !hasItem {
-		err = arch.Fieldf(field(".item").String(), "it is missing")
+		err = fieldf(field(".item").String(), "it is missing")
 	}
 	return event, err
 }
@@ -140,7 +137,7 @@ func (d *decoder) context() (map[string]string, error) {
 	return context, d.object("context", func(name []byte) error {
 		switch {
 		case len(context) == maxFields:
-			return arch.Fieldf("context", "it has more than %d fields", maxFields)
+			return fieldf("context", "it has more than %d fields", maxFields)
 		case !d.atText() && d.Next() != jx.Bool:
 			return d.wrongKind("context."+string(name), "a string")
 		}
@@ -204,7 +201,7 @@ func parseTime(text string, field place) (time.Time, error) {
 		if stamp, err := time.Parse(layout, spelt); err == nil && plausible(stamp.Unix()) {
 			return stamp, nil
 		} else if err == nil {
-			return time.Time{}, arch.Fieldf(field.String(), "%q is too far in the future", text)
+			return time.Time{}, fieldf(field.String(), "%q is too far in the future", text)
 		}
 	}
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && math.Abs(seconds) < math.MaxInt64 {
@@ -214,7 +211,7 @@ func parseTime(text string, field place) (time.Time, error) {
 		}
 		return time.Unix(int64(whole), int64(fraction*float64(time.Second))), nil
 	}
-	return time.Time{}, arch.Fieldf(field.String(), "%.60q is neither Unix seconds nor RFC 3339", text)
+	return time.Time{}, fieldf(field.String(), "%.60q is neither Unix seconds nor RFC 3339", text)
 }
 
 func (d *decoder) top() (int, error) {
@@ -227,7 +224,7 @@ func (d *decoder) top() (int, error) {
 	}
 	top, err := strconv.ParseFloat(string(number), 64)
 	if err != nil || top < 1 || top != math.Trunc(top) {
-		return 0, arch.Fieldf("top", "%.30s is not a whole number of at least 1", number)
+		return 0, fieldf("top", "%.30s is not a whole number of at least 1", number)
 	}
 	return int(min(top, math.MaxInt32)), nil
 }
@@ -240,5 +237,5 @@ func (d *decoder) seen() (Seen, error) {
 	if err != nil {
 		return "", err
 	}
-	return core.ChooseSeen(Seen(text), "")
+	return chooseSeen(Seen(text), "")
 }

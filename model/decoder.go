@@ -9,8 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
-
-	"github.com/transducer/transducer/model/internal/arch"
 )
 
 const (
@@ -38,7 +36,7 @@ var decoders = sync.Pool{New: func() any { return &decoder{ignored: map[string]b
 
 func newDecoder(data []byte, admit func(field string, length int) error) (*decoder, error) {
 	if !utf8.Valid(data) {
-		return nil, arch.Fieldf("", "the request is not UTF-8")
+		return nil, fieldf("", "the request is not UTF-8")
 	}
 	d := decoders.Get().(*decoder)
 	d.ResetBytes(data)
@@ -71,13 +69,13 @@ func (d *decoder) document(decode func(name []byte) error) (err error) {
 func malformed(data []byte, err error) error {
 	switch {
 	case errors.Is(err, errTooDeep):
-		return arch.Fieldf("", "the request is nested more than %d deep", maxDepth)
+		return fieldf("", "the request is nested more than %d deep", maxDepth)
 	case errors.Is(err, errMoreText):
-		return arch.Fieldf("", "more text follows the request, and there can be only one a line")
+		return fieldf("", "more text follows the request, and there can be only one a line")
 	case json.Valid(data):
 		return err
 	}
-	return arch.Fieldf("", "the request is not valid JSON: %v", json.Unmarshal(data, new(struct{})))
+	return fieldf("", "the request is not valid JSON: %v", json.Unmarshal(data, new(struct{})))
 }
 
 // object decodes the fields that are not null, until one fails.
@@ -121,7 +119,7 @@ func decodeList[E any](d *decoder, field string, scratch []E, decode func(index 
 		return nil, err
 	}
 	if length > maxListLen {
-		return nil, arch.Fieldf(field, "it has %d entries, and the limit is %d", length, maxListLen)
+		return nil, fieldf(field, "it has %d entries, and the limit is %d", length, maxListLen)
 	}
 	list := make([]E, length)
 	if copy(list, scratch) == length {
@@ -190,5 +188,5 @@ var kindNames = map[jx.Type]string{
 }
 
 func (d *decoder) wrongKind(field, wanted string) error {
-	return arch.Fieldf(field, "expected %s, found %s", wanted, kindNames[d.Next()])
+	return fieldf(field, "expected %s, found %s", wanted, kindNames[d.Next()])
 }

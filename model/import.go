@@ -13,7 +13,8 @@ import (
 
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/weights"
 )
 
@@ -46,12 +47,12 @@ type ImportedItem struct {
 func Import(checkpoint string, options ImportOptions) (*Snapshot, error) {
 	switch {
 	case options.Heads < 1:
-		return nil, core.Invalidf("ImportOptions.Heads must be given: a checkpoint's tensors do not show the number of heads")
+		return nil, invalid.Errorf("ImportOptions.Heads must be given: a checkpoint's tensors do not show the number of heads")
 	case options.AllRows && options.Items != nil:
-		return nil, core.Invalidf("ImportOptions.Items and ImportOptions.AllRows do not go together")
+		return nil, invalid.Errorf("ImportOptions.Items and ImportOptions.AllRows do not go together")
 	}
 	var err error
-	if options.Seen, err = core.ChooseSeen(options.Seen, SeenDrop); err != nil {
+	if options.Seen, err = chooseSeen(options.Seen, SeenDrop); err != nil {
 		return nil, err
 	}
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
@@ -61,12 +62,12 @@ func Import(checkpoint string, options ImportOptions) (*Snapshot, error) {
 	}
 	snapshot, err := importCheckpoint(file, filepath.Base(checkpoint), options)
 	if err != nil {
-		return nil, core.Invalidf("%s: %w", checkpoint, err)
+		return nil, invalid.Errorf("%s: %w", checkpoint, err)
 	}
-	return (*Snapshot)(snapshot), nil
+	return snapshot, nil
 }
 
-func importCheckpoint(file *weights.File, fileName string, options ImportOptions) (*core.Snapshot, error) {
+func importCheckpoint(file *weights.File, fileName string, options ImportOptions) (*Snapshot, error) {
 	state, err := modelState(file)
 	if err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func importCheckpoint(file *weights.File, fileName string, options ImportOptions
 	if err != nil {
 		return nil, err
 	}
-	assumed, err := arch.CheckMetaSettings(config, file.SavedAs, fileName)
+	assumed, err := arch.CheckMetaSettings(config.shape(), file.SavedAs, fileName)
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +86,9 @@ func importCheckpoint(file *weights.File, fileName string, options ImportOptions
 	}
 	provenance := Provenance{Source: "imported", Timed: true, Seen: options.Seen, RowIDs: options.Items == nil}
 	snapshot, err := importState(state, config, items, tableRows, provenance)
+	if err == nil {
+		err = snapshot.probe()
+	}
 	if err == nil && len(assumed) > 0 {
 		options.Logger.Info("note: these settings cannot be checked against the checkpoint, and a wrong one gives wrong scores: " + strings.Join(assumed, ", "))
 	}
@@ -110,24 +114,23 @@ func modelState(checkpoint *weights.File) (*weights.File, error) {
 	return state, nil
 }
 
-func importState(state *weights.File, config Config, items []ImportedItem, tableRows int, provenance Provenance) (*core.Snapshot, error) {
+func importState(state *weights.File, config Config, items []ImportedItem, tableRows int, provenance Provenance) (*Snapshot, error) {
 	vocabulary, rows, err := importVocabulary(items)
 	if err != nil {
 		return nil, err
 	}
-	network, unused := arch.New(config, vocabulary.Len()), maps.Clone(state.Tensors)
-	contents := core.Contents{Config: config, Provenance: provenance, Vocabulary: vocabulary}
-	snapshot, err := core.NewSnapshot(contents, network.Params, func(file *weights.File, p *layers.Param) error {
-		source := arch.InMeta(config, p)
+	network, unused := arch.New(config.shape(), vocabulary.Len()), maps.Clone(state.Tensors)
+	snapshot, err := build(modelfile.Contents{Vocabulary: vocabulary}, config, provenance, network.Params, func(file *weights.File, p *layers.Param) error {
+		source := arch.InMeta(config.shape(), p)
 		delete(unused, source.Key)
-		if p == network.Items {
+		if p == network.Items.IDs() {
 			source.Shape[0] = tableRows
 		}
 		values, err := state.Float32(source.Key, source.Shape...)
 		if err != nil {
 			return err
 		}
-		if p == network.Items {
+		if p == network.Items.IDs() {
 			values = selectRows(values, config.Dim, rows)
 		}
 		if _, err := file.Put(p.Name, weights.F32, source.Extract(values), p.Shape()...); err != nil {

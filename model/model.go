@@ -1,27 +1,19 @@
-// Package model loads a sequential recommender and serves it, on a GPU or the CPU.
-// Package train makes one from a log.
 package model
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/transducer/transducer/kernels"
-	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/engine"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/lease"
 )
-
-// Errors to test for with errors.Is.
-var (
-	ErrInvalid    = kernels.ErrInvalid // the input was refused
-	ErrOverloaded = core.ErrOverloaded // Options.MaxQueue calls are in progress
-	ErrClosed     = core.ErrClosed
-)
-
-// FieldError is an [ErrInvalid] whose Field names a part of a request or a
-// configuration as its JSON does, such as "history[1].time", and whose Message gives the cause.
-type FieldError = arch.FieldError
 
 // Options says where a model runs. The zero value picks the best device.
 type Options struct {
@@ -34,6 +26,9 @@ type Options struct {
 	// Those who share one must not use it at the same time, and a
 	// cancelled call may leave it in use until Close.
 	Backend kernels.Device
+	// Beside, if set, is an open model whose device and scheduler this one shares, so that
+	// both can be called at once. It excludes Backend and Deterministic. Either may be closed first.
+	Beside *Model
 	// Logger, if set, is told which device "auto" chose, and gets warnings.
 	Logger *slog.Logger
 	// MaxQueue is the most calls in progress at once, by default 4,096. A batch is one call.
@@ -45,18 +40,26 @@ type Options struct {
 
 // OpenDevice opens a device named as in [Options], and says why it is that one.
 func OpenDevice(name string) (device kernels.Device, reason string, err error) {
-	return core.OpenDevice(name, false)
+	return lease.OpenDevice(name, false)
 }
 
 // Model is a model on a device. It is safe for concurrent use: calls that arrive while
 // the device is busy run as one batch, and a call that finds it idle starts at once.
-type Model core.Engine
-
-func (o Options) limits() core.Limits {
-	return core.Limits{MaxQueue: o.MaxQueue, CacheBytes: o.CacheBytes}
+type Model struct {
+	slot   *engine.Slot
+	logger *slog.Logger
+	warned sync.Map
 }
 
-// Load reads a model file onto a device.
+// served is what this package keeps of a model that an engine has loaded.
+type served struct {
+	about    Description
+	handlers handlers
+}
+
+func servedBy(version *engine.Version) *served { return version.Owner.(*served) }
+
+// Load reads a model file onto a device. For another source, see [ReadFrom], [ReadFS] and [Snapshot.Open].
 func Load(path string, options Options) (*Model, error) {
 	snapshot, err := Read(path)
 	if err != nil {
@@ -65,42 +68,103 @@ func Load(path string, options Options) (*Model, error) {
 	return snapshot.Open(options)
 }
 
-func (m *Model) engine() *core.Engine { return (*core.Engine)(m) }
+// Open copies the model onto a device. It refuses one that cannot give finite scores.
+func (s *Snapshot) Open(options Options) (_ *Model, err error) {
+	if err := cmp.Or(options.check(), s.check()); err != nil {
+		return nil, err
+	}
+	m := &Model{logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	limits := engine.Limits{MaxQueue: options.MaxQueue, CacheBytes: options.CacheBytes}
+	var device lease.Lease
+	if options.Beside != nil {
+		m.slot, err = options.Beside.slot.Beside(s.forEngine(), limits)
+	} else if device, err = lease.New(options.Device, options.Deterministic, options.Backend, options.Logger); err == nil {
+		m.slot, err = engine.Start(device, s.forEngine(), limits)
+	}
+	if err != nil {
+		return nil, loadError(err)
+	}
+	return m, nil
+}
+
+func loadError(err error) error {
+	if cause, found := errors.AsType[engine.CacheError](err); found {
+		return fieldf("cache", "%v", cause)
+	}
+	return err
+}
+
+func (o Options) check() error {
+	switch {
+	case o.MaxQueue < 0:
+		return fieldf("max_queue", "%d is negative", o.MaxQueue)
+	case o.CacheBytes < 0:
+		return fieldf("cache", "%d is negative", o.CacheBytes)
+	case o.Beside != nil && (o.Backend != nil || o.Deterministic):
+		return invalid.Errorf("Options.Beside shares a device that is already open, so it excludes Options.Backend and Options.Deterministic")
+	}
+	return nil
+}
+
+func (s *Snapshot) forEngine() engine.Model {
+	return engine.Model{File: s.file, Owner: &served{about: s.Describe(), handlers: handlersOf(s.file.Network())}}
+}
 
 // ID is the version of the model that a call would get now, as its reply names it.
-func (m *Model) ID() string { return m.engine().ID() }
+func (m *Model) ID() string { return servedBy(m.slot.Current()).about.ID }
 
 // Describe returns a summary of the model.
-func (m *Model) Describe() Description { return m.engine().Current().Describe() }
+func (m *Model) Describe() Description {
+	version := m.slot.Current()
+	about := servedBy(version).about.clone()
+	about.Signals = signalsOf(version.Schema)
+	return about
+}
 
 // Knows reports whether an item is in the model's catalogue.
 func (m *Model) Knows(item string) bool {
-	_, known := m.engine().Contents().Vocabulary.Find(item)
+	_, known := m.slot.Current().Vocabulary.Find(item)
 	return known
 }
 
 // Device describes the device that the model runs on.
-func (m *Model) Device() kernels.Info { return m.engine().Info() }
+func (m *Model) Device() kernels.Info { return m.slot.Info() }
+
+// Err is nil until the device has had a fatal error, a [kernels.ErrDeviceLost].
+// Every call then returns that, and only a new process can use the device again.
+func (m *Model) Err() error { return m.slot.Err() }
 
 // Warm answers one made-up request. A GPU loads its kernels at the first, which may take
 // seconds, so a service calls this before it says that it is ready.
 func (m *Model) Warm(ctx context.Context) error {
-	contents := m.engine().Contents()
-	item := contents.Vocabulary.IDs[:1]
-	request, q := Request{History: []Event{{Item: item[0], Time: time.Unix(0, 0)}}, Candidates: item}, recommending
-	if contents.Signals != nil {
-		q = scoring
-	}
-	_, err := m.askOne(ctx, q, request)
+	version := m.slot.Current()
+	item := version.Vocabulary.IDs[:1]
+	request := Request{History: []Event{{Item: item[0], Time: time.Unix(0, 0)}}, Candidates: item}
+	first := slices.IndexFunc(servedBy(version).handlers[:], func(h handler) bool { return h != nil })
+	_, err := m.askOne(ctx, callKind(first), request)
 	return err
 }
 
-// Stats counts a model's work since it was opened, through any reloads: the Calls in progress; the Batches run,
-// with their Requests, computed Events and CachedEvents; and the CacheUsers, CacheBytes and Evictions.
-type Stats = core.Stats
+// Stats counts a model's work since it was opened, through any reloads.
+type Stats struct {
+	Calls    int64 // in progress now
+	Batches  int64 // run on the device
+	Requests int64 // in those batches
+	Events   int64 // that they computed, with a ranker's candidates
+
+	CachedEvents           int64 // that they read from the cache instead
+	CacheUsers, CacheBytes int64 // in the cache now
+	Evictions              int64 // of users, to make room
+}
 
 // Stats returns the counts so far.
-func (m *Model) Stats() Stats { return m.engine().Stats() }
+func (m *Model) Stats() Stats {
+	c := &m.slot.Counters
+	return Stats{
+		Calls: c.Calls.Load(), Batches: c.Batches.Load(), Requests: c.Requests.Load(), Events: c.Events.Load(),
+		CachedEvents: c.CachedEvents.Load(), CacheUsers: c.CacheUsers.Load(), CacheBytes: c.CacheBytes.Load(), Evictions: c.Evictions.Load(),
+	}
+}
 
 // Reload replaces the model with that of a file, as [Model.Replace] does.
 func (m *Model) Reload(path string) error {
@@ -111,11 +175,27 @@ func (m *Model) Reload(path string) error {
 	return m.Replace(snapshot)
 }
 
-// Replace gives later calls another model, while those in progress finish on the old
-// one. The device holds both until then. If it fails, the old model goes on serving.
+// Replace gives later calls another model, while those in progress finish on the old one. The device holds
+// both until then. If it fails, the old model goes on serving. The new one must answer every call that the old one does.
 func (m *Model) Replace(snapshot *Snapshot) error {
-	return m.engine().Reload(snapshot.core())
+	if err := snapshot.check(); err != nil {
+		return err
+	}
+	next := snapshot.forEngine()
+	about := next.Owner.(*served).about
+	for _, name := range servedBy(m.slot.Current()).about.Calls {
+		if !slices.Contains(about.Calls, name) {
+			return invalid.Errorf("model %s, a %s, cannot answer %s, as the model that it would replace does", about.ID, about.Config.Architecture, name)
+		}
+	}
+	return loadError(m.slot.Replace(next))
 }
 
 // Close waits for the calls in progress, and frees the model. Later calls return [ErrClosed].
-func (m *Model) Close() error { return m.engine().Close() }
+func (m *Model) Close() error { return m.slot.Close() }
+
+func (m *Model) warnOnce(message string) {
+	if _, before := m.warned.LoadOrStore(message, true); !before {
+		m.logger.Warn(message)
+	}
+}

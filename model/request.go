@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/engine"
 )
 
 // DefaultTop is how many items a request gets if it does not say.
@@ -70,27 +69,29 @@ type Reply struct {
 	Items   []Scored             // from Recommend, the best first; from Score, in the candidates' order
 	Tasks   map[string][]float32 // from a ranker: for each task, its prediction for each of Items
 	Vector  []float32            // from Embed
-	Unknown []string             // items of the history and candidates that the model does not know
+	Unknown []string             // items of the history, candidates and allow list that the model does not know
 	Ignored []string             // fields of the request that had no effect
 	// Fallback is "popular" if no item of the history is known: Items are then the most popular.
 	Fallback string
 	// Err says why the request was refused. Line, which is the caller's to set, is encoded only with it.
 	Err  error
 	Line int
+
+	rank int32 // evaluation's
 }
 
 // checkSizes refuses what is out of range before any work is done on a request.
 func (r *Request) checkSizes() error {
 	if r.Top < 0 {
-		return arch.Fieldf("top", "%d is negative", r.Top)
+		return fieldf("top", "%d is negative", r.Top)
 	}
 	for i, length := range [...]int{len(r.History), len(r.Exclude), len(r.Allow)} {
 		if length > maxListLen {
-			return arch.Fieldf([...]string{"history", "exclude", "allow"}[i], "it has %d entries, and the limit is %d", length, maxListLen)
+			return fieldf([...]string{"history", "exclude", "allow"}[i], "it has %d entries, and the limit is %d", length, maxListLen)
 		}
 	}
-	if len(r.Candidates) > core.MaxCandidates {
-		return arch.Fieldf("candidates", "it has %d entries, and the limit is %d", len(r.Candidates), core.MaxCandidates)
+	if len(r.Candidates) > engine.MaxCandidates {
+		return fieldf("candidates", "it has %d entries, and the limit is %d", len(r.Candidates), engine.MaxCandidates)
 	}
 	if !r.Now.IsZero() && !plausible(r.Now.Unix()) {
 		return implausible("now", r.Now.Unix())
@@ -108,7 +109,7 @@ func implausible(field string, value int64) error {
 	} else if plausible(value / 1e6) {
 		unit = "microseconds"
 	}
-	return arch.Fieldf(field, "%d looks like %s, and times are Unix seconds", value, unit)
+	return fieldf(field, "%d looks like %s, and times are Unix seconds", value, unit)
 }
 
 func eventField(index int, name string) string { return fmt.Sprintf("history[%d]%s", index, name) }

@@ -1,33 +1,111 @@
 package model
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"io"
+	"io/fs"
+	"sync"
 
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/model/internal/engine"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/weights"
 )
 
 // Snapshot is a model in host memory, as its file holds it. It needs no device and never changes.
-type Snapshot core.Snapshot
-
-type (
-	// Description is a summary of a model: its ID, Config, Provenance, number of
-	// Items and Parameters, its Tensors, and which layers are FP8.
-	Description = core.Description
-	// Provenance says what a model was trained on, or that it was imported. docs/model-format.md lists its fields.
-	Provenance = core.Provenance
-	// TensorInfo gives the Name, DType and Shape of a parameter.
-	TensorInfo = core.TensorInfo
-)
+type Snapshot struct {
+	file       *modelfile.File
+	config     Config
+	provenance Provenance
+	probe      func() error // once
+	name       string       // for errors: its file's, or its id
+}
 
 // Read reads a model file, and checks that it is whole.
 func Read(path string) (*Snapshot, error) {
-	snapshot, err := core.ReadSnapshot(path)
-	return (*Snapshot)(snapshot), err
+	file, err := weights.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	s, err := parse(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	s.name = path
+	return s, nil
 }
 
-func (s *Snapshot) core() *core.Snapshot { return (*core.Snapshot)(s) }
+// ReadFrom is [Read] for a file of that size anywhere, such as in memory or in an object store.
+func ReadFrom(r io.ReaderAt, size int64) (*Snapshot, error) {
+	file, err := weights.ReadFrom(r, size)
+	if err != nil {
+		return nil, err
+	}
+	return parse(file)
+}
+
+// ReadFS is [Read] for a file of a file system, such as an [embed.FS].
+func ReadFS(fsys fs.FS, name string) (*Snapshot, error) {
+	content, err := fs.ReadFile(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	s, err := ReadFrom(bytes.NewReader(content), int64(len(content)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	s.name = name
+	return s, nil
+}
+
+func parse(file *weights.File) (*Snapshot, error) {
+	var config Config
+	var provenance Provenance
+	err := modelfile.ReadSettings(file, modelfile.Settings{Config: &config, Provenance: &provenance})
+	if err != nil {
+		return nil, invalid.Errorf("%w", err)
+	}
+	if err := config.Validate(); err != nil {
+		return nil, fmt.Errorf("the model's config: %w", err)
+	}
+	if provenance.Seen, err = chooseSeen(provenance.Seen, SeenDrop); err != nil {
+		return nil, fmt.Errorf("the model's provenance: %w", err)
+	}
+	contents, err := modelfile.Read(file, config.shape(), provenance.Timed)
+	if err != nil {
+		return nil, invalid.Errorf("%w", err)
+	}
+	return newSnapshot(contents, config, provenance), nil
+}
+
+// build makes a model of the tensors that put stores, one for each parameter.
+func build(contents modelfile.Contents, config Config, provenance Provenance, params []*layers.Param, put func(*weights.File, *layers.Param) error) (*Snapshot, error) {
+	config = config.resolved()
+	contents.Shape, contents.Timed = config.shape(), provenance.Timed
+	file, err := modelfile.Build(contents, modelfile.Settings{Config: config, Provenance: provenance}, params, put)
+	if err != nil {
+		return nil, err
+	}
+	return newSnapshot(file, config, provenance), nil
+}
+
+func newSnapshot(file *modelfile.File, config Config, provenance Provenance) *Snapshot {
+	return &Snapshot{file, config, provenance, sync.OnceValue(func() error { return engine.Probe(file) }), "model " + file.Weights.ID}
+}
+
+// check refuses a model that cannot give finite scores.
+func (s *Snapshot) check() error {
+	if s == nil || s.file == nil {
+		return invalid.Errorf("the snapshot holds no model")
+	}
+	if err := s.probe(); err != nil {
+		return invalid.Errorf("%s cannot be used: %w", s.name, err)
+	}
+	return nil
+}
 
 // SaveOptions says how a model file is written.
 type SaveOptions struct {
@@ -35,23 +113,14 @@ type SaveOptions struct {
 }
 
 // Save writes a model file. If it fails or is cancelled, a file already at path stays as it was.
+// It refuses a model that cannot give finite scores.
 func (s *Snapshot) Save(ctx context.Context, path string, options SaveOptions) error {
-	_, err := weights.Write(ctx, path, s.core().File(), weights.Options{Plain: options.Plain})
+	if err := s.check(); err != nil {
+		return err
+	}
+	_, err := weights.Write(ctx, path, s.file.Weights, weights.Options{Plain: options.Plain})
 	return err
 }
 
-// Open copies the model onto a device.
-func (s *Snapshot) Open(options Options) (*Model, error) {
-	lease, err := core.NewLease(options.Device, options.Deterministic, options.Backend, options.Logger)
-	if err != nil {
-		return nil, err
-	}
-	engine, err := core.NewEngine(s.core(), lease, options.limits())
-	return (*Model)(engine), err
-}
-
-// Describe returns a summary of the model.
-func (s *Snapshot) Describe() Description { return s.core().Describe() }
-
 // WriteDOT draws, in Graphviz's language, the graph that answers one request.
-func (s *Snapshot) WriteDOT(w io.Writer) error { return s.core().WriteDOT(w) }
+func (s *Snapshot) WriteDOT(w io.Writer) error { return engine.WriteDOT(w, s.file) }

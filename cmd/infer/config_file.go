@@ -25,7 +25,7 @@ func readConfig(path string, config *model.Config) error {
 	case errors.As(err, &syntax):
 		return fmt.Errorf("%s: line %d: not JSON: %w", path, lineAt(syntax.Offset), err)
 	case errors.As(err, &mistyped) && mistyped.Field != "":
-		return fmt.Errorf("%s: line %d: %s must be %s, not a JSON %s", path, lineAt(mistyped.Offset), strings.TrimPrefix(mistyped.Field, "Recipe."), describeKind(mistyped.Type.Kind()), mistyped.Value)
+		return fmt.Errorf("%s: line %d: %s must be %s, not a JSON %s", path, lineAt(mistyped.Offset), mistyped.Field, describeKind(mistyped.Type.Kind()), mistyped.Value)
 	case err != nil:
 		return fmt.Errorf(`%s must hold one object, such as {"dim": 64, "epochs": 20}`, path)
 	}
@@ -52,9 +52,7 @@ func describeKind(kind reflect.Kind) string {
 func settingNames() []string {
 	var names []string
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[model.Config]()) {
-		if !field.Anonymous {
-			names = append(names, settingName(field))
-		}
+		names = append(names, settingName(field))
 	}
 	return names
 }

@@ -31,9 +31,11 @@ func (c *convertCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkWritable(); err != nil {
+	release, err := c.claim()
+	if err != nil {
 		return err
 	}
+	defer release()
 	original, err := model.Read(c.Model)
 	if err != nil {
 		return err

@@ -14,9 +14,11 @@ type evalCommand struct {
 	Model        string `required:"" placeholder:"MODEL" help:"The model file."`
 	JSON         bool   `help:"Print one JSON object."`
 	Cutoffs      []int  `placeholder:"K" help:"The lengths of list to judge besides 10, such as 1,5,200. The default is 50."`
-	AllowTrained bool   `help:"Evaluate even on targets from the time that the model was trained on, as for a log of other users."`
+	AllowTrained bool `xor:"trained" help:"Evaluate even on targets that a model was trained on."`
+	SkipTrained bool `xor:"trained" help:"Leave out the targets that a model was trained on, instead of refusing."`
 	deviceFlag
 	seenFlag
+	seenWindowFlag
 
 	Gate    gateFlags `embed:"" group:"Comparing with an old model:"`
 	Reading logFlags  `embed:"" group:"Reading the logs (by default as for training):"`
@@ -46,7 +48,10 @@ func (c *evalCommand) check(options train.EvalOptions) error {
 }
 
 func (c *evalCommand) Run(ctx context.Context, console *console) error {
-	options := train.EvalOptions{Seen: c.seen(), Cutoffs: c.Cutoffs, AllowTrained: c.AllowTrained, Metric: c.Gate.Metric, Tolerance: c.Gate.Tolerance}
+	options := train.EvalOptions{
+		Seen: c.seen(), SeenWindow: c.SeenWindow, Cutoffs: c.Cutoffs, AllowTrained: c.AllowTrained, SkipTrained: c.SkipTrained,
+		Metric: c.Gate.Metric, Tolerance: c.Gate.Tolerance,
+	}
 	if err := c.check(options); err != nil {
 		return err
 	}
@@ -56,7 +61,7 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 	}
 	defer func() { _ = m.Close() }()
 	if c.Gate.Against != "" {
-		if options.Against, err = (deviceFlag{deviceName(m.Device().ID)}).load(c.Gate.Against, console); err != nil {
+		if options.Against, err = model.Load(c.Gate.Against, model.Options{Beside: m, Logger: console.logger()}); err != nil {
 			return err
 		}
 		defer func() { _ = options.Against.Close() }()
@@ -81,6 +86,9 @@ func evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	report, err := train.Evaluate(ctx, m, split, options)
 	if err != nil {
 		return err
+	}
+	if report.TrainedTargets > 0 {
+		console.notef("%d held-out targets are left out, since a model was trained on them", report.TrainedTargets)
 	}
 	for _, warning := range report.Warnings {
 		console.warn(warning)

@@ -26,5 +26,5 @@ func TestEvalOnTheDayAfterTraining(t *testing.T) {
 	log := writeFile(t, "log.csv", basketLog("user,item,time"))
 	path, _ := trainTiny(t, "--until", "2024-01-01", "--holdout", "none", log)
 	contains(t, call(t, exitSuccess, "", "eval", "--model", path, "--holdout", "2024-01-02", log).out, "2024-01-02: each distinct user", "30 users, 60 targets")
-	contains(t, call(t, exitFailure, "", "eval", "--model", path, "--until", "2024-01-01", log).err, "trained on 30 of these 30", "--holdout 2024-01-02")
+	contains(t, call(t, exitFailure, "", "eval", "--model", path, "--until", "2024-01-01", log).err, "trained on 30 of these 30", "events from 2024-01-02 on")
 }

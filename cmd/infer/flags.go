@@ -63,3 +63,7 @@ type seenFlag struct {
 }
 
 func (f seenFlag) seen() model.Seen { return *cmp.Or(f.Seen, new(model.Seen)) }
+
+type seenWindowFlag struct {
+	SeenWindow bool `help:"In the report, let --seen drop leave out only the items of the newest --max-len events, as the HSTU paper does. By default it leaves out all, as recommend does."`
+}

@@ -22,12 +22,13 @@ func (c *importCommand) Run(ctx context.Context, console *console) error {
 	if c.Heads < 1 {
 		return usagef("--heads must be at least 1")
 	}
-	if err := c.checkWritable(); err != nil {
+	release, err := c.claim()
+	if err != nil {
 		return err
 	}
+	defer release()
 	options := model.ImportOptions{Heads: c.Heads, AllRows: c.Items == "all", Seen: c.seen(), Logger: console.logger()}
 	if c.Items != "" && !options.AllRows {
-		var err error
 		if options.Items, err = readItemMap(c.Items); err != nil {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 
 // optionName matches how the library names an option, as in Options.TimeUnit or Options.TimeUnit=ms.
 // It matches quoted text first, which is the user's and stays as it is.
-var optionName = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|(^|[\s(])(?:\w*Options|Config|Tuning)\.([A-Z]\w*)(=?)`)
+var optionName = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|(^|[\s(])(?:\w*Options|Config|Tuning|Split)\.([A-Z]\w*)(=?)`)
 
 var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 

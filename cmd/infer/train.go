@@ -18,6 +18,7 @@ type trainCommand struct {
 	outFlags
 	deviceFlag
 	seenFlag
+	seenWindowFlag
 	Precision     *string `enum:"f32,bf16,fp8" placeholder:"f32|bf16|fp8" help:"What to compute in. The default is the device's own: f32 on the CPU, bf16 on a GPU."`
 	ForceFP8      bool    `name:"force-fp8" help:"Use FP8 in every block's linear layers, even those too narrow to gain. Implies --precision fp8."`
 	Deterministic bool    `help:"Repeat bit for bit on a GPU, at some cost in speed. The CPU always does."`
@@ -58,6 +59,13 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	if options.Precision, err = withForcedFP8("--precision", c.Precision, c.ForceFP8); err != nil {
 		return err
 	}
+	if group.Rank() == 0 {
+		release, err := c.claim()
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
 	start, err := c.readStart(console)
 	if err != nil {
 		return err
@@ -84,7 +92,7 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	if options.Precision == "fp8" {
 		noteIfNoFP8(snapshot.Describe(), console)
 	}
-	return evaluateTrained(ctx, snapshot, *split, options.Options, console)
+	return c.evaluateTrained(ctx, snapshot, split, options.Options, console)
 }
 
 // openFor opens this rank's device, so that a wrong one is found before the logs are read.
@@ -111,7 +119,7 @@ func (c *trainCommand) openFor(group *train.Group, console *console) (model.Opti
 
 // produce trains. Rank 0 then writes the model and returns it.
 func (c *trainCommand) produce(ctx context.Context, start *start, split *dataset.Split, options train.Options, console *console) (*model.Snapshot, error) {
-	trainer, err := start.trainer(split, options)
+	trainer, err := start.trainer(split, options, console)
 	if field, found := errors.AsType[*model.FieldError](err); found {
 		return nil, asFlagError(field)
 	} else if err != nil {
@@ -166,13 +174,7 @@ func noteBestEpoch(about model.Description, curves train.Curves, console *consol
 }
 
 // evaluateTrained prints a new model's figures on those of the held-out events that are new to it.
-func evaluateTrained(ctx context.Context, snapshot *model.Snapshot, split dataset.Split, options model.Options, console *console) error {
-	if through, all := snapshot.Describe().Provenance.InheritedThrough, len(split.Cases); through != 0 {
-		split.Cases = slices.DeleteFunc(slices.Clone(split.Cases), func(c dataset.Case) bool { return c.Now <= through })
-		if len(split.Cases) < all {
-			console.notef("%d of %d held-out cases are left out, since an earlier model may have been trained on them", all-len(split.Cases), all)
-		}
-	}
+func (c *trainCommand) evaluateTrained(ctx context.Context, snapshot *model.Snapshot, split *dataset.Split, options model.Options, console *console) error {
 	if len(split.Cases) == 0 {
 		return nil
 	}
@@ -181,5 +183,10 @@ func evaluateTrained(ctx context.Context, snapshot *model.Snapshot, split datase
 		return err
 	}
 	defer func() { _ = trained.Close() }()
-	return evaluate(ctx, trained, &split, train.EvalOptions{}, false, console)
+	err = evaluate(ctx, trained, split, train.EvalOptions{SkipTrained: true, SeenWindow: c.SeenWindow}, false, console)
+	if errors.Is(err, train.ErrNoTargets) {
+		console.notef("%v", err)
+		return nil
+	}
+	return err
 }

@@ -42,9 +42,6 @@ func (f checkpointFlags) beside(out string) train.Checkpoints {
 
 // checkOutputs finds, before the work is done, a file that cannot be written or must not be.
 func (c *trainCommand) checkOutputs(console *console) error {
-	if err := c.checkWritable(); err != nil {
-		return err
-	}
 	checkpoint := c.Checkpoints.beside(c.Out).Path
 	taken := append([]string{c.Out, c.Tuning.From, c.Tuning.Retire, c.Tuning.Revive, c.Settings.Config}, c.Logs...)
 	for _, output := range []struct {

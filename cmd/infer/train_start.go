@@ -13,7 +13,7 @@ import (
 
 type tuningFlags struct {
 	From       string   `placeholder:"MODEL" help:"Start from this model's weights and settings, for 2 epochs at a rate of at most 0.001 and with --holdout none unless told otherwise. It may be --out."`
-	Since      string   `placeholder:"DATE|all" help:"Predict the events from then on, with earlier ones as context. The default follows the time that the model was trained through."`
+	Since      string   `placeholder:"DATE|all" help:"Predict the events from then on, with earlier ones as context. The default is the events that the model has not learnt, whatever their time."`
 	Vocabulary *string  `enum:"keep,new" placeholder:"keep|new" help:"Add the log's items to the model's (the default), or replace them. A model imported without --items needs this."`
 	Retire     string   `placeholder:"FILE" help:"Items, one id a line, that are never to be recommended again."`
 	Revive     string   `placeholder:"FILE" help:"Retired items that may be recommended again."`
@@ -48,6 +48,7 @@ type start struct {
 	checkpoint *train.Checkpoint
 	parent     *model.Snapshot
 	flags      tuningFlags
+	settings   configFlags
 	tuning     train.Tuning
 
 	config  model.Config
@@ -56,7 +57,7 @@ type start struct {
 
 // readStart reads all that the flags name but the logs. It also settles the default hold-out.
 func (c *trainCommand) readStart(console *console) (_ *start, err error) {
-	s := &start{flags: c.Tuning}
+	s := &start{flags: c.Tuning, settings: c.Settings}
 	if c.Tuning.From != "" {
 		if err := s.readParent(); err != nil {
 			return nil, err
@@ -76,6 +77,7 @@ func (c *trainCommand) readStart(console *console) (_ *start, err error) {
 		about := s.checkpoint.Describe()
 		inherited, earlier = &about.Config, about.Provenance
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, earlier.Holdout)
+		c.Reading.Until, c.Deterministic = cmp.Or(c.Reading.Until, s.checkpoint.Until()), c.Deterministic || s.checkpoint.Deterministic()
 	case s.parent != nil:
 		inherited, earlier = new(train.FineTuneConfig(s.parent)), s.parent.Describe().Provenance
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutNone))
@@ -100,20 +102,43 @@ func (s *start) readParent() (err error) {
 	return err
 }
 
-func (s *start) trainer(split *dataset.Split, options train.Options) (*train.Trainer, error) {
+func (s *start) trainer(split *dataset.Split, options train.Options, console *console) (*train.Trainer, error) {
 	tuning, err := s.flags.withSince(s.tuning, split.Log.Options)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case s.checkpoint != nil:
-		if s.parent != nil {
-			if err := s.checkpoint.CheckTuning(s.parent, tuning); err != nil {
-				return nil, fmt.Errorf("%s: %w", options.Checkpoints.Path, err)
-			}
+	}
+	if s.checkpoint != nil {
+		trainer, err := s.resume(split, tuning, options)
+		// A job that always resumes must not be stopped for good by a run of an earlier night.
+		canRestart := s.parent != nil || s.checkpoint.Describe().Provenance.From == ""
+		if !errors.Is(err, model.ErrInvalid) || !canRestart || !s.checkpoint.IsOutgrownBy(split.Log) {
+			return trainer, err
 		}
-		return train.Resume(s.checkpoint, s.config, split, options)
-	case s.parent != nil:
+		console.notef("the log has grown since %s was written, and this is another run (%v), so training starts from the beginning", options.Checkpoints.Path, err)
+		if err := s.forgetCheckpoint(); err != nil {
+			return nil, err
+		}
+	}
+	if s.parent != nil {
 		return train.FineTune(s.parent, s.config, split, tuning, options)
 	}
 	return train.New(s.config, split, options)
+}
+
+func (s *start) resume(split *dataset.Split, tuning train.Tuning, options train.Options) (*train.Trainer, error) {
+	if s.parent != nil {
+		if err := s.checkpoint.CheckTuning(s.parent, tuning); err != nil {
+			return nil, fmt.Errorf("%s: %w", options.Checkpoints.Path, err)
+		}
+	}
+	return train.Resume(s.checkpoint, s.config, split, options)
+}
+
+func (s *start) forgetCheckpoint() (err error) {
+	var inherited *model.Config
+	if s.checkpoint = nil; s.parent != nil {
+		inherited = new(train.FineTuneConfig(s.parent))
+	}
+	s.config, err = s.settings.resolve(inherited)
+	return err
 }

@@ -8,14 +8,14 @@ const Stride = 0x9E3779B9
 
 // Key identifies one token of one training step.
 func Key(seed uint64, step, sample int64, position int) int64 {
-	key := mix(mix(seed) + uint64(step))
-	key = mix(key + uint64(sample))
-	return int64(mix(key + uint64(position)))
+	key := Mix(Mix(seed) + uint64(step))
+	key = Mix(key + uint64(sample))
+	return int64(Mix(key + uint64(position)))
 }
 
 // Row starts the draws of one token in one stream, such as a layer's dropout.
 func Row(key int64, stream uint32) uint32 {
-	return uint32(mix(uint64(key) + uint64(stream)))
+	return uint32(Mix(uint64(key) + uint64(stream)))
 }
 
 // Draw returns 32 uniform bits for one column of a row.
@@ -32,8 +32,8 @@ func Threshold(rate float32) uint32 { return uint32(float64(rate) * (1 << 32)) }
 // Below maps a draw to [0, n).
 func Below(draw uint32, n int) int { return int(uint64(draw) * uint64(n) >> 32) }
 
-// mix is one step of SplitMix64.
-func mix(x uint64) uint64 {
+// Mix is one step of SplitMix64.
+func Mix(x uint64) uint64 {
 	x += 0x9E3779B97F4A7C15
 	x = (x ^ x>>30) * 0xBF58476D1CE4E5B9
 	x = (x ^ x>>27) * 0x94D049BB133111EB

@@ -46,6 +46,12 @@ func Fill[E Element](p *Plan, input *Value, length int) []E {
 	return Row[E](p, input, 0)[:length]
 }
 
+// FillRow is [Fill] for a whole row. The rows up to the one filled last are uploaded.
+func FillRow[E Element](p *Plan, input *Value, row int) []E {
+	input.filled = (row*input.stride() + input.Cols) * input.Type.Size()
+	return Row[E](p, input, row)
+}
+
 // Row returns a row of an output as the last Download left it.
 func Row[E Element](p *Plan, output *Value, row int) []E {
 	var element E

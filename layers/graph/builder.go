@@ -78,7 +78,12 @@ func (b *Builder) fail(err error) {
 // Input declares a list that the host fills before each run. Inputs lie in the
 // order of their declaration, so put short ones together.
 func (b *Builder) Input(name string, dtype kernels.DType, length int) *Value {
-	input := b.leaf(name, Shape{Type: dtype, Rows: 1, Cols: length}, inBlock)
+	return b.InputRows(name, dtype, 1, length)
+}
+
+// InputRows declares an input of several rows, to be set by [FillRow].
+func (b *Builder) InputRows(name string, dtype kernels.DType, rows, cols int) *Value {
+	input := b.leaf(name, Shape{Type: dtype, Rows: rows, Cols: cols}, inBlock)
 	b.inputs = append(b.inputs, input)
 	return input
 }

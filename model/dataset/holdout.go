@@ -88,7 +88,7 @@ func (l *Log) Split(holdout Holdout) (*Split, error) {
 	split := &Split{Log: l, Holdout: holdout}
 	split.divide(holdout, l.History)
 	if holdout.IsDate() && len(split.Cases) == 0 {
-		return nil, fmt.Errorf("--holdout %s leaves nothing to evaluate: no user has events both before that day and from it on; the log runs from %s to %s UTC",
+		return nil, fmt.Errorf("the hold-out %s leaves nothing to evaluate: no user has events both before that day and from it on; the log runs from %s to %s UTC",
 			holdout, dateTime(l.Summary.First), dateTime(l.Summary.Last))
 	}
 	return split, nil

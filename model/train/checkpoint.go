@@ -6,14 +6,14 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"strings"
 	"time"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/weights"
 )
 
@@ -27,23 +27,29 @@ type Checkpoints struct {
 // Checkpoint is a run in progress. Its file is a model in f32, with more tensors and metadata.
 type Checkpoint struct {
 	file  *weights.File
-	model *core.Snapshot
+	model *model.Snapshot
 	run   runState
 }
 
 // What a checkpoint adds to a model file.
 const (
 	runKey         = "transducer.checkpoint"
-	runFormat      = 1
+	runFormat      = 2            // format 1 lacks the earlier record, and what follows Events in a runState
 	momentsPrefix  = "optimizer." // then the moment's name, a dot and the parameter's
 	fallbackPrefix = "fallback."
 	lossesName     = "run.losses"
+	earlierName    = "run.learnt"
 	oldCountsName  = "run.old_counts"
 )
 
 type runState struct {
 	Format int    `json:"format"`
 	Events string `json:"events"` // a digest
+	// The whole log's, to tell when it has grown.
+	LogEnd        int64  `json:"log_end,omitempty"`
+	LogEvents     int    `json:"log_events,omitempty"`
+	Until         string `json:"until,omitempty"`
+	Deterministic bool   `json:"deterministic,omitempty"`
 	setup
 	Updates int64      `json:"updates"`
 	At      position   `json:"at"`
@@ -56,19 +62,21 @@ func (t *Trainer) checkpoint() (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkpoint{run: runState{Format: runFormat, Events: t.digest(), setup: t.setup, Updates: t.updates, At: t.at, Epochs: t.curves.Epochs}}
-	diverged := func(err error) error {
-		return fmt.Errorf("%w at step %d: %v; try a lower rate", ErrDiverged, t.updates, err)
-	}
+	log := t.split.Log
+	c := &Checkpoint{run: runState{
+		Format: runFormat, Events: t.digest(), LogEnd: log.Summary.Last, LogEvents: log.Events(), Until: log.Options.Until, Deterministic: t.deterministic,
+		setup: t.setup, Updates: t.updates, At: t.at, Epochs: t.curves.Epochs,
+	}}
 	if c.model, err = t.snapshotOf(values, nil); err != nil {
-		return nil, diverged(err)
+		return nil, err
 	}
 	text, err := json.Marshal(c.run)
 	if err != nil {
 		return nil, err
 	}
-	c.file = &weights.File{Metadata: maps.Clone(c.model.File().Metadata), Tensors: maps.Clone(c.model.File().Tensors)}
+	c.file = &weights.File{Metadata: maps.Clone(inside.File(c.model).Weights.Metadata), Tensors: maps.Clone(inside.File(c.model).Weights.Tensors)}
 	c.file.Metadata[runKey], c.file.Tensors[lossesName] = string(text), weights.FromFloat32(t.curves.Losses)
+	t.earlier.Store(c.file.Tensors, earlierName)
 	if t.oldCounts != nil {
 		c.file.Tensors[oldCountsName] = weights.FromInt64(t.oldCounts)
 	}
@@ -82,7 +90,7 @@ func (t *Trainer) checkpoint() (*Checkpoint, error) {
 		}
 		for name, values := range moments {
 			if _, err := c.file.Put(momentsPrefix+name+"."+p.Name, weights.F32, values); err != nil {
-				return nil, diverged(err)
+				return nil, t.diverged(err)
 			}
 		}
 	}
@@ -97,20 +105,20 @@ func (c *Checkpoint) write(ctx context.Context, path string) error {
 
 // ReadCheckpoint reads a file that [Trainer.Fit] wrote, and checks that it is whole.
 func ReadCheckpoint(path string) (*Checkpoint, error) {
-	snapshot, err := core.ReadSnapshot(path)
+	snapshot, err := model.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkpoint{file: snapshot.File(), model: snapshot}
+	c := &Checkpoint{file: inside.File(snapshot).Weights, model: snapshot}
 	text, found := c.file.Metadata[runKey]
 	if !found {
-		return nil, core.Invalidf("%s is a finished model, not a checkpoint: fine-tune it with --from", path)
+		return nil, invalid.Errorf("%s is a finished model, not a checkpoint: it can be fine-tuned, but not resumed", path)
 	}
 	if err := json.Unmarshal([]byte(text), &c.run); err != nil {
-		return nil, core.Invalidf("%s: the state of its run: %w", path, err)
+		return nil, invalid.Errorf("%s: the state of its run: %w", path, err)
 	}
-	if c.run.Format != runFormat {
-		return nil, core.Invalidf("%s: the checkpoint has format %d, and this version of Transducer reads format %d", path, c.run.Format, runFormat)
+	if c.run.Format < 1 || c.run.Format > runFormat {
+		return nil, invalid.Errorf("%s: the checkpoint has format %d, and this version of Transducer reads formats 1 to %d", path, c.run.Format, runFormat)
 	}
 	return c, nil
 }
@@ -123,6 +131,12 @@ func IsCheckpoint(path string) (bool, error) {
 
 // Describe returns a summary of the model in training.
 func (c *Checkpoint) Describe() model.Description { return c.model.Describe() }
+
+// Until is the [dataset.Options.Until] that the run's log was read with.
+func (c *Checkpoint) Until() string { return c.run.Until }
+
+// Deterministic reports whether the run was so.
+func (c *Checkpoint) Deterministic() bool { return c.run.Deterministic }
 
 // digestOf identifies the events to train on, whatever files they came from.
 func digestOf(split *dataset.Split) string {

@@ -3,7 +3,6 @@ package train
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"math"
 	"os"
@@ -19,8 +18,6 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 )
-
-var rewriteCheckpoint = flag.Bool("rewrite-checkpoint", false, "write testdata/tiny.checkpoint anew")
 
 // interrupt cancels a run once it has reported a step, so that it stops after the next.
 func interrupt(t *testing.T, trainer *Trainer, after int) error {
@@ -143,10 +140,6 @@ func TestTheCheckpointInTestdataResumes(t *testing.T) {
 	const path = "../../testdata/tiny.checkpoint"
 	config, split, options := smallConfig(t), splitOf(t, cyclicEvents(40, 8), dataset.HoldoutLast), onCPU
 	config.Dim, config.Blocks, config.MaxLen, config.Epochs, config.Patience = 8, 1, 5, 3, 3
-	if *rewriteCheckpoint {
-		options.Checkpoints.Path = path
-		_ = interrupt(t, testkit.Must(New(config, split, options))(t), 4)
-	}
 	options.Checkpoints.Path = filepath.Join(t.TempDir(), "copy")
 	testkit.Check(t, os.WriteFile(options.Checkpoints.Path, testkit.Must(os.ReadFile(path))(t), 0o600))
 	trainer := resumed(t, split, options)

@@ -3,12 +3,15 @@ package train
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/eval"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
 )
 
 // EvalOptions changes the protocol of [Evaluate].
@@ -16,8 +19,11 @@ type EvalOptions struct {
 	Seen model.Seen // by default the model's
 	// Cutoffs are the lengths of list to judge besides 10, up to 2,500. The default is 50.
 	Cutoffs []int
-	// AllowTrained accepts targets no newer than the model's training events, for a log other than the one trained on.
-	AllowTrained bool
+	// SeenWindow makes [model.SeenDrop] leave out only the items of the newest MaxLen events, as the HSTU paper does.
+	// By default it leaves out the whole history, as serving does.
+	SeenWindow bool
+	// Targets that a model was trained on are an error. AllowTrained measures them all the same, and SkipTrained leaves them out.
+	AllowTrained, SkipTrained bool
 
 	// Against is an old model to compare with, by Metric ("ndcg@10" by default).
 	// Tolerance is the fall in that metric that is no regression.
@@ -31,94 +37,131 @@ type EvalOptions struct {
 // Validate finds the faults that need no model to be seen.
 func (o EvalOptions) Validate() error {
 	for _, cutoff := range o.Cutoffs {
-		if cutoff < 1 || cutoff > maxCutoff {
-			return core.Invalidf("--cutoffs: %d is not from 1 to %d", cutoff, maxCutoff)
+		if cutoff < 1 || cutoff > eval.MaxCutoff {
+			return invalid.Errorf("EvalOptions.Cutoffs: %d is not from 1 to %d", cutoff, eval.MaxCutoff)
 		}
 	}
 	if !(o.Tolerance >= 0 && o.Tolerance < 1) {
-		return core.Invalidf("--tolerance is %v; it is a fall in the metric, at least 0 and below 1, such as 0.005", o.Tolerance)
+		return invalid.Errorf("EvalOptions.Tolerance is %v; it is a fall in the metric, at least 0 and below 1, such as 0.005", o.Tolerance)
 	}
 	_, err := o.metric()
 	return err
 }
 
-func (o EvalOptions) metric() (metric, error) { return parseMetric(cmp.Or(o.Metric, "ndcg@10")) }
+func (o EvalOptions) metric() (eval.Metric, error) {
+	return eval.ParseMetric(cmp.Or(o.Metric, "ndcg@10"))
+}
 
 func (o EvalOptions) cutoffs() []int {
-	cutoffs := append([]int{mainCutoff}, o.Cutoffs...)
+	cutoffs := append([]int{eval.MainCutoff}, o.Cutoffs...)
 	if o.Cutoffs == nil {
 		cutoffs = append(cutoffs, 50)
 	}
-	if by, _ := o.metric(); by != mrr {
-		cutoffs = append(cutoffs, by.cutoff)
+	if by, _ := o.metric(); by.Cutoff > 0 {
+		cutoffs = append(cutoffs, by.Cutoff)
 	}
 	slices.Sort(cutoffs)
 	return slices.Compact(cutoffs)
 }
 
-// Evaluate ranks each of a split's targets among all of the model's items, by the
-// model and by three baselines. As in the paper, [model.SeenDrop] leaves out only the
-// items that the model reads: the newest MaxLen. It refuses targets that the model was trained on.
+// ErrNoTargets is the error of an evaluation that has nothing to measure.
+var ErrNoTargets = errors.New("there is nothing to evaluate")
+
+// Evaluate ranks each of a split's targets among all of the model's items, as [model.Model.Recommend]
+// does, and does the same for the baselines. It refuses targets that the model was trained on.
 // A ranker instead predicts its tasks for each held-out event, and the report has Tasks.
 func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options EvalOptions) (*Report, error) {
 	if m == nil {
-		return nil, core.Invalidf("there is no model to evaluate")
+		return nil, invalid.Errorf("there is no model to evaluate")
 	}
-	contents := (*core.Engine)(m).Contents()
-	seen, err := core.ChooseSeen(options.Seen, contents.Provenance.Seen)
-	if err := cmp.Or(err, options.Validate()); err != nil {
+	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	if split == nil || len(split.Cases) == 0 {
-		return nil, core.Invalidf("there is nothing to evaluate: no user has an event that is held out and an earlier one")
+		return nil, invalid.Errorf("%w: no user has an event that is held out and an earlier one", ErrNoTargets)
 	}
-	if contents.Signals != nil {
-		return evaluateRanker(ctx, m, split, options)
+	about, models := m.Describe(), []*model.Model{m}
+	if options.Against != nil {
+		if models = append(models, options.Against); !slices.Equal(options.Against.Describe().Calls, about.Calls) {
+			return nil, invalid.Errorf("a ranker can be compared only with a ranker")
+		}
 	}
-	t := newTargets(split, seen, options)
-	judged, err := t.newJudge(m)
+	r := &Report{Model: about.ID, Holdout: string(split.Holdout)}
+	split, err := r.admit(models, split, options)
 	if err != nil {
 		return nil, err
 	}
-	var old *judge
-	if options.Against != nil {
-		if old, err = t.newJudge(options.Against); err != nil {
-			return nil, fmt.Errorf("--against: %w", err)
-		}
+	measure := evaluateTasks
+	if slices.Contains(about.Calls, "recommend") {
+		measure = evaluateRanks
 	}
-
-	r := &Report{
-		Protocol: protocol(split, seen, contents.Config.MaxLen), Model: m.ID(), Holdout: string(split.Holdout), Seen: seen,
-		Cutoffs: t.cutoffs, Users: t.users, Items: judged.catalogue, UnknownTargets: judged.unknownTargets,
-	}
-	if err := judged.rank(ctx); err != nil {
+	if err := measure(ctx, r, models, split, options); err != nil {
 		return nil, err
-	}
-	t.record(r, &judged.outcome, func(s *Scores) *Metrics { return &s.Metrics })
-	if !options.brief {
-		b := newBaselines(t, judged)
-		if err := b.rank(ctx); err != nil {
-			return nil, err
-		}
-		t.record(r, &b.popular, func(s *Scores) *Metrics { return &s.Baselines.Popular })
-		t.record(r, &b.recent, func(s *Scores) *Metrics { return &s.Baselines.Recent })
-		t.record(r, &b.repeat, func(s *Scores) *Metrics { return &s.Baselines.Repeat })
-	}
-	r.Warnings = slices.Concat(splitWarnings(split, seen), judged.warnings("the model"), r.baselineWarnings())
-	if old != nil {
-		if err := old.rank(ctx); err != nil {
-			return nil, fmt.Errorf("--against: %w", err)
-		}
-		t.record(r, &old.outcome, func(s *Scores) *Metrics { return &s.Old })
-		by, _ := options.metric()
-		r.Against = t.compare(judged.ranks, old.ranks, by, options.Tolerance)
-		r.Against.Model = options.Against.ID()
-		r.Warnings = append(r.Warnings, old.warnings("the old model")...)
 	}
 	return r, nil
 }
 
-func protocol(split *dataset.Split, seen model.Seen, maxLen int) string {
+// modelNames are those of the model and of the one to compare it with.
+var modelNames = [...]string{"the model", "the old model"}
+
+func ofModel(i int, err error) error {
+	if i > 0 {
+		return fmt.Errorf("EvalOptions.Against: %w", err)
+	}
+	return err
+}
+
+func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split *dataset.Split, options EvalOptions) (err error) {
+	about := models[0].Describe()
+	if r.Seen, err = inside.ChooseSeen(options.Seen, about.Provenance.Seen); err != nil {
+		return err
+	}
+	r.Cutoffs = options.cutoffs()
+	rules := eval.Protocol{Seen: r.Seen}
+	if options.SeenWindow && r.Seen == model.SeenDrop {
+		rules.SeenWindow = about.Config.MaxLen
+	}
+	if !options.brief {
+		rules.Listed = slices.Max(r.Cutoffs)
+	}
+	set, ranked := eval.NewSet(split, rules), make([]*eval.Ranked, len(models))
+	for i, m := range models {
+		if ranked[i], err = set.Rank(ctx, m); err != nil {
+			return ofModel(i, err)
+		}
+		if unknown, all := ranked[i].Unknown, len(set.Repeated); float64(unknown) >= manyUnknown*float64(all) {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%d of %d targets are items that %s does not know or has retired, and count as misses", unknown, all, modelNames[i]))
+		}
+	}
+	r.Protocol, r.Users, r.Items, r.UnknownTargets = protocol(split, rules), set.Users, ranked[0].Items, ranked[0].Unknown
+	r.record(set, ranked[0].Outcome, func(s *Scores) *Metrics { return &s.Metrics })
+	if !options.brief {
+		b, err := set.Baselines(ctx, ranked[0])
+		if err != nil {
+			return err
+		}
+		r.record(set, b.Popular, func(s *Scores) *Metrics { return &s.Baselines.Popular })
+		r.record(set, b.Recent, func(s *Scores) *Metrics { return &s.Baselines.Recent })
+		r.record(set, b.Repeat, func(s *Scores) *Metrics { return &s.Baselines.Repeat })
+	}
+	if options.Against != nil {
+		r.record(set, ranked[1].Outcome, func(s *Scores) *Metrics { return &s.Old })
+		by, _ := options.metric()
+		r.Against = newComparison(set.Compare(ranked[0].Ranks, ranked[1].Ranks, by), options)
+	}
+	r.Warnings = slices.Concat(splitWarnings(split, r.Seen), r.Warnings, r.baselineWarnings())
+	return nil
+}
+
+// record puts an outcome in its place in each of a report's scores.
+func (r *Report) record(set *eval.Set, o *eval.Outcome, place func(*Scores) *Metrics) {
+	fresh, repeated := set.ByRepetition(o)
+	r.Targets, *place(&r.Scores) = len(o.Ranks), metricsOf(o.Means(r.Cutoffs))
+	r.New.Targets, *place(&r.New) = len(fresh), metricsOf(eval.Means(fresh, r.Cutoffs))
+	r.Repeated.Targets, *place(&r.Repeated) = len(repeated), metricsOf(eval.Means(repeated, r.Cutoffs))
+}
+
+func protocol(split *dataset.Split, rules eval.Protocol) string {
 	rule := cmp.Or(split.Validation, split.Holdout)
 	targets, pool := "each user's last event, ranked", "all items"
 	switch {
@@ -127,8 +170,10 @@ func protocol(split *dataset.Split, seen model.Seen, maxLen int) string {
 	case rule.IsDate():
 		targets = fmt.Sprintf("each distinct user, day (%s) and item from that day on, ranked from earlier days", cmp.Or(split.Log.Options.Timezone, "UTC"))
 	}
-	if seen == model.SeenDrop {
-		pool = fmt.Sprintf("all items but those of the user's %d events before", maxLen)
+	if rules.SeenWindow > 0 {
+		pool = fmt.Sprintf("all items but those of the user's %d events before", rules.SeenWindow)
+	} else if rules.Seen == model.SeenDrop {
+		pool = "all items that are new to the user"
 	}
 	return fmt.Sprintf("%s: %s among %s", holdoutName(split), targets, pool)
 }
@@ -138,9 +183,4 @@ func holdoutName(split *dataset.Split) string {
 		return "validation, " + string(split.Validation)
 	}
 	return string(split.Holdout)
-}
-
-func noKnownTarget(split *dataset.Split, knownID string) error {
-	return core.Invalidf("the model knows none of the log's targets: the log has ids such as %q, and the model such as %q",
-		split.Log.Items[split.Cases[0].Targets[0]], knownID)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/eval"
 )
 
 // skewedEvents has repeats, baskets, and a few items far more popular than the rest.
@@ -53,7 +54,7 @@ func byLists(split *dataset.Split, seen model.Seen, maxLen int, list func(datase
 			}
 		}
 	}
-	return metricsOf(ranks, []int{10}), metricsOf(freshRanks, []int{10}), float64(len(shown)) / float64(len(split.Log.Items))
+	return metricsOf(eval.Means(ranks, []int{10})), metricsOf(eval.Means(freshRanks, []int{10})), float64(len(shown)) / float64(len(split.Log.Items))
 }
 
 // byCounts lists all items by how often they occur in some events, then among all that a baseline counts.
@@ -109,12 +110,17 @@ func TestEvaluateAgreesWithWholeLists(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		config := smallConfig(t)
 		config.MaxLen = 5
-		for holdout, seen := range map[dataset.Holdout]model.Seen{
-			dataset.HoldoutLast: model.SeenDrop, dataset.HoldoutLastTime: model.SeenKeep, "2002-11-24": model.SeenDrop, "2002-11-25": model.SeenKeep,
+		drop, keep, paper := EvalOptions{Seen: model.SeenDrop}, EvalOptions{Seen: model.SeenKeep}, EvalOptions{Seen: model.SeenDrop, SeenWindow: true}
+		for holdout, options := range map[dataset.Holdout]EvalOptions{
+			dataset.HoldoutLast: drop, dataset.HoldoutLastTime: keep, "2002-11-23": paper, "2002-11-24": drop, "2002-11-25": keep,
 		} {
+			dropped := math.MaxInt32 // of a history's newest events
+			if options.Cutoffs = []int{3}; options.SeenWindow {
+				dropped = config.MaxLen
+			}
 			split := splitOf(t, skewedEvents(150), holdout)
 			m := fitted(t, config, split, on(device))
-			report := testkit.Must(Evaluate(t.Context(), m, split, EvalOptions{Seen: seen, Cutoffs: []int{3}}))(t)
+			report := testkit.Must(Evaluate(t.Context(), m, split, options))(t)
 			got, gotFresh := report.Baselines, report.New.Baselines
 			for _, c := range []struct {
 				name       string
@@ -127,7 +133,7 @@ func TestEvaluateAgreesWithWholeLists(t *testing.T) {
 				{"recent", got.Recent, gotFresh.Recent, byCounts(split, func(c dataset.Case) []int32 { return counted(split, c, 7) }), 1e-9},
 				{"repeat", got.Repeat, gotFresh.Repeat, byCounts(split, func(c dataset.Case) []int32 { return c.History.Items }), 1e-9},
 			} {
-				all, fresh, coverage := byLists(split, seen, config.MaxLen, c.list)
+				all, fresh, coverage := byLists(split, options.Seen, dropped, c.list)
 				if !near(c.all, all, c.bound) || !near(c.fresh, fresh, c.bound) || all.HR10 == 0 {
 					t.Errorf("%s, %s: got %+v and %+v, want %+v and %+v", holdout, c.name, c.all, c.fresh, all, fresh)
 				}
@@ -145,20 +151,6 @@ func TestEvaluateAgreesWithWholeLists(t *testing.T) {
 	})
 }
 
-func TestMetrics(t *testing.T) {
-	for rank, want := range map[int32][3]float64{
-		1: {1, 1, 1}, 3: {1, 0.5, 1.0 / 3}, 10: {1, 0.2890648, 0.1}, 11: {0, 0, 1.0 / 11},
-		2500: {0, 0, 1.0 / 2500}, 90000: {0, 0, 1.0 / 2501}, 0: {0, 0, 1.0 / 2501},
-	} {
-		if got := metricsOf([]int32{rank}, []int{10}); !near(got, Metrics{HR10: want[0], NDCG10: want[1], MRR: want[2]}, 1e-7) {
-			t.Errorf("rank %d: got %+v", rank, got)
-		}
-	}
-	if got, _ := metricsOf([]int32{15, 16}, []int{10, 15}).Get("ndcg@15"); got != 0.125 {
-		t.Errorf("NDCG@15 is %v", got)
-	}
-}
-
 func TestEvaluateRefusesTargetsTrainedOn(t *testing.T) {
 	events := skewedEvents(30)
 	later := slices.Clone(events)
@@ -173,7 +165,7 @@ func TestEvaluateRefusesTargetsTrainedOn(t *testing.T) {
 		m := fitted(t, smallConfig(t), splitOf(t, events, holdouts[0]), onCPU)
 		split := splitOf(t, events, holdouts[1])
 		if _, err := Evaluate(t.Context(), m, split, EvalOptions{}); leaks {
-			kerneltest.Refused(t, err, "trained on", "--holdout")
+			kerneltest.Refused(t, err, "trained on", "Split.Holdout")
 		} else {
 			testkit.Check(t, err)
 		}
@@ -191,11 +183,15 @@ func TestEvaluateOnPartOfTheTrainingLog(t *testing.T) {
 		outside := func(e dataset.Event) bool { return e.Time.Unix() < 1e9+3600*first || e.Time.Unix() >= 1e9+3600*end }
 		return splitOf(t, slices.DeleteFunc(slices.Clone(events), outside), dataset.HoldoutLast)
 	}
-	_, err := Evaluate(t.Context(), m, hours(0, 4), EvalOptions{})
-	kerneltest.Refused(t, err, "trained on its targets")
-	// This could as well be a log of other users.
-	if report := testkit.Must(Evaluate(t.Context(), m, hours(1, 4), EvalOptions{}))(t); !strings.Contains(strings.Join(report.Warnings, "\n"), "may have been trained") {
-		t.Errorf("warnings %q", report.Warnings)
+	for _, first := range []int64{0, 1} {
+		_, err := Evaluate(t.Context(), m, hours(first, 4), EvalOptions{})
+		kerneltest.Refused(t, err, "trained on 10 of these 10 targets")
+	}
+	for i := range events {
+		events[i].User += "'s twin"
+	}
+	if report := testkit.Must(Evaluate(t.Context(), m, hours(0, 4), EvalOptions{}))(t); !strings.Contains(strings.Join(report.Warnings, "\n"), "may have been trained") {
+		t.Errorf("a log of other users gets the warnings %q", report.Warnings)
 	}
 }
 
@@ -216,5 +212,40 @@ func TestOtherFiltersGiveOtherLastEvents(t *testing.T) {
 	m := fitted(t, smallConfig(t), splitOf(t, events, dataset.HoldoutLast), onCPU)
 	log := testkit.Must(dataset.FromEvents(events, dataset.Options{DropItems: []string{"0"}}))(t)
 	_, err := Evaluate(t.Context(), m, testkit.Must(log.Split(dataset.HoldoutLast))(t), EvalOptions{})
-	kerneltest.Refused(t, err, "trained on", "--drop-items")
+	kerneltest.Refused(t, err, "trained on")
+}
+
+func TestMetrics(t *testing.T) {
+	for rank, want := range map[int32][3]float64{
+		1: {1, 1, 1}, 3: {1, 0.5, 1.0 / 3}, 10: {1, 0.2890648, 0.1}, 11: {0, 0, 1.0 / 11},
+		2500: {0, 0, 1.0 / 2500}, 90000: {0, 0, 1.0 / 2501}, 0: {0, 0, 1.0 / 2501},
+	} {
+		if got := metricsOf(eval.Means([]int32{rank}, []int{10})); !near(got, Metrics{HR10: want[0], NDCG10: want[1], MRR: want[2]}, 1e-7) {
+			t.Errorf("rank %d: got %+v", rank, got)
+		}
+	}
+	if got, _ := metricsOf(eval.Means([]int32{15, 16}, []int{10, 15})).Get("ndcg@15"); got != 0.125 {
+		t.Errorf("NDCG@15 is %v", got)
+	}
+}
+
+func TestEvaluateAgainstAnOldModel(t *testing.T) {
+	config, split := smallConfig(t), splitOf(t, cyclicEvents(80, 8), dataset.HoldoutLast)
+	poor := fitted(t, config, split, onCPU)
+	config.Epochs, config.Rate = 10, 0.01
+	good := fitted(t, config, split, onCPU)
+
+	worse := testkit.Must(Evaluate(t.Context(), poor, split, EvalOptions{Against: good, Metric: "HR@3"}))(t)
+	newer, _ := worse.Get("hr@3")
+	older, _ := worse.Old.Get("hr@3")
+	if c := worse.Against; !c.Regressed || math.Abs(c.Difference-(newer-older)) > 1e-12 || c.Low >= c.Difference || c.High <= c.Difference {
+		t.Errorf("%v against %v: %+v", newer, older, c)
+	}
+	for name, options := range map[string]EvalOptions{"itself": {Against: poor}, "tolerated": {Against: good, Tolerance: 0.99}} {
+		if c := testkit.Must(Evaluate(t.Context(), poor, split, options))(t).Against; c.Regressed {
+			t.Errorf("%s: %+v", name, c)
+		}
+	}
+	_, err := Evaluate(t.Context(), good, split, EvalOptions{Against: fitted(t, smallConfig(t), splitOf(t, cyclicEvents(80, 8), dataset.HoldoutNone), onCPU)})
+	kerneltest.Refused(t, err, "the old model was trained on", "train both afresh")
 }

@@ -6,25 +6,42 @@ import (
 
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/batch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/recipe"
 )
 
 // minEvents is one event to read and one to predict.
 const minEvents = 2
 
+// timeline is a user's events, of which some may be only context.
+type timeline struct {
+	dataset.History
+	fresh []bool // whether each may be predicted; nil for all
+}
+
+func (h timeline) isFresh(event int) bool { return h.fresh == nil || h.fresh[event] }
+
+// firstFresh returns the number of events if none is.
+func (h timeline) firstFresh() (event int) {
+	for event < len(h.Items) && !h.isFresh(event) {
+		event++
+	}
+	return event
+}
+
 // example is a window of one user's history. The model reads the events from first
-// up to end. Those before counted are only context, and each of the others has a target.
+// up to end. Those before counted are only context, and the others have a target if it is fresh.
 type example struct {
-	history             dataset.History // all of it, in the model's items
+	history             timeline // all of it, in the model's items
 	first, counted, end int
 	sample              int64   // with the seed, the step and a position, it keys the random numbers
-	debuts              []int32 // with windows.onlyNew: for each event of the history, the first that has its item
+	firsts              []int32 // with windows.onlyNew: for each event of the history, the first that has its item
 
 	targets []int32 // one a row, or noTarget: the objective sets them for a step
 	// A ranker's objective also sets the actions that it reads, and rows after those of the events.
 	actions  []int32
-	appended []batch.Candidate
+	appended []features.Candidate
 }
 
 const noTarget = -1
@@ -52,57 +69,48 @@ type windows struct {
 	all, basket    bool
 	onlyNew        bool  // of a basket, the items that the user has not had before
 	ranker         bool  // which also predicts a history's first event
-	since          int64 // 0, or the oldest time to predict
 	retired        int32 // items below it are never targets
 }
 
-func newWindows(contents core.Contents) windows {
-	config := contents.Config
+func (t *Trainer) newWindows() windows {
+	contents, config := &t.contents, t.contents.Config
 	w := windows{
-		length: config.MaxLen, stride: config.MaxLen, since: contents.Provenance.Since,
-		all: config.Windows == arch.AllWindows, basket: config.PredictsBaskets(), onlyNew: config.Predict == arch.PredictNew,
+		length: config.MaxLen, stride: config.MaxLen,
+		all: config.Windows == recipe.AllWindows, basket: config.Predict == recipe.PredictBasket || config.Predict == recipe.PredictNew, onlyNew: config.Predict == recipe.PredictNew,
 		ranker: config.Architecture == arch.Ranker,
 	}
 	if contents.Vocabulary != nil {
 		w.retired = int32(contents.Vocabulary.Retired)
 	}
-	if w.since != 0 { // no new event is left out, or predicted without its past
+	if t.Unlearnt || contents.Provenance.Since != 0 { // no new event is left out, or predicted without its past
 		w.all, w.stride = true, (w.length+1)/2
 	}
 	return w
 }
 
-// firstNew returns the first of a history's events that may be predicted.
-func (w windows) firstNew(history dataset.History) int {
-	if w.since == 0 {
-		return 0
-	}
-	return firstAt(history.Times, w.since)
-}
-
 // cut appends a history's examples, the newest first.
-func (w windows) cut(examples []example, history dataset.History, user int) []example {
-	times, firstNew := history.Times, w.firstNew(history)
-	if firstNew == len(times) {
+func (w windows) cut(examples []example, history timeline, user int) []example {
+	times, firstFresh := history.Times, history.firstFresh()
+	if firstFresh == len(times) {
 		return examples
 	}
 	if w.ranker && len(times) == 1 {
 		return append(examples, example{history: history, sample: int64(user)})
 	}
-	start, end := max(firstNew-1, 0), len(times)-1
+	start, end := max(firstFresh-1, 0), len(times)-1
 	if w.basket {
 		start, end = firstAt(times, times[start]), firstAt(times, times[end])
 	}
-	var debuts []int32
+	var firsts []int32
 	if w.onlyNew {
-		debuts = debutsOf(history.Items)
+		firsts = firstOccurrences(history.Items)
 	}
 	for sample := int64(user); end > start; sample += 1 << 32 {
-		e := example{history: history, first: max(end-w.length, 0), counted: max(end-w.stride, start), end: end, sample: sample, debuts: debuts}
+		e := example{history: history, first: max(end-w.length, 0), counted: max(end-w.stride, start), end: end, sample: sample, firsts: firsts}
 		if e.first == 0 {
 			e.counted = start
 		}
-		if len(w.candidates(&e)) > 0 {
+		if len(w.candidates(&e)) > 0 || w.ranker && e.counted == 0 && history.fresh != nil && history.fresh[0] {
 			examples = append(examples, e)
 		}
 		if !w.all {
@@ -113,15 +121,15 @@ func (w windows) cut(examples []example, history dataset.History, user int) []ex
 	return examples
 }
 
-func debutsOf(items []int32) []int32 {
-	debuts, ofItem := make([]int32, len(items)), map[int32]int32{}
+func firstOccurrences(items []int32) []int32 {
+	firsts, ofItem := make([]int32, len(items)), map[int32]int32{}
 	for event, item := range items {
 		if _, seen := ofItem[item]; !seen {
 			ofItem[item] = int32(event)
 		}
-		debuts[event] = ofItem[item]
+		firsts[event] = ofItem[item]
 	}
-	return debuts
+	return firsts
 }
 
 // candidates returns the items that may be an example's targets.
@@ -134,36 +142,34 @@ func (w windows) candidates(e *example) []int32 {
 func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
 	const timeLimit = 1 << 62 // the kernels' own
 	if len(histories) == 0 {
-		return nil, core.Invalidf("the batch is empty")
+		return nil, invalid.Errorf("the batch is empty")
 	}
 	w := t.windows
-	w.all, w.since, w.stride = false, 0, w.length
+	w.all, w.stride = false, w.length
 	examples := make([]example, 0, len(histories))
 	for i, history := range histories {
 		if len(history.Items) < minEvents || len(history.Times) != len(history.Items) {
-			return nil, core.Invalidf("history %d has %d items and %d times, and needs as many of each, at least %d",
+			return nil, invalid.Errorf("history %d has %d items and %d times, and needs as many of each, at least %d",
 				i, len(history.Items), len(history.Times), minEvents)
 		}
 		for event, item := range history.Items {
 			if item < 0 || int(item) >= t.items {
-				return nil, core.Invalidf("history %d has item %d, and the model has items 0 to %d", i, item, t.items-1)
+				return nil, invalid.Errorf("history %d has item %d, and the model has items 0 to %d", i, item, t.items-1)
 			}
 			if time := history.Times[event]; time <= -timeLimit || time >= timeLimit {
-				return nil, core.Invalidf("history %d has the time %d, which is not Unix seconds", i, time)
+				return nil, invalid.Errorf("history %d has the time %d, which is not Unix seconds", i, time)
 			}
 		}
-		if ranker, found := t.objective.(*taskObjective); found {
-			if err := ranker.check(history); err != nil {
-				return nil, fmt.Errorf("history %d: %w", i, err)
-			}
+		if err := t.objective.check(history); err != nil {
+			return nil, fmt.Errorf("history %d: %w", i, err)
 		}
 		if w.basket && !slices.IsSorted(history.Times) {
-			return nil, core.Invalidf("history %d is not in the order of time", i)
+			return nil, invalid.Errorf("history %d is not in the order of time", i)
 		}
-		examples = w.cut(examples, history, i)
+		examples = w.cut(examples, timeline{History: history}, i)
 	}
 	if len(examples) == 0 {
-		return nil, core.Invalidf("the batch has nothing to predict")
+		return nil, invalid.Errorf("the batch has nothing to predict")
 	}
 	return examples, nil
 }
@@ -189,11 +195,11 @@ func totalTargets(examples []example) (targets int) {
 // eligible lists the targets among a history's events from first up to end.
 func (w windows) eligible(e *example, first, end int) (fit []int32) {
 	items := e.history.Items[first:end]
-	if !w.onlyNew && !slices.ContainsFunc(items, func(item int32) bool { return item < w.retired }) { // the usual case takes no copy
+	if !w.onlyNew && e.history.fresh == nil && !slices.ContainsFunc(items, func(item int32) bool { return item < w.retired }) { // the usual case takes no copy
 		return items
 	}
 	for i, item := range items {
-		if item >= w.retired && (!w.onlyNew || int(e.debuts[first+i]) >= first) {
+		if item >= w.retired && e.history.isFresh(first+i) && (!w.onlyNew || int(e.firsts[first+i]) >= first) {
 			fit = append(fit, item)
 		}
 	}

@@ -7,13 +7,14 @@ import (
 
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/recipe"
 )
 
 // Items are the events' own numbers here, so that a target shows which event it is.
 func TestWindowsPredictEachEventOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
-		var h dataset.History
+		var h timeline
 		now := int64(1)
 		for event := range 1 + random.IntN(30) {
 			now += random.Int64N(2)
@@ -21,10 +22,14 @@ func TestWindowsPredictEachEventOnce(t *testing.T) {
 		}
 		trainer := &Trainer{}
 		config := &trainer.contents.Config
-		config.MaxLen, config.Windows, config.Predict = 1+random.IntN(8), arch.AllWindows, []string{"", arch.PredictBasket}[random.IntN(2)]
+		config.MaxLen, config.Windows, config.Predict = 1+random.IntN(8), recipe.AllWindows, []string{"", recipe.PredictBasket}[random.IntN(2)]
 		since := random.Int64N(2) * random.Int64N(12)
 		trainer.contents.Provenance.Since = since
-		trainer.windows = newWindows(trainer.contents)
+		late := since != 0 && config.Predict == "" // some older events have only just arrived
+		for _, time := range h.Times[:len(h.Times)*int(min(since, 1))] {
+			h.fresh = append(h.fresh, time >= since || late && random.IntN(4) == 0)
+		}
+		trainer.windows = trainer.newWindows()
 
 		var rows, want []int
 		for _, e := range trainer.windows.cut(nil, h, 0) {
@@ -43,7 +48,7 @@ func TestWindowsPredictEachEventOnce(t *testing.T) {
 			}
 		}
 		for row := range h.Times {
-			if next := nextEvent(h.Times, row, trainer.windows.basket); next < len(h.Times) && h.Times[next] >= since {
+			if next := nextEvent(h.Times, row, trainer.windows.basket); next < len(h.Times) && h.isFresh(next) {
 				want = append(want, row)
 			}
 		}
@@ -65,7 +70,7 @@ func TestEveryEligibleItemOfABasketBecomesATarget(t *testing.T) {
 	history := dataset.History{Items: []int32{2, 0, 1, 2, 3}, Times: []int64{1, 2, 2, 2, 2}}
 	for onlyNew, want := range map[bool][]int32{false: {1, 2, 3}, true: {1, 3}} {
 		trainer := &Trainer{windows: windows{length: 4, stride: 4, basket: true, onlyNew: onlyNew, retired: 1}}
-		e := trainer.windows.cut(nil, history, 0)[0]
+		e := trainer.windows.cut(nil, timeline{History: history}, 0)[0]
 		e.targets = make([]int32, e.rows())
 		var picked []int32
 		for step := range int64(50) {
@@ -80,7 +85,7 @@ func TestEveryEligibleItemOfABasketBecomesATarget(t *testing.T) {
 
 func TestRepeatsAloneGiveNothingNewToPredict(t *testing.T) {
 	repeats := dataset.History{Items: []int32{1, 2, 2, 1}, Times: []int64{1, 1, 2, 3}}
-	if examples := (windows{length: 4, stride: 4, all: true, basket: true, onlyNew: true}).cut(nil, repeats, 0); len(examples) > 0 {
+	if examples := (windows{length: 4, stride: 4, all: true, basket: true, onlyNew: true}).cut(nil, timeline{History: repeats}, 0); len(examples) > 0 {
 		t.Errorf("there are %d examples", len(examples))
 	}
 }

@@ -3,23 +3,23 @@ package train
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
 // Tuning says how [FineTune] carries a model on.
 type Tuning struct {
-	// Since is the oldest time to predict; earlier events are context. By
-	// default it follows the time that the model was trained through.
+	// Since is the oldest time to predict; earlier events are context. By default
+	// the events to predict are those that the model has not learnt, whatever their time.
 	Since time.Time
 	// AllEvents predicts old events too, as training afresh does. It excludes Since.
 	AllEvents bool
@@ -48,7 +48,7 @@ func FineTuneConfig(from *model.Snapshot) model.Config {
 	if from == nil { // FineTune reports it
 		return model.Config{}
 	}
-	config := (*core.Snapshot)(from).Contents().Config
+	config := from.Describe().Config
 	config.Epochs, config.Schedule, config.Warmup, config.Patience, config.Refit = fineTuneEpochs, "", 0, 0, false
 	config.Rate = min(config.Rate, mostFineTuneRate)
 	return config
@@ -59,10 +59,9 @@ func FineTuneConfig(from *model.Snapshot) model.Config {
 // those of the events to predict join them. Events of any other item are left out.
 func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, tuning Tuning, options Options) (*Trainer, error) {
 	if from == nil {
-		return nil, core.Invalidf("there is no model to fine-tune")
+		return nil, invalid.Errorf("there is no model to fine-tune")
 	}
-	parent := (*core.Snapshot)(from)
-	old := parent.Contents()
+	parent, old := inside.File(from), contentsOf(from)
 	provenance, err := provenanceOf(split)
 	if err != nil {
 		return nil, err
@@ -71,42 +70,76 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 		return nil, err
 	}
 	t := &Trainer{split: split, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
-	provenance.From, provenance.Steps, provenance.Seen = parent.File().ID, old.Provenance.Steps, old.Provenance.Seen
+	provenance.From, provenance.Steps, provenance.Seen = parent.Weights.ID, old.Provenance.Steps, old.Provenance.Seen
+	t.contents = contents{modelfile.Contents{Schema: old.Schema}, config, provenance}
 	kept := old.Vocabulary
 	if tuning.Vocabulary == "new" {
 		kept = nil
-	} else if old.Provenance.Timed && split.Log.Timed {
-		t.OldThrough, provenance.InheritedThrough = old.Provenance.TrainedThrough, inheritedThrough(old.Provenance, split.Holdout)
+	} else {
+		t.recall(old)
 	}
 	if !tuning.Since.IsZero() {
-		provenance.Since = tuning.Since.Unix()
-	} else if !tuning.AllEvents && t.OldThrough != 0 {
-		provenance.Since = t.OldThrough + 1
+		t.contents.Provenance.Since = tuning.Since.Unix()
+	} else if t.Unlearnt = !tuning.AllEvents && t.unlearnt() != nil; t.Unlearnt {
+		t.contents.Provenance.Since = oldest(split, t.unlearnt())
 	}
-	growth, err := vocab.Grow(kept, newItems(split, provenance.Since), tuning.Retire, tuning.Revive)
+	growth, err := vocab.Grow(kept, newItems(split, t.freshEvents()), tuning.Retire, tuning.Revive)
 	if err != nil {
 		return nil, err
 	}
-	t.contents = core.Contents{Config: config, Provenance: provenance, Vocabulary: growth.Vocabulary, Signals: old.Signals}
+	t.contents.Vocabulary = growth.Vocabulary
 	t.items, t.OldItems, t.oldCounts = growth.Len(), len(growth.Sources), growth.Counts
 	t.relists = kept != nil && len(tuning.Retire)+len(tuning.Revive) > 0
 	return t.open(options, func() error {
 		t.logTuning(old, growth)
-		return t.inherit(parent, growth.Sources)
+		values, err := t.inherit(parent, "", growth.Sources)
+		if err != nil {
+			return err
+		}
+		if config.Patience > 0 && config.Refit {
+			t.fallback = values
+		}
+		return t.load(values)
 	})
+}
+
+// recall takes over what a parent knows of the events that it has learnt, if the log's can be compared with those.
+func (t *Trainer) recall(old contents) {
+	provenance := &t.contents.Provenance
+	if old.Provenance.Timed != provenance.Timed {
+		return
+	}
+	t.earlier, t.contents.Learnt, provenance.UnrecordedThrough = old.Learnt, old.Learnt, old.Provenance.UnrecordedThrough
+	if provenance.Timed {
+		t.OldThrough, provenance.InheritedThrough = old.Provenance.TrainedThrough, inheritedThrough(old.Provenance, t.split.Holdout)
+	}
+	if old.Learnt == nil {
+		provenance.UnrecordedThrough, t.OldHeld = t.OldThrough, heldOutBy(old)
+	}
+}
+
+// oldest returns the oldest time among the chosen events to train on, or 0.
+func oldest(split *dataset.Split, chosen selection) (since int64) {
+	for user := range split.Log.Users {
+		times := split.Train(user).Times
+		if first := slices.Index(chosen[user][:len(times)], true); first >= 0 && (since == 0 || times[first] < since) {
+			since = times[first]
+		}
+	}
+	return since
 }
 
 func (tuning Tuning) check(old model.Provenance, log *dataset.Log) error {
 	switch {
 	case tuning.Vocabulary != "" && tuning.Vocabulary != "keep" && tuning.Vocabulary != "new":
-		return arch.Fieldf("vocabulary", "%.40q is neither \"keep\" nor \"new\"", tuning.Vocabulary)
+		return inside.Fieldf("vocabulary", "%.40q is neither \"keep\" nor \"new\"", tuning.Vocabulary)
 	case tuning.Vocabulary == "" && old.RowIDs:
-		return arch.Fieldf("vocabulary", "the model was imported without --items, so its ids are only the row numbers of its table: "+
-			"give --vocabulary keep if the log's ids are those same numbers, or --vocabulary new to learn the log's items afresh")
+		return inside.Fieldf("vocabulary", "the model was imported without ImportOptions.Items, so its ids are only the row numbers of its table: "+
+			"give Tuning.Vocabulary=keep if the log's ids are those same numbers, or Tuning.Vocabulary=new to learn the log's items afresh")
 	case !tuning.Since.IsZero() && tuning.AllEvents:
-		return arch.Fieldf("since", "a start does not go with all events")
+		return inside.Fieldf("since", "a start does not go with all events")
 	case !tuning.Since.IsZero() && !log.Timed:
-		return arch.Fieldf("since", "the log has no times")
+		return inside.Fieldf("since", "the log has no times")
 	}
 	return nil
 }
@@ -126,19 +159,18 @@ func inheritedThrough(old model.Provenance, holdout dataset.Holdout) int64 {
 }
 
 // newItems describes the log's items, and marks those that have an event to train on.
-func newItems(split *dataset.Split, since int64) vocab.Offer {
+func newItems(split *dataset.Split, fresh selection) vocab.Offer {
 	log := split.Log
 	offer := vocab.Offer{IDs: log.Items, Labels: log.Labels, Wanted: make([]bool, len(log.Items))}
 	for user := range log.Users {
-		history := split.Train(user)
-		for _, item := range history.Items[windows{since: since}.firstNew(history):] {
-			offer.Wanted[item] = true
+		for event, item := range split.Train(user).Items {
+			offer.Wanted[item] = offer.Wanted[item] || fresh.has(user, event)
 		}
 	}
 	return offer
 }
 
-func (t *Trainer) logTuning(old core.Contents, growth *vocab.Growth) {
+func (t *Trainer) logTuning(old contents, growth *vocab.Growth) {
 	logger, provenance, events := t.lease.Logger, t.contents.Provenance, "events"
 	if provenance.Since != 0 {
 		events += " since " + formatTime(provenance.Since)
@@ -149,59 +181,31 @@ func (t *Trainer) logTuning(old core.Contents, growth *vocab.Growth) {
 		logger.Warn(fmt.Sprintf("neither the model nor the log has %d of the items to retire or revive, such as %q", len(growth.Unknown), growth.Unknown[0]))
 	}
 	var ofNewItems int
-	for _, count := range t.corpus.counts[t.OldItems:] {
+	for _, count := range t.census.counts[t.OldItems:] {
 		ofNewItems += int(count)
 	}
-	if t.OldItems > 0 && 2*ofNewItems > t.corpus.events {
+	if t.OldItems > 0 && 2*ofNewItems > t.census.events {
 		logger.Warn(fmt.Sprintf("%d of the %d events are of items that the model lacks, such as %q where it has %q: check that the ids are spelt alike",
-			ofNewItems, t.corpus.events, growth.IDs[t.OldItems], old.Vocabulary.IDs[0]))
+			ofNewItems, t.census.events, growth.IDs[t.OldItems], old.Vocabulary.IDs[0]))
 	}
-	if old.Provenance.Timed && !provenance.Timed && arch.ReadsTimes(old.Config) {
+	if old.Provenance.Timed && !provenance.Timed && old.Shape.ReadsTimes() {
 		logger.Warn("the model was trained with times and the log has none: all its events are trained on, and the new model ignores times")
 	}
 }
 
-// inherit gives the weights a model's values. sources is that model's item for each of the first of this one's.
-func (t *Trainer) inherit(parent *core.Snapshot, sources []int32) error {
-	values, err := readParameters(parent.File(), "", parent.Network().Params)
+// inherit returns a model's parameters, named after a prefix, with a table that has grown to this one's
+// items. sources is that model's item for each of the first of those.
+func (t *Trainer) inherit(parent *modelfile.File, prefix string, sources []int32) (parameters, error) {
+	values, err := readParameters(parent.Weights, prefix, parent.Network().Params)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	table := t.network.Items
+	table := t.network.Items.IDs()
 	old, rows, width := values[table.Name], table.Draw(t.initialRandom(slices.Index(t.network.Params, table))), table.Shape()[1]
 	copy(rows, old[:arch.FirstItemRow*width])
 	for item, source := range sources {
 		copy(rows[(item+arch.FirstItemRow)*width:], old[(int(source)+arch.FirstItemRow)*width:][:width])
 	}
 	values[table.Name] = rows
-	if config := t.contents.Config; config.Patience > 0 && config.Refit {
-		t.fallback = values
-	}
-	return t.load(values)
-}
-
-func checkSameShape(old, config model.Config) error {
-	config.Dropout, config.Temperature, config.Negatives, config.Batch = old.Dropout, old.Temperature, old.Negatives, old.Batch
-	config.Epochs, config.Rate, config.WeightDecay, config.Seed, config.Recipe = old.Epochs, old.Rate, old.WeightDecay, old.Seed, old.Recipe
-	return checkSame(old, config, "the model has %s, and fine-tuning cannot change that to %s")
-}
-
-// checkSame names the first setting in which two configs differ. format takes both values.
-func checkSame(old, config model.Config, format string) error {
-	var settings [2]map[string]json.RawMessage
-	for i, c := range []model.Config{old, config} {
-		text, err := json.Marshal(arch.Resolved(c))
-		if err != nil {
-			return err
-		}
-		if err := json.Unmarshal(text, &settings[i]); err != nil {
-			return err
-		}
-	}
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(settings[0])), slices.Sorted(maps.Keys(settings[1]))) {
-		if was, is := string(settings[0][name]), string(settings[1][name]); was != is {
-			return arch.Fieldf(name, format, cmp.Or(was, "the default"), cmp.Or(is, "the default"))
-		}
-	}
-	return nil
+	return values, nil
 }

@@ -12,12 +12,10 @@ import (
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
-	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
-	"github.com/transducer/transducer/weights"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // twoDays returns a model of a first day, and a log in which all its users go on to three new items.
@@ -39,8 +37,6 @@ func tuned(t *testing.T, parent *model.Snapshot, split *dataset.Split, tuning Tu
 	config.Epochs, config.Rate, config.WeightDecay = 8, 0.01, 0.01
 	return finished(t, testkit.Must(FineTune(parent, config, split, tuning, options))(t))
 }
-
-func contentsOf(snapshot *model.Snapshot) core.Contents { return (*core.Snapshot)(snapshot).Contents() }
 
 func vectorOf(t *testing.T, snapshot *model.Snapshot, id string) []float32 {
 	item, known := contentsOf(snapshot).Vocabulary.Find(id)
@@ -82,7 +78,7 @@ func TestFineTuningAddsThreeItems(t *testing.T) {
 			now.Vocabulary.Label(catalogue) != "New 00" || now.Vocabulary.Counts[catalogue] != 40 || now.Vocabulary.Counts[0] != old.Vocabulary.Counts[0] {
 			t.Errorf("the vocabulary is %+v", now.Vocabulary)
 		}
-		if p := now.Provenance; p.From != parent.Describe().ID || p.Since != old.Provenance.TrainedThrough+1 || p.TrainedThrough != 1e9+86402 ||
+		if p := now.Provenance; p.From != parent.Describe().ID || p.Since != 1e9+86400 || p.TrainedThrough != 1e9+86402 ||
 			p.Events != 120 || p.Steps != old.Provenance.Steps+int64(len(steps)) || steps[0].Tokens != 16*3 {
 			t.Errorf("%+v after %+v", p, steps[0])
 		}
@@ -90,7 +86,7 @@ func TestFineTuningAddsThreeItems(t *testing.T) {
 			t.Errorf("after 00 comes %v", got)
 		}
 		_, err := FineTune(child, FineTuneConfig(child), split, Tuning{}, on(device))
-		kerneltest.Refused(t, err, "nothing new", "--since")
+		kerneltest.Refused(t, err, "nothing new", "Tuning.Since")
 	})
 }
 
@@ -175,15 +171,12 @@ func TestFineTuningAnFP8Model(t *testing.T) {
 
 func TestRowNumbersAreNotTakenForIDs(t *testing.T) {
 	parent, split := twoDays(t, onCPU)
-	source, contents := (*core.Snapshot)(parent), contentsOf(parent)
+	source, contents := inside.File(parent), contentsOf(parent)
 	contents.Provenance = model.Provenance{Source: "imported", Timed: true, Seen: model.SeenKeep, RowIDs: true}
-	contents.Vocabulary = contents.Vocabulary.WithCounts(nil)
-	imported := (*model.Snapshot)(testkit.Must(core.NewSnapshot(contents, source.Network().Params, func(file *weights.File, p *layers.Param) error {
-		file.Tensors[p.Name] = source.File().Tensors[p.Name]
-		return nil
-	}))(t))
+	contents.Vocabulary, contents.Learnt = contents.Vocabulary.WithCounts(nil), nil
+	imported := testkit.Must(inside.Build(contents.Contents, contents.Config, contents.Provenance, source.Network().Params, source.CopyParam))(t)
 	_, err := FineTune(imported, FineTuneConfig(imported), split, Tuning{}, onCPU)
-	kerneltest.Refused(t, err, "row numbers", "--vocabulary keep", "--vocabulary new")
+	kerneltest.Refused(t, err, "row numbers", "Tuning.Vocabulary=keep", "Tuning.Vocabulary=new")
 	for vocabulary, keepsVectors := range map[string]bool{"keep": true, "new": false} {
 		trainer := testkit.Must(FineTune(imported, FineTuneConfig(imported), split, Tuning{Vocabulary: vocabulary}, onCPU))(t)
 		testkit.CloseLater(t, trainer)
@@ -210,7 +203,7 @@ func TestFineTuningDropsTheSettingsOfALongRun(t *testing.T) {
 	config := stoppingConfig(t)
 	config.Epochs, config.Schedule, config.Warmup, config.Refit, config.Loss = 1, "cosine", 0.1, true, "full"
 	parent, _ := trained(t, config, splitOf(t, cyclicEvents(4, 8), dataset.HoldoutNone), onCPU)
-	if got := FineTuneConfig(parent); got.Epochs != 2 || got.Rate != 0.001 || got.Recipe != (arch.Recipe{Loss: "full"}) || got.Batch != config.Batch {
+	if got := FineTuneConfig(parent); got.Epochs != 2 || got.Rate != 0.001 || got.Loss != "full" || got.Schedule != "" || got.Warmup != 0 || got.Patience != 0 || got.Refit || got.Batch != config.Batch {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
-	"slices"
 	"time"
 
-	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/invalid"
 )
 
 // Progress reports a step of [Trainer.Fit].
@@ -29,7 +27,7 @@ type Progress struct {
 	Norm      float32 `json:"norm,omitempty"` // of the gradient, if it is clipped, before that
 
 	EndsEpoch bool `json:"ends_epoch,omitempty"`
-	// Validation has "hr@10", "ndcg@10" and "mrr" at the end of each epoch that early stopping judges.
+	// Validation has "hr@10", "ndcg@10" and "mrr" at the end of each epoch that early stopping measures.
 	Validation map[string]float64 `json:"validation,omitempty"`
 }
 
@@ -66,15 +64,15 @@ func (t *Trainer) Fit(ctx context.Context, progress func(Progress)) error {
 	if t.state == nil {
 		return model.ErrClosed
 	}
-	if t.corpus == nil {
-		return core.Invalidf("the trainer has no log: give it batches with Step")
+	if t.source == nil {
+		return invalid.Errorf("the trainer has no log: give it batches with Step")
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if t.at.finished {
 		if t.contents.Config.Patience > 0 {
-			return core.Invalidf("early stopping has already chosen this model")
+			return invalid.Errorf("early stopping has already chosen this model")
 		}
 		t.at, t.curves = position{}, Curves{}
 	}
@@ -95,11 +93,11 @@ func (t *Trainer) stepSize() int {
 	return t.contents.Config.Batch * max(t.contents.Config.Accumulate, 1)
 }
 
-func (t *Trainer) epochSteps() int { return number.CeilDiv(len(t.corpus.examples), t.stepSize()) }
+func (t *Trainer) epochSteps() int { return t.source.steps(t.stepSize()) }
 
 // plannedSteps is the length of the schedule, or 0 without a log.
 func (t *Trainer) plannedSteps() int {
-	if t.corpus == nil {
+	if t.source == nil {
 		return 0
 	}
 	return t.contents.Config.Epochs * t.epochSteps()
@@ -110,13 +108,11 @@ func (t *Trainer) restOfEpoch() iter.Seq[*step] {
 	// shuffleStream keeps the order of examples apart from the initial weights, which take the first streams.
 	const shuffleStream = 1 << 32
 	config, at, steps, planned := t.contents.Config, t.at, t.epochSteps(), t.plannedSteps()
-	order := slices.Clone(t.corpus.examples)
 	random := rand.New(rand.NewPCG(config.Seed, shuffleStream+uint64(t.contents.Provenance.Steps)-uint64(at.Batch)))
-	random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	return func(yield func(*step) bool) {
-		for i := at.Batch; i < steps; i++ {
-			examples := order[i*t.stepSize() : min((i+1)*t.stepSize(), len(order))]
-			if !yield(&step{examples: examples, factor: rateFactor(config.Recipe, at.Epoch*steps+i, planned)}) {
+		done := at.Epoch*steps + at.Batch
+		for examples := range t.source.epoch(random, t.stepSize(), at.Batch) {
+			if done++; !yield(&step{examples: examples, factor: learningRateFactor(config, done-1, planned)}) {
 				return
 			}
 		}
@@ -172,10 +168,13 @@ func (f *fitting) advance(s *step) Progress {
 	at.Tokens += s.targets
 	at.LossSum += float64(s.loss) * float64(s.targets)
 	f.curves.Losses = append(f.curves.Losses, s.loss)
-	step := len(f.curves.Losses)
+	step, norm := len(f.curves.Losses), s.norm
+	if f.contents.Config.Clip == 0 {
+		norm = 0
+	}
 	return Progress{
 		Epoch: at.Epoch + 1, Epochs: f.epochs(), Step: step, Steps: step + (f.epochs()-at.Epoch)*steps - at.Batch, Refit: at.Refit, Tokens: s.targets,
-		Loss: s.loss, EpochLoss: float32(at.LossSum / float64(at.Tokens)), Rate: s.factor * f.contents.Config.Rate, Norm: s.norm,
+		Loss: s.loss, EpochLoss: float32(at.LossSum / float64(at.Tokens)), Rate: s.factor * f.contents.Config.Rate, Norm: norm,
 		EndsEpoch: at.Batch == steps,
 	}
 }
@@ -193,7 +192,7 @@ func (f *fitting) endEpoch(ctx context.Context, report *Progress) (err error) {
 	at.Epoch, at.Batch, at.Tokens, at.LossSum = at.Epoch+1, 0, 0, 0
 	at.finished = at.Epoch >= f.epochs()
 	if f.validation != nil && !at.Refit {
-		report.Validation, err = f.judgeEpoch(ctx)
+		report.Validation, err = f.validateEpoch(ctx)
 	}
 	f.curves.Epochs = append(f.curves.Epochs, *report)
 	return err

@@ -76,7 +76,7 @@ func TestNewRefusals(t *testing.T) {
 		"fp16":                {Precision: "fp16"},
 		"forcing FP8":         {ForceFP8: true},
 		"seen":                {Seen: "hide"},
-		"device":              {Options: model.Options{Device: "gpu"}},
+		"Options.Device":              {Options: model.Options{Device: "gpu"}},
 	} {
 		_, err := New(smallConfig(t), split, options)
 		kerneltest.Refused(t, err, says)
@@ -99,9 +99,9 @@ func TestWarnings(t *testing.T) {
 		precision string
 		says      string
 	}{
-		{split: splitOf(t, baskets, dataset.HoldoutLast), says: "--holdout last-time"},
+		{split: splitOf(t, baskets, dataset.HoldoutLast), says: "Split.Holdout=last-time"},
 		{split: splitOf(t, baskets, dataset.HoldoutLastTime)},
-		{split: splitOf(t, repeats, dataset.HoldoutLast), says: "--seen keep"},
+		{split: splitOf(t, repeats, dataset.HoldoutLast), says: "Options.Seen=keep"},
 		{split: splitOf(t, repeats, dataset.HoldoutLast), seen: model.SeenKeep},
 		{split: splitOf(t, baskets, dataset.HoldoutLastTime), precision: "fp8", says: "wide enough"},
 	} {

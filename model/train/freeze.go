@@ -7,6 +7,7 @@ import (
 
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 func (t *Trainer) freeze(training *layers.TrainOptions) error {
@@ -22,16 +23,16 @@ func (t *Trainer) freeze(training *layers.TrainOptions) error {
 			}
 		}
 		if !found {
-			return arch.Fieldf("freeze", "%.40q is not one of: %s, or a part of one such as blocks.0", part, strings.Join(partNames(params), ", "))
+			return inside.Fieldf("freeze", "%.40q is not one of: %s, or a part of one such as blocks.0", part, strings.Join(partNames(params), ", "))
 		}
 	}
-	if fresh := t.items - t.OldItems; frozen[t.network.Items] && fresh > 0 {
+	if fresh := t.items - t.OldItems; frozen[t.network.Items.IDs()] && fresh > 0 {
 		t.lease.Logger.Warn(fmt.Sprintf("the items are frozen, so the %d new ones keep their random vectors; freeze %s to train only those", fresh, oldItems))
 	} else if training.FrozenRows > 0 && fresh == 0 {
-		frozen[t.network.Items] = true
+		frozen[t.network.Items.IDs()] = true
 	}
 	if len(frozen) == len(params) {
-		return arch.Fieldf("freeze", "nothing is left to train")
+		return inside.Fieldf("freeze", "nothing is left to train")
 	}
 	training.Frozen = slices.DeleteFunc(slices.Clone(params), func(p *layers.Param) bool { return !frozen[p] })
 	return nil

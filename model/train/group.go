@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/ranks"
 )
 
@@ -108,7 +108,7 @@ func (t *Trainer) checkRanksAgree() error {
 			return err
 		}
 		if rank := slices.IndexFunc(all, func(other []byte) bool { return !slices.Equal(other, all[0]) }); rank >= 0 {
-			return core.Invalidf("ranks 0 and %d differ in their %s", rank, aspect.name)
+			return invalid.Errorf("ranks 0 and %d differ in their %s", rank, aspect.name)
 		}
 	}
 	return nil

@@ -37,8 +37,8 @@ func TestRanksGiveTheLossesOfOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for size, split := range map[int]*dataset.Split{2: uneven, 3: split} {
 				config := smallConfig(t)
-				config.Recipe, config.Epochs, config.Batch, config.Rate = recipe, 2, 6, 0.01
-				config.Accumulate = 2
+				setRecipe(&config, recipe)
+				config.Epochs, config.Batch, config.Rate, config.Accumulate = 2, 6, 0.01, 2
 				alone := testkit.Must(New(config, split, onCPU))(t)
 				_, want := finished(t, alone)
 				models, steps, errs := inRanks(t, size, func(options Options) (*Trainer, error) { return New(config, split, options) })

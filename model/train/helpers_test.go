@@ -13,7 +13,7 @@ import (
 	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 func on(device kernels.Device) Options { return Options{Options: model.Options{Backend: device}} }
@@ -125,7 +125,7 @@ func trained(t *testing.T, config model.Config, split *dataset.Split, options Op
 }
 
 func tensorOf(t *testing.T, snapshot *model.Snapshot, name string) []float32 {
-	return testkit.Must((*core.Snapshot)(snapshot).File().Float32(name))(t)
+	return testkit.Must(inside.File(snapshot).Weights.Float32(name))(t)
 }
 
 // changedTensors names the parameters whose bits differ between two models.

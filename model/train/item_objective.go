@@ -11,6 +11,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/recipe"
 )
 
 // nextItem is the objective of retrieval: a softmax over items. Its targets are rows of the item table.
@@ -33,27 +34,27 @@ func (n *nextItem) begin(step int64, examples []example) (shape lossShape, err e
 	}
 	idsPerRow := 2 // its item and its target
 	switch config, live := n.contents.Config, n.items-int(n.windows.retired); config.Loss {
-	case arch.FullLoss:
+	case recipe.FullLoss:
 		for item := len(n.candidates); item < live; item++ {
 			n.candidates = append(n.candidates, int32(item)+n.windows.retired+arch.FirstItemRow)
 		}
 		shape.candidates = live
-	case arch.InBatchLoss:
+	case recipe.InBatchLoss:
 		n.candidates, n.logQ = layers.InBatch(n.targets, n.share)
 		shape.candidates = min(graph.Capacity(len(n.candidates)), live)
 	default:
 		idsPerRow += config.Negatives
 	}
-	shape.room, err = n.state.Reserve(rows * idsPerRow)
+	shape.capacity, err = n.state.Reserve(rows * idsPerRow)
 	return shape, err
 }
 
 // share is how likely a table row is to be a target. A trainer without a log takes all to be alike.
 func (n *nextItem) share(row int32) float64 {
-	if n.corpus == nil {
+	if n.source == nil {
 		return 1 / float64(n.items)
 	}
-	return float64(max(n.corpus.counts[row-arch.FirstItemRow], 1)) / float64(n.corpus.events)
+	return float64(max(n.census.counts[row-arch.FirstItemRow], 1)) / float64(n.census.events)
 }
 
 func (n *nextItem) chooseTargets(step int64, e *example) {
@@ -80,12 +81,12 @@ func (n *nextItem) chooseTargets(step int64, e *example) {
 }
 
 func (n *nextItem) declare(b *graph.Builder, tokens layers.Tokens, key planKey) (*graph.Value, fillTargets) {
-	table, temperature := n.network.Items, n.contents.Config.Temperature
+	items, temperature := n.network.Items, n.contents.Config.Temperature
 	if key.candidates > 0 {
 		candidates := layers.NewCandidates(b, key.Rows, key.candidates)
 		n.state.Localize(b, tokens.Live, &tokens.Items)
 		n.state.Localize(b, nil, &candidates.Rows)
-		loss := layers.Softmax{Table: table, Temperature: temperature}.Forward(b, n.network.Encode(b, tokens, nil), candidates)
+		loss := items.CandidateLoss(b, n.network.Encode(b, tokens, nil), candidates, temperature)
 		return loss, func(plan *graph.Plan, targets []int32) error {
 			return candidates.Fill(plan, n.candidates, n.logQ, targets)
 		}
@@ -93,7 +94,7 @@ func (n *nextItem) declare(b *graph.Builder, tokens layers.Tokens, key planKey) 
 	input := b.Input("positives", kernels.I32, key.Rows)
 	positives, negatives := input, n.negatives(b, tokens)
 	n.state.Localize(b, tokens.Live, &tokens.Items, &positives, &negatives)
-	loss := layers.SampledSoftmax{Table: table, Temperature: temperature}.Forward(b, n.network.Encode(b, tokens, nil), positives, negatives)
+	loss := items.SampledLoss(b, n.network.Encode(b, tokens, nil), positives, negatives, temperature)
 	return loss, func(plan *graph.Plan, targets []int32) error {
 		copy(graph.Fill[int32](plan, input, len(targets)), targets)
 		return nil
@@ -107,3 +108,9 @@ func (n *nextItem) validate(ctx context.Context, m *model.Model, split *dataset.
 	}
 	return map[string]float64{"hr@10": report.HR10, "ndcg@10": report.NDCG10, "mrr": report.MRR}, report.NDCG10, nil
 }
+
+func (*nextItem) check(dataset.History) error { return nil }
+
+func (n *nextItem) seen() model.Seen { return n.contents.Provenance.Seen }
+
+func (*nextItem) tableRate() float32 { return usualTableRate }

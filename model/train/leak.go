@@ -2,82 +2,100 @@ package train
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/eval"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
 )
 
-// checkLeak is checkUntrained, unless the options or a validation split lift it.
-func (o EvalOptions) checkLeak(provenance model.Provenance, split *dataset.Split) error {
-	if o.AllowTrained || split.Validation != "" {
-		return nil
-	}
-	return checkUntrained(provenance, split)
-}
-
-// checkUntrained refuses targets that are no newer than the training events, unless training held them out.
-func checkUntrained(provenance model.Provenance, split *dataset.Split) error {
-	if endsEarly(provenance, split.Log) && split.Log.Summary.First == provenance.LogStart {
-		return core.Invalidf("the log starts where the training log did and ends at %s, so the model, trained through %s, was trained on its targets: "+
-			"evaluate on the whole log", formatTime(split.Log.Summary.Last), formatTime(provenance.TrainedThrough))
-	}
-	if provenance.Holdout == "" {
-		return nil // an import says nothing of its training
-	}
-	wasHeldOut := heldOutBy(provenance, split.Log)
-	trained, all := 0, 0
-	for _, c := range split.Cases {
-		all += len(c.Targets)
-		inherited := provenance.InheritedThrough != 0 && c.Now <= provenance.InheritedThrough
-		if inherited || !wasHeldOut(c) && (c.Now <= provenance.TrainedThrough || !provenance.Timed) {
-			trained += len(c.Targets)
+// admit returns the cases that the models may be measured on, and notes what about the models may mislead.
+func (r *Report) admit(models []*model.Model, split *dataset.Split, options EvalOptions) (*dataset.Split, error) {
+	var faults []string
+	var through int64
+	trained, targets := make([]bool, len(split.Cases)), countTargets(split.Cases)
+	for i, m := range models {
+		about := m.Describe()
+		var leak eval.Leak
+		if !options.AllowTrained && split.Validation == "" {
+			leak = eval.FindLeak(about.Provenance, inside.Contents(m).Learnt, split)
+		}
+		r.Warnings = append(r.Warnings, provenanceWarnings(modelNames[i], about, split.Log, leak)...)
+		through = max(through, about.Provenance.TrainedThrough)
+		if leak.Targets > 0 {
+			faults = append(faults, fmt.Sprintf("%s was trained on %d of these %d targets (%s)", modelNames[i], leak.Targets, targets, howTrained(about.Provenance)))
+		}
+		for c, leaks := range leak.Cases {
+			trained[c] = trained[c] || leaks
 		}
 	}
-	if trained == 0 {
-		return nil
+	if faults == nil {
+		return split, nil
 	}
-	how, advice := fmt.Sprintf("with the hold-out %q", provenance.Holdout), "train with --holdout "+string(split.Holdout)
+	rest := withCases(split, func(i int) bool { return !trained[i] })
+	r.TrainedTargets = targets - countTargets(rest.Cases)
+	switch fault := strings.Join(faults, ", and "); {
+	case !options.SkipTrained:
+		return nil, invalid.Errorf("%s: %s", fault, leakAdvice(split, len(models), through, targets-r.TrainedTargets))
+	case len(rest.Cases) == 0:
+		return nil, invalid.Errorf("%w: %s", ErrNoTargets, fault)
+	}
+	return rest, nil
+}
+
+func countTargets(cases []dataset.Case) (targets int) {
+	for i := range cases {
+		targets += len(cases[i].Targets)
+	}
+	return targets
+}
+
+// withCases returns a split that has only some of another's cases.
+func withCases(split *dataset.Split, wanted func(index int) bool) *dataset.Split {
+	fewer := *split
+	fewer.Cases, fewer.Tied = nil, 0
+	for i, c := range split.Cases {
+		if !wanted(i) {
+			continue
+		}
+		if fewer.Cases = append(fewer.Cases, c); split.Log.Timed && c.Now == c.History.Times[len(c.History.Times)-1] {
+			fewer.Tied++
+		}
+	}
+	return &fewer
+}
+
+func howTrained(provenance model.Provenance) string {
+	how := fmt.Sprintf("with the hold-out %q", provenance.Holdout)
+	if provenance.Timed {
+		how = "through " + formatTime(provenance.TrainedThrough) + ", " + how
+	}
 	if provenance.InheritedThrough != 0 {
 		how += ", from a model trained through " + formatTime(provenance.InheritedThrough)
 	}
-	if !sameFilters(provenance, split.Log) {
-		how += ", and with another --where or --drop-items"
-	}
-	if provenance.Timed {
-		zone, _ := time.LoadLocation(split.Log.Options.Timezone) // the log was read in it
-		how = "through " + formatTime(provenance.TrainedThrough) + " " + how
-		advice = fmt.Sprintf("evaluate on later days with --holdout %s, or %s", time.Unix(provenance.TrainedThrough, 0).In(zone).AddDate(0, 0, 1).Format(time.DateOnly), advice)
-	}
-	return core.Invalidf("the model was trained %s, so it was trained on %d of these %d targets: %s", how, trained, all, advice)
+	return how
 }
 
-// heldOutBy returns a test of whether training held a case out although it is no newer than the training events.
-func heldOutBy(provenance model.Provenance, log *dataset.Log) func(dataset.Case) bool {
-	rule := dataset.Holdout(provenance.Holdout)
-	if !sameFilters(provenance, log) {
-		rule = dataset.HoldoutNone // other filters give users other last events
+// leakAdvice names only what will work for all of the models, which are trained through a time.
+func leakAdvice(split *dataset.Split, models int, through int64, untrained int) string {
+	var ways []string
+	if log := split.Log; log.Timed {
+		zone, _ := time.LoadLocation(log.Options.Timezone) // the log was read in it
+		day := time.Unix(through, 0).In(zone).AddDate(0, 0, 1).Format(time.DateOnly)
+		if _, err := log.Split(dataset.Holdout(day)); err == nil {
+			ways = append(ways, "evaluate on the later days with Split.Holdout="+day)
+		} else {
+			ways = append(ways, "wait for a log that has events from "+day+" on")
+		}
 	}
-	return func(c dataset.Case) bool {
-		times := log.History(c.User).Times
-		return rule == dataset.HoldoutLast && len(c.History.Items)+1 == len(times) ||
-			rule == dataset.HoldoutLastTime && c.Now == times[len(times)-1]
+	if untrained > 0 {
+		ways = append(ways, fmt.Sprintf("measure the other %d with EvalOptions.SkipTrained", untrained))
 	}
-}
-
-func sameFilters(provenance model.Provenance, log *dataset.Log) bool {
-	trained, err := dataset.Remembered(provenance.Log)
-	sameSet := func(a, b []string) bool {
-		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
-	}
-	return err == nil && sameSet(trained.Where, log.Options.Where) && sameSet(trained.DropItems, log.Options.DropItems)
-}
-
-// endsEarly reports whether the model was trained on events newer than all of a log's.
-func endsEarly(provenance model.Provenance, log *dataset.Log) bool {
-	return provenance.Holdout != "" && provenance.Timed && log.Timed && log.Summary.Last < provenance.TrainedThrough
+	afresh := [...]string{1: "train afresh", 2: "train both afresh"}[models]
+	return strings.Join(append(ways, afresh+" with Split.Holdout="+string(split.Holdout)), ", or ")
 }
 
 func formatTime(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.RFC3339) }

@@ -12,8 +12,12 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/lease"
+	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/model/internal/ranks"
+	"github.com/transducer/transducer/model/internal/recipe"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
@@ -28,13 +32,17 @@ func New(config model.Config, split *dataset.Split, options Options) (*Trainer, 
 	if err != nil {
 		return nil, err
 	}
-	t := &Trainer{contents: core.Contents{Config: config, Provenance: provenance, Vocabulary: vocabulary}, items: vocabulary.Len(), split: split}
+	t := &Trainer{contents: newContents(config, provenance, vocabulary), items: vocabulary.Len(), split: split}
 	return t.open(options, func() error { return t.load(nil) })
+}
+
+func newContents(config model.Config, provenance model.Provenance, vocabulary *vocab.Vocabulary) contents {
+	return contents{modelfile.Contents{Vocabulary: vocabulary}, config, provenance}
 }
 
 func provenanceOf(split *dataset.Split) (model.Provenance, error) {
 	if split == nil || split.Log == nil {
-		return model.Provenance{}, core.Invalidf("there is no log to train on")
+		return model.Provenance{}, invalid.Errorf("there is no log to train on")
 	}
 	log := split.Log
 	howRead, err := json.Marshal(log.Options)
@@ -59,7 +67,7 @@ func NewForCount(config model.Config, items int, options Options) (*Trainer, err
 }
 
 func newWithoutLog(config model.Config, items int, vocabulary *vocab.Vocabulary, options Options) (*Trainer, error) {
-	t := &Trainer{contents: core.Contents{Config: config, Provenance: model.Provenance{Timed: true}, Vocabulary: vocabulary}, items: items}
+	t := &Trainer{contents: newContents(config, model.Provenance{Timed: true}, vocabulary), items: items}
 	return t.open(options, func() error { return t.load(nil) })
 }
 
@@ -67,18 +75,19 @@ func newWithoutLog(config model.Config, items int, vocabulary *vocab.Vocabulary,
 func (t *Trainer) open(options Options, fill func() error) (_ *Trainer, err error) {
 	provenance := &t.contents.Provenance
 	provenance.Source = "trained"
-	provenance.Seen, err = core.ChooseSeen(options.Seen, cmp.Or(provenance.Seen, model.SeenDrop))
+	provenance.Seen, err = inside.ChooseSeen(options.Seen, cmp.Or(provenance.Seen, model.SeenDrop))
 	if err := cmp.Or(t.contents.Config.Validate(), err, options.checkPrecision()); err != nil {
 		return nil, err
 	}
-	t.checkpoints, t.group, t.windows = options.Checkpoints, options.Group, newWindows(t.contents)
+	t.contents.Shape, t.contents.Timed = inside.Shape(t.contents.Config), provenance.Timed
+	t.checkpoints, t.group, t.windows, t.deterministic = options.Checkpoints, options.Group, t.newWindows(), options.Deterministic
 	t.digest = sync.OnceValue(func() string { return digestOf(t.split) })
 	if t.split != nil {
 		if err := t.study(); err != nil {
 			return nil, err
 		}
 	}
-	if t.lease, err = core.NewLease(options.Device, options.Deterministic, options.Backend, options.Logger); err != nil {
+	if t.lease, err = lease.New(options.Device, options.Deterministic, options.Backend, options.Logger); err != nil {
 		return nil, err
 	}
 	t.arena = graph.NewArena(t.lease.Device)
@@ -88,44 +97,12 @@ func (t *Trainer) open(options Options, fill func() error) (_ *Trainer, err erro
 	if err != nil {
 		return nil, errors.Join(err, t.release())
 	}
-	if seen := provenance.Seen; t.split != nil {
-		if t.contents.Signals != nil { // a ranker scores whatever it is given
-			seen = model.SeenKeep
-		}
-		for _, warning := range splitWarnings(t.split, seen) {
+	if t.split != nil {
+		for _, warning := range splitWarnings(t.split, t.objective.seen()) {
 			t.lease.Logger.Warn(warning)
 		}
 	}
 	return t, nil
-}
-
-// study cuts the events to train on into examples, and records them in the model's contents.
-func (t *Trainer) study() (err error) {
-	trained := t.split
-	if t.contents.Config.Patience > 0 && !t.at.Refit {
-		if t.validation, err = holdOutValidation(t.split, t.OldThrough); err != nil {
-			return err
-		}
-		trained = t.validation
-	}
-	if t.corpus, err = newCorpus(trained, t.contents); err != nil {
-		return err
-	}
-	since := t.windows.since
-	if onlyRelists := t.relists && since > trained.Through; len(t.corpus.examples) == 0 && !onlyRelists {
-		return nothingToTrainOn(trained, t.contents.Config, since)
-	}
-	counts := slices.Clone(t.corpus.counts)
-	for item, count := range t.oldCounts {
-		counts[item] += count
-	}
-	t.contents.Vocabulary = t.contents.Vocabulary.WithCounts(counts)
-	provenance := &t.contents.Provenance
-	provenance.Users, provenance.Events, provenance.TrainedThrough = t.corpus.users, t.corpus.events, trained.Through
-	if t.OldThrough != 0 {
-		provenance.TrainedThrough = max(trained.Through, t.OldThrough)
-	}
-	return nil
 }
 
 // build declares the network and gives it memory.
@@ -136,14 +113,14 @@ func (t *Trainer) build(options Options) (err error) {
 			return err
 		}
 	}
-	t.network = t.contents.Network(t.items)
+	t.network, t.spec = t.contents.Declare(t.items), t.contents.Features()
 	t.negatives = layers.UniformNegatives{
 		PerToken: config.Negatives, First: arch.FirstItemRow + retired, Count: t.items - retired, Stream: arch.NegativesStream,
 	}.Forward
 	if err := t.setPrecision(options); err != nil {
 		return err
 	}
-	training := layers.TrainOptions{Table: t.network.Items, Sparse: config.TableOptimizer == arch.Adagrad}
+	training := layers.TrainOptions{Table: t.network.Items.IDs(), Sparse: config.TableOptimizer == recipe.Adagrad}
 	if err := t.freeze(&training); err != nil {
 		return err
 	}

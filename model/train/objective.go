@@ -18,12 +18,20 @@ type objective interface {
 	declare(b *graph.Builder, tokens layers.Tokens, key planKey) (*graph.Value, fillTargets)
 	// validate measures a model on a split's cases. Early stopping seeks the highest score.
 	validate(ctx context.Context, m *model.Model, split *dataset.Split) (metrics map[string]float64, score float64, err error)
+	// check refuses a caller's own history.
+	check(history dataset.History) error
+	// seen says whether the model will offer users their own items again, and tableRate is Adagrad's default.
+	seen() model.Seen
+	tableRate() float32
 }
 
 // fillTargets gives a plan the target of each row.
 type fillTargets func(plan *graph.Plan, targets []int32) error
 
-type lossShape struct{ room, candidates int }
+type lossShape struct{ capacity, candidates int }
+
+// usualTableRate is Adagrad's for an item table.
+const usualTableRate = 0.05
 
 // targetStream is above the streams of any network.
 const targetStream = 1 << 31

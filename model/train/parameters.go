@@ -1,15 +1,21 @@
 package train
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 
 	"github.com/transducer/transducer/layers"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
+
+// largestWeight is far above any that sound training reaches. Not much beyond it, some histories
+// overflow f32 and others do not, so that trying the model would prove nothing.
+const largestWeight = 1e4
 
 // parameters holds the values of a network's parameters on the host, by name.
 type parameters map[string][]float32
@@ -55,7 +61,7 @@ func readParameters(file *weights.File, prefix string, params []*layers.Param) (
 }
 
 // snapshotOf makes a model that stores the named weights in FP8, and the others in f32.
-func (t *Trainer) snapshotOf(values parameters, fp8 []string) (_ *core.Snapshot, err error) {
+func (t *Trainer) snapshotOf(values parameters, fp8 []string) (_ *model.Snapshot, err error) {
 	if t.contents.Vocabulary == nil {
 		ids := make([]string, t.items)
 		for item := range ids {
@@ -65,7 +71,12 @@ func (t *Trainer) snapshotOf(values parameters, fp8 []string) (_ *core.Snapshot,
 			return nil, err
 		}
 	}
-	return core.NewSnapshot(t.contents, t.network.Params, func(file *weights.File, p *layers.Param) error {
+	for _, p := range t.network.Params {
+		if i := slices.IndexFunc(values[p.Name], func(value float32) bool { return !(max(value, -value) <= largestWeight) }); i >= 0 {
+			return nil, t.diverged(fmt.Errorf("a weight of %s is %g", p.Name, values[p.Name][i]))
+		}
+	}
+	snapshot, err := inside.Build(t.contents.Contents, t.contents.Config, t.contents.Provenance, t.network.Params, func(file *weights.File, p *layers.Param) error {
 		dtype := weights.F32
 		if slices.Contains(fp8, p.Name) {
 			dtype = weights.E4M3
@@ -73,4 +84,15 @@ func (t *Trainer) snapshotOf(values parameters, fp8 []string) (_ *core.Snapshot,
 		_, err := file.Put(p.Name, dtype, values[p.Name], p.Shape()...)
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
+	if err := inside.Probe(snapshot); err != nil {
+		return nil, t.diverged(err)
+	}
+	return snapshot, nil
+}
+
+func (t *Trainer) diverged(cause error) error {
+	return fmt.Errorf("%w at step %d: %v; try a lower Config.Rate", ErrDiverged, t.updates, cause)
 }

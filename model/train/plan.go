@@ -6,39 +6,32 @@ import (
 	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
-	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/batch"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // planKey is all that a stepPlan is fixed to.
 type planKey struct {
-	batch.Capacity
+	features.Capacity
 	lossShape
 }
 
 // stepPlan computes a loss, and adds its gradients to those of the parameters.
 type stepPlan struct {
 	*graph.Plan
-	tokens      *batch.Inputs
+	tokens      *features.Inputs
 	loss        *graph.Value
 	fillTargets fillTargets
 
 	// These are kept to be reused.
-	sequences []batch.Sequence
+	sequences []features.Sequence
 	targets   []int32
 }
 
 func (t *Trainer) newStepPlan(key planKey) (p *stepPlan, err error) {
 	device := t.lease.Device
-	b, attention := graph.NewBuilder(device.Info()), key.Attention(true)
-	signals := t.contents.Signals
-	if signals != nil {
-		attention.Spans = batch.RankerSpans
-	}
-	p = &stepPlan{tokens: batch.Declare(b, attention, device.ScheduleLen(attention))}
-	if signals != nil {
-		p.tokens.DeclareRanker(b, len(signals.Contexts), true)
-	}
+	b, attention := graph.NewBuilder(device.Info()), t.spec.Attention(key.Capacity, true)
+	p = &stepPlan{tokens: t.spec.Declare(b, attention, device.ScheduleLen(attention))}
 	p.tokens.Keys = b.Input("random keys", kernels.I64, key.Rows)
 	p.loss, p.fillTargets = t.objective.declare(b, p.tokens.Tokens, key)
 	b.Output(p.loss)
@@ -51,32 +44,31 @@ func (t *Trainer) newStepPlan(key planKey) (p *stepPlan, err error) {
 func (t *Trainer) prepare(step int64, examples []example, shape lossShape) (*stepPlan, error) {
 	rows := totalRows(examples)
 	if rows > maxTokens {
-		return nil, arch.Fieldf("batch", "a batch has %d events, and the limit is %d", rows, maxTokens)
+		return nil, inside.Fieldf("batch", "a batch has %d events, and the limit is %d", rows, maxTokens)
 	}
-	p, err := t.plans.Get(planKey{batch.CapacityFor(rows, len(examples)), shape}, t.newStepPlan)
+	p, err := t.plans.Get(planKey{features.CapacityFor(rows, len(examples)), shape}, t.newStepPlan)
 	if err != nil {
 		return nil, err
 	}
 	p.sequences, p.targets = p.sequences[:0], slices.Grow(p.targets[:0], rows)
 	for i := range examples {
-		p.sequences, p.targets = append(p.sequences, examples[i].sequence()), append(p.targets, examples[i].targets...)
+		p.sequences, p.targets = append(p.sequences, examples[i].sequence(t.spec)), append(p.targets, examples[i].targets...)
 	}
 	if err := p.fillTargets(p.Plan, p.targets); err != nil {
 		return nil, err
 	}
 	seed, keys := t.contents.Config.Seed, graph.Fill[int64](p.Plan, p.tokens.Keys, rows)
-	return p, p.tokens.Fill(t.lease.Device, p.Plan, len(examples), func(i int) *batch.Sequence { return &p.sequences[i] }, func(i, firstRow int) {
+	return p, p.tokens.Fill(t.lease.Device, p.Plan, len(examples), func(i int) *features.Sequence { return &p.sequences[i] }, func(i, firstRow int) {
 		for position := range examples[i].rows() {
 			keys[firstRow+position] = keyed.Key(seed, step, examples[i].sample, position)
 		}
 	})
 }
 
-func (e *example) sequence() batch.Sequence {
-	return batch.Sequence{
-		Items: e.history.Items[e.first:e.end], Times: e.history.Times[e.first:e.end], Now: e.history.Times[e.end],
-		Actions: e.actions, Appended: e.appended,
-	}
+func (e *example) sequence(spec *features.Spec) features.Sequence {
+	window := spec.Window(features.Events(e.history.History), e.end, e.history.Times[e.end])
+	window.Actions, window.Appended = e.actions, e.appended
+	return window
 }
 
 // meanLoss waits for the device.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 func (o Options) checkPrecision() error {
@@ -12,11 +13,11 @@ func (o Options) checkPrecision() error {
 		return nil
 	case "", "f32", "bf16":
 		if o.ForceFP8 {
-			return arch.Fieldf("precision", "forcing FP8 needs the precision fp8")
+			return inside.Fieldf("precision", "forcing FP8 needs the precision fp8")
 		}
 		return nil
 	}
-	return arch.Fieldf("precision", "%q is not f32, bf16 or fp8", o.Precision)
+	return inside.Fieldf("precision", "%q is not f32, bf16 or fp8", o.Precision)
 }
 
 // setPrecision chooses the layers that compute in FP8, and those that are stored so. Unless another
@@ -27,14 +28,14 @@ func (t *Trainer) setPrecision(options Options) error {
 	if options.Precision == own {
 		t.FP8Layers = nil
 	} else if options.Precision != "" && options.Precision != "fp8" {
-		return arch.Fieldf("precision", "%s computes in %s, not %s", info.ID, own, options.Precision)
+		return inside.Fieldf("precision", "%s computes in %s, not %s", info.ID, own, options.Precision)
 	}
 	computesFP8 := info.FP8 || options.Precision == "fp8" || provenance.Precision == "fp8"
 	for _, linear := range t.network.Linears {
 		linear.FP8 = computesFP8 && slices.Contains(t.FP8Layers, linear.Weight.Name)
 	}
 	if options.Precision == "fp8" && !t.network.ChooseFP8(true, options.ForceFP8) {
-		t.lease.Logger.Warn("no linear layer is wide enough to gain from FP8, so all stay in " + own + " (--force-fp8 overrides this)")
+		t.lease.Logger.Warn("no linear layer is wide enough to gain from FP8, so all stay in " + own + " (Options.ForceFP8 overrides this)")
 	}
 	provenance.Precision = own
 	if inFP8 := fp8Weights(t.network); len(inFP8) > 0 {

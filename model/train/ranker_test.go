@@ -17,7 +17,7 @@ import (
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/recipe"
 )
 
 func rankerConfig(t *testing.T) model.Config {
@@ -112,11 +112,11 @@ func TestRankerServesWhatItWasTrainedOn(t *testing.T) {
 		testkit.CloseLater(t, m)
 		served := 0.0
 		for next := range length {
-			g := guess{prediction: float64(testkit.Must(m.Score(t.Context(), requestOf(events, next), nil))(t).Items[0].Score)}
-			if events[next].Action == "buy" {
-				g.label = 1
+			chance := float64(testkit.Must(m.Score(t.Context(), requestOf(events, next), nil))(t).Items[0].Score)
+			if events[next].Action != "buy" {
+				chance = 1 - chance
 			}
-			served += g.logLoss()
+			served -= math.Log(chance)
 		}
 		checkLoss(t, device, 0, loss*(2*length-1), float32(served))
 	})
@@ -230,7 +230,7 @@ func TestRankerRefusals(t *testing.T) {
 func TestRankerResumes(t *testing.T) {
 	config, split := rankerConfig(t), shopSplit(t, shopEvents(24, 16))
 	config.Epochs, config.Batch, config.Accumulate, config.Negatives, config.Dropout = 2, 8, 2, 1, 0.2
-	config.TableOptimizer, config.Patience, config.Refit = arch.Adagrad, 1, true
+	config.TableOptimizer, config.Patience, config.Refit = recipe.Adagrad, 1, true
 	checkResumes(t, split, onCPUOnly, func(options Options) (*Trainer, error) { return New(config, split, options) })
 }
 
@@ -257,36 +257,11 @@ func TestRankerIsFineTunedAndCompared(t *testing.T) {
 	kerneltest.Refused(t, err, `the action "steal"`)
 }
 
-func TestAUCCountsPairs(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	guesses := make([]guess, 200)
-	for i := range guesses {
-		label := random.IntN(2)
-		guesses[i] = guess{float64(label+random.IntN(6)) / 8, float64(label)}
-	}
-	var wins, pairs float64
-	for _, positive := range guesses {
-		for _, negative := range guesses {
-			if positive.label > negative.label {
-				pairs++
-				wins += 0.5 + 0.5*min(max(8*(positive.prediction-negative.prediction), -1), 1)
-			}
-		}
-	}
-	if got := taskMetrics(guesses, false)["auc"]; math.Abs(got-wins/pairs) > 1e-12 {
-		t.Errorf("the AUC is %v, want %v", got, wins/pairs)
-	}
-	oneClass := taskMetrics([]guess{{0.25, 1}, {0.9, math.NaN()}}, false)
-	if len(oneClass) != 1 || math.Abs(oneClass["logloss"]-math.Log(4)) > 1e-12 {
-		t.Errorf("one class gives %v", oneClass)
-	}
-}
-
 func TestRankersTableRateFollowsItsEventsPerItem(t *testing.T) {
 	for users, want := range map[int]float32{10: 0.001, 400: 0.00012 * 400 * 15 / catalogue, 1200: 0.05} {
 		trainer := testkit.Must(New(rankerConfig(t), shopSplit(t, shopEvents(users, 16)), onCPUOnly))(t)
 		testkit.CloseLater(t, trainer)
-		if got := trainer.defaultTableRate(); math.Abs(float64(got-want)) > 1e-6 {
+		if got := trainer.objective.tableRate(); math.Abs(float64(got-want)) > 1e-6 {
 			t.Errorf("%d users: the rate is %v, want %v", users, got, want)
 		}
 	}

@@ -12,11 +12,10 @@ import (
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
 )
 
 // recipes has each loss and each optimiser.
-var recipes = map[string]arch.Recipe{
+var recipes = map[string]model.Config{
 	"sampled":         {},
 	"full":            {Loss: "full", Schedule: "cosine", Warmup: 0.1},
 	"in-batch":        {Loss: "in-batch", Clip: 0.5},
@@ -24,11 +23,16 @@ var recipes = map[string]arch.Recipe{
 	"sparse in-batch": {TableOptimizer: "adagrad", Loss: "in-batch", Windows: "all"},
 }
 
+func setRecipe(c *model.Config, from model.Config) {
+	c.Loss, c.Windows, c.Schedule, c.Warmup, c.Clip = from.Loss, from.Windows, from.Schedule, from.Warmup, from.Clip
+	c.Accumulate, c.TableOptimizer, c.Patience = from.Accumulate, from.TableOptimizer, from.Patience
+}
+
 func forEachRecipe(t *testing.T, run func(t *testing.T, device kernels.Device, config model.Config)) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		for name, recipe := range recipes {
+		for name, settings := range recipes {
 			config := smallConfig(t)
-			config.Recipe = recipe
+			setRecipe(&config, settings)
 			t.Run(name, func(t *testing.T) { run(t, device, config) })
 		}
 	})
@@ -58,37 +62,38 @@ func TestAccumulationEqualsOneLargeBatch(t *testing.T) {
 
 func TestSchedules(t *testing.T) {
 	for _, c := range []struct {
-		recipe arch.Recipe
-		want   []float32
+		settings model.Config
+		want     []float32
 	}{
-		{arch.Recipe{}, []float32{1, 1, 1, 1, 1, 1}},
-		{arch.Recipe{Warmup: 4}, []float32{0.25, 0.5, 0.75, 1, 1, 1}},
-		{arch.Recipe{Warmup: 2, Schedule: "linear"}, []float32{0.5, 1, 1, 0.75, 0.5, 0.25}},
-		{arch.Recipe{Warmup: 0.5, Schedule: "cosine"}, []float32{1. / 3, 2. / 3, 1, 1, 0.75, 0.25}},
+		{model.Config{}, []float32{1, 1, 1, 1, 1, 1}},
+		{model.Config{Warmup: 4}, []float32{0.25, 0.5, 0.75, 1, 1, 1}},
+		{model.Config{Warmup: 2, Schedule: "linear"}, []float32{0.5, 1, 1, 0.75, 0.5, 0.25}},
+		{model.Config{Warmup: 0.5, Schedule: "cosine"}, []float32{1. / 3, 2. / 3, 1, 1, 0.75, 0.25}},
 	} {
 		config := smallConfig(t)
-		config.Epochs, config.Recipe = 3, c.recipe
+		config.Epochs = 3
+		setRecipe(&config, c.settings)
 		_, steps := trained(t, config, splitOf(t, cyclicEvents(20, 3), dataset.HoldoutNone), onCPU)
 		if !slices.EqualFunc(steps, c.want, func(at Progress, want float32) bool { return math.Abs(float64(at.Rate/config.Rate-want)) < 1e-6 }) {
-			t.Errorf("%+v: %+v, want rates of %v", c.recipe, steps, c.want)
+			t.Errorf("%+v: %+v, want rates of %v", c.settings, steps, c.want)
 		}
 	}
 }
 
 // Adam's first step moves a weight by the rate, unless its gradient is far below epsilon.
 func TestWarmupAndClippingReachTheWeights(t *testing.T) {
-	largestMove := func(recipe arch.Recipe) (largest float64) {
+	largestMove := func(settings model.Config) (largest float64) {
 		config := smallConfig(t)
-		config.Recipe = recipe
+		setRecipe(&config, settings)
 		trainer := newSmall(t, config, onCPU)
-		before := testkit.Must(trainer.state.Values(trainer.network.Items))(t)
+		before := testkit.Must(trainer.state.Values(trainer.network.Items.IDs()))(t)
 		testkit.Must(trainer.Step(t.Context(), randomBatch(1, 9, 20)))(t)
-		for i, after := range testkit.Must(trainer.state.Values(trainer.network.Items))(t) {
+		for i, after := range testkit.Must(trainer.state.Values(trainer.network.Items.IDs()))(t) {
 			largest = max(largest, math.Abs(float64((after-before[i])/config.Rate)))
 		}
 		return largest
 	}
-	if plain, warming, clipped := largestMove(arch.Recipe{}), largestMove(arch.Recipe{Warmup: 4}), largestMove(arch.Recipe{Clip: 1e-10}); math.Abs(plain-1) > 1e-3 ||
+	if plain, warming, clipped := largestMove(model.Config{}), largestMove(model.Config{Warmup: 4}), largestMove(model.Config{Clip: 1e-10}); math.Abs(plain-1) > 1e-3 ||
 		math.Abs(warming-0.25) > 1e-3 || clipped > 0.01 {
 		t.Errorf("in units of the rate, a step is %v, %v in a warm-up and %v clipped", plain, warming, clipped)
 	}
@@ -96,7 +101,7 @@ func TestWarmupAndClippingReachTheWeights(t *testing.T) {
 
 func TestRecipeRefusals(t *testing.T) {
 	split := splitOf(t, cyclicEvents(4, 3), dataset.HoldoutLast)
-	for says, recipe := range map[string]arch.Recipe{
+	for says, settings := range map[string]model.Config{
 		"sampled, full, in-batch": {Loss: "softmax"},
 		"warmup":                  {Warmup: 1.5},
 		"clip":                    {Clip: float32(math.NaN())},
@@ -105,7 +110,7 @@ func TestRecipeRefusals(t *testing.T) {
 		"validation events":       {Patience: 1},
 	} {
 		config := smallConfig(t)
-		config.Recipe = recipe
+		setRecipe(&config, settings)
 		_, err := New(config, split, onCPU)
 		kerneltest.Refused(t, err, says)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/weights"
 )
 
@@ -36,7 +36,7 @@ func referenceStep(t *testing.T, device kernels.Device, architecture string) (*T
 	trainer := testkit.Must(NewForItems(config, items, on(device)))(t)
 	testkit.CloseLater(t, trainer)
 	for _, p := range trainer.network.Params {
-		testkit.Check(t, trainer.state.Set(p, testkit.Must((*core.Snapshot)(imported).File().Float32(p.Name))(t)))
+		testkit.Check(t, trainer.state.Set(p, testkit.Must(inside.File(imported).Weights.Float32(p.Name))(t)))
 	}
 	trainer.negatives = func(b *graph.Builder, tokens layers.Tokens) *graph.Value {
 		tensor := testkit.Must(kernels.NewTensor(device, kernels.I32, tokens.Items.Cols, config.Negatives))(t)
@@ -144,7 +144,7 @@ func TestGradientsMatchMeta(t *testing.T) {
 			sameReLUs = withReLUsOf(t, device)
 		}
 		for i, p := range trainer.network.Params {
-			source := arch.InMeta(trainer.contents.Config, p)
+			source := arch.InMeta(trainer.contents.Shape, p)
 			want := source.Extract(testkit.Must(step.Float32("grad."+source.Key, source.Shape...))(t))
 			if sameReLUs != nil {
 				want = sameReLUs[i]

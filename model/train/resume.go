@@ -7,73 +7,133 @@ import (
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/vocab"
 )
 
 // CheckTuning refuses a checkpoint of any other run than the fine-tuning of this model in this way.
 func (c *Checkpoint) CheckTuning(from *model.Snapshot, tuning Tuning) error {
-	const advice = "resume it with the flags that it had, or start afresh without --resume"
-	if was, is := c.model.Contents().Provenance.From, from.Describe().ID; was != is {
-		return core.Invalidf("the checkpoint is not of a run from model %s: %s", is, advice)
+	const advice = "resume it with the settings that it had, or start afresh"
+	if was, is := c.Describe().Provenance.From, from.Describe().ID; was != is {
+		return invalid.Errorf("the checkpoint is not of a run from model %s: %s", is, advice)
 	}
 	if tuning.digest() != c.run.Tuning {
-		return core.Invalidf("the checkpoint's run had another --since, --vocabulary, --retire, --revive or --freeze: %s", advice)
+		return invalid.Errorf("the checkpoint's run had another Tuning.Since, Tuning.Vocabulary, Tuning.Retire, Tuning.Revive or Tuning.Freeze: %s", advice)
 	}
 	return nil
 }
 
 // Resume returns a trainer whose [Trainer.Fit] ends as the checkpoint's run would have: bit for
-// bit on the CPU, and on a GPU if both are deterministic. split must hold the same events to train on.
+// bit on the CPU, and on a GPU if both are deterministic.
 // config must be the checkpoint's, except that Rate, TableRate, Clip and Epochs may change.
+//
+// split must hold the same events to train on, unless its log [Checkpoint.IsOutgrownBy] them. The run then
+// keeps its weights, and takes the epochs that it has left, the broken one included, on the new log.
 func Resume(c *Checkpoint, config model.Config, split *dataset.Split, options Options) (*Trainer, error) {
 	if c == nil || split == nil {
-		return nil, core.Invalidf("resuming needs a checkpoint and its log")
+		return nil, invalid.Errorf("resuming needs a checkpoint and its log")
 	}
-	contents := c.model.Contents()
+	contents := contentsOf(c.model)
 	allowed := &contents.Config
 	allowed.Rate, allowed.TableRate, allowed.Clip, allowed.Epochs = config.Rate, config.TableRate, config.Clip, config.Epochs
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(checkSame(*allowed, config, "the checkpoint has %s, and resuming cannot change that to %s"), c.checkSplit(split)); err != nil {
+	if err := checkSame(*allowed, config, "the checkpoint has %s, and resuming cannot change that to %s"); err != nil {
+		return nil, err
+	}
+	grown, err := c.checkSplit(split)
+	if err != nil {
 		return nil, err
 	}
 	t := &Trainer{contents: contents, items: contents.Vocabulary.Len(), setup: c.run.setup, split: split, updates: c.run.Updates, at: c.run.At}
 	if !t.at.Refit && t.at.Epoch >= config.Epochs {
-		return nil, core.Invalidf("the checkpoint is in epoch %d, and the run is to have only %d", t.at.Epoch+1, config.Epochs)
+		return nil, invalid.Errorf("the checkpoint is in epoch %d, and the run is to have only %d", t.at.Epoch+1, config.Epochs)
 	}
 	if counts, found := c.file.Tensors[oldCountsName]; found {
-		var err error
 		if t.oldCounts, err = counts.Int64(); err != nil || len(t.oldCounts) != t.items {
-			return nil, core.Invalidf("the checkpoint's tensor %q is not a count for each item", oldCountsName)
+			return nil, invalid.Errorf("the checkpoint's tensor %q is not a count for each item", oldCountsName)
+		}
+	}
+	if t.earlier, err = learnt.Load(c.file.Tensors, earlierName); err != nil {
+		return nil, invalid.Errorf("the checkpoint: %w", err)
+	}
+	if options.Backend == nil {
+		options.Deterministic = options.Deterministic || c.run.Deterministic
+	}
+	restore := t.restore
+	if grown {
+		if restore, err = t.moveOn(); err != nil {
+			return nil, err
 		}
 	}
 	return t.open(options, func() error {
 		if !slices.Equal(t.FP8Layers, c.run.FP8Layers) {
-			return arch.Fieldf("precision", "the checkpoint has %d layers in FP8, and resuming cannot change that to %d", len(c.run.FP8Layers), len(t.FP8Layers))
+			return inside.Fieldf("precision", "the checkpoint has %d layers in FP8, and resuming cannot change that to %d", len(c.run.FP8Layers), len(t.FP8Layers))
 		}
-		if err := t.restore(c); err != nil {
+		if err := restore(c); err != nil {
 			return fmt.Errorf("the checkpoint: %w", err)
 		}
 		return nil
 	})
 }
 
-func (c *Checkpoint) checkSplit(split *dataset.Split) error {
-	if was := c.model.Contents().Provenance.Holdout; was != string(split.Holdout) {
-		return core.Invalidf("the checkpoint has the hold-out %q, and resuming cannot change that to %q", was, split.Holdout)
+// IsOutgrownBy reports whether a log has moved on since the checkpoint's run read it, as on the next night.
+func (c *Checkpoint) IsOutgrownBy(log *dataset.Log) bool {
+	provenance := c.Describe().Provenance
+	isLonger := c.run.LogEvents > 0 && log.Events() > c.run.LogEvents && log.Summary.First <= provenance.TrainedThrough
+	return provenance.Timed == log.Timed && (isLonger || log.Summary.Last > max(c.run.LogEnd, provenance.TrainedThrough))
+}
+
+func (c *Checkpoint) checkSplit(split *dataset.Split) (grown bool, err error) {
+	switch was := c.Describe().Provenance.Holdout; {
+	case was != string(split.Holdout):
+		return false, invalid.Errorf("the checkpoint has the hold-out %q, and resuming cannot change that to %q", was, split.Holdout)
+	case digestOf(split) == c.run.Events:
+		return false, nil
+	case c.IsOutgrownBy(split.Log):
+		return true, nil
 	}
-	if digestOf(split) != c.run.Events {
-		return core.Invalidf("the logs do not hold the events that the checkpoint was trained on: give the same files and filters, or start afresh without --resume")
+	return false, invalid.Errorf("the logs do not hold the events that the checkpoint was trained on, nor later ones: give the same files and filters, or start afresh")
+}
+
+// moveOn takes a run to the start of its epoch on a log that has grown. It returns what gives the weights their values.
+func (t *Trainer) moveOn() (restore func(*Checkpoint) error, err error) {
+	growth, err := vocab.Grow(t.contents.Vocabulary, newItems(t.split, t.freshEvents()), nil, nil)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	if t.oldCounts != nil {
+		t.oldCounts = append(slices.Clip(t.oldCounts), make([]int64, growth.Len()-t.items)...)
+	}
+	t.contents.Vocabulary, t.items, t.updates = growth.Vocabulary, growth.Len(), 0
+	if t.at.Batch, t.at.Tokens, t.at.LossSum = 0, 0, 0; !t.at.Refit {
+		t.at.BestEpoch, t.at.BestScore = 0, 0 // that was on other validation events
+	}
+	return func(c *Checkpoint) error {
+		t.lease.Logger.Info(fmt.Sprintf("the log has grown since the checkpoint, so the run goes on with its weights from the start of epoch %d", t.at.Epoch+1))
+		values, err := t.inherit(inside.File(c.model), "", growth.Sources)
+		if err == nil && t.contents.Config.Refit && c.hasFallback() {
+			t.fallback, err = t.inherit(inside.File(c.model), fallbackPrefix, growth.Sources)
+		}
+		if err != nil {
+			return err
+		}
+		return cmp.Or(t.load(values), t.restoreCurves(c))
+	}, nil
+}
+
+func (c *Checkpoint) hasFallback() bool {
+	_, found := c.file.Tensors[fallbackPrefix+inside.File(c.model).Network().Params[0].Name]
+	return found
 }
 
 func (t *Trainer) restore(c *Checkpoint) error {
 	params := t.network.Params
 	if at := t.at; at.Epoch < 0 || at.Batch < 0 || at.Batch >= t.epochSteps() {
-		return core.Invalidf("epoch %d has no step %d", at.Epoch+1, at.Batch+1)
+		return invalid.Errorf("epoch %d has no step %d", at.Epoch+1, at.Batch+1)
 	}
 	values, err := readParameters(c.file, "", params)
 	if err != nil {
@@ -82,7 +142,7 @@ func (t *Trainer) restore(c *Checkpoint) error {
 	if err := t.load(values); err != nil {
 		return err
 	}
-	if _, found := c.file.Tensors[fallbackPrefix+params[0].Name]; found {
+	if c.hasFallback() {
 		if t.fallback, err = readParameters(c.file, fallbackPrefix, params); err != nil {
 			return err
 		}
@@ -101,6 +161,10 @@ func (t *Trainer) restore(c *Checkpoint) error {
 			return err
 		}
 	}
+	return t.restoreCurves(c)
+}
+
+func (t *Trainer) restoreCurves(c *Checkpoint) (err error) {
 	t.curves.Epochs = c.run.Epochs
 	t.curves.Losses, err = c.file.Float32(lossesName)
 	return err

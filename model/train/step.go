@@ -13,18 +13,18 @@ import (
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // maxTokens bounds one run of a plan.
 const maxTokens = 1 << 24
 
-// ErrDiverged is the error of a step whose loss or gradient is not finite.
+// ErrDiverged is the error of a run whose loss or gradient is not finite, or whose model could not give finite scores.
 var ErrDiverged = errors.New("training diverged")
 
 // Step trains on one batch, whose items are numbered from 0, and returns the loss before
 // the update. Each event but a history's last predicts the next; the newest MaxLen are used.
-// The batch runs in Accumulate parts. In a [Group], every rank passes the same whole batch.
+// The batch runs in Accumulate micro-batchs. In a [Group], every rank passes the same whole batch.
 func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss float32, err error) {
 	if t.state == nil {
 		return 0, model.ErrClosed
@@ -36,11 +36,11 @@ func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss f
 	if err != nil {
 		return 0, err
 	}
-	recipe := t.contents.Config.Recipe
-	if t.corpus == nil && needsLength(recipe) {
-		return 0, arch.Fieldf("schedule", "without a log the number of steps is unknown: use a constant rate, and a warm-up in steps")
+	config := t.contents.Config
+	if t.source == nil && needsLength(config) {
+		return 0, inside.Fieldf("schedule", "without a log the number of steps is unknown: use a constant rate, and a warm-up in steps")
 	}
-	s := &step{examples: examples, factor: rateFactor(recipe, int(t.updates), t.plannedSteps())}
+	s := &step{examples: examples, factor: learningRateFactor(config, int(t.updates), t.plannedSteps())}
 	err = t.run(ctx, slices.Values([]*step{s}), nil)
 	return s.loss, err
 }
@@ -56,20 +56,20 @@ type step struct {
 	interrupted bool // on any rank
 }
 
-// part is as much of a step as runs at once. A rank that has no example has one part, without a plan.
-type part struct {
+// microBatch is as much of a step as runs at once. A rank that has no example has one micro-batch, without a plan.
+type microBatch struct {
 	*step
 	plan          *stepPlan
 	rows, counted int
 	last          bool
 }
 
-// run trains on steps. The host fills each part's inputs while the device runs the one before.
+// run trains on steps. The host fills each micro-batch's inputs while the device runs the one before.
 // between, if not nil, is called after each step, with the weights at rest. What it
 // returns is called in turn once the device has more work, or run is about to end.
 func (t *Trainer) run(ctx context.Context, steps iter.Seq[*step], between func(*step) (func(), error)) error {
-	var running *part
-	handOver := func(next *part) error {
+	var running *microBatch
+	handOver := func(next *microBatch) error {
 		if running != nil {
 			if err := t.finish(ctx, running); err != nil {
 				return err
@@ -90,15 +90,15 @@ func (t *Trainer) run(ctx context.Context, steps iter.Seq[*step], between func(*
 		return t.start(next)
 	}
 	for s := range steps {
-		if err := t.eachPart(s, handOver); err != nil {
+		if err := t.eachMicroBatch(s, handOver); err != nil {
 			return err
 		}
 	}
 	return handOver(nil)
 }
 
-// eachPart prepares this rank's parts of the next step, one after another.
-func (t *Trainer) eachPart(s *step, use func(*part) error) error {
+// eachMicroBatch prepares this rank's micro-batchs of the next step, one after another.
+func (t *Trainer) eachMicroBatch(s *step, use func(*microBatch) error) error {
 	next := t.contents.Provenance.Steps + 1
 	shape, err := t.objective.begin(next, s.examples)
 	if err != nil {
@@ -107,12 +107,12 @@ func (t *Trainer) eachPart(s *step, use func(*part) error) error {
 	s.targets = totalTargets(s.examples)
 	rest := t.group.share(s.examples)
 	if len(rest) == 0 {
-		return use(&part{step: s, last: true})
+		return use(&microBatch{step: s, last: true})
 	}
 	for size := number.CeilDiv(len(rest), max(t.contents.Config.Accumulate, 1)); len(rest) > 0; {
 		examples := rest[:min(size, len(rest))]
 		rest = rest[len(examples):]
-		p := &part{step: s, rows: totalRows(examples), counted: totalTargets(examples), last: len(rest) == 0}
+		p := &microBatch{step: s, rows: totalRows(examples), counted: totalTargets(examples), last: len(rest) == 0}
 		if p.plan, err = t.prepare(next, examples, shape); err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func (t *Trainer) eachPart(s *step, use func(*part) error) error {
 	return nil
 }
 
-func (t *Trainer) start(p *part) error {
+func (t *Trainer) start(p *microBatch) error {
 	if p.plan != nil {
 		if err := t.state.Weigh(p.rows, p.counted); err != nil {
 			return err
@@ -140,12 +140,12 @@ func (t *Trainer) start(p *part) error {
 	t.updates++
 	return t.state.Update(layers.Update{
 		AdamW: layers.AdamW{Beta1: 0.9, Beta2: 0.98, Eps: 1e-8, WeightDecay: config.WeightDecay},
-		Step:  t.updates, Rate: p.factor * config.Rate, SparseRate: p.factor * cmp.Or(config.TableRate, t.defaultTableRate()), Clip: config.Clip,
+		Step:  t.updates, Rate: p.factor * config.Rate, SparseRate: p.factor * cmp.Or(config.TableRate, t.objective.tableRate()), Clip: config.Clip, Guard: true,
 	})
 }
 
-// finish waits for a part. After a step's last, it agrees on the outcome with the other ranks.
-func (t *Trainer) finish(ctx context.Context, p *part) (err error) {
+// finish waits for a micro-batch. After a step's last, it agrees on the outcome with the other ranks.
+func (t *Trainer) finish(ctx context.Context, p *microBatch) (err error) {
 	if p.plan != nil {
 		mean, err := p.plan.meanLoss()
 		if err != nil {
@@ -156,10 +156,8 @@ func (t *Trainer) finish(ctx context.Context, p *part) (err error) {
 	if !p.last {
 		return nil
 	}
-	if t.contents.Config.Clip > 0 {
-		if p.norm, err = t.state.Norm(); err != nil {
-			return err
-		}
+	if p.norm, err = t.state.Norm(); err != nil {
+		return err
 	}
 	sums := []float64{p.lossSum, 0}
 	if ctx.Err() != nil {
@@ -174,7 +172,7 @@ func (t *Trainer) finish(ctx context.Context, p *part) (err error) {
 
 func (t *Trainer) checkFinite(name string, value float32) error {
 	if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
-		return fmt.Errorf("%w: the %s is %v at step %d; try a lower rate", ErrDiverged, name, value, t.updates)
+		return t.diverged(fmt.Errorf("the %s is %v", name, value))
 	}
 	return nil
 }

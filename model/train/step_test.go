@@ -14,7 +14,7 @@ import (
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/batch"
+	"github.com/transducer/transducer/model/internal/features"
 )
 
 func inFP8(options Options) Options {
@@ -112,14 +112,14 @@ func TestStepHasNoSpareLaunches(t *testing.T) {
 		want := "sample negatives, embed, " + forward + forward + "norm, sampled softmax, sampled softmax backward, norm backward, " +
 			backward + backward + "embed backward"
 		trainer := newSmall(t, smallConfig(t), options)
-		plan := testkit.Must(trainer.plans.Get(planKey{Capacity: batch.CapacityFor(1, 1)}, trainer.newStepPlan))(t)
+		plan := testkit.Must(trainer.plans.Get(planKey{Capacity: features.CapacityFor(1, 1)}, trainer.newStepPlan))(t)
 		if got := strings.Join(plan.Launches(), ", "); got != want {
 			t.Errorf("launches:\n%s\nwant:\n%s", got, want)
 		}
 		testkit.Must(trainer.Step(t.Context(), randomBatch(1, 5)))(t)
 		spy.Buffers, spy.Writes, spy.Reads = nil, 0, 0
 		testkit.Must(trainer.Step(t.Context(), randomBatch(2, 20)))(t)
-		if len(spy.Buffers) != 0 || spy.Writes != 2 || spy.Reads != 1 { // the inputs and the rate; the loss
+		if len(spy.Buffers) != 0 || spy.Writes != 2 || spy.Reads != 2 { // the inputs and the rate; the loss and the norm
 			t.Errorf("a steady step made %d allocations, %d writes and %d reads", len(spy.Buffers), spy.Writes, spy.Reads)
 		}
 	})
@@ -225,7 +225,7 @@ func TestStepRefusals(t *testing.T) {
 	}
 	kerneltest.Refused(t, trainer.Fit(t.Context(), nil), "no log")
 
-	testkit.Check(t, trainer.state.Set(trainer.network.Items, slices.Repeat([]float32{float32(math.NaN())}, trainer.network.Items.Len())))
+	testkit.Check(t, trainer.state.Set(trainer.network.Items.IDs(), slices.Repeat([]float32{float32(math.NaN())}, trainer.network.Items.IDs().Len())))
 	if _, err := trainer.Step(t.Context(), randomBatch(1, 5)); err == nil || !strings.Contains(err.Error(), "diverged") {
 		t.Errorf("a loss of NaN gives %v", err)
 	}

@@ -5,27 +5,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // holdOutValidation divides a split's training events once more. Cases that an earlier model was trained on are left out.
-func holdOutValidation(split *dataset.Split, parentThrough int64) (*dataset.Split, error) {
+func holdOutValidation(split *dataset.Split, unlearnt selection) (*dataset.Split, error) {
 	inner, err := split.Validate()
 	if err != nil {
-		return nil, arch.Fieldf("patience", "%v", err)
+		return nil, inside.Fieldf("patience", "%v", err)
 	}
-	validation := *inner
-	if parentThrough != 0 {
-		validation.Cases = slices.DeleteFunc(slices.Clone(inner.Cases), func(c dataset.Case) bool { return c.Now <= parentThrough })
-	}
+	validation := withCases(inner, func(i int) bool { return unlearnt.hasAll(&inner.Cases[i]) })
 	if len(validation.Cases) == 0 {
-		return nil, arch.Fieldf("patience", "early stopping has no events to validate on: with the hold-out %q, no user has a new event to spare", split.Holdout)
+		return nil, inside.Fieldf("patience", "early stopping has no events to validate on: with the hold-out %q, no user has a new event to spare", split.Holdout)
 	}
-	return &validation, nil
+	return validation, nil
 }
 
 // verdict is what rank 0 tells the others of an epoch.
@@ -34,9 +30,9 @@ type verdict struct {
 	Score   float64
 }
 
-// judgeEpoch validates the epoch that has just ended. If it is the last to be tried,
+// validateEpoch validates the epoch that has just ended. If it is the last to be tried,
 // the trainer returns to the best one, or starts the refit.
-func (t *Trainer) judgeEpoch(ctx context.Context) (map[string]float64, error) {
+func (t *Trainer) validateEpoch(ctx context.Context) (map[string]float64, error) {
 	values, err := t.values()
 	if err != nil {
 		return nil, err
@@ -87,7 +83,7 @@ func (t *Trainer) measure(ctx context.Context, values parameters) (v verdict, er
 	if err != nil {
 		return v, err
 	}
-	m, err := (*model.Snapshot)(snapshot).Open(model.Options{Backend: t.lease.Device})
+	m, err := snapshot.Open(model.Options{Backend: t.lease.Device})
 	if err != nil {
 		return v, err
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/batch"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/labels"
 )
 
 // hiddenOneIn is how seldom an event's action, or a candidate's context, is hidden
@@ -23,37 +24,37 @@ const hiddenOneIn = 20
 // follows only the events before it. A candidate's target is the number of its row of labels.
 type taskObjective struct {
 	*Trainer
-	*labeller
+	labels  *labels.Reader
 	sampled int
 
 	// Those of a step, kept to be reused.
 	targets, ids []int32
-	appended     []batch.Candidate
+	appended     []features.Candidate
 	rows         []float32
 }
 
-// newTaskObjective gives a new ranker its signals. One that has them keeps them, so that its outputs keep their meaning.
+// newTaskObjective gives a new ranker its schema. One that has them keeps them, so that its outputs keep their meaning.
 func (t *Trainer) newTaskObjective() (_ *taskObjective, err error) {
 	// Without a log, one event stands for all: each is a positive.
 	log, users, history := &dataset.Log{}, 1, func(int) dataset.History { return dataset.History{Items: []int32{0}} }
 	if t.split != nil {
 		log, users, history = t.split.Log, len(t.split.Log.Users), t.split.Train
 	}
-	config, signals := t.contents.Config, t.contents.Signals.Clone()
-	if signals == nil {
-		if signals, err = newSignals(config, log); err != nil {
+	config, schema := t.contents.Config, t.contents.Schema.Clone()
+	if schema == nil {
+		if schema, err = labels.NewSchema(config, log); err != nil {
 			return nil, err
 		}
-		t.contents.Signals = signals
+		t.contents.Schema = schema
 	}
-	r := &taskObjective{Trainer: t, sampled: sampledPerEvent(config, signals)}
-	if r.labeller, err = newLabeller(signals, log); err != nil {
+	r := &taskObjective{Trainer: t, sampled: labels.SampledPerEvent(config, schema)}
+	if r.labels, err = labels.NewReader(schema, log); err != nil {
 		return nil, err
 	}
 	if r.sampled > config.Negatives && t.split != nil {
-		t.lease.Logger.Info(fmt.Sprintf("the log has no negative actions, so each event gets %d random items as negatives; --negatives changes that", r.sampled))
+		t.lease.Logger.Info(fmt.Sprintf("the log has no negative actions, so each event gets %d random items as negatives; Config.Negatives changes that", r.sampled))
 	}
-	return r, r.measureTasks(signals.Tasks, r.sampled, users, history)
+	return r, r.labels.MeasureTasks(schema.Tasks, r.sampled, users, history)
 }
 
 func (r *taskObjective) begin(step int64, examples []example) (shape lossShape, err error) {
@@ -61,7 +62,7 @@ func (r *taskObjective) begin(step int64, examples []example) (shape lossShape, 
 	for i := range examples {
 		r.lay(step, &examples[i])
 	}
-	shape.room, err = r.state.Reserve(len(r.targets))
+	shape.capacity, err = r.state.Reserve(len(r.targets))
 	return shape, err
 }
 
@@ -81,42 +82,45 @@ func (r *taskObjective) lay(step int64, e *example) {
 	for event := e.first; event < e.end; event++ {
 		action := int32(-1)
 		if e.history.Actions != nil {
-			action = unlessHidden(r.actions[e.history.Actions[event]], event, 0)
+			action = unlessHidden(r.labels.Actions[e.history.Actions[event]], event, 0)
 		}
 		r.ids, r.targets = append(r.ids, action), append(r.targets, noTarget)
 	}
 	e.actions = r.ids[firstID:]
 
 	firstAsked, retired := e.counted+1, int(r.windows.retired)
-	if e.counted == 0 && r.windows.firstNew(e.history) == 0 {
+	if e.counted == 0 {
 		firstAsked = 0
 	}
 	for event := firstAsked; event <= e.end; event++ {
-		firstID = len(r.ids)
-		for i, context := range r.contexts {
-			r.ids = append(r.ids, unlessHidden(context.of(e.history, event), event, 1+i))
+		if !e.history.isFresh(event) {
+			continue
 		}
-		candidate := batch.Candidate{Item: e.history.Items[event], Seen: int32(event - e.first), Time: e.history.Times[event], Context: r.ids[firstID:]}
-		r.ask(candidate, func(task int) float64 { return r.labels[task].of(e.history, event) })
+		firstID = len(r.ids)
+		for i, context := range r.labels.Contexts {
+			r.ids = append(r.ids, unlessHidden(context.Of(e.history.History, event), event, 1+i))
+		}
+		candidate := features.Candidate{Item: e.history.Items[event], Seen: int32(event - e.first), Time: e.history.Times[event], Context: r.ids[firstID:]}
+		r.ask(candidate, func(task int) float64 { return r.labels.Labels[task].Of(e.history.History, event) })
 		for i := range r.sampled {
-			candidate.Item = int32(retired + keyed.Below(keyed.Draw(random(event), 1+len(r.contexts)+i), r.items-retired))
+			candidate.Item = int32(retired + keyed.Below(keyed.Draw(random(event), 1+len(r.labels.Contexts)+i), r.items-retired))
 			if candidate.Item != e.history.Items[event] {
-				r.ask(candidate, func(task int) float64 { return sampledLabel(r.contents.Signals.Tasks[task]) })
+				r.ask(candidate, func(task int) float64 { return labels.OfSampled(r.contents.Schema.Tasks[task]) })
 			}
 		}
 	}
 	e.appended, e.targets = r.appended[firstAppended:], r.targets[firstTarget:]
 }
 
-func (r *taskObjective) ask(candidate batch.Candidate, label func(task int) float64) {
+func (r *taskObjective) ask(candidate features.Candidate, label func(task int) float64) {
 	r.targets, r.appended = append(r.targets, int32(len(r.appended))), append(r.appended, candidate)
-	for i, task := range r.contents.Signals.Tasks {
+	for i, task := range r.contents.Schema.Tasks {
 		r.rows = append(r.rows, task.Standardize(label(i)))
 	}
 }
 
 func (r *taskObjective) declare(b *graph.Builder, tokens layers.Tokens, key planKey) (*graph.Value, fillTargets) {
-	tasks := r.contents.Signals.Tasks
+	tasks := r.contents.Schema.Tasks
 	loss := layers.TaskLoss{Offsets: b.Input("offsets", kernels.F32, len(tasks)), Labels: b.Input("labels", kernels.F32, key.Rows*len(tasks))}
 	offsets, unlabelled := make([]float32, len(tasks)), slices.Repeat([]float32{float32(math.NaN())}, len(tasks))
 	for i, task := range tasks {
@@ -127,13 +131,13 @@ func (r *taskObjective) declare(b *graph.Builder, tokens layers.Tokens, key plan
 	r.state.Localize(b, tokens.Live, &tokens.Items)
 	return loss.Forward(b, r.network.Encode(b, tokens, nil)), func(plan *graph.Plan, targets []int32) error {
 		copy(graph.Fill[float32](plan, loss.Offsets, len(tasks)), offsets)
-		labels := graph.Fill[float32](plan, loss.Labels, len(targets)*len(tasks))
+		filled := graph.Fill[float32](plan, loss.Labels, len(targets)*len(tasks))
 		for row, target := range targets {
 			from := unlabelled
 			if target != noTarget {
 				from = r.rows[int(target)*len(tasks):][:len(tasks)]
 			}
-			copy(labels[row*len(tasks):], from)
+			copy(filled[row*len(tasks):], from)
 		}
 		return nil
 	}
@@ -152,10 +156,25 @@ func (r *taskObjective) validate(ctx context.Context, m *model.Model, split *dat
 		case "auc":
 			score += value - scores.TaskMetrics["logloss"]/10 // AUC can stop rising while the chances are still too timid
 		case "rmse":
-			score -= value / r.contents.Signals.Tasks[i].Deviation
+			score -= value / r.contents.Schema.Tasks[i].Deviation
 		default:
 			score -= value
 		}
 	}
 	return metrics, score, nil
+}
+
+func (r *taskObjective) check(history dataset.History) error { return r.labels.Check(history) }
+
+// A ranker scores whatever it is given.
+func (*taskObjective) seen() model.Seen { return model.SeenKeep }
+
+// The rate follows the events per item. With few, a ranker soon memorises their
+// labels; with many, it needs a high rate to find which users like which items.
+func (r *taskObjective) tableRate() float32 {
+	const least, perEvent = 0.001, 0.00012
+	if r.source == nil {
+		return usualTableRate
+	}
+	return min(max(perEvent*float32(r.census.events*(1+r.sampled))/float32(r.items), least), usualTableRate)
 }

@@ -1,4 +1,3 @@
-// Package train trains models on logs that package dataset has read, and evaluates them.
 package train
 
 import (
@@ -11,7 +10,11 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/lease"
+	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/model/internal/ranks"
 )
 
@@ -32,12 +35,16 @@ type Options struct {
 
 // Trainer holds a model in training, with its optimiser. It is not safe for concurrent use.
 type Trainer struct {
-	contents core.Contents // a trainer from NewForCount has no Vocabulary until its first snapshot
+	contents contents // a trainer from NewForCount has no Vocabulary until its first snapshot
 	items    int
 	setup
 
 	split, validation *dataset.Split // nil without a log, and without early stopping
-	corpus            *corpus
+	source            source         // likewise
+	census            census
+	earlier           *learnt.Record // what the model had learnt before this run
+	lacking           selection      // the log's events that are not in that
+	spec              *features.Spec
 	windows           windows
 	digest            func() string // of the split
 
@@ -47,15 +54,28 @@ type Trainer struct {
 	fallback    parameters // what early stopping goes back to: the best epoch or, for a refit, the start
 	checkpoints Checkpoints
 
-	lease     core.Lease
-	group     *Group
-	link      *ranks.Link
-	network   *arch.Network
-	state     *layers.Trainable // nil once closed
-	objective objective
-	negatives func(*graph.Builder, layers.Tokens) *graph.Value
-	arena     *graph.Arena
-	plans     graph.Cache[planKey, *stepPlan]
+	lease         lease.Lease
+	deterministic bool
+	group         *Group
+	link          *ranks.Link
+	network       *arch.Network
+	state         *layers.Trainable // nil once closed
+	objective     objective
+	negatives     func(*graph.Builder, layers.Tokens) *graph.Value
+	arena         *graph.Arena
+	plans         graph.Cache[planKey, *stepPlan]
+}
+
+// contents is all of a model but its weights.
+type contents struct {
+	modelfile.Contents
+	Config     model.Config
+	Provenance model.Provenance
+}
+
+func contentsOf(s *model.Snapshot) contents {
+	about := s.Describe()
+	return contents{inside.File(s).Contents, about.Config, about.Provenance}
 }
 
 // setup is what a run is fixed to besides its model's contents.
@@ -66,14 +86,19 @@ type setup struct {
 	// Of the model that is fine-tuned: how many items it gave, their counts, and the time it was trained through.
 	OldItems   int   `json:"old_items,omitempty"`
 	OldThrough int64 `json:"old_through,omitempty"`
-	oldCounts  []int64
-	relists    bool // whether items are retired or revived, which needs no new event
+	// Unlearnt says that the run predicts the events that the model lacks. Otherwise they are those from Provenance.Since on.
+	Unlearnt bool `json:"unlearnt,omitempty"`
+	// OldHeld names the hold-outs of a parent that has no record of its events, in the order in which it applied them.
+	OldHeld   []dataset.Holdout `json:"old_held,omitempty"`
+	oldCounts []int64
+	relists   bool // whether items are retired or revived, which needs no new event
 }
 
 // Device describes the device that training runs on.
 func (t *Trainer) Device() kernels.Info { return t.lease.Device.Info() }
 
 // Snapshot returns the model as it is now: FP8 layers as their codes and scales, all else in f32.
+// It fails with [ErrDiverged] if the model cannot give finite scores.
 func (t *Trainer) Snapshot() (*model.Snapshot, error) {
 	if t.state == nil {
 		return nil, model.ErrClosed
@@ -82,8 +107,7 @@ func (t *Trainer) Snapshot() (*model.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := t.snapshotOf(values, t.FP8Layers)
-	return (*model.Snapshot)(snapshot), err
+	return t.snapshotOf(values, t.FP8Layers)
 }
 
 // Save writes the [Trainer.Snapshot] to a model file.

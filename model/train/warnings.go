@@ -5,8 +5,8 @@ import (
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/core"
+	"github.com/transducer/transducer/model/internal/eval"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // The shares of a log from which a trait of it is worth a warning.
@@ -21,39 +21,29 @@ func splitWarnings(split *dataset.Split, seen model.Seen) (warnings []string) {
 	if tied, cases := split.Tied, len(split.Cases); float64(tied) > manyTied*float64(cases) {
 		warnings = append(warnings, fmt.Sprintf(
 			"for %d of %d users the last event shares its time with others, as in a basket: the hold-out \"last\" leaks the basket "+
-				"into the history and flatters the model; use --holdout last-time", tied, cases))
+				"into the history and flatters the model; use Split.Holdout=last-time", tied, cases))
 	}
 	if seen != model.SeenDrop {
 		return warnings
 	}
 	if share := split.Log.RepeatShare(); share >= manyRepeats {
 		warnings = append(warnings, fmt.Sprintf(
-			"%.0f%% of the events repeat an item of the same user, and seen items are never recommended; use --seen keep to allow them", 100*share))
+			"%.0f%% of the events repeat an item of the same user, and seen items are never recommended; use Options.Seen=keep to allow them", 100*share))
 	}
 	return warnings
 }
 
-// warnings says what about a model makes its figures mislead. who is "the model" or "the old model".
-func (j *judge) warnings(who string) []string {
-	warnings := provenanceWarnings(who, j.contents, j.split.Log)
-	if float64(j.unknownTargets) >= manyUnknown*float64(len(j.ranks)) {
-		warnings = append(warnings, fmt.Sprintf(
-			"%d of %d targets are items that %s does not know or has retired, and count as misses", j.unknownTargets, len(j.ranks), who))
-	}
-	return warnings
-}
-
-func provenanceWarnings(who string, contents *core.Contents, log *dataset.Log) (warnings []string) {
+func provenanceWarnings(who string, about model.Description, log *dataset.Log, leak eval.Leak) (warnings []string) {
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	provenance := contents.Provenance
-	if provenance.Timed && !log.Timed && arch.ReadsTimes(contents.Config) {
+	provenance := about.Provenance
+	if provenance.Timed && !log.Timed && inside.Shape(about.Config).ReadsTimes() {
 		warn("%s was trained with times and the log has none: its events count as simultaneous", who)
 	}
-	if endsEarly(provenance, log) {
-		warn("%s was trained through %s, past the end of this log: it may have been trained on these targets", who, formatTime(provenance.TrainedThrough))
+	if leak.Possible {
+		warn("%s was trained through %s, and does not recognise this log: if it holds the same events under other ids or times, the model may have been trained on these targets", who, formatTime(provenance.TrainedThrough))
 	}
 	if provenance.RowIDs {
-		warn("%s was imported without --items, so its ids are row numbers: these figures hold only if the log's ids are too", who)
+		warn("%s was imported without ImportOptions.Items, so its ids are row numbers: these figures hold only if the log's ids are too", who)
 	}
 	return warnings
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // plainTransformer encodes one sequence in float64, from the parameters' names and shapes in a file.
-func plainTransformer(c Config, values map[string][]float32, firstRow, length int) reference.Matrix {
+func plainTransformer(c Shape, values map[string][]float32, firstRow, length int) reference.Matrix {
 	type matrix = reference.Matrix
 	exact, size := reference.Exact, c.HeadSize
 	param := func(name string, cols int) matrix {
@@ -62,7 +62,7 @@ func plainTransformer(c Config, values map[string][]float32, firstRow, length in
 
 func TestTransformerMatchesFloat64(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		c := Resolved(testConfig(Transformer))
+		c := testShape(Transformer).Resolved()
 		r := newRig(t, device, c)
 		var want []float32
 		for i, end := range testOffsets[1:] {
@@ -77,7 +77,7 @@ func TestTransformerMatchesFloat64(t *testing.T) {
 
 // Differences need f32, so a GPU is compared with the CPU instead.
 func TestGradientsAreSlopes(t *testing.T) {
-	eachArchitecture(t, func(t *testing.T, c Config) {
+	eachArchitecture(t, func(t *testing.T, c Shape) {
 		r := newRig(t, newCPU(t), c)
 		for i, gradient := range r.gradients() {
 			p, length := r.network.Params[i], 0.0
@@ -111,7 +111,7 @@ func expectGradients(t *testing.T, got, want *rig, bound float64) {
 
 func TestGradientsMatchTheCPUs(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		eachArchitecture(t, func(t *testing.T, c Config) {
+		eachArchitecture(t, func(t *testing.T, c Shape) {
 			expectGradients(t, newRig(t, device, c), newRig(t, newCPU(t), c), kerneltest.Bound(device, 0, 0.05))
 		})
 	})
@@ -119,7 +119,7 @@ func TestGradientsMatchTheCPUs(t *testing.T) {
 
 func TestLastRowsAloneEncodeAsAll(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		eachArchitecture(t, func(t *testing.T, c Config) {
+		eachArchitecture(t, func(t *testing.T, c Shape) {
 			r := newRig(t, device, c)
 			all, _ := r.run(pass{})
 			var want []float32
@@ -137,7 +137,7 @@ const fp8OutputBound, fp8GradientBound = 0.08, 0.25
 
 func TestFP8TrainingIsCloseToFloat(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		eachArchitecture(t, func(t *testing.T, c Config) {
+		eachArchitecture(t, func(t *testing.T, c Shape) {
 			c.HeadSize = 32 // so that an STU's gate quantises
 			r := newRig(t, device, c)
 			r.network.ChooseFP8(true, true)
@@ -148,7 +148,7 @@ func TestFP8TrainingIsCloseToFloat(t *testing.T) {
 
 func TestStoredFP8IsCloseToFloat(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		eachArchitecture(t, func(t *testing.T, c Config) {
+		eachArchitecture(t, func(t *testing.T, c Shape) {
 			r := newRig(t, device, c)
 			want, _ := r.run(pass{})
 			r.network = New(c, testItems)
@@ -173,30 +173,10 @@ func TestStoredFP8IsCloseToFloat(t *testing.T) {
 
 func TestSASRecHasThePapersParameters(t *testing.T) {
 	count := 0
-	for _, p := range New(Config{Architecture: SASRec, Dim: 50, Blocks: 2, Heads: 1, MaxLen: 200}, 3952).Params {
+	for _, p := range New(Shape{Architecture: SASRec, Dim: 50, Blocks: 2, Heads: 1, MaxLen: 200}, 3952).Params {
 		count += p.Len()
 	}
 	if count != 238_800 {
 		t.Errorf("the model for MovieLens-1M has %d parameters, want 238,800", count)
-	}
-}
-
-func TestShapesThatAreRefused(t *testing.T) {
-	for _, c := range []struct {
-		architecture string
-		spoil        func(*Config)
-		says         string
-	}{
-		{"hstu+", func(*Config) {}, `architecture: "hstu+" is not one of`},
-		{"hstu+hstu+transformer", func(*Config) {}, "blocks: 2 is fewer than the 3"},
-		{Transformer, func(c *Config) { c.KeyHeads = 3 }, "key_heads: 3 does not divide the 4 heads"},
-		{Transformer, func(c *Config) { c.KeyHeads = -2 }, "key_heads: -2 is not from"},
-		{SASRec, func(c *Config) { c.KeyHeads = 2 }, "key_heads: only transformer blocks"},
-		{SASRec, func(c *Config) { c.FeedForward = 1 << 20 }, "feed_forward: 1048576 is not from"},
-		{STU, func(c *Config) { c.FeedForward = 8 }, "feed_forward: only sasrec and transformer blocks"},
-	} {
-		config := testConfig(c.architecture)
-		c.spoil(&config)
-		kerneltest.Refused(t, config.Validate(), c.says)
 	}
 }

@@ -15,19 +15,19 @@ type hstuBlock struct {
 	attention             layers.HSTU
 }
 
-func newHSTUBlock(d declarer) block {
+func newHSTUBlock(d Declarer) Block {
 	const eps = 1e-6
 	dim, heads, channels, small := layers.Width(d.Dim), d.heads(d.Heads), d.Heads*d.HeadSize, layers.Normal(paperDeviation)
 	m := &hstuBlock{
 		inputNorm: layers.Norm{Kind: kernels.LayerNorm, Eps: eps},
-		uvqk:      d.linear("uvqk", d.heads(4*d.Heads), dim, small, nil),
+		uvqk:      d.Linear("uvqk", d.heads(4*d.Heads), dim, small, nil),
 		attention: layers.HSTU{
-			Heads: heads, Alpha: 1, Scale: 1 / float32(positions(d.Config)),
-			PositionBias: d.vector("position_bias", 2*positions(d.Config)-1, small),
-			TimeBias:     d.vector("time_bias", kernels.TimeBuckets, small),
+			Heads: heads, Alpha: 1, Scale: 1 / float32(d.positions()),
+			PositionBias: d.Vector("position_bias", 2*d.positions()-1, small),
+			TimeBias:     d.Vector("time_bias", kernels.TimeBuckets, small),
 		},
-		outputNorm: layers.Norm{Kind: kernels.LayerNorm, Eps: eps, Heads: heads, Dropout: d.dropout(0)},
-		output:     d.linear("output", dim, heads, layers.XavierUniform(channels, d.Dim), defaultBias(channels)),
+		outputNorm: layers.Norm{Kind: kernels.LayerNorm, Eps: eps, Heads: heads, Dropout: d.DropoutFor(0)},
+		output:     d.Linear("output", dim, heads, layers.XavierUniform(channels, d.Dim), defaultBias(channels)),
 	}
 	m.uvqk.SiLU = true
 	return m

@@ -50,7 +50,7 @@ type MetaTensor struct {
 }
 
 // InMeta says where a checkpoint keeps a parameter of an HSTU or a SASRec.
-func InMeta(c Config, p *layers.Param) MetaTensor {
+func InMeta(s Shape, p *layers.Param) MetaTensor {
 	m := MetaTensor{Shape: p.Shape(), length: p.Len()}
 	inBlock, found := strings.CutPrefix(p.Name, "blocks.")
 	if !found {
@@ -58,7 +58,7 @@ func InMeta(c Config, p *layers.Param) MetaTensor {
 		return m
 	}
 	block, name, _ := strings.Cut(inBlock, ".")
-	m.Key = MetaKey(c.Architecture, block, name)
+	m.Key = MetaKey(s.Architecture, block, name)
 	switch name {
 	case "uvqk.weight":
 		m.Shape[0], m.Shape[1], m.transposed = m.Shape[1], m.Shape[0], true

@@ -56,22 +56,22 @@ func readMetaSetting(pattern string, values map[string]string) func(string) stri
 
 // CheckMetaSettings compares a config, as read from a checkpoint's tensors, with the checkpoint's
 // names. It refuses the settings that would be computed wrongly, and returns those that no name shows.
-func CheckMetaSettings(c Config, names ...string) (assumed []string, err error) {
+func CheckMetaSettings(s Shape, names ...string) (assumed []string, err error) {
 	var runs []string
 	for _, name := range names {
 		match := metaRunName.FindStringSubmatch(name)
-		if match == nil || !strings.EqualFold(match[1], c.Architecture) || match[2] != strconv.Itoa(c.Blocks) {
+		if match == nil || !strings.EqualFold(match[1], s.Architecture) || match[2] != strconv.Itoa(s.Blocks) {
 			continue // it does not describe these tensors
 		}
-		if match[3] != strconv.Itoa(c.Heads) {
-			return nil, fmt.Errorf("ImportOptions.Heads=%d is wrong: the checkpoint's name, %.200q, shows that it was trained with %s", c.Heads, name, match[3])
+		if match[3] != strconv.Itoa(s.Heads) {
+			return nil, fmt.Errorf("ImportOptions.Heads=%d is wrong: the checkpoint's name, %.200q, shows that it was trained with %s", s.Heads, name, match[3])
 		}
 		runs = append(runs, name)
 	}
 	if len(runs) == 0 {
-		assumed = append(assumed, fmt.Sprintf("ImportOptions.Heads=%d", c.Heads))
+		assumed = append(assumed, fmt.Sprintf("ImportOptions.Heads=%d", s.Heads))
 	}
-	for _, setting := range metaSettings[c.Architecture] {
+	for _, setting := range metaSettings[s.Architecture] {
 		shown := false
 		for _, run := range runs {
 			if setting.read == nil {

@@ -3,13 +3,9 @@ package arch
 import (
 	"strings"
 
-	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 )
-
-// FirstItemRow is the row of item 0 in the item table. The row before it is padding.
-const FirstItemRow = 1
 
 // The streams of random numbers; the blocks use those from firstBlockStream on.
 const (
@@ -18,22 +14,33 @@ const (
 	firstBlockStream
 )
 
-// UnitNorm makes the vectors of users and of items, whose dot product is a score.
-var UnitNorm = layers.Norm{Kind: kernels.UnitNorm, Eps: 1e-6}
-
 // Network is a model's layers. Its parameters have no memory until they are loaded.
 type Network struct {
 	Params  []*layers.Param  // all of them, in a fixed order
-	Items   *layers.Param    // the item table
 	Linears []*layers.Linear // those that may run in FP8
-	// Encode returns a unit vector for each token or, given a selection, for those rows alone.
-	Encode func(b *graph.Builder, tokens layers.Tokens, wanted *layers.Selection) *graph.Value
+	Items   ItemEncoder
+	Head    Head
+
+	input    layers.Embedding
+	features []*layers.Param // a table for each of the tokens' Features
+	stack    []Block
+	widest   int
 }
 
-// New declares the network of a valid configuration of a retrieval model.
-func New(c Config, items int) *Network {
-	return newRetriever(Resolved(c), FirstItemRow+items)
+// Encode returns the head's output for each token or, given a selection, for those rows alone.
+func (n *Network) Encode(b *graph.Builder, tokens layers.Tokens, wanted *layers.Selection) *graph.Value {
+	h := addFeatures(b, n.Items.Embed(b, n.input, tokens), n.features, tokens)
+	for i, block := range n.stack {
+		if i == len(n.stack)-1 && wanted != nil && wanted.Attention != nil {
+			return n.Head.Forward(b, block.Forward(b, h, tokens, wanted))
+		}
+		h = block.Forward(b, h, tokens, nil)
+	}
+	return n.Head.Forward(b, wanted.Gather(b, h))
 }
+
+// WidestRow bounds the columns of any activation.
+func (n *Network) WidestRow() int { return n.widest }
 
 // LayerName is the name of a linear layer, such as "blocks.0.uvqk".
 func LayerName(linear *layers.Linear) string {

@@ -40,36 +40,40 @@ func GapRow(seconds int64) int32 {
 	return int32(min(NoGapRow+1+2*octave+int(shifted>>octave&1), gapRows-1))
 }
 
-// NewRanker declares the network of a valid configuration. Its Encode returns
-// a row's output for each task, in F32, to be read by [Task.Predict].
-func NewRanker(c Config, items int, signals *Signals) *Network {
-	c = Resolved(c)
-	n, dim, scale := &Network{}, layers.Width(c.Dim), math.Sqrt(float64(c.Dim))
+// RankerSizes are the numbers of a ranker's actions, of each context's values, and of its tasks.
+type RankerSizes struct {
+	Actions  int
+	Contexts []int
+	Tasks    int
+}
+
+// NewRanker declares a ranker of a valid shape, whose head is a [Predictor].
+func NewRanker(s Shape, items int, sizes RankerSizes) *Network {
+	s = s.Resolved()
+	n, dim := &Network{}, layers.Width(s.Dim)
 	table := func(name string, rows int, deviation float64) *layers.Param {
 		return n.add(layers.NewMatrix(name+".weight", layers.Width(rows), dim, layers.TruncatedNormal(deviation)))
 	}
 	// An item or a context starts near zero, so that one that is seldom trained says little.
 	const quiet, loud = paperDeviation / 20, 0.2
-	n.Items = table("items", FirstItemRow+items, quiet)
-	input := layers.Embedding{
-		Items: n.Items, Positions: table("positions", c.MaxLen+1, quiet), Scale: float32(scale), Dropout: layers.Dropout{Rate: c.Dropout, Stream: inputStream},
+	n.Items = n.newTable(items, s.Dim, quiet)
+	n.input = layers.Embedding{
+		Positions: table("positions", s.MaxLen+1, quiet), Scale: float32(math.Sqrt(float64(s.Dim))), Dropout: layers.Dropout{Rate: s.Dropout, Stream: inputStream},
 	}
-	features := []*layers.Param{ActionFeature: table("actions", FirstActionRow+len(signals.Actions), loud), GapFeature: table("gaps", gapRows, quiet)}
-	for i, context := range signals.Contexts {
-		features = append(features, table(fmt.Sprint("contexts.", i), max(len(context.Values), 1), quiet))
+	n.features = []*layers.Param{ActionFeature: table("actions", FirstActionRow+sizes.Actions, loud), GapFeature: table("gaps", gapRows, quiet)}
+	for i, values := range sizes.Contexts {
+		n.features = append(n.features, table(fmt.Sprint("contexts.", i), max(values, 1), quiet))
 	}
-	stack := n.newBlocks(c, kindsOf(c))
+	n.addBlocks(s)
 
-	head := declarer{Config: c, network: n, prefix: "head."}
-	norm := head.rmsNorm("norm")
-	hidden := head.linear("hidden", layers.Width(c.FeedForward), dim, layers.XavierUniform(c.Dim, c.FeedForward), layers.Constant(0))
-	hidden.SiLU = true
-	readout := n.add(layers.NewMatrix("head.tasks.weight", layers.Width(len(signals.Tasks)), layers.Width(c.FeedForward), layers.Normal(loud/2)))
-
-	n.Encode = func(b *graph.Builder, tokens layers.Tokens, wanted *layers.Selection) *graph.Value {
-		h := stack.forward(b, addFeatures(b, input.Forward(b, tokens), features, tokens), tokens, wanted)
-		return layers.Readout(b, hidden.Forward(b, norm.Forward(b, h, nil), nil), readout)
+	d := Declarer{Shape: s, network: n, prefix: "head."}
+	head := taskHead{
+		norm:    d.rmsNorm("norm"),
+		hidden:  d.Linear("hidden", layers.Width(s.FeedForward), dim, layers.XavierUniform(s.Dim, s.FeedForward), layers.Constant(0)),
+		readout: n.add(layers.NewMatrix("head.tasks.weight", layers.Width(sizes.Tasks), layers.Width(s.FeedForward), layers.Normal(loud/2))),
 	}
+	head.hidden.SiLU = true
+	n.Head = head
 	return n
 }
 

@@ -21,21 +21,20 @@ const (
 
 var testOffsets = []int32{0, 9, 10, 36, 40}
 
-// testConfig has heads of an odd size, and rows that need padding.
-func testConfig(architecture string) Config {
-	c := Config{
-		Architecture: architecture, Dim: 20, Blocks: 2, Heads: 4, MaxLen: 30,
-		Dropout: 0.2, Temperature: 1, Negatives: 1, Batch: 1, Epochs: 1, Rate: 1,
+// testShape has heads of an odd size, and rows that need padding.
+func testShape(architecture string) Shape {
+	c := Shape{
+		Architecture: architecture, Dim: 20, Blocks: 2, Heads: 4, MaxLen: 30, Dropout: 0.2,
 	}
-	if hasBlock(c, Transformer) {
+	if c.Has(Transformer) {
 		c.KeyHeads, c.FeedForward = 2, 28
 	}
 	return c
 }
 
-func eachArchitecture(t *testing.T, run func(t *testing.T, c Config)) {
+func eachArchitecture(t *testing.T, run func(t *testing.T, c Shape)) {
 	for _, architecture := range []string{SASRec, Transformer, STU, "hstu+transformer", "transformer+hstu"} {
-		t.Run(architecture, func(t *testing.T) { run(t, testConfig(architecture)) })
+		t.Run(architecture, func(t *testing.T) { run(t, testShape(architecture)) })
 	}
 }
 
@@ -55,8 +54,7 @@ func newCPU(t *testing.T) kernels.Device {
 }
 
 // newRig draws weights that are far larger than initial ones, so that every term matters.
-func newRig(t *testing.T, device kernels.Device, c Config) *rig {
-	testkit.Check(t, c.Validate())
+func newRig(t *testing.T, device kernels.Device, c Shape) *rig {
 	r := &rig{t: t, device: device, network: New(c, testItems), values: map[string][]float32{}}
 	r.state = testkit.Must(layers.NewTrainable(device, r.network.Params, layers.TrainOptions{}))(t)
 	t.Cleanup(r.state.Free)

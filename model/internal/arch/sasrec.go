@@ -16,20 +16,20 @@ type sasrecBlock struct {
 	dropout                     layers.Dropout
 }
 
-func newSASRecBlock(d declarer) block {
+func newSASRecBlock(d Declarer) Block {
 	dim, hidden, heads, channels := layers.Width(d.Dim), layers.Width(d.FeedForward), d.heads(d.Heads), d.Heads*d.HeadSize
 	// Meta's code draws the weights of q, k and v as one matrix.
 	packed, feedForward, zero := layers.XavierNormal(d.Dim, 3*channels), layers.XavierNormal(d.Dim, d.FeedForward), layers.Constant(0)
 	return &sasrecBlock{
 		norm:      layers.Norm{Kind: kernels.LayerNorm, Eps: 1e-8},
-		query:     d.linear("query", heads, dim, packed, zero),
-		kv:        d.linear("kv", d.heads(2*d.Heads), dim, packed, zero),
-		attention: layers.SDPA{Heads: heads, Dropout: d.dropout(0)},
-		output:    d.linear("output", dim, heads, layers.XavierNormal(channels, d.Dim), zero),
-		up:        d.linear("up", hidden, dim, feedForward, defaultBias(d.Dim)),
-		relu:      layers.Activation{Function: kernels.ReLU, Dropout: d.dropout(1)},
-		down:      d.linear("down", dim, hidden, feedForward, defaultBias(d.FeedForward)),
-		dropout:   d.dropout(2),
+		query:     d.Linear("query", heads, dim, packed, zero),
+		kv:        d.Linear("kv", d.heads(2*d.Heads), dim, packed, zero),
+		attention: layers.SDPA{Heads: heads, Dropout: d.DropoutFor(0)},
+		output:    d.Linear("output", dim, heads, layers.XavierNormal(channels, d.Dim), zero),
+		up:        d.Linear("up", hidden, dim, feedForward, defaultBias(d.Dim)),
+		relu:      layers.Activation{Function: kernels.ReLU, Dropout: d.DropoutFor(1)},
+		down:      d.Linear("down", dim, hidden, feedForward, defaultBias(d.FeedForward)),
+		dropout:   d.DropoutFor(2),
 	}
 }
 

@@ -4,26 +4,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 )
-
-// The kinds of block. An architecture is one of them, or several joined by "+", which the blocks take in turn.
-const (
-	HSTU        = "hstu"
-	SASRec      = "sasrec"
-	STU         = "stu"
-	Transformer = "transformer"
-)
-
-var blockKinds = map[string]func(declarer) block{
-	HSTU:        newHSTUBlock,
-	SASRec:      newSASRecBlock,
-	STU:         newSTUBlock,
-	Transformer: newTransformerBlock,
-}
 
 // SparePositions is how many more positions than MaxLen the paper's models have.
 // They are never read, but they count in the divisor of HSTU's attention.
@@ -32,76 +16,41 @@ const SparePositions = 11
 // paperDeviation is that of the paper's initial item vectors, and of most of HSTU's weights.
 const paperDeviation = 0.02
 
-// block is one of a stack.
-type block interface {
+// Block is one of a stack.
+type Block interface {
 	// Forward returns a row for each token or, given a selection with its own Attention, for those rows alone.
 	Forward(b *graph.Builder, h *graph.Value, tokens layers.Tokens, wanted *layers.Selection) *graph.Value
 }
 
-// blocks are applied in order.
-type blocks []block
-
-func (n *Network) newBlocks(c Config, kinds []string) (all blocks) {
-	for i := range c.Blocks {
-		all = append(all, blockKinds[kinds[i%len(kinds)]](declarer{c, n, fmt.Sprintf("blocks.%d.", i), i}))
+func (n *Network) addBlocks(s Shape) {
+	kinds := s.Kinds()
+	for i := range s.Blocks {
+		n.stack = append(n.stack, constructorOf(kinds[i%len(kinds)])(Declarer{Shape: s, Index: i, network: n, prefix: fmt.Sprintf("blocks.%d.", i)}))
 	}
-	return all
+	n.widest = max(s.Dim, 4*s.Heads*s.HeadSize, 2*s.FeedForward)
+	for _, linear := range n.Linears {
+		n.widest = max(n.widest, linear.Weight.Shape()[0])
+	}
 }
 
-// forward returns a row for each token or, given a selection, for those rows alone.
-func (all blocks) forward(b *graph.Builder, h *graph.Value, tokens layers.Tokens, wanted *layers.Selection) *graph.Value {
-	for i, block := range all {
-		if i == len(all)-1 && wanted != nil && wanted.Attention != nil {
-			return block.Forward(b, h, tokens, wanted)
-		}
-		h = block.Forward(b, h, tokens, nil)
-	}
-	return wanted.Gather(b, h)
-}
-
-// newRetriever declares a model that turns a history into a unit vector, to be compared with those of items.
-func newRetriever(c Config, tableRows int) *Network {
-	n, kinds, dim := &Network{}, kindsOf(c), layers.Width(c.Dim)
-	n.Items = n.add(layers.NewMatrix("items.weight", layers.Width(tableRows), dim, layers.TruncatedNormal(paperDeviation)))
-	embedding := layers.Embedding{Items: n.Items, Scale: float32(math.Sqrt(float64(c.Dim))), Dropout: layers.Dropout{Rate: c.Dropout, Stream: inputStream}}
+// New declares a retrieval model of a valid shape, which turns a history into a unit vector.
+func New(s Shape, items int) *Network {
+	s = s.Resolved()
+	n, kinds := &Network{}, s.Kinds()
+	n.Items = n.newTable(items, s.Dim, paperDeviation)
+	n.input = layers.Embedding{Scale: float32(math.Sqrt(float64(s.Dim))), Dropout: layers.Dropout{Rate: s.Dropout, Stream: inputStream}}
 	if slices.ContainsFunc(kinds, func(kind string) bool { return kind != Transformer }) { // whose positions are rotary
-		init := layers.XavierNormal(positions(c), c.Dim)
+		init := layers.XavierNormal(s.positions(), s.Dim)
 		if kinds[0] == SASRec {
-			init = layers.TruncatedNormal(1 / math.Sqrt(float64(c.Dim)))
+			init = layers.TruncatedNormal(1 / math.Sqrt(float64(s.Dim)))
 		}
-		embedding.Positions = n.add(layers.NewMatrix("positions.weight", layers.Width(positions(c)), dim, init))
+		n.input.Positions = n.add(layers.NewMatrix("positions.weight", layers.Width(s.positions()), layers.Width(s.Dim), init))
 	}
-	stack := n.newBlocks(c, kinds)
-	var finalNorm *layers.AffineNorm
-	if kinds[(c.Blocks-1)%len(kinds)] == Transformer {
-		finalNorm = declarer{Config: c, network: n}.rmsNorm("final_norm")
+	n.addBlocks(s)
+	head := unitHead{dim: s.Dim}
+	if kinds[(s.Blocks-1)%len(kinds)] == Transformer {
+		head.norm = Declarer{Shape: s, network: n}.rmsNorm("final_norm")
 	}
-	n.Encode = func(b *graph.Builder, tokens layers.Tokens, wanted *layers.Selection) *graph.Value {
-		h := stack.forward(b, embedding.Forward(b, tokens), tokens, wanted)
-		if finalNorm != nil {
-			h = finalNorm.Forward(b, h, nil).Value
-		}
-		return UnitNorm.Forward(b, h, nil, nil).Value
-	}
+	n.Head = head
 	return n
-}
-
-func kindsOf(c Config) []string {
-	if c.Architecture == Ranker {
-		return []string{STU}
-	}
-	return strings.Split(c.Architecture, "+")
-}
-
-func hasBlock(c Config, kind string) bool { return slices.Contains(kindsOf(c), kind) }
-
-func positions(c Config) int { return c.MaxLen + SparePositions }
-
-// ReadsTimes reports whether a model's answers depend on when events happened, beyond their order.
-func ReadsTimes(c Config) bool { return hasBlock(c, HSTU) || c.Architecture == Ranker }
-
-// WidestRow bounds the columns of any activation.
-func WidestRow(c Config) int {
-	c = Resolved(c)
-	return max(c.Dim, 4*c.Heads*c.HeadSize, 2*c.FeedForward)
 }

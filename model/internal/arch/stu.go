@@ -2,8 +2,8 @@ package arch
 
 import "github.com/transducer/transducer/layers"
 
-func newSTUBlock(d declarer) block {
-	stu := layers.NewSTU(d.prefix, layers.STUConfig{Dim: d.Dim, Heads: d.Heads, KeySize: d.HeadSize, Divisor: d.MaxLen, Dropout: d.dropout(0)})
+func newSTUBlock(d Declarer) Block {
+	stu := layers.NewSTU(d.prefix, layers.STUConfig{Dim: d.Dim, Heads: d.Heads, KeySize: d.HeadSize, Divisor: d.MaxLen, Dropout: d.DropoutFor(0)})
 	if d.Architecture == Ranker { // which must learn a user's habits in the few epochs before it memorises the items
 		stu.StartAsMean()
 	}

@@ -19,22 +19,22 @@ type transformerBlock struct {
 	attentionDropout, feedForwardDropout layers.Dropout
 }
 
-func newTransformerBlock(d declarer) block {
+func newTransformerBlock(d Declarer) Block {
 	dim, heads, small := layers.Width(d.Dim), d.heads(d.Heads), layers.Normal(paperDeviation)
 	// What all the blocks add to the residual starts as large in a deep stack as in a shallow one.
 	smaller := layers.Normal(paperDeviation / math.Sqrt(float64(2*d.Blocks)))
 	return &transformerBlock{
 		attentionNorm:    d.rmsNorm("attention_norm"),
-		qkv:              d.linear("qkv", d.heads(d.Heads+2*d.KeyHeads), dim, small, nil),
+		qkv:              d.Linear("qkv", d.heads(d.Heads+2*d.KeyHeads), dim, small, nil),
 		rotary:           layers.Rotary{Heads: d.heads(d.Heads + d.KeyHeads), Base: rotaryBase},
 		attention:        layers.SDPA{Heads: heads, KeyHeads: d.KeyHeads},
-		output:           d.linear("output", dim, heads, smaller, nil),
-		attentionDropout: d.dropout(0),
+		output:           d.Linear("output", dim, heads, smaller, nil),
+		attentionDropout: d.DropoutFor(0),
 
 		feedForwardNorm:    d.rmsNorm("feed_forward_norm"),
-		gateUp:             d.linear("gate_up", layers.Width(2*d.FeedForward), dim, small, nil),
-		down:               d.linear("down", dim, layers.Width(d.FeedForward), smaller, nil),
-		feedForwardDropout: d.dropout(1),
+		gateUp:             d.Linear("gate_up", layers.Width(2*d.FeedForward), dim, small, nil),
+		down:               d.Linear("down", dim, layers.Width(d.FeedForward), smaller, nil),
+		feedForwardDropout: d.DropoutFor(1),
 	}
 }
 

@@ -1,0 +1,111 @@
+package model
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/weights"
+)
+
+// Description is a summary of a model.
+type Description struct {
+	ID         string       `json:"id"` // a hash of the contents, which replies carry
+	Format     int          `json:"format"`
+	Config     Config       `json:"config"`
+	Provenance Provenance   `json:"provenance"`
+	Signals    *Signals     `json:"signals,omitempty"` // of a ranker
+	Calls      []string     `json:"calls"`             // which of "recommend", "score" and "embed" it answers
+	Items      int          `json:"items"`
+	Retired    int          `json:"retired,omitempty"` // of the items
+	Labelled   bool         `json:"labelled"`
+	Parameters int          `json:"parameters"`
+	Tensors    []TensorInfo `json:"tensors"`
+	FP8Layers  []string     `json:"fp8_layers"`  // the linear layers that are FP8
+	WideLayers []string     `json:"wide_layers"` // the others, which a GPU runs in bf16
+}
+
+// Signals is a ranker's feature schema: what it reads besides items and times, and what it predicts.
+type Signals struct {
+	Actions  []string  `json:"actions"` // sorted; none if its log had no action column
+	Contexts []Context `json:"contexts,omitempty"`
+	Tasks    []Task    `json:"tasks"`
+}
+
+// Context is a category that a ranker's requests may give, such as the device, with its known values.
+type Context struct {
+	Name   string   `json:"name"`
+	Values []string `json:"values"`
+}
+
+// Task is one thing that a ranker predicts.
+type Task struct {
+	Name       string   `json:"name"`
+	Actions    []string `json:"actions,omitempty"` // that make a binary task true
+	Regression bool     `json:"regression,omitempty"`
+	Column     string   `json:"column,omitempty"`    // of a regression's numbers; if empty, the action is the number
+	Mean       float64  `json:"mean"`                // of the labels in training
+	Deviation  float64  `json:"deviation,omitempty"` // likewise, in a regression
+}
+
+func signalsOf(schema *features.Schema) *Signals {
+	if schema = schema.Clone(); schema == nil {
+		return nil
+	}
+	signals := &Signals{Actions: schema.Actions}
+	for _, context := range schema.Contexts {
+		signals.Contexts = append(signals.Contexts, Context(context))
+	}
+	for _, task := range schema.Tasks {
+		signals.Tasks = append(signals.Tasks, Task(task))
+	}
+	return signals
+}
+
+// TensorInfo describes one parameter.
+type TensorInfo struct {
+	Name  string `json:"name"`
+	DType string `json:"dtype"` // "f32", "bf16" or "fp8"
+	Shape []int  `json:"shape"`
+}
+
+// typeName is the name that users know a stored type by.
+func typeName(dtype weights.DType) string {
+	if dtype == weights.E4M3 {
+		return "fp8"
+	}
+	return strings.ToLower(string(dtype))
+}
+
+// Describe returns a summary of the model.
+func (s *Snapshot) Describe() Description {
+	vocabulary, network := s.file.Vocabulary, s.file.Network()
+	d := Description{
+		ID: s.file.Weights.ID, Format: s.file.Format, Config: s.config, Provenance: s.provenance, Signals: signalsOf(s.file.Schema),
+		Calls: handlersOf(network).names(), Items: vocabulary.Len(), Retired: vocabulary.Retired, Labelled: vocabulary.Labels != nil,
+		FP8Layers: []string{}, WideLayers: []string{},
+	}
+	for _, p := range network.Params {
+		d.Parameters += p.Len()
+		d.Tensors = append(d.Tensors, TensorInfo{Name: p.Name, DType: typeName(s.file.Weights.Tensors[p.Name].DType), Shape: p.Shape()})
+	}
+	for _, linear := range network.Linears {
+		if linear.FP8 {
+			d.FP8Layers = append(d.FP8Layers, arch.LayerName(linear))
+		} else {
+			d.WideLayers = append(d.WideLayers, arch.LayerName(linear))
+		}
+	}
+	return d.clone()
+}
+
+// clone returns a copy that a caller may change, but for its Signals.
+func (d Description) clone() Description {
+	d.Provenance.Log, d.Calls = slices.Clone(d.Provenance.Log), slices.Clone(d.Calls)
+	d.FP8Layers, d.WideLayers, d.Tensors = slices.Clone(d.FP8Layers), slices.Clone(d.WideLayers), slices.Clone(d.Tensors)
+	for i := range d.Tensors {
+		d.Tensors[i].Shape = slices.Clone(d.Tensors[i].Shape)
+	}
+	return d
+}

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/layers/graph"
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/features"
+)
+
+// Queries run in batches, so that memory is bounded. One query is never cut.
+const (
+	gpuBatchRows  = 1 << 16
+	cpuBatchRows  = 1 << 13
+	batchElements = 1 << 27 // in the widest activation
+	batchQueries  = 1 << 12
+	batchIDs      = 1 << 22 // of results, of exclusions, of terms and of masks' words
+	// exactTop is the largest k that has a plan of its own.
+	exactTop = 16
+)
+
+func batchRows(network *arch.Network, info kernels.Info) int {
+	rows := gpuBatchRows
+	if onHost(info) {
+		rows = cpuBatchRows
+	}
+	return min(rows, batchElements/graph.Capacity(network.WidestRow()))
+}
+
+// load is the capacity that some queries need in a plan.
+type load struct{ rows, excluded, terms, masks, candidates, top int }
+
+// batch is the queries of one run of a plan.
+type batch struct {
+	serial  int64
+	version *Version
+	cache   *userCache // nil if its model has none
+	mode    Mode
+	scoring int
+	jobs    []job
+	queries []*Query
+	load
+	cached bool // whether any query has pages
+	reused int  // rows that came from them
+	plan   *plan
+	err    error
+}
+
+// add takes as many of a job's queries as fit, and returns their number.
+func (c *batch) add(j job) (taken int) {
+	call := j.task.call
+	if call.Version != c.version || j.queries[0].Mode != c.mode || j.queries[0].Scoring != c.scoring {
+		return 0
+	}
+	words, rows := maskWords(c.version.catalogue.units.Rows), c.version.batchRows
+	for _, query := range j.queries {
+		count := len(c.queries) + 1
+		matched, cacheable := 0, false
+		if c.cache != nil {
+			matched, cacheable = c.cache.match(query, c.serial)
+		}
+		more := c.load
+		more.rows, more.candidates = c.rows+query.Rows()-matched, c.candidates+len(query.Candidates)
+		if c.mode == TopKMode || c.mode == RankMode {
+			more.excluded, more.terms, more.top = c.excluded+len(query.Excluded), c.terms+len(query.Terms), max(c.top, query.Top)
+			if query.Allowed != nil && (count == 1 || !sameMask(query, c.queries[count-2])) {
+				more.masks++
+			}
+		}
+		if count > 1 && (max(more.rows, more.candidates) > rows || max(more.excluded, more.terms, more.masks*words, count*more.top) > batchIDs || count > batchQueries) {
+			break
+		}
+		if cacheable {
+			c.cache.claim(query, matched, c.serial)
+			c.cached, c.reused = c.cached || query.Kept > 0, c.reused+matched
+		}
+		c.load, c.queries, taken = more, append(c.queries, query), taken+1
+	}
+	if taken > 0 {
+		c.jobs, call.batch = append(c.jobs, job{j.task, j.queries[:taken]}), c
+	}
+	return taken
+}
+
+// key rounds the batch's sizes up. Merged calls come in every size and a plan takes
+// milliseconds to make, so what costs little to have spare follows the number of rows.
+func (c *batch) key() planKey {
+	const rowsPerSequence, spareSequences, idsPerRow = 32, 64, 4
+	key := planKey{mode: c.mode, scoring: c.scoring, cached: c.cached, Capacity: features.CapacityFor(c.rows, len(c.queries)), top: c.top}
+	if len(c.queries) > 1 {
+		key.Sequences = max(key.Sequences, min(key.Rows/rowsPerSequence, spareSequences))
+	}
+	key.excluded = max(graph.Capacity(c.excluded), idsPerRow*key.Rows)
+	if c.terms > 0 {
+		key.terms = max(graph.Capacity(c.terms), idsPerRow*key.Rows)
+	}
+	if c.masks > 0 {
+		key.masks = graph.Capacity(c.masks)
+	}
+	key.candidates = features.CapacityFor(c.candidates, 1).Rows
+	if c.top > exactTop {
+		key.top = min(graph.Capacity(c.top), c.version.Vocabulary.Len())
+	}
+	return key
+}

@@ -1,0 +1,38 @@
+package engine
+
+import "github.com/transducer/transducer/model/internal/features"
+
+// Mode says what a query asks for. The zero Mode asks for nothing.
+type Mode uint8
+
+// The modes, and the fields of a Query that each one sets.
+const (
+	TopKMode  Mode = iota + 1 // Found and their Values, the best first
+	RankMode                  // Rank
+	ScoreMode                 // Values: one for each candidate
+	EmbedMode                 // Values: the user's unit vector
+	TasksMode                 // Values: a ranker's prediction of each task, for one appended candidate after another
+	modes
+)
+
+// MaxCandidates bounds those of one query.
+const MaxCandidates = 1 << 16
+
+// Query is a request about one user, and then its result. Items are numbered from 0.
+type Query struct {
+	Mode              Mode
+	User              uint64  // from UserKey
+	features.Sequence         // from 1 to MaxLen events
+	Excluded          []int32 // in any order
+	Allowed           []int32 // nil for all; else not empty. Queries that share its memory share its mask
+	Scoring           int     // for a search: 0 for the plain cosine, or one more than an index into the model's Scorings
+	TermItems         []int32 // for a search: distinct items, to whose scores Terms are added
+	Terms             []float32
+	Top               int     // for TopKMode: from 1 to the number of items
+	Target            int32   // for RankMode
+	Candidates        []int32 // for ScoreMode
+
+	Found  []int32
+	Values []float32
+	Rank   int32
+}

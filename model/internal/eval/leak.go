@@ -1,0 +1,89 @@
+package eval
+
+import (
+	"slices"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/learnt"
+)
+
+// EventsOf is a log as a record of events reads it.
+func EventsOf(log *dataset.Log) learnt.Log {
+	return learnt.Log{Users: log.Users, Items: log.Items, History: func(user int) ([]int32, []int64) {
+		history := log.History(user)
+		return history.Items, history.Times
+	}}
+}
+
+// Leak says which of a split's cases a model was trained on.
+type Leak struct {
+	Cases   []bool
+	Targets int // of those cases
+	// Possible says that the model may have been trained on others too: it was trained on their time, and cannot recognise the log.
+	Possible bool
+}
+
+// FindLeak goes by a model's record of its events. Where that cannot tell, it goes by time and by the hold-out.
+func FindLeak(provenance model.Provenance, record *learnt.Record, split *dataset.Split) Leak {
+	log, leak := split.Log, Leak{Cases: make([]bool, len(split.Cases))}
+	if provenance.Holdout == "" {
+		return leak // an import says nothing of its training
+	}
+	var states [][]learnt.State
+	if record != nil && provenance.Timed == log.Timed {
+		states = record.Find(EventsOf(log))
+	}
+	recognised := slices.ContainsFunc(states, func(own []learnt.State) bool { return slices.ContainsFunc(own, learnt.State.Has) })
+	if !recognised && !readAlike(provenance, log) {
+		states = nil // these may be the same events under other names or times
+	}
+	endsEarly := provenance.Timed && log.Timed && log.Summary.Last < provenance.TrainedThrough
+	isStart, byTime := endsEarly && log.Summary.First == provenance.LogStart, leakByTime(provenance, log)
+	for i, c := range split.Cases {
+		trained, unsure := false, states == nil
+		for event := range c.Held.Items {
+			if states != nil {
+				state, at := states[c.User][len(c.History.Items)+event], c.Held.Times[event]
+				unrecorded := provenance.UnrecordedThrough != 0 && at <= provenance.UnrecordedThrough && !record.HasDay(at)
+				trained, unsure = trained || state == learnt.Present, unsure || unrecorded || state != learnt.Present && state != learnt.Absent
+			}
+		}
+		if leak.Cases[i] = trained || unsure && (isStart || byTime(c)); leak.Cases[i] {
+			leak.Targets += len(c.Targets)
+		}
+		leak.Possible = leak.Possible || !recognised && log.Timed && c.Now <= provenance.TrainedThrough && (states != nil || endsEarly)
+	}
+	return leak
+}
+
+// leakByTime returns a test of whether a case is no newer than the training events, and was not held out of them.
+func leakByTime(provenance model.Provenance, log *dataset.Log) func(dataset.Case) bool {
+	rule := dataset.Holdout(provenance.Holdout)
+	if !sameFilters(provenance, log) {
+		rule = dataset.HoldoutNone // other filters give users other last events
+	}
+	return func(c dataset.Case) bool {
+		times := log.History(c.User).Times
+		heldOut := rule == dataset.HoldoutLast && len(c.History.Items)+1 == len(times) || rule == dataset.HoldoutLastTime && c.Now == times[len(times)-1]
+		inherited := provenance.InheritedThrough != 0 && c.Now <= provenance.InheritedThrough
+		return inherited || !heldOut && (c.Now <= provenance.TrainedThrough || !provenance.Timed)
+	}
+}
+
+func sameFilters(provenance model.Provenance, log *dataset.Log) bool {
+	trained, err := dataset.Remembered(provenance.Log)
+	sameSet := func(a, b []string) bool {
+		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+	}
+	return err == nil && sameSet(trained.Where, log.Options.Where) && sameSet(trained.DropItems, log.Options.DropItems)
+}
+
+// readAlike reports whether a log's ids and times were read as those of the training log.
+func readAlike(provenance model.Provenance, log *dataset.Log) bool {
+	identity := func(o dataset.Options) [6]string {
+		return [...]string{o.User, o.Item, o.Time, o.Timezone, o.DateOrder, o.TimeUnit}
+	}
+	trained, err := dataset.Remembered(provenance.Log)
+	return err == nil && identity(trained) == identity(log.Options)
+}

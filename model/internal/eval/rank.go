@@ -1,0 +1,132 @@
+package eval
+
+import (
+	"context"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/vocab"
+)
+
+// These bound the host's memory in an evaluation.
+const (
+	casesAtOnce   = 8192
+	entriesAtOnce = 1 << 21 // of histories and lists
+)
+
+// basketTargets is the number of targets from which one long list is cheaper than a search for each.
+const basketTargets = 3
+
+// Ranked is how a model did.
+type Ranked struct {
+	*Outcome
+	Items   int // that it can recommend
+	Unknown int // targets that it cannot: misses
+
+	vocabulary *vocab.Vocabulary
+	toModel    []int32 // the model's item for each of the log's, or features.Unknown
+}
+
+func (r *Ranked) knows(logItem int32) bool { return r.toModel[logItem] != features.Unknown }
+
+func (r *Ranked) canRecommend(logItem int32) bool {
+	return int(r.toModel[logItem]) >= r.vocabulary.Retired
+}
+
+// evaluator has one model rank the targets.
+type evaluator struct {
+	*Set
+	*Ranked
+	model *model.Model
+
+	singles, lists []model.Request // that wait to be sent
+	targets, cases []int           // of each of those
+	entries        int
+}
+
+// Rank has a model rank every target.
+func (s *Set) Rank(ctx context.Context, m *model.Model) (*Ranked, error) {
+	vocabulary := inside.Contents(m).Vocabulary
+	items := vocabulary.Len() - vocabulary.Retired
+	e := &evaluator{Set: s, model: m, Ranked: &Ranked{
+		Outcome: s.newOutcome(vocabulary.Len(), items), Items: items, vocabulary: vocabulary, toModel: vocabulary.FindAll(s.Split.Log.Items),
+	}}
+	for _, day := range s.days() {
+		for i, index := range day.cases {
+			e.ask(index)
+			if max(len(e.singles), len(e.lists)) >= casesAtOnce || e.entries >= entriesAtOnce || i == len(day.cases)-1 {
+				if err := e.collect(ctx); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	if e.Unknown == len(e.Ranks) {
+		return nil, noKnownTarget(s.Split, vocabulary.IDs[vocabulary.Retired])
+	}
+	return e.Ranked, nil
+}
+
+// ask queues what a case needs: the rank of each target and the start of its list, or a list long enough to find the targets in.
+func (e *evaluator) ask(index int) {
+	c, log := &e.Split.Cases[index], e.Split.Log
+	request := Request(log, c, e.knows, e.SeenWindow)
+	request.Seen, request.Top = e.Seen, MaxCutoff
+	// An imported model has no popular items to fall back on.
+	answered, inList := len(request.History) > 0 || e.vocabulary.Counts != nil, len(c.Targets) >= basketTargets
+	for i, target := range c.Targets {
+		if !e.canRecommend(target) {
+			e.Unknown++
+		} else if answered && !inList {
+			single := request
+			single.Candidates = log.Items[target:][:1]
+			e.singles, e.targets, e.entries = append(e.singles, single), append(e.targets, e.first[index]+i), e.entries+len(request.History)
+		}
+	}
+	if !inList {
+		request.Top = e.Listed
+	}
+	if answered && request.Top > 0 {
+		e.lists, e.cases, e.entries = append(e.lists, request), append(e.cases, index), e.entries+len(request.History)+request.Top
+	}
+}
+
+func (e *evaluator) collect(ctx context.Context) error {
+	replies, err := e.model.RecommendBatch(ctx, e.lists)
+	if err != nil {
+		return err
+	}
+	for i, reply := range replies {
+		if reply.Err != nil {
+			return reply.Err
+		}
+		e.readList(e.cases[i], reply.Items)
+	}
+	ranks, err := inside.Rank(ctx, e.model, e.singles)
+	if err != nil {
+		return err
+	}
+	for i, rank := range ranks {
+		e.Ranks[e.targets[i]] = rank
+	}
+	e.singles, e.lists, e.targets, e.cases, e.entries = nil, nil, nil, nil, 0
+	return nil
+}
+
+func (e *evaluator) readList(index int, list []model.Scored) {
+	targetOf := map[string]int{}
+	for i, target := range e.Split.Cases[index].Targets {
+		targetOf[e.Split.Log.Items[target]] = e.first[index] + i
+	}
+	for i, scored := range list {
+		if target, isTarget := targetOf[scored.Item]; isTarget {
+			e.Ranks[target] = int32(i + 1)
+		}
+		if i < e.Listed {
+			if item, known := e.vocabulary.Find(scored.Item); known {
+				e.show(item, i+1)
+			}
+		}
+	}
+}

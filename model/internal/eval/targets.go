@@ -1,0 +1,124 @@
+// Package eval measures models on held-out events. It asks them through their serving path, so that it measures what is served.
+package eval
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/invalid"
+)
+
+// Protocol says how targets are ranked.
+type Protocol struct {
+	Seen model.Seen
+	// SeenWindow, if not 0, drops only the items of so many newest events, as the HSTU paper does.
+	SeenWindow int
+	// Listed is how much of each list coverage looks at; 0 leaves it out.
+	Listed int
+}
+
+// Set is an evaluation set: the targets of a split's cases, numbered in order.
+type Set struct {
+	Protocol
+	Split    *dataset.Split
+	Users    int
+	Repeated []bool // whether the user had each target before
+
+	first []int // case i has the targets first[i] to first[i+1]
+}
+
+// NewSet numbers a split's targets.
+func NewSet(split *dataset.Split, protocol Protocol) *Set {
+	s := &Set{Protocol: protocol, Split: split, first: []int{0}}
+	lastCase := make([]int, len(split.Log.Items)) // from 1
+	for i, c := range split.Cases {
+		if i == 0 || c.User != split.Cases[i-1].User {
+			s.Users++
+		}
+		for _, item := range c.History.Items {
+			lastCase[item] = i + 1
+		}
+		for _, item := range c.Targets {
+			s.Repeated = append(s.Repeated, lastCase[item] == i+1)
+		}
+		s.first = append(s.first, len(s.Repeated))
+	}
+	return s
+}
+
+// newOutcome has a place for each of a model's items, of which the catalogue can be recommended.
+func (s *Set) newOutcome(items, catalogue int) *Outcome {
+	o := &Outcome{Ranks: make([]int32, len(s.Repeated)), catalogue: catalogue}
+	if s.Listed > 0 {
+		o.bestPlaces = make([]int32, items)
+	}
+	return o
+}
+
+// ByRepetition divides ranks into those of targets that are new to the user, and the others.
+func (s *Set) ByRepetition(o *Outcome) (fresh, repeated []int32) {
+	for target, rank := range o.Ranks {
+		if s.Repeated[target] {
+			repeated = append(repeated, rank)
+		} else {
+			fresh = append(fresh, rank)
+		}
+	}
+	return fresh, repeated
+}
+
+// day is the cases that are asked of one state of the counts.
+type day struct {
+	start int64 // 0 unless the hold-out is by date
+	cases []int
+}
+
+func (s *Set) days() (days []day) {
+	casesOn := map[int64][]int{}
+	for i, c := range s.Split.Cases {
+		casesOn[c.Day] = append(casesOn[c.Day], i)
+	}
+	for _, start := range slices.Sorted(maps.Keys(casesOn)) {
+		days = append(days, day{start, casesOn[start]})
+	}
+	return days
+}
+
+// Request is what a service would ask about a case's user, with the newest so many events that the model knows, or all if that is 0.
+func Request(log *dataset.Log, c *dataset.Case, known func(logItem int32) bool, newest int) model.Request {
+	history, first := c.History, 0
+	if newest > 0 {
+		for first = len(history.Items); first > 0 && newest > 0; first-- {
+			if known(history.Items[first-1]) {
+				newest--
+			}
+		}
+	}
+	request := model.Request{History: make([]model.Event, 0, len(history.Items)-first), Now: momentOf(log, c.Now)}
+	for i := first; i < len(history.Items); i++ {
+		if item := history.Items[i]; known(item) {
+			event := model.Event{Item: log.Items[item], Time: momentOf(log, history.Times[i])}
+			if history.Actions != nil {
+				event.Action = log.Actions[history.Actions[i]]
+			}
+			request.History = append(request.History, event)
+		}
+	}
+	return request
+}
+
+func momentOf(log *dataset.Log, seconds int64) (moment time.Time) {
+	if log.Timed {
+		moment = time.Unix(seconds, 0)
+	}
+	return moment
+}
+
+// noKnownTarget is the error of a log whose ids are not the model's.
+func noKnownTarget(split *dataset.Split, knownID string) error {
+	return invalid.Errorf("the model knows none of the log's targets: the log has ids such as %q, and the model such as %q",
+		split.Log.Items[split.Cases[0].Targets[0]], knownID)
+}

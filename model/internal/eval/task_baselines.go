@@ -1,0 +1,51 @@
+package eval
+
+import (
+	"math"
+
+	"github.com/transducer/transducer/model/dataset"
+)
+
+// Baselines predicts a task from means that are drawn towards the overall one.
+func (s *TaskSet) Baselines(t int) map[string]map[string]float64 {
+	const prior = 5 // labels' worth of that mean
+	task, lookup := s.Tasks[t], s.labels.Labels[t]
+	sums, counts, events := make([]float64, len(s.split.Log.Items)), make([]float64, len(s.split.Log.Items)), 0.0
+	eachLabel := func(history dataset.History, visit func(item int32, label float64)) {
+		for event, item := range history.Items {
+			if label := lookup.Of(history, event); !math.IsNaN(label) {
+				visit(item, label)
+			}
+		}
+	}
+	for user := range s.split.Log.Users {
+		eachLabel(s.split.Train(user), func(item int32, label float64) {
+			sums[item], counts[item], events = sums[item]+label, counts[item]+1, events+1
+		})
+	}
+	timesSampled := 0.0
+	if !task.Regression {
+		timesSampled = events * float64(s.Sampled) / float64(len(s.pool))
+	}
+	itemMean := func(item int32) float64 {
+		return (sums[item] + prior*task.Mean) / (counts[item] + timesSampled + prior)
+	}
+
+	var byItem, byBoth []Prediction
+	for _, held := range s.events {
+		var excess, count float64
+		eachLabel(held.History, func(item int32, label float64) { excess, count = excess+label-itemMean(item), count+1 })
+		for place, item := range held.items {
+			label, both := s.label(held, place, t), itemMean(item)+excess/(count+prior)
+			if !task.Regression {
+				both = min(max(both, task.Mean/100), 1-(1-task.Mean)/100)
+			}
+			byItem, byBoth = append(byItem, Prediction{itemMean(item), label}), append(byBoth, Prediction{both, label})
+		}
+	}
+	baselines := map[string]map[string]float64{"item": TaskMetrics(byItem, task.Regression)}
+	if timesSampled == 0 {
+		baselines["item+user"] = TaskMetrics(byBoth, task.Regression)
+	}
+	return baselines
+}

@@ -1,0 +1,123 @@
+// Package features is the one path from a user's events to a network's input.
+// Training, evaluation, serving and the KV cache all take it:
+//
+//	Events ─ Spec.Readable ─► Events ─ Window ─► Sequence ─ Inputs.Fill ─► a plan's tokens
+package features
+
+import (
+	"slices"
+
+	"github.com/transducer/transducer/model/internal/vocab"
+)
+
+// Spec says what a model reads of events.
+type Spec struct {
+	Vocabulary *vocab.Vocabulary
+	Schema     *Schema // nil unless the model reads actions and contexts, and predicts tasks
+	MaxLen     int
+	Timed      bool // whether it was trained with times
+}
+
+// Unknown stands for an item that a model lacks, and for an action or a context that is not given.
+const Unknown = -1
+
+// Events are some of a user's, oldest first, as a log's history has them.
+type Events struct {
+	Items   []int32 // in the model's numbers, or Unknown
+	Times   []int64 // Unix seconds
+	Actions []int32 // nil, or one an event
+	Cells   []int32 // nil, or equally many an event
+}
+
+// Readable returns the events that the network reads, as it reads them. If that changes them, it does so in their own memory.
+func (s *Spec) Readable(events Events) Events {
+	if !s.Timed && slices.ContainsFunc(events.Times, func(time int64) bool { return time != 0 }) {
+		clear(events.Times)
+	}
+	return events.keep(s.Reads)
+}
+
+// Reads reports whether the network reads the events of an item.
+func (s *Spec) Reads(item int32) bool { return item != Unknown }
+
+// ReadsAll reports whether it reads those of every item in the vocabulary.
+func (s *Spec) ReadsAll() bool { return true }
+
+// keep moves the events of some items up, and drops the others.
+func (e Events) keep(wanted func(item int32) bool) Events {
+	kept := 0
+	for kept < len(e.Items) && wanted(e.Items[kept]) {
+		kept++
+	}
+	if kept == len(e.Items) {
+		return e
+	}
+	width := len(e.Cells) / len(e.Items)
+	for i := kept + 1; i < len(e.Items); i++ {
+		if !wanted(e.Items[i]) {
+			continue
+		}
+		e.Items[kept], e.Times[kept] = e.Items[i], e.Times[i]
+		if e.Actions != nil {
+			e.Actions[kept] = e.Actions[i]
+		}
+		copy(e.Cells[kept*width:], e.Cells[i*width:][:width])
+		kept++
+	}
+	return Events{e.Items[:kept], e.Times[:kept], e.Actions[:min(kept, len(e.Actions))], e.Cells[:kept*width]}
+}
+
+// Window returns what the network reads to predict what follows the first end of some
+// readable events, at the time now: the newest MaxLen of them.
+func (s *Spec) Window(events Events, end int, now int64) Sequence {
+	first := max(end-s.MaxLen, 0)
+	window := Sequence{Items: events.Items[first:end], Times: events.Times[first:end]}
+	if events.Actions != nil {
+		window.Actions = events.Actions[first:end]
+	}
+	if s.Timed {
+		window.Now = now
+	}
+	return window
+}
+
+// Sequence is what a network reads of one user, oldest first.
+type Sequence struct {
+	Items []int32 // numbered from 0
+	Times []int64 // Unix seconds
+	Now   int64   // when the next event happens
+
+	// For a model with a Schema.
+	Actions  []int32     // of each event, or Unknown
+	Appended []Candidate // a row each, after those of the events
+
+	Paging
+}
+
+// Rows counts the events that are not cached, and the candidates.
+func (s *Sequence) Rows() int { return len(s.Items) - s.Cached + len(s.Appended) }
+
+// SharedPrefix counts the leading events that a network reads alike in two sequences.
+func (s *Sequence) SharedPrefix(other *Sequence) int {
+	same := min(commonPrefix(s.Items, other.Items), commonPrefix(s.Times, other.Times))
+	if other.Actions != nil {
+		same = min(same, commonPrefix(s.Actions, other.Actions))
+	}
+	return same
+}
+
+// CopyPrefix makes s the first events of another sequence, in memory of its own.
+func (s *Sequence) CopyPrefix(from *Sequence, events int) {
+	s.Items, s.Times = append(s.Items[:0], from.Items[:events]...), append(s.Times[:0], from.Times[:events]...)
+	s.Actions = append(s.Actions[:0], from.Actions[:min(events, len(from.Actions))]...)
+}
+
+func commonPrefix[E comparable](a, b []E) int {
+	b = b[:min(len(a), len(b))]
+	for i := range b {
+		if a[i] != b[i] {
+			return i
+		}
+	}
+	return len(b)
+}

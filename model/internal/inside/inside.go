@@ -1,0 +1,48 @@
+// Package inside gives training and evaluation the parts of package model's types that users do not see.
+package inside
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/bridge"
+	"github.com/transducer/transducer/model/internal/modelfile"
+	"github.com/transducer/transducer/weights"
+)
+
+// File returns a snapshot's contents and tensors, to be read only.
+func File(s *model.Snapshot) *modelfile.File { return bridge.File(s) }
+
+// Contents returns those of the model that a call would get now, to be read only.
+func Contents(m *model.Model) *modelfile.Contents { return bridge.Contents(m) }
+
+// Shape returns that of a config.
+func Shape(config model.Config) arch.Shape { return bridge.Shape(config) }
+
+// Build makes a model of the tensors that put stores, one for each parameter.
+func Build(contents modelfile.Contents, config model.Config, provenance model.Provenance, params []*layers.Param, put func(*weights.File, *layers.Param) error) (*model.Snapshot, error) {
+	snapshot, err := bridge.Build(contents, config, provenance, params, put)
+	return snapshot.(*model.Snapshot), err
+}
+
+// Probe fails if a model cannot give finite scores.
+func Probe(s *model.Snapshot) error { return bridge.Probe(s) }
+
+// Rank finds the place, from 1, of each request's one candidate in the list that Recommend would give, or 0.
+func Rank(ctx context.Context, m *model.Model, requests []model.Request) ([]int32, error) {
+	return bridge.Rank(ctx, m, requests)
+}
+
+// Fieldf returns a [*model.FieldError].
+func Fieldf(field, format string, args ...any) error {
+	return &model.FieldError{Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+// ChooseSeen returns seen, or fallback if it is empty. It refuses other words.
+func ChooseSeen(seen, fallback model.Seen) (model.Seen, error) {
+	chosen, err := bridge.Seen(string(seen), string(fallback))
+	return model.Seen(chosen), err
+}

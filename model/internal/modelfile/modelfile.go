@@ -1,0 +1,105 @@
+// Package modelfile says what a model file holds, in each of its versions. docs/model-format.md describes it.
+package modelfile
+
+import (
+	"encoding/json"
+	"strconv"
+
+	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/vocab"
+	"github.com/transducer/transducer/weights"
+)
+
+// Format is the newest version. A model that needs nothing of it, such as an import, is written in format 1.
+const Format = 2
+
+// The keys of a model file's metadata.
+const (
+	formatKey     = "transducer.format"
+	configKey     = "transducer.config"
+	provenanceKey = "transducer.provenance"
+	schemaKey     = "transducer.signals"
+)
+
+// Contents is everything that decides a model's answers but its weights, and the events that it has learnt.
+type Contents struct {
+	Shape      arch.Shape
+	Timed      bool
+	Vocabulary *vocab.Vocabulary
+	Schema     *features.Schema // a ranker's
+	Learnt     *learnt.Record   // nil in an import, and in format 1
+}
+
+// Features says what the model reads.
+func (c *Contents) Features() *features.Spec {
+	return &features.Spec{Vocabulary: c.Vocabulary, Schema: c.Schema, MaxLen: c.Shape.MaxLen, Timed: c.Timed}
+}
+
+// Declare declares the model's layers for so many items.
+func (c *Contents) Declare(items int) *arch.Network {
+	if c.Schema != nil {
+		return arch.NewRanker(c.Shape, items, c.Schema.Sizes())
+	}
+	return arch.New(c.Shape, items)
+}
+
+// File is a model in host memory. It never changes.
+type File struct {
+	Contents
+	Format  int
+	Weights *weights.File
+}
+
+// Settings are the parts of a model that are only JSON to this package. Reading needs pointers.
+type Settings struct{ Config, Provenance any }
+
+// Build makes a model of the tensors that put stores, one for each parameter.
+func Build(contents Contents, settings Settings, params []*layers.Param, put func(*weights.File, *layers.Param) error) (*File, error) {
+	format := Format
+	if contents.Learnt == nil {
+		format = 1
+	}
+	file := &weights.File{Metadata: map[string]string{formatKey: strconv.Itoa(format)}, Tensors: map[string]weights.Tensor{}}
+	parts := map[string]any{configKey: settings.Config, provenanceKey: settings.Provenance}
+	if contents.Schema != nil {
+		parts[schemaKey] = contents.Schema
+	}
+	for key, part := range parts {
+		text, err := json.Marshal(part)
+		if err != nil {
+			return nil, err
+		}
+		file.Metadata[key] = string(text)
+	}
+	contents.Vocabulary.Store(file.Tensors)
+	contents.Learnt.Store(file.Tensors, learntName)
+	for _, p := range params {
+		if err := put(file, p); err != nil {
+			return nil, err
+		}
+	}
+	file.ID = file.ContentID()
+	return &File{Contents: contents, Format: format, Weights: file}, nil
+}
+
+// Network declares the model's layers afresh, with FP8 on in those that are stored so.
+func (f *File) Network() *arch.Network {
+	network := f.Declare(f.Vocabulary.Len())
+	for _, linear := range network.Linears {
+		linear.FP8 = f.Weights.Tensors[linear.Weight.Name].DType == weights.E4M3
+	}
+	return network
+}
+
+// CopyParam is a put for [Build] that keeps one of this model's parameters as it is.
+func (f *File) CopyParam(to *weights.File, p *layers.Param) error {
+	for _, name := range []string{p.Name, p.Name + weights.ScaleSuffix} {
+		if tensor, found := f.Weights.Tensors[name]; found {
+			to.Tensors[name] = tensor
+		}
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package model
+
+import (
+	"math"
+	"slices"
+
+	"github.com/transducer/transducer/model/internal/engine"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/vocab"
+)
+
+const untimedWarning = "the model was trained with times and a request has none: its events count as simultaneous"
+
+const noKnownItem = "it has no item that the model knows"
+
+// resolve gives a query the history that the network reads, and notes in reply what it left
+// out. It returns all of the history's known items, with capacity after them for the request's other ids.
+func (c *call) resolve(request *Request, query *engine.Query, reply *Reply) ([]int32, error) {
+	events := features.Events{Items: query.Items[:len(request.History)], Times: query.Times[:len(request.History)]}
+	history, timed, acted, err := inOrder(request.History, events.Times)
+	if err != nil {
+		return nil, err
+	}
+	readsActions, readsContext := c.Schema != nil && len(c.Schema.Actions) > 0, c.Schema != nil
+	if readsContext {
+		if events.Actions, err = actionsOf(request.History, history, c.Schema); err != nil {
+			return nil, err
+		}
+	}
+	if !timed {
+		clear(events.Times)
+		if c.Timed && len(history) > 0 && c.Shape.ReadsTimes() {
+			c.model.warnOnce(untimedWarning)
+		}
+	}
+	timed = timed && c.Timed
+
+	reply.Unknown = nil
+	c.Vocabulary.FindEach(events.Items, func(i int) string { return history[i].Item })
+	for i, item := range events.Items {
+		if item == features.Unknown {
+			reply.Unknown = append(reply.Unknown, history[i].Item)
+		}
+	}
+	reply.Unknown = distinct(reply.Unknown)
+	reply.ignore("history.action", acted && !readsActions)
+	reply.ignore("context", request.Context != nil && !readsContext)
+	reply.ignore("now", !request.Now.IsZero() && !timed)
+
+	events = c.Features.Readable(events)
+	var now int64
+	if end := len(events.Times); timed && !request.Now.IsZero() {
+		now = request.Now.Unix()
+	} else if end > 0 {
+		now = events.Times[end-1]
+	}
+	query.Sequence, query.User = c.Features.Window(events, len(events.Items), now), engine.UserKey(request.User)
+	return events.Items, nil
+}
+
+// actionsOf numbers the actions of a history that has been put in order. It refuses one that
+// the model does not know, by its place as given. A model that was trained without actions reads none.
+func actionsOf(given, ordered []Event, schema *features.Schema) ([]int32, error) {
+	actions := make([]int32, len(ordered))
+	for i, event := range given {
+		if event.Action != "" && len(schema.Actions) > 0 && features.Find(schema.Actions, event.Action) == features.Unknown {
+			return nil, fieldf(eventField(i, ".action"), "%.40q is not one that the model knows: %s", event.Action, invalid.Listed(schema.Actions))
+		}
+		actions[i] = features.Find(schema.Actions, ordered[i].Action)
+	}
+	return actions, nil
+}
+
+// ignore lists a field that has no effect, if it was given.
+func (r *Reply) ignore(field string, given bool) {
+	if given {
+		r.Ignored = append(slices.Clip(r.Ignored), field)
+	}
+}
+
+// ignoreFilters lists the fields that only a recommendation has a use for.
+func (r *Reply) ignoreFilters(request *Request) {
+	r.ignore("allow", request.Allow != nil)
+	r.ignore("exclude", request.Exclude != nil)
+	r.ignore("seen", request.Seen != "")
+	r.ignore("top", request.Top != 0)
+}
+
+// inOrder checks a history and returns it oldest first, without changing the caller's. It fills times to match.
+func inOrder(history []Event, times []int64) (ordered []Event, timed, acted bool, err error) {
+	timed = len(history) > 0 && !history[0].Time.IsZero()
+	sorted, before := true, int64(math.MinInt64)
+	for i := range history {
+		event := &history[i]
+		seconds := event.Time.Unix()
+		switch {
+		case event.Item == "":
+			return nil, false, false, fieldf(eventField(i, ".item"), "it is missing or empty")
+		case timed && uint64(seconds) < maxSeconds && seconds > before: // as nearly all are
+		case event.Time.IsZero() == timed:
+			untimed := 0
+			if timed {
+				untimed = i
+			}
+			return nil, false, false, fieldf(eventField(untimed, ".time"), "it is missing, and other events have one: give all events a time, or none")
+		case timed && !plausible(seconds):
+			return nil, false, false, implausible(eventField(i, ".time"), seconds)
+		case seconds < before || seconds == before && event.Time.Nanosecond() < history[i-1].Time.Nanosecond():
+			sorted = false
+		}
+		times[i], before, acted = seconds, seconds, acted || event.Action != ""
+	}
+	if !sorted {
+		history = slices.SortedStableFunc(slices.Values(history), func(a, b Event) int { return a.Time.Compare(b.Time) })
+		slices.Sort(times)
+	}
+	return history, timed, acted, nil
+}
+
+// appendKnown needs items to have capacity for all of ids.
+func appendKnown(items []int32, vocabulary *vocab.Vocabulary, ids []string) []int32 {
+	found := items[len(items):][:len(ids)]
+	vocabulary.FindEach(found, func(i int) string { return ids[i] })
+	return items[:len(items)+len(slices.DeleteFunc(found, func(item int32) bool { return item < 0 }))]
+}
+
+// distinct removes repeats in place, and keeps the order.
+func distinct(texts []string) []string {
+	if len(texts) < 2 {
+		return texts
+	}
+	met := make(map[string]bool, len(texts))
+	return slices.DeleteFunc(texts, func(text string) bool {
+		repeated := met[text]
+		met[text] = true
+		return repeated
+	})
+}
