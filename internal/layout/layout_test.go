@@ -24,7 +24,7 @@ var levels = [][]string{
 	{"layers"},
 	{"model/internal"},
 	{"model", "model/dataset"},
-	{"model/internal/inside", "model/internal/labels", "model/internal/eval"},
+	{"model/internal/inside", "model/internal/labels", "model/internal/eval", "model/internal/synthetic"},
 	{"model/train", "model/serve"},
 	{"cmd", "examples"},
 }
