@@ -63,7 +63,7 @@ func (c *demoCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	trainer, err := train.New(config, split, train.Options{Options: options})
+	trainer, err := train.New(config, split, train.Options{Options: options, Seen: model.SeenKeep})
 	if err != nil {
 		return err
 	}

@@ -148,13 +148,13 @@ func TestDemo(t *testing.T) {
 	if strings.Contains(got.err, "warning") {
 		t.Errorf("the demo warns:\n%s", got.err)
 	}
-	for _, sample := range []string{shopLog, shopRequests} {
-		if readFile(t, filepath.Join(folder, filepath.Base(sample))) != readFile(t, sample) {
-			t.Errorf("%s is not what the demo generates", sample)
+	kept := filepath.Join(folder, demoModelFile)
+	contains(t, call(t, exitSuccess, "", "recommend", "--device", "cpu", "--model", kept, filepath.Join(folder, demoRequestsFile)).out, "visitor-4", "Bread flour")
+	r := evalReport(t, kept, filepath.Join(folder, demoLogFile))
+	for _, name := range []string{"popular", "recent", "repeat"} {
+		if rule := r.Baselines[name]; rule.HR10 == 0 || r.HR10 < 1.3*rule.HR10 || r.NDCG10 < 1.2*rule.NDCG10 {
+			t.Errorf("the demo's model is not well above %s: %+v", name, r)
 		}
-	}
-	if r := evalReport(t, filepath.Join(folder, demoModelFile), shopLog); r.HR10 < 2*r.Baselines["popular"].HR10 || r.NDCG10 < 0.4 {
-		t.Errorf("the demo's model is weak: %+v", r)
 	}
 	contains(t, call(t, exitFailure, "", "demo", "--keep", folder).err, "already exists")
 }

@@ -1,9 +1,11 @@
-// Package shop invents a shop's log. Customers take up hobbies and buy each
-// one's products roughly in order, so what comes next depends on what came last.
+// Package shop invents a shop's log. Customers take up hobbies and buy each one's products roughly in
+// order, so what comes next depends on what came last. They also buy consumables again as they run out,
+// and follow launches and fashions.
 package shop
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -11,80 +13,118 @@ import (
 	"github.com/transducer/transducer/model/dataset"
 )
 
-const productsPerHobby = 10
+const (
+	customers = 600
+	days      = 181 // the first half of 2025
+)
 
-// hobbies lists products in the order in which a beginner needs them. Each even
-// hobby tends to lead to the next one, and back.
-var hobbies = [][productsPerHobby]string{
-	{"Coffee beans", "Hand grinder", "Pour-over dripper", "Paper filters", "Gooseneck kettle", "Coffee scale", "Espresso machine", "Tamper", "Milk jug", "Descaler"},
-	{"Bread flour", "Mixing bowl", "Dried yeast", "Loaf tin", "Dough scraper", "Sourdough starter", "Proofing basket", "Scoring blade", "Dutch oven", "Bread knife"},
-	{"Hiking boots", "Wool socks", "Daypack", "Water bottle", "Trail map", "Compass", "Rain jacket", "Trekking poles", "Gaiters", "Boot wax"},
-	{"Two-person tent", "Sleeping bag", "Sleeping mat", "Head torch", "Camping stove", "Gas canister", "Cook set", "Water filter", "Tarp", "Spare tent pegs"},
-	{"Running shoes", "Running shorts", "Sports watch", "Reflective vest", "Foam roller", "Energy gels", "Race belt", "Blister plasters", "Racing shoes", "Medal hanger"},
-	{"Road bike", "Helmet", "Bike lock", "Bike lights", "Track pump", "Inner tubes", "Tyre levers", "Chain oil", "Padded shorts", "Clip-in pedals"},
-	{"Tomato seeds", "Seed trays", "Potting compost", "Watering can", "Trowel", "Clay pots", "Bamboo canes", "Garden twine", "Tomato feed", "Secateurs"},
-	{"Jam pan", "Preserving sugar", "Glass jars", "Jar funnel", "Sugar thermometer", "Jar labels", "Muslin cloth", "Pickling vinegar", "Pickling spices", "Fermenting crock"},
-	{"Sketchbook", "Pencil set", "Putty eraser", "Fineliner pens", "Watercolour set", "Sable brushes", "Watercolour paper", "Masking tape", "Easel", "Picture frame"},
-	{"Mirrorless camera", "Memory card", "Camera bag", "Spare battery", "Portrait lens", "Lens cloth", "Tripod", "Polarising filter", "Flash", "Photo printer"},
-	{"Acoustic guitar", "Guitar picks", "Clip-on tuner", "Chord book", "Capo", "Guitar strings", "Guitar stand", "Metronome", "Electric guitar", "Practice amp"},
-	{"Turntable", "Bookshelf speakers", "Speaker cable", "Jazz record", "Record brush", "Inner sleeves", "Record crate", "Phono preamp", "Spare stylus", "Headphones"},
-}
+var opening = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-const customers = 700
-
-var opening = time.Date(2025, time.January, 1, 9, 0, 0, 0, time.UTC)
-
-type product struct{ hobby, step int }
-
-func (p product) bought(user string, at time.Time) dataset.Event {
-	id := fmt.Sprintf("%02d%02d", p.hobby+1, p.step+1)
-	return dataset.Event{User: user, Item: id, Label: hobbies[p.hobby][p.step], Time: at}
-}
+func date(day float64) time.Time { return opening.Add(time.Duration(day*24*60*60) * time.Second) }
 
 // Events returns the same log on every call, in order of time.
 func Events() []dataset.Event {
 	random := rand.New(rand.NewPCG(2025, 1))
+	bursts := newBursts(random)
 	var events []dataset.Event
-	for customer := range customers {
-		events = append(events, purchases(fmt.Sprintf("c%03d", customer+1), random)...)
+	for i := range customers {
+		c := customer{Rand: random, owned: map[product]bool{}, reached: make([]int, len(hobbies))}
+		c.hobby = c.popularHobby()
+		for _, day := range c.shoppingTimes() {
+			if p, ok := c.choose(day, bursts); ok {
+				c.take(p, day)
+				events = append(events, p.bought(fmt.Sprintf("c%03d", i+1), date(day)))
+			}
+		}
 	}
 	slices.SortStableFunc(events, func(a, b dataset.Event) int { return a.Time.Compare(b.Time) })
 	return events
 }
 
-func purchases(user string, random *rand.Rand) []dataset.Event {
-	const (
-		impulseChance = 0.10
-		switchChance  = 0.12
-		skipChance    = 0.25
-	)
-	minutes := func(most int) time.Duration { return time.Duration(1+random.IntN(most)) * time.Minute }
-	const day = 24 * 60
-	popularHobby := func() int { return min(random.IntN(len(hobbies)), random.IntN(len(hobbies)+4)) }
+type customer struct {
+	*rand.Rand
+	hobby    int
+	reached  []int // the next step in each hobby
+	owned    map[product]bool
+	supplies []supply
+}
 
-	var events []dataset.Event
-	owned := map[product]bool{}
-	reached := make([]int, len(hobbies))
-	hobby, now := popularHobby(), opening.Add(minutes(120*day))
-	for wanted := 4 + random.IntN(11); len(events) < wanted; {
-		if reached[hobby] >= productsPerHobby || random.Float64() < switchChance {
-			if hobby ^= 1; random.IntN(3) == 0 {
-				hobby = popularHobby()
-			}
-			now = now.Add(minutes(20 * day))
-		}
-		next := product{hobby, reached[hobby]}
-		if random.Float64() < impulseChance {
-			next = product{popularHobby(), random.IntN(productsPerHobby)}
-		} else if reached[hobby]++; random.Float64() < skipChance {
-			continue
-		}
-		if next.step < productsPerHobby && !owned[next] {
-			owned[next], now = true, now.Add(minutes(4*day))
-			events = append(events, next.bought(user, now))
+// supply is a consumable that a customer keeps in stock.
+type supply struct {
+	product
+	lasts, runsOut float64
+}
+
+func (c *customer) chance(p float64) bool { return c.Float64() < p }
+
+func (c *customer) around(median, spread float64) float64 {
+	return median * math.Exp(spread*c.NormFloat64())
+}
+
+func (c *customer) popularHobby() int { return min(c.IntN(len(hobbies)), c.IntN(len(hobbies)+4)) }
+
+// shoppingTimes returns days since the opening, in order. Two customers in five join later, and all stay.
+func (c *customer) shoppingTimes() (times []float64) {
+	gap := max(3, c.around(9, 0.5))
+	day := c.Float64() * gap
+	if c.chance(0.4) {
+		day = c.Float64() * (days - 10)
+	}
+	for ; day < days; day += max(1, c.around(0.85*gap, 0.6)) {
+		times = append(times, math.Floor(day)+(8+14*c.Float64())/24)
+	}
+	return times
+}
+
+func (c *customer) choose(day float64, bursts []burst) (product, bool) {
+	const (
+		restockChance = 0.45
+		impulseChance = 0.08
+		switchChance  = 0.10
+		skipChance    = 0.20
+	)
+	for _, b := range bursts {
+		if !c.owned[b.product] && c.chance(b.pull(day)) {
+			return b.product, true
 		}
 	}
-	return events
+	for _, s := range c.supplies {
+		if s.runsOut <= day && c.chance(restockChance) {
+			return s.product, true
+		}
+	}
+	for range productsPerHobby {
+		if c.reached[c.hobby] == productsPerHobby || c.chance(switchChance) {
+			if c.hobby ^= 1; c.IntN(3) == 0 {
+				c.hobby = c.popularHobby()
+			}
+		}
+		next := product{c.hobby, c.reached[c.hobby]}
+		if c.chance(impulseChance) {
+			next = product{c.popularHobby(), c.IntN(productsPerHobby)}
+		} else if next.step == productsPerHobby {
+			continue
+		} else if c.reached[c.hobby]++; c.chance(skipChance) {
+			continue
+		}
+		if !c.owned[next] {
+			return next, true
+		}
+	}
+	return product{}, false
+}
+
+func (c *customer) take(p product, day float64) {
+	const loyalChance = 0.7
+	if usual, consumable := lasts[p.name()]; consumable && !c.owned[p] && c.chance(loyalChance) {
+		c.supplies = append(c.supplies, supply{product: p, lasts: c.around(usual, 0.25)})
+	}
+	c.owned[p] = true
+	for i, s := range c.supplies {
+		if s.product == p {
+			c.supplies[i].runsOut = day + c.around(s.lasts, 0.15)
+		}
+	}
 }
 
 // Visit is a customer who is not in the log.
@@ -93,18 +133,20 @@ type Visit struct {
 	Now       time.Time
 }
 
-// Visits returns a few customers to recommend to.
+// Visits returns a few customers to recommend to, on the morning after the log ends. The last one's flour is
+// about to run out.
 func Visits() []Visit {
+	type purchase struct{ hobby, step, daysAgo int }
 	var visits []Visit
-	for _, products := range [][]product{
-		{{0, 0}, {0, 1}, {0, 2}},
-		{{2, 0}, {2, 2}, {3, 0}, {3, 1}},
-		{{10, 0}, {10, 1}, {5, 0}, {5, 1}},
+	for _, history := range [][]purchase{
+		{{0, 0, 9}, {0, 1, 6}, {0, 2, 2}},
+		{{2, 0, 27}, {2, 2, 19}, {3, 0, 11}, {3, 1, 4}},
+		{{10, 0, 40}, {10, 1, 31}, {5, 0, 12}, {5, 1, 5}},
+		{{1, 0, 48}, {1, 1, 42}, {1, 0, 35}, {1, 3, 29}, {1, 0, 24}, {1, 0, 13}},
 	} {
-		visit := Visit{Now: opening.AddDate(0, 6, 0)}
-		for _, p := range products {
-			visit.Purchases = append(visit.Purchases, p.bought("", visit.Now))
-			visit.Now = visit.Now.AddDate(0, 0, 2)
+		visit := Visit{Now: date(days).Add(9 * time.Hour)}
+		for _, p := range history {
+			visit.Purchases = append(visit.Purchases, product{p.hobby, p.step}.bought("", visit.Now.AddDate(0, 0, -p.daysAgo)))
 		}
 		visits = append(visits, visit)
 	}
