@@ -2,7 +2,7 @@ package main
 
 import (
 	"bufio"
-	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -12,47 +12,76 @@ import (
 	"github.com/transducer/transducer/internal/testkit"
 )
 
-func TestServe(t *testing.T) {
-	path, token := writeFile(t, "shop.model", readFile(t, shopModel)), writeFile(t, "token", "\ufeffsesame\r\n")
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
+// served is infer serve, running in this process on a copy of the shop's model.
+type served struct {
+	t         *testing.T
+	path, url string
+	notes     *bufio.Scanner
+}
+
+func startServing(t *testing.T, flags ...string) *served {
 	notes, stderr := io.Pipe()
-	status := make(chan int, 1)
+	s, status := &served{t: t, path: writeFile(t, "shop.model", readFile(t, shopModel)), notes: bufio.NewScanner(notes)}, make(chan int, 1)
 	go func() {
-		args := []string{"serve", "--device", "cpu", "--model", path, "--listen", "127.0.0.1:0", "--token-file", token, "--watch", "5ms", "--cache", "1MB"}
-		status <- run(ctx, args, &console{out: io.Discard, err: stderr})
+		args := append([]string{"serve", "--device", "cpu", "--model", s.path, "--listen", "127.0.0.1:0", "--watch", "5ms"}, flags...)
+		status <- run(t.Context(), args, &console{out: io.Discard, err: stderr})
 		_ = stderr.Close()
 	}()
-	lines := bufio.NewScanner(notes)
-	await := func(prefix string) []string {
-		t.Helper()
-		if !lines.Scan() || !strings.HasPrefix(lines.Text(), prefix) {
-			t.Fatalf("got the note %q, want %q", lines.Text(), prefix)
+	s.url = strings.Fields(s.await("serving model"))[4]
+	t.Cleanup(func() {
+		if rest := testkit.Must(io.ReadAll(notes))(t); <-status != exitSuccess || !strings.HasPrefix(string(rest), "stopping") {
+			t.Errorf("stopping gives a failure, or the notes %q", rest)
 		}
-		return strings.Fields(lines.Text())
+	})
+	return s
+}
+
+func (s *served) await(prefix string) string {
+	s.t.Helper()
+	if !s.notes.Scan() || !strings.HasPrefix(s.notes.Text(), prefix) {
+		s.t.Fatalf("got the note %q, want %q", s.notes.Text(), prefix)
 	}
-	url, client := await("serving model")[4], &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	return s.notes.Text()
+}
+
+func (s *served) ask(method, path, token, body string) string {
+	request := testkit.Must(http.NewRequest(method, s.url+path, strings.NewReader(body)))(s.t)
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Close = true
+	response := testkit.Must(http.DefaultClient.Do(request))(s.t)
+	testkit.CloseLater(s.t, response.Body)
+	return string(testkit.Must(io.ReadAll(response.Body))(s.t))
+}
+
+func TestServe(t *testing.T) {
+	token := writeFile(t, "token", "\ufeffsesame\r\n")
+	s := startServing(t, "--token-file", token, "--cache", "1MB")
 	line, _, _ := strings.Cut(readFile(t, shopRequests), "\n")
-	ask := func(token string) string {
-		request := testkit.Must(http.NewRequest(http.MethodPost, url+"/v1/recommend", strings.NewReader(line)))(t)
-		request.Header.Set("Authorization", "Bearer "+token)
-		response := testkit.Must(client.Do(request))(t)
-		testkit.CloseLater(t, response.Body)
-		return string(testkit.Must(io.ReadAll(response.Body))(t))
-	}
+	ask := func(token string) string { return s.ask(http.MethodPost, "/v1/recommend", token, line) }
 	contains(t, ask("barley"), "unauthorized")
 	sameAnswers(t, decodeLines[reply](t, ask("sesame")), recommend(t, shopModel, line))
-	testkit.Check(t, os.Rename(writeFile(t, "new.model", readFile(t, shopModelFP8)), path))
-	await("now serving")
+	testkit.Check(t, os.Rename(writeFile(t, "new.model", readFile(t, shopModelFP8)), s.path))
+	s.await("now serving")
 	contains(t, ask("sesame"), recommend(t, shopModelFP8, line)[0].Model)
 	testkit.Check(t, os.Rename(writeFile(t, "new-token", "barley"), token))
-	await("requests now need the new token")
+	s.await("requests now need the new token")
 	contains(t, ask("sesame"), "unauthorized")
 	contains(t, ask("barley"), "items")
-	stop()
-	if await("stopping"); <-status != exitSuccess {
-		t.Error("stopping is a failure")
+}
+
+func TestAReloadKeepsEveryRoute(t *testing.T) {
+	s := startServing(t)
+	before := s.ask(http.MethodGet, "/v1/model", "", "")
+	contains(t, before, `"calls":["recommend","score","embed"]`)
+	var rows strings.Builder
+	for event := range 200 {
+		fmt.Fprintf(&rows, "u%d,i%d,%d,%d\n", event%20, event*7%23, 1e9+60*int64(event), 1+event%3)
 	}
+	log := writeFile(t, "ratings.csv", "user,item,time,stars\n"+rows.String())
+	call(t, exitSuccess, "", "train", "--preset", "ranker", "--dim", "16", "--epochs", "1", "--action", "stars", "--task", "liked=3", "--device", "cpu", "--out", s.path, log)
+	contains(t, s.await("error: "), "goes on serving", "recommend")
+	contains(t, s.ask(http.MethodGet, "/v1/model", "", ""), before)
+	contains(t, s.ask(http.MethodPost, "/v1/recommend", "", `{"history":[{"item":"0101","time":1751360400}]}`), `"score"`)
 }
 
 func TestServeRefusesBadSettings(t *testing.T) {

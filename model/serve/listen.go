@@ -42,7 +42,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	accepting := make(chan error, 1)
 	go func() { accepting <- server.Serve(clients) }()
-	for checks := time.Tick(deviceCheckTime); ctx.Err() == nil && s.deviceErr() == nil; {
+	for checks := time.Tick(deviceCheckTime); ctx.Err() == nil && s.model.Err() == nil; {
 		select {
 		case err := <-accepting:
 			return errors.Join(err, server.Close())
@@ -65,5 +65,5 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if cut := server.Shutdown(grace); cut != nil {
 		err = errors.Join(fmt.Errorf("some requests were cut off: %w", cut), server.Close())
 	}
-	return errors.Join(s.deviceErr(), err)
+	return errors.Join(s.model.Err(), err)
 }

@@ -1,6 +1,8 @@
 package serve
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -8,6 +10,7 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels"
 )
 
 func TestOverloadAndDrain(t *testing.T) {
@@ -33,6 +36,38 @@ func TestADrainingServerIsAliveButNotReady(t *testing.T) {
 	r.get("/readyz", 503, "draining")
 	r.get("/healthz", 200)
 	r.post("/v1/recommend", r.request, 200)
+}
+
+func (d *held) fail(fault error) {
+	d.Lock()
+	defer d.Unlock()
+	d.fault = fault
+}
+
+func TestALostDeviceFailsBothProbes(t *testing.T) {
+	r := open(t, Options{}).mount()
+	r.device.fail(errors.New("a passing fault"))
+	r.post("/v1/recommend", r.request, 500, "a passing fault")
+	r.device.fail(nil)
+	r.get("/healthz", 200)
+	r.get("/readyz", 200)
+	r.post("/v1/recommend", r.request, 200)
+
+	r.device.fail(fmt.Errorf("an illegal address: %w", kernels.ErrDeviceLost))
+	r.post("/v1/recommend", r.request, 500, "an illegal address")
+	r.device.fail(nil)
+	r.get("/healthz", 503, "device_lost")
+	r.get("/readyz", 503, "device_lost")
+}
+
+func TestALostDeviceEndsServing(t *testing.T) {
+	r := open(t, Options{})
+	r.serveGated().unlock()
+	r.device.fail(fmt.Errorf("an illegal address: %w", kernels.ErrDeviceLost))
+	testkit.Fails(t, r.Model().Warm(t.Context()), "an illegal address") // no route has seen it
+	if err := r.ended(); !errors.Is(err, kernels.ErrDeviceLost) {
+		t.Errorf("serving ended with %v", err)
+	}
 }
 
 // gated is a listener that reports its closing, and accepts nothing until it is unlocked or the server stops.

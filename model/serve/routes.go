@@ -47,7 +47,7 @@ func (s *Server) score(ctx context.Context, request model.Request) (model.Reply,
 func (s *Server) describe(w http.ResponseWriter, _ *http.Request) {
 	about := s.model.Describe()
 	sendJSON(w, http.StatusOK, map[string]any{
-		"model": about.ID, "items": about.Items, "config": about.Config, "device": s.model.Device().ID,
+		"model": about.ID, "items": about.Items, "config": about.Config, "device": s.model.Device().ID, "calls": about.Calls,
 	})
 }
 
@@ -55,7 +55,7 @@ func (s *Server) describe(w http.ResponseWriter, _ *http.Request) {
 var deviceLost = map[string]string{"status": "device_lost"}
 
 func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
-	if s.deviceErr() != nil {
+	if s.model.Err() != nil {
 		sendJSON(w, http.StatusServiceUnavailable, deviceLost)
 		return
 	}
@@ -64,7 +64,7 @@ func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 	switch {
-	case s.deviceErr() != nil:
+	case s.model.Err() != nil:
 		sendJSON(w, http.StatusServiceUnavailable, deviceLost)
 	case s.draining.Load():
 		sendJSON(w, http.StatusServiceUnavailable, map[string]string{"status": "draining"})
@@ -72,8 +72,6 @@ func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 		sendJSON(w, http.StatusOK, map[string]string{"status": "ready", "model": s.model.ID()})
 	}
 }
-
-func (s *Server) deviceErr() error { return nil }
 
 // refusal is an error of the server's own, in the form that a model.Reply gives one.
 type refusal struct {

@@ -56,6 +56,10 @@ func TestRefusals(t *testing.T) {
 	r.get("/v2", 404, "not_found")
 }
 
+func TestUnknownIDsOfAllowAreReported(t *testing.T) {
+	start(t, Options{}).post("/v1/recommend", `{"history":["0101"],"allow":["0102","102","102"]}`, 200, `"item":"0102"`, `"unknown":["102"]`)
+}
+
 func TestEveryDescribedRouteIsServed(t *testing.T) {
 	r := start(t, Options{})
 	var description struct{ Paths map[string]map[string]any }
