@@ -21,6 +21,7 @@ func init() {
 		chosen, err := chooseSeen(Seen(seen), Seen(fallback))
 		return string(chosen), err
 	}
+	bridge.Overlay = func(m any, contents *modelfile.Contents) (any, error) { return m.(*Model).overlay(contents) }
 	bridge.Probe = func(snapshot any) error { return snapshot.(*Snapshot).probe() }
 	bridge.Rank = func(ctx context.Context, m, requests any) ([]int32, error) {
 		return m.(*Model).rank(ctx, requests.([]Request))

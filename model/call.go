@@ -91,6 +91,9 @@ func (c *call) divide() (microBatches []*microBatch) {
 		c.starts = append(c.starts, ids)
 	}
 	c.items, c.times = slices.Grow(c.items[:0], ids)[:ids], slices.Grow(c.times[:0], ids)[:ids]
+	if c.blend != nil {
+		c.termItems, c.terms = slices.Grow(c.termItems[:0], ids), slices.Grow(c.terms[:0], ids)
+	}
 	return microBatches
 }
 
@@ -103,6 +106,9 @@ func (c *call) preprocess(i int) {
 	}
 	if start, end := c.starts[i], c.starts[i+1]; reply.Err == nil {
 		query.Items, query.Times = c.items[start:start:end], c.times[start:start:end]
+		if c.blend != nil {
+			query.TermItems, query.Terms = c.termItems[start:start:end], c.terms[start:start:end]
+		}
 		reply.Err = c.handler.preprocess(c, request, query, reply)
 	}
 }
@@ -128,7 +134,10 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 		}
 		return sent
 	}
-	const perID = 30 * time.Nanosecond
+	perID := 30 * time.Nanosecond
+	if c.blend != nil {
+		perID *= 3
+	}
 	spread.Ranges(len(c.requests), time.Duration(len(c.items))*perID, func(first, end int) {
 		if ctx.Err() != nil {
 			return
@@ -153,9 +162,12 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 // workspace is the memory of one call, kept for the next.
 type workspace struct {
 	queries []engine.Query // all zero between calls
-	starts  []int          // of each query's ids in the next two
+	starts  []int          // of each query's ids in the others
 	items   []int32
 	times   []int64
+	// The same capacity again, in a model with a blend.
+	termItems []int32
+	terms     []float32
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

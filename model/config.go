@@ -34,8 +34,8 @@ type Config struct {
 	Temperature float32 `json:"temperature"` // divides the scores in the loss
 	Negatives   int     `json:"negatives"`   // drawn for each event; a ranker may have none
 	Batch       int     `json:"batch"`       // users in a step
-	Epochs      int     `json:"epochs"`
-	Rate        float32 `json:"rate"` // AdamW's learning rate
+	Epochs      int     `json:"epochs"`      // with 0, fine-tuning only brings a blend's counts and items up to date
+	Rate        float32 `json:"rate"`        // AdamW's learning rate
 	WeightDecay float32 `json:"weight_decay"`
 	Seed        uint64  `json:"seed"`
 
@@ -59,6 +59,12 @@ type Config struct {
 	Patience int `json:"patience,omitempty"`
 	// Refit then trains afresh for the best number of epochs, on the validation events too.
 	Refit bool `json:"refit,omitempty"`
+
+	// Blend adds trend and history terms to a retrieval model's scores, fitted on validation events.
+	Blend bool `json:"blend,omitempty"`
+	// Auto has training choose from its log each of these that is zero or empty: Dim, Blocks, Heads, MaxLen,
+	// Negatives, Batch, Epochs, Loss, Predict, Windows and TableOptimizer. A trained model has the choices instead.
+	Auto bool `json:"auto,omitempty"`
 }
 
 func (c Config) shape() arch.Shape {

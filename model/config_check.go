@@ -27,6 +27,10 @@ const (
 
 // Validate returns a [*FieldError] for the first field that is out of range.
 func (c Config) Validate() error {
+	if c.Auto { // any valid choice will do
+		c.Dim, c.Blocks, c.Heads = cmp.Or(c.Dim, 64), cmp.Or(c.Blocks, len(c.shape().Kinds())), cmp.Or(c.Heads, max(c.KeyHeads, 1))
+		c.MaxLen, c.Negatives, c.Batch = cmp.Or(c.MaxLen, 1), cmp.Or(c.Negatives, 1), cmp.Or(c.Batch, 1)
+	}
 	shape := c.shape()
 	for _, kind := range shape.Kinds() {
 		if known := arch.KnownKinds(); !slices.Contains(known, kind) {
@@ -52,7 +56,7 @@ func (c Config) Validate() error {
 		{"feed_forward", c.FeedForward, 0, maxFeedForward},
 		{"negatives", c.Negatives, leastNegatives, mostNegatives},
 		{"batch", c.Batch, 1, maxBatch},
-		{"epochs", c.Epochs, 1, maxEpochs},
+		{"epochs", c.Epochs, 0, maxEpochs},
 	} {
 		if count.value < count.least || count.value > count.most {
 			return fieldf(count.field, "%d is not from %d to %d", count.value, count.least, count.most)
@@ -139,6 +143,10 @@ func (c Config) validateTasks() error {
 		return fieldf("context", "%.60q is not a list of at most %d different columns", c.Context, features.MaxContexts)
 	case slices.ContainsFunc(tasks, func(task features.Task) bool { return slices.Contains(contexts, task.Column) }):
 		return fieldf("context", "a task predicts one of these columns, so a candidate would see its own label")
+	case c.Blend:
+		return fieldf("blend", "a ranker's scores are its tasks' predictions, and take none")
+	case c.Auto:
+		return fieldf("auto", "it is for retrieval models: use the preset ranker")
 	case c.Loss != "":
 		return fieldf("loss", "a ranker's loss follows from its tasks")
 	case c.Predict != "":

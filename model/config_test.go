@@ -39,7 +39,7 @@ func TestValidateNamesTheField(t *testing.T) {
 		"temperature":  func(c *model.Config) { c.Temperature = 0 },
 		"negatives":    func(c *model.Config) { c.Negatives = 0 },
 		"batch":        func(c *model.Config) { c.Batch = math.MaxInt },
-		"epochs":       func(c *model.Config) { c.Epochs = 0 },
+		"epochs":       func(c *model.Config) { c.Epochs = -1 },
 		"rate":         func(c *model.Config) { c.Rate = float32(math.NaN()) },
 		"weight_decay": func(c *model.Config) { c.WeightDecay = -1 },
 	} {

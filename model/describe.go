@@ -18,12 +18,22 @@ type Description struct {
 	Signals    *Signals     `json:"signals,omitempty"` // of a ranker
 	Calls      []string     `json:"calls"`             // which of "recommend", "score" and "embed" it answers
 	Items      int          `json:"items"`
-	Retired    int          `json:"retired,omitempty"` // of the items
+	Retired    int          `json:"retired,omitempty"`   // of the items
+	Untrained  int          `json:"untrained,omitempty"` // of the items: those that only the blend knows
+	Blend      *BlendInfo   `json:"blend,omitempty"`
 	Labelled   bool         `json:"labelled"`
 	Parameters int          `json:"parameters"`
 	Tensors    []TensorInfo `json:"tensors"`
 	FP8Layers  []string     `json:"fp8_layers"`  // the linear layers that are FP8
 	WideLayers []string     `json:"wide_layers"` // the others, which a GPU runs in bf16
+}
+
+// BlendInfo describes a model's blend.
+type BlendInfo struct {
+	CountedThrough int64 `json:"counted_through,omitempty"` // the newest time in its counts
+	// Keep and Drop say what serves each [Seen]: "fitted", a rule that did better or a step towards one, or "unfitted".
+	Keep string `json:"keep"`
+	Drop string `json:"drop"`
 }
 
 // Signals is a ranker's feature schema: what it reads besides items and times, and what it predicts.
@@ -86,6 +96,14 @@ func (s *Snapshot) Describe() Description {
 		Calls: handlersOf(network).names(), Items: vocabulary.Len(), Retired: vocabulary.Retired, Labelled: vocabulary.Labels != nil,
 		FP8Layers: []string{}, WideLayers: []string{},
 	}
+	if b := s.file.Blend; b != nil {
+		d.Blend = &BlendInfo{CountedThrough: b.Counts.Time, Keep: b.Keep.Choice, Drop: b.Drop.Choice}
+	}
+	for _, untrained := range vocabulary.Untrained {
+		if untrained {
+			d.Untrained++
+		}
+	}
 	for _, p := range network.Params {
 		d.Parameters += p.Len()
 		d.Tensors = append(d.Tensors, TensorInfo{Name: p.Name, DType: typeName(s.file.Weights.Tensors[p.Name].DType), Shape: p.Shape()})
@@ -102,6 +120,9 @@ func (s *Snapshot) Describe() Description {
 
 // clone returns a copy that a caller may change, but for its Signals.
 func (d Description) clone() Description {
+	if d.Provenance.Report = slices.Clone(d.Provenance.Report); d.Blend != nil {
+		d.Blend = new(*d.Blend)
+	}
 	d.Provenance.Log, d.Calls = slices.Clone(d.Provenance.Log), slices.Clone(d.Calls)
 	d.FP8Layers, d.WideLayers, d.Tensors = slices.Clone(d.FP8Layers), slices.Clone(d.WideLayers), slices.Clone(d.Tensors)
 	for i := range d.Tensors {

@@ -2,13 +2,13 @@ package model
 
 import (
 	"context"
-	"slices"
 
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/engine"
 )
 
-// Embed returns a user's unit Vector. Its dot product with one of [Snapshot.ItemVectors] is that item's score.
+// Embed returns a user's unit Vector. Its dot product with one of [Snapshot.ItemVectors] is their cosine:
+// the item's score or, in a model with a blend, what its sequence term is a multiple of.
 func (m *Model) Embed(ctx context.Context, request Request) (Reply, error) {
 	return m.askOne(ctx, embedCall, request)
 }
@@ -21,14 +21,15 @@ func (m *Model) EmbedBatch(ctx context.Context, requests []Request) ([]Reply, er
 type embedder struct{}
 
 func (embedder) preprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
-	if _, err := c.resolve(request, query, reply); err != nil {
+	if _, err := c.resolve(request, "", query, reply); err != nil {
 		return err
 	}
 	if len(query.Items) == 0 {
 		return fieldf("history", noKnownItem)
 	}
-	reply.ignoreFilters(request)
+	reply.ignoreFilters(request, false)
 	reply.ignore("candidates", request.Candidates != nil)
+	reply.ignore("explain", request.Explain)
 	query.Mode = engine.EmbedMode
 	return nil
 }
@@ -38,7 +39,7 @@ func (embedder) postprocess(_ *call, _ *Request, query *engine.Query, reply *Rep
 	return nil
 }
 
-// ItemVectors returns the ids of the items that may be recommended, and their unit vectors
+// ItemVectors returns the ids of the items that may be recommended and that the network knows, and their unit vectors
 // end to end, each of the model's Dim: the catalogue, for an index of one's own.
 func (s *Snapshot) ItemVectors() (ids []string, vectors []float32, err error) {
 	network := s.file.Network()
@@ -48,6 +49,12 @@ func (s *Snapshot) ItemVectors() (ids []string, vectors []float32, err error) {
 	if vectors, err = network.Items.UnitVectors(s.file.Weights); err != nil {
 		return nil, nil, err
 	}
-	retired := s.file.Vocabulary.Retired
-	return slices.Clone(s.file.Vocabulary.IDs[retired:]), vectors[(arch.FirstItemRow+retired)*s.config.Dim:], nil
+	vocabulary, dim := s.file.Vocabulary, s.config.Dim
+	for item := vocabulary.Retired; item < vocabulary.Len(); item++ {
+		if !vocabulary.IsUntrained(int32(item)) {
+			copy(vectors[len(ids)*dim:], vectors[(arch.FirstItemRow+item)*dim:][:dim])
+			ids = append(ids, vocabulary.IDs[item])
+		}
+	}
+	return ids, vectors[:len(ids)*dim], nil
 }

@@ -8,7 +8,7 @@ import (
 // A handler serves one kind of call for one kind of model.
 type handler interface {
 	// preprocess makes a request a query. It may answer the request itself, and leave the query without
-	// a Mode. It gets a query that is empty but for Allowed, and for capacity in Items and Times.
+	// a Mode. It gets a query that is empty but for Allowed, and for capacity in Items, Times and the terms.
 	preprocess(c *call, request *Request, query *engine.Query, reply *Reply) error
 	// postprocess makes the query's result a reply.
 	postprocess(c *call, request *Request, query *engine.Query, reply *Reply) error

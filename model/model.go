@@ -55,6 +55,7 @@ type Model struct {
 type served struct {
 	about    Description
 	handlers handlers
+	blend    *blended // nil without one
 }
 
 func servedBy(version *engine.Version) *served { return version.Owner.(*served) }
@@ -107,7 +108,8 @@ func (o Options) check() error {
 }
 
 func (s *Snapshot) forEngine() engine.Model {
-	return engine.Model{File: s.file, Owner: &served{about: s.Describe(), handlers: handlersOf(s.file.Network())}}
+	owner := &served{about: s.Describe(), handlers: handlersOf(s.file.Network()), blend: newBlended(&s.file.Contents)}
+	return engine.Model{File: s.file, Scorings: owner.blend.engineScorings(), Owner: owner}
 }
 
 // ID is the version of the model that a call would get now, as its reply names it.
@@ -138,7 +140,7 @@ func (m *Model) Err() error { return m.slot.Err() }
 // seconds, so a service calls this before it says that it is ready.
 func (m *Model) Warm(ctx context.Context) error {
 	version := m.slot.Current()
-	item := version.Vocabulary.IDs[:1]
+	item := version.Vocabulary.IDs[max(slices.Index(version.Vocabulary.Untrained, false), 0):][:1]
 	request := Request{History: []Event{{Item: item[0], Time: time.Unix(0, 0)}}, Candidates: item}
 	first := slices.IndexFunc(servedBy(version).handlers[:], func(h handler) bool { return h != nil })
 	_, err := m.askOne(ctx, callKind(first), request)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/engine"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/invalid"
@@ -16,7 +17,8 @@ const noKnownItem = "it has no item that the model knows"
 
 // resolve gives a query the history that the network reads, and notes in reply what it left
 // out. It returns all of the history's known items, with capacity after them for the request's other ids.
-func (c *call) resolve(request *Request, query *engine.Query, reply *Reply) ([]int32, error) {
+// Unless seen is empty, the query also gets the terms of the model's blend.
+func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *Reply) ([]int32, error) {
 	events := features.Events{Items: query.Items[:len(request.History)], Times: query.Times[:len(request.History)]}
 	history, timed, acted, err := inOrder(request.History, events.Times)
 	if err != nil {
@@ -48,15 +50,34 @@ func (c *call) resolve(request *Request, query *engine.Query, reply *Reply) ([]i
 	reply.ignore("context", request.Context != nil && !readsContext)
 	reply.ignore("now", !request.Now.IsZero() && !timed)
 
-	events = c.Features.Readable(events)
-	var now int64
-	if end := len(events.Times); timed && !request.Now.IsZero() {
-		now = request.Now.Unix()
-	} else if end > 0 {
-		now = events.Times[end-1]
+	events = c.Features.Known(events)
+	known, now := events.Items, c.now(request, events.Times, timed)
+	if c.blend != nil && seen != "" {
+		whole := blend.History{Items: known}
+		if timed {
+			whole.Times, whole.Now = events.Times, now
+		}
+		c.blend.prepare(query, seen, whole)
 	}
+	if !c.Features.ReadsAll() && slices.ContainsFunc(known, c.Vocabulary.IsUntrained) {
+		events.Items = slices.Clone(known)
+	}
+	events = c.Features.Readable(events)
 	query.Sequence, query.User = c.Features.Window(events, len(events.Items), now), engine.UserKey(request.User)
-	return events.Items, nil
+	return known, nil
+}
+
+// now is the time of a request. By default it is the latest that the history or the blend's counts show, and never the clock's.
+func (c *call) now(request *Request, times []int64, timed bool) int64 {
+	switch {
+	case !timed || len(times) == 0 && request.Now.IsZero():
+		return 0
+	case !request.Now.IsZero():
+		return request.Now.Unix()
+	case c.blend != nil:
+		return max(times[len(times)-1], c.blend.Counts.Time)
+	}
+	return times[len(times)-1]
 }
 
 // actionsOf numbers the actions of a history that has been put in order. It refuses one that
@@ -80,10 +101,10 @@ func (r *Reply) ignore(field string, given bool) {
 }
 
 // ignoreFilters lists the fields that only a recommendation has a use for.
-func (r *Reply) ignoreFilters(request *Request) {
+func (r *Reply) ignoreFilters(request *Request, readsSeen bool) {
 	r.ignore("allow", request.Allow != nil)
 	r.ignore("exclude", request.Exclude != nil)
-	r.ignore("seen", request.Seen != "")
+	r.ignore("seen", request.Seen != "" && !readsSeen)
 	r.ignore("top", request.Top != 0)
 }
 

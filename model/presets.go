@@ -5,7 +5,8 @@ import (
 	"github.com/transducer/transducer/model/internal/recipe"
 )
 
-// Preset returns the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec";
+// Preset returns settings by name. "auto" leaves most to be chosen from the log, stops early and has a blend.
+// The others are the paper's settings for MovieLens-1M, "hstu", "hstu-large" or "sasrec";
 // "transformer", a model of that size with grouped-query attention; or "hstu-tuned" or "ranker", whose
 // settings were chosen on the validation events of a small log, and which stop early.
 func Preset(name string) (Config, error) {
@@ -14,6 +15,8 @@ func Preset(name string) (Config, error) {
 		Dropout: 0.2, Temperature: 0.05, Negatives: 128, Batch: 128, Epochs: 101, Rate: 1e-3,
 	}
 	switch name {
+	case "auto":
+		config = Config{Architecture: arch.HSTU, Auto: true, Blend: true, Dropout: 0.3, Temperature: 0.1, Rate: 3e-3, Patience: 3}
 	case "hstu":
 	case "hstu-large":
 		config.Blocks, config.Heads = 8, 2
@@ -30,7 +33,7 @@ func Preset(name string) (Config, error) {
 		config.Batch, config.Epochs, config.Rate, config.TableOptimizer = 32, 50, 5e-4, recipe.Adagrad
 		config.Windows, config.Patience, config.Refit = recipe.AllWindows, 6, true
 	default:
-		return Config{}, fieldf("preset", "%q is not one of: hstu, hstu-large, hstu-tuned, sasrec, transformer, ranker", name)
+		return Config{}, fieldf("preset", "%q is not one of: auto, hstu, hstu-large, hstu-tuned, sasrec, transformer, ranker", name)
 	}
 	return config, nil
 }

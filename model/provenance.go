@@ -17,6 +17,8 @@ type Provenance struct {
 	Events         int             `json:"events,omitempty"`
 	Steps          int64           `json:"steps,omitempty"`
 	BestEpoch      int             `json:"best_epoch,omitempty"` // as early stopping chose it
+	// Report is the JSON of the train.Report that the hold-out "auto" gave for this model, or for an ancestor, before it learnt those events.
+	Report json.RawMessage `json:"report,omitempty"`
 	// RowIDs marks an import whose item ids are only the row numbers of its table.
 	RowIDs bool `json:"row_ids,omitempty"`
 

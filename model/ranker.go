@@ -12,7 +12,7 @@ import (
 type taskScorer struct{}
 
 func (taskScorer) preprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
-	if err := c.resolveCandidates(request, query, reply); err != nil {
+	if _, err := c.resolveCandidates(request, "", query, reply); err != nil {
 		return err
 	}
 	reply.ignore("explain", request.Explain)

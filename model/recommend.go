@@ -31,7 +31,7 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 		return err
 	}
 	unknownAllowed := reply.Unknown
-	items, err := c.resolve(request, query, reply)
+	items, err := c.resolve(request, seen, query, reply)
 	if err != nil {
 		return err
 	}
@@ -41,6 +41,7 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 		reply.Unknown = distinct(append(reply.Unknown, unknownAllowed...))
 	}
 	reply.ignore("candidates", request.Candidates != nil)
+	knowsNone := len(items) == 0
 	if seen == SeenKeep {
 		items = items[len(items):]
 	}
@@ -48,8 +49,11 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 	query.Excluded = appendKnown(items, vocabulary, request.Exclude)
 	query.Top = min(cmp.Or(request.Top, DefaultTop), vocabulary.Len())
 	switch allowed := query.Allowed; {
-	case len(query.Items) == 0:
+	case knowsNone:
 		return c.fallBack(query, reply)
+	case len(query.Items) == 0:
+		c.withoutNetwork(query)
+		c.list(request, query, reply)
 	case allowed != nil && len(allowed) <= min(vocabulary.Len()/itemsPerAllowed, engine.MaxCandidates):
 		query.Mode, query.Candidates = engine.ScoreMode, allowed
 	default:
@@ -58,31 +62,47 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 	return nil
 }
 
-func (recommender) postprocess(c *call, _ *Request, query *engine.Query, reply *Reply) error {
+func (recommender) postprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
 	if query.Mode == engine.ScoreMode {
 		c.keepBest(query)
 	} else if len(query.Found) == 0 && c.anyEligible(query) { // a search passes over NaN
 		return errNotFinite
 	}
+	c.list(request, query, reply)
+	return nil
+}
+
+// list gives a reply the items that a query found.
+func (c *call) list(request *Request, query *engine.Query, reply *Reply) {
 	if len(query.Found) > 0 {
 		reply.Items = make([]Scored, len(query.Found))
 	}
 	for i, item := range query.Found {
 		reply.Items[i] = c.scored(item, query.Values[i])
 	}
-	return nil
+	if !request.Explain {
+		return
+	}
+	termsOf := c.termsOf(query)
+	for i, item := range query.Found {
+		terms := termsOf(item, 0)
+		if !c.Vocabulary.IsUntrained(item) && len(query.Items) > 0 {
+			terms.Sequence = query.Values[i] - terms.Trend - terms.History
+		}
+		reply.Items[i].Terms = &terms
+	}
 }
 
 func (c *call) scored(item int32, score float32) Scored {
 	return Scored{Item: c.Vocabulary.IDs[item], Label: c.Vocabulary.Label(item), Score: score}
 }
 
-// keepBest turns the scores of a query's allowed items into what a search would have found.
+// keepBest turns the cosines of a query's candidates into what a search would have found.
 func (c *call) keepBest(query *engine.Query) {
-	eligible, scores := c.eligibility(query), query.Values
+	eligible, termsOf, scores := c.eligibility(query), c.termsOf(query), query.Values
 	var places []int
 	for place, item := range query.Candidates {
-		if eligible(item) {
+		if scores[place] = termsOf(item, scores[place]).sum(); eligible(item) {
 			places = append(places, place)
 		}
 	}
@@ -113,14 +133,17 @@ func (c *call) anyEligible(query *engine.Query) bool {
 	return false
 }
 
-// fallBack answers a query that has no known event with the most popular items.
+// fallBack answers a query that has no known event with the trending items or, without a blend, the most popular.
 func (c *call) fallBack(query *engine.Query, reply *Reply) error {
 	if c.Vocabulary.Counts == nil {
 		return fieldf("history", "%s, and the model has no counts of popular items to fall back on", noKnownItem)
 	}
-	reply.Fallback = "popular"
+	order := c.Vocabulary.Popular
+	if reply.Fallback = "popular"; c.blend != nil && c.Timed {
+		order, reply.Fallback = c.blend.trending, "trending"
+	}
 	eligible := c.eligibility(query)
-	for _, item := range c.Vocabulary.Popular() {
+	for _, item := range order() {
 		if !eligible(item) {
 			continue
 		}

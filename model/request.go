@@ -31,7 +31,7 @@ type Request struct {
 	// History is all that the user did. Timed events are put in order of time, ties
 	// as given; others are oldest first. The model reads the newest MaxLen that it knows.
 	History []Event
-	Now     time.Time // by default the time of the last known event
+	Now     time.Time // by default the time of the last known event or, if later, of the newest that the blend has counted
 
 	// For Recommend.
 	Top     int // by default DefaultTop
@@ -50,7 +50,7 @@ type Request struct {
 // Scored is a recommended item, or a candidate.
 type Scored struct {
 	Item, Label string
-	Score       float32 // the cosine of the user's and the item's vectors, or a ranker's first task; 0 in a fallback
+	Score       float32 // the sum of its Terms, which without a blend is a cosine; a ranker's first task; 0 in a fallback
 	Unscored    bool    // it is a candidate that the model does not know
 	Terms       *Terms  // if the request asked to Explain
 }
@@ -71,7 +71,7 @@ type Reply struct {
 	Vector  []float32            // from Embed
 	Unknown []string             // items of the history, candidates and allow list that the model does not know
 	Ignored []string             // fields of the request that had no effect
-	// Fallback is "popular" if no item of the history is known: Items are then the most popular.
+	// Fallback is "trending" or, without a blend, "popular" if no item of the history is known: Items are then those.
 	Fallback string
 	// Err says why the request was refused. Line, which is the caller's to set, is encoded only with it.
 	Err  error

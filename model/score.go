@@ -21,15 +21,16 @@ func (m *Model) ScoreBatch(ctx context.Context, requests []Request) ([]Reply, er
 }
 
 // resolveCandidates is resolve for a request to score. It gives the query the known candidates, and the reply all.
-func (c *call) resolveCandidates(request *Request, query *engine.Query, reply *Reply) error {
+// It counts the history's known events.
+func (c *call) resolveCandidates(request *Request, seen Seen, query *engine.Query, reply *Reply) (known int, err error) {
 	if request.Candidates == nil {
-		return fieldf("candidates", "it is missing: give the list of items to score")
+		return 0, fieldf("candidates", "it is missing: give the list of items to score")
 	}
-	items, err := c.resolve(request, query, reply)
+	items, err := c.resolve(request, seen, query, reply)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	reply.ignoreFilters(request)
+	reply.ignoreFilters(request, c.blend != nil)
 	query.Candidates, reply.Items = items[len(items):], make([]Scored, len(request.Candidates))
 	for i, id := range request.Candidates {
 		if item, known := c.Vocabulary.Find(id); known {
@@ -39,30 +40,40 @@ func (c *call) resolveCandidates(request *Request, query *engine.Query, reply *R
 		}
 	}
 	reply.Unknown = distinct(reply.Unknown)
-	return nil
+	return len(items), nil
 }
 
 // cosineScorer scores candidates as a search of the catalogue would.
 type cosineScorer struct{}
 
-func (cosineScorer) preprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
-	switch err := c.resolveCandidates(request, query, reply); {
+func (s cosineScorer) preprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
+	seen, err := chooseSeen(request.Seen, c.about.Provenance.Seen)
+	if err != nil {
+		return err
+	}
+	switch known, err := c.resolveCandidates(request, seen, query, reply); {
 	case err != nil:
 		return err
-	case len(query.Items) == 0:
+	case known == 0:
 		reply.Items = nil
 		return fieldf("history", noKnownItem)
+	case len(query.Items) == 0: // they are all new to the network
+		query.Values = make([]float32, len(query.Candidates))
+		return s.postprocess(c, request, query, reply)
 	case len(query.Candidates) > 0:
 		query.Mode = engine.ScoreMode
 	}
 	return nil
 }
 
-func (cosineScorer) postprocess(_ *call, _ *Request, query *engine.Query, reply *Reply) error {
-	scores := query.Values
+func (cosineScorer) postprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
+	termsOf, next := c.termsOf(query), 0
 	for i := range reply.Items {
 		if item := &reply.Items[i]; !item.Unscored {
-			item.Score, scores = scores[0], scores[1:]
+			terms := termsOf(query.Candidates[next], query.Values[next])
+			if item.Score, next = terms.sum(), next+1; request.Explain {
+				item.Terms = new(terms)
+			}
 		}
 	}
 	return nil

@@ -7,6 +7,8 @@ type Seen string
 const (
 	SeenDrop Seen = "drop"
 	SeenKeep Seen = "keep"
+	// SeenAuto has training choose one of the two from its log.
+	SeenAuto Seen = "auto"
 )
 
 // chooseSeen returns seen, or fallback if it is empty. It refuses other words.

@@ -68,6 +68,7 @@ func parse(file *weights.File) (*Snapshot, error) {
 	if err != nil {
 		return nil, invalid.Errorf("%w", err)
 	}
+	config.Auto = false // a file has made its choices
 	if err := config.Validate(); err != nil {
 		return nil, fmt.Errorf("the model's config: %w", err)
 	}

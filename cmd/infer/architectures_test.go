@@ -20,9 +20,9 @@ func TestEveryArchitectureWorksWithEveryCommand(t *testing.T) {
 			trained, fp8 := filepath.Join(t.TempDir(), "trained.model"), filepath.Join(t.TempDir(), "fp8.model")
 			config := writeFile(t, "config.json", fmt.Sprintf(
 				`{"architecture": %q, "dim": 20, "heads": 2, "max_len": 12, "negatives": 16, "batch": 32, "rate": 0.01}`, architecture))
-			call(t, exitSuccess, "", "train", "--config", config, "--epochs", "1", "--force-fp8", "--out", fp8, shopLog)
+			call(t, exitSuccess, "", "train", "--preset", "hstu", "--holdout", "last", "--config", config, "--epochs", "1", "--force-fp8", "--out", fp8, shopLog)
 			contains(t, call(t, exitSuccess, "", "inspect", fp8).out, architecture+": dim 20", "in fp8", "blocks.1.output")
-			call(t, exitSuccess, "", "train", "--config", config, "--epochs", "8", "--out", trained, shopLog)
+			call(t, exitSuccess, "", "train", "--preset", "hstu", "--holdout", "last", "--config", config, "--epochs", "8", "--out", trained, shopLog)
 			call(t, exitSuccess, "", "convert", "--force-fp8", "--model", trained, "--out", fp8)
 			var results []scores
 			for _, path := range []string{trained, fp8} {

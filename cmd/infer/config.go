@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/transducer/transducer/model"
@@ -13,7 +14,7 @@ import (
 // configFlags make a config in three layers: a preset or another model's config, a file, then the flags.
 // Each pointer overrides the field of [model.Config] that has its name.
 type configFlags struct {
-	Preset string `placeholder:"NAME" help:"hstu (the default), hstu-large or sasrec, which have the paper's settings for MovieLens-1M; hstu-tuned; transformer; or ranker."`
+	Preset string `placeholder:"NAME" help:"auto (the default), which chooses its settings from the log, stops early and has a blend; hstu, hstu-large or sasrec, which have the paper's settings for MovieLens-1M; hstu-tuned; transformer; or ranker."`
 	Config string `placeholder:"FILE" help:"A JSON object of settings that override the preset's. The flags below override both."`
 
 	Architecture *string `placeholder:"NAME" help:"hstu, sasrec, transformer or stu; several joined by +, which the blocks take in turn; or ranker, with that preset."`
@@ -28,12 +29,12 @@ type configFlags struct {
 	Task    []string `sep:"none" placeholder:"NAME=ACTION,…" help:"What a ranker predicts, such as liked=8,9,10; give it once for each task. NAME alone predicts the action as a number, and NAME:COLUMN another column."`
 	Context *string  `placeholder:"COLUMN,…" help:"Columns of categories, such as a device, that a ranker's requests may give too."`
 
-	Epochs      *int     `placeholder:"N" help:"Passes over the histories."`
+	Epochs      *int     `placeholder:"N" help:"Passes over the histories. With --from, 0 only refreshes the blend's counts and items."`
 	Batch       *int     `placeholder:"N" help:"Histories in a batch, over all ranks."`
 	Accumulate  *int     `placeholder:"N" help:"Batches whose gradients make one step."`
-	Windows     *string  `placeholder:"last|all" help:"Train on a long history's newest --max-len events (the default), or on all of it."`
-	Predict     *string  `placeholder:"event|basket|new" help:"Learn the next event (the default), the items at the user's next time, or only those of them that are new to the user."`
-	Loss        *string  `placeholder:"sampled|full|in-batch" help:"What a target is compared with: random items (the default), all items, or the step's other targets."`
+	Windows     *string  `placeholder:"last|all" help:"Train on a long history's newest --max-len events, or on all of it."`
+	Predict     *string  `placeholder:"event|basket|new" help:"Learn the next event, the items at the user's next time, or only those of them that are new to the user."`
+	Loss        *string  `placeholder:"sampled|full|in-batch" help:"What a target is compared with: random items, all items, or the step's other targets."`
 	Negatives   *int     `placeholder:"N" help:"Negatives sampled for each event."`
 	Temperature *float32 `placeholder:"T" help:"Divides the scores in the loss."`
 	Dropout     *float32 `placeholder:"P" help:"The dropout rate."`
@@ -46,14 +47,18 @@ type configFlags struct {
 	TableOptimizer *string  `placeholder:"adamw|adagrad" help:"The item table's optimiser. With adagrad a step's cost does not grow with the catalogue."`
 	TableRate      *float32 `placeholder:"R" help:"Adagrad's learning rate; by default 0.05, and less for a ranker with few events per item."`
 
+	Blend    *bool   `negatable:"" help:"Add trend and history terms to the scores, fitted on validation events. The preset auto does."`
 	Patience *int    `placeholder:"N" help:"Hold out validation events too, stop after so many epochs without gain on them, and keep the best."`
 	Refit    *bool   `negatable:"" help:"After early stopping, train afresh for the best number of epochs, on the validation events too."`
 	Seed     *uint64 `placeholder:"N" help:"Seeds the weights, the order of histories, dropout and the negatives."`
 }
 
+// chosenCounts are the settings whose 0 the preset auto takes for left open.
+var chosenCounts = []string{"Dim", "Blocks", "Heads", "MaxLen", "Negatives", "Batch", "Epochs"}
+
 // resolve starts from inherited, if that is set and no preset is named.
 func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
-	preset := "hstu"
+	preset := "auto"
 	if f.Architecture != nil && *f.Architecture == "ranker" { // most of a retrieval model's settings do not suit one
 		preset = "ranker"
 	}
@@ -75,6 +80,9 @@ func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
 			setting, _ := settings.Type().FieldByName(field.Name)
 			settings.FieldByIndex(setting.Index).Set(flag.Elem())
 			flagged[settingName(setting)] = true
+			if config.Auto && flag.Elem().IsZero() && slices.Contains(chosenCounts, field.Name) {
+				return config, usagef("--%s must be at least 1", strings.ReplaceAll(settingName(setting), "_", "-"))
+			}
 		}
 	}
 	if flagged["tasks"] = f.Task != nil; f.Task != nil {

@@ -29,20 +29,13 @@ const (
 	demoModelFile    = "shop.model"
 )
 
-func demoConfig() (model.Config, error) {
-	config, err := model.Preset("hstu")
-	config.Dim, config.Heads, config.MaxLen = 32, 2, 20
-	config.Batch, config.Negatives, config.Epochs, config.Rate = 32, 32, 20, 0.004
-	return config, err
-}
-
 func (c *demoCommand) Help() string { return "Example: infer demo --keep shop" }
 
 func (c *demoCommand) Run(ctx context.Context, console *console) error {
 	if err := c.prepareFolder(); err != nil {
 		return err
 	}
-	config, err := demoConfig()
+	config, err := model.Preset("auto")
 	if err != nil {
 		return err
 	}
@@ -59,16 +52,16 @@ func (c *demoCommand) Run(ctx context.Context, console *console) error {
 		return err
 	}
 	console.notef("generated a shop's log: %d purchases of %d products by %d customers", log.Events(), len(log.Items), len(log.Users))
-	split, err := log.Split(dataset.HoldoutLast)
+	split, err := log.Split(dataset.HoldoutAuto)
 	if err != nil {
 		return err
 	}
-	trainer, err := train.New(config, split, train.Options{Options: options, Seen: model.SeenKeep})
+	trainer, err := train.New(config, split, train.Options{Options: options})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = trainer.Close() }()
-	if err := fit(ctx, trainer, config, nil, console); err != nil {
+	if err := fit(ctx, trainer, nil, console); err != nil {
 		return err
 	}
 	snapshot, err := trainer.Snapshot()
@@ -80,7 +73,7 @@ func (c *demoCommand) Run(ctx context.Context, console *console) error {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	if err := evaluate(ctx, m, split, train.EvalOptions{}, false, console); err != nil {
+	if err := printStoredReport(snapshot.Describe().Provenance.Report, learntSince, false, console); err != nil {
 		return err
 	}
 	if err := showRecommendations(ctx, m, console); err != nil {

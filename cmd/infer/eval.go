@@ -3,7 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -14,8 +17,8 @@ type evalCommand struct {
 	Model        string `required:"" placeholder:"MODEL" help:"The model file."`
 	JSON         bool   `help:"Print one JSON object."`
 	Cutoffs      []int  `placeholder:"K" help:"The lengths of list to judge besides 10, such as 1,5,200. The default is 50."`
-	AllowTrained bool `xor:"trained" help:"Evaluate even on targets that a model was trained on."`
-	SkipTrained bool `xor:"trained" help:"Leave out the targets that a model was trained on, instead of refusing."`
+	AllowTrained bool   `xor:"trained" help:"Evaluate even on targets that a model was trained on."`
+	SkipTrained  bool   `xor:"trained" help:"Leave out the targets that a model was trained on, instead of refusing."`
 	deviceFlag
 	seenFlag
 	seenWindowFlag
@@ -72,14 +75,60 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	if trained.Holdout != string(dataset.HoldoutNone) {
+	// A model that has learnt its own hold-out is judged on later days or, without any, by the report that it keeps.
+	keepsReport := trained.Holdout == string(dataset.HoldoutAuto) || trained.Holdout == string(dataset.HoldoutNone) && trained.Report != nil
+	if keepsReport {
+		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutAuto))
+	} else if trained.Holdout != string(dataset.HoldoutNone) {
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, trained.Holdout)
 	}
 	split, err := c.Reading.read(ctx, c.Logs, defaults, console)
 	if err != nil {
 		return err
 	}
-	return evaluate(ctx, m, split, options, c.JSON, console)
+	if split.Holdout != dataset.HoldoutAuto || c.AllowTrained {
+		return evaluate(ctx, m, split, options, c.JSON, console)
+	}
+	return c.evaluateUnlearnt(ctx, m, split, options, console)
+}
+
+// evaluateUnlearnt is the hold-out auto: the days after all that the models have learnt or, without any, what else they lack.
+func (c *evalCommand) evaluateUnlearnt(ctx context.Context, m *model.Model, auto *dataset.Split, options train.EvalOptions, console *console) (err error) {
+	options.SkipTrained = true
+	holdouts := []dataset.Holdout{dataset.HoldoutAuto, dataset.HoldoutLast}
+	if day := train.DayAfter(auto.Log, m, options.Against); day != "" {
+		holdouts = slices.Insert(holdouts, 0, day)
+	}
+	for _, holdout := range holdouts {
+		split, splitErr := auto.Log.Split(holdout)
+		if splitErr != nil {
+			continue
+		}
+		if err = evaluate(ctx, m, split, options, c.JSON, console); !errors.Is(err, train.ErrNoTargets) {
+			return err
+		}
+	}
+	about := m.Describe().Provenance
+	switch {
+	case about.Report == nil || !errors.Is(err, train.ErrLearnt):
+		return err
+	case options.Against != nil || c.Cutoffs != nil || c.SeenWindow || cmp.Or(c.seen(), about.Seen) != about.Seen:
+		return errors.New("the model has learnt every event of this log, and the report that it keeps has no other --against, --cutoffs or --seen: " +
+			"give a log with later days, or train with a --holdout such as a date")
+	}
+	return printStoredReport(about.Report, "the model has learnt every event of this log, so this is the report that train stored before it learnt the newest", c.JSON, console)
+}
+
+func printStoredReport(stored json.RawMessage, note string, asJSON bool, console *console) error {
+	if stored == nil {
+		return nil
+	}
+	var report train.Report
+	if err := json.Unmarshal(stored, &report); err != nil {
+		return fmt.Errorf("the model's report: %w", err)
+	}
+	console.notef("%s", note)
+	return printReport(&report, asJSON, console)
 }
 
 func evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options train.EvalOptions, asJSON bool, console *console) error {
@@ -87,6 +136,10 @@ func evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	if err != nil {
 		return err
 	}
+	return printReport(report, asJSON, console)
+}
+
+func printReport(report *train.Report, asJSON bool, console *console) (err error) {
 	if report.TrainedTargets > 0 {
 		console.notef("%d held-out targets are left out, since a model was trained on them", report.TrainedTargets)
 	}

@@ -20,7 +20,7 @@ func reportPage(report *train.Report) *page {
 		addTask(&p, task)
 	}
 	if c := report.Against; c != nil {
-		p.linef("\n%s against %s: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Model, c.Difference, c.Low, c.High, verdict(c))
+		p.linef("\n%s", describeComparison(c))
 	}
 	return &p
 }
@@ -28,6 +28,13 @@ func reportPage(report *train.Report) *page {
 func addRetrieval(p *page, report *train.Report) {
 	if report.UnknownTargets > 0 {
 		p.linef("targets that the model cannot recommend count as misses: %d", report.UnknownTargets)
+	}
+	switch report.Blend {
+	case "", "fitted":
+	case "unfitted":
+		p.linef("the blend has standard weights, since there were too few events to fit it on")
+	default:
+		p.linef("the blend falls back: on validation events it did best as %s", report.Blend)
 	}
 	var columns []string
 	for _, cutoff := range report.Cutoffs {
@@ -57,7 +64,12 @@ func addScores(p *page, title string, scores train.Scores, columns []string) {
 	row("old model", scores.Old)
 	row("popular", scores.Baselines.Popular)
 	row("recent", scores.Baselines.Recent)
+	row("trending", scores.Baselines.Trending)
 	row("repeat", scores.Baselines.Repeat)
+}
+
+func describeComparison(c *train.Comparison) string {
+	return fmt.Sprintf("%s against %s: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Model, c.Difference, c.Low, c.High, verdict(c))
 }
 
 func verdict(c *train.Comparison) string {

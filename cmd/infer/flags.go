@@ -13,10 +13,15 @@ import (
 )
 
 // AfterApply refuses an empty file name. It comes from a variable that is not set, and would pass for a
-// flag left out: no token, no allow list, or training from scratch.
+// flag left out: no token, no allow list, or training from scratch. It also refuses a second model, which would replace the first unseen.
 func (*commands) AfterApply(call *kong.Context) error {
+	given := map[*kong.Flag]bool{}
 	for _, part := range call.Path {
 		flag := part.Flag
+		if flag != nil && given[flag] && flag.PlaceHolder == "MODEL" && !flag.IsSlice() {
+			return fmt.Errorf("--%s is given twice, and takes one model", flag.Name)
+		}
+		given[flag] = true
 		if flag == nil || flag.PlaceHolder != "FILE" && flag.PlaceHolder != "MODEL" || flag.Name == "drop-items" { // there, it clears the list
 			continue
 		}
@@ -59,7 +64,7 @@ func (f deviceFlag) load(path string, console *console) (*model.Model, error) {
 }
 
 type seenFlag struct {
-	Seen *model.Seen `enum:"drop,keep" placeholder:"drop|keep" help:"Whether items in a user's history may be recommended again. A new model stores this (default drop); elsewhere the default is the model's."`
+	Seen *model.Seen `enum:"drop,keep" placeholder:"drop|keep" help:"Whether items in a user's history may be recommended again. The default is the model's, and drop for an import."`
 }
 
 func (f seenFlag) seen() model.Seen { return *cmp.Or(f.Seen, new(model.Seen)) }

@@ -73,6 +73,9 @@ func (about inspection) describe(p *page) {
 	if about.Retired > 0 {
 		items += fmt.Sprintf(", %d of them retired", about.Retired)
 	}
+	if about.Untrained > 0 {
+		items += fmt.Sprintf(", %d of them known only to the blend", about.Untrained)
+	}
 	if origin.RowIDs {
 		items += ", named by row number"
 	}
@@ -92,6 +95,12 @@ func (about inspection) describe(p *page) {
 	p.linef("parameters\t%d", about.Parameters)
 	p.linef("items\t%s", items)
 	p.linef("seen items\t%s", cmp.Or(origin.Seen, model.SeenDrop))
+	if b := about.Blend; b != nil {
+		p.linef("blend\tfor keep, %s; for drop, %s", printable(b.Keep), printable(b.Drop))
+		if origin.Timed {
+			p.linef("counted through\t%s", time.Unix(b.CountedThrough, 0).UTC().Format(time.RFC3339))
+		}
+	}
 	p.linef("source\t%s", origin.Source)
 	if origin.From != "" {
 		p.linef("fine-tuned from\t%s", origin.From)

@@ -112,7 +112,7 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 // logFlags say how to read logs, and how to divide them.
 type logFlags struct {
 	readingFlags
-	Holdout string `placeholder:"RULE" help:"What to evaluate on: last (each user's last event, the default), last-time (all events at the user's last time), a date (all from that day on) or none."`
+	Holdout string `placeholder:"RULE" help:"What to evaluate on: auto (the default: the newest days, which training then learns too), last (each user's last event), last-time (all events at the user's last time), a date (all from that day on) or none."`
 }
 
 func (f logFlags) check() error {

@@ -21,7 +21,7 @@ import (
 type commands struct {
 	Demo      demoCommand      `cmd:"" help:"Generate a small shop log, then train, evaluate and recommend."`
 	Train     trainCommand     `cmd:"" help:"Train a model on logs of who did what and when."`
-	Eval      evalCommand      `cmd:"" help:"Measure a model on held-out events, beside three baselines."`
+	Eval      evalCommand      `cmd:"" help:"Measure a model on held-out events, beside simple rules."`
 	Recommend recommendCommand `cmd:"" help:"Answer requests, given as JSON Lines, with the best next items."`
 	Score     scoreCommand     `cmd:"" help:"Score the candidates of each request."`
 	Embed     embedCommand     `cmd:"" help:"Give the vector of each request's user, or those of all items."`
@@ -45,7 +45,7 @@ const (
 	exitRegressed = 3
 )
 
-// regressionError says that eval found a model to be worse than the one it is to replace.
+// regressionError says that eval or fine-tuning found a model to be worse than the one it is to replace.
 type regressionError struct{ error }
 
 // usageError is a fault in the command line, not in the files that it names.

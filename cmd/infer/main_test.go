@@ -151,7 +151,7 @@ func TestDemo(t *testing.T) {
 	kept := filepath.Join(folder, demoModelFile)
 	contains(t, call(t, exitSuccess, "", "recommend", "--device", "cpu", "--model", kept, filepath.Join(folder, demoRequestsFile)).out, "visitor-4", "Bread flour")
 	r := evalReport(t, kept, filepath.Join(folder, demoLogFile))
-	for _, name := range []string{"popular", "recent", "repeat"} {
+	for _, name := range []string{"popular", "recent", "trending", "repeat"} {
 		if rule := r.Baselines[name]; rule.HR10 == 0 || r.HR10 < 1.3*rule.HR10 || r.NDCG10 < 1.2*rule.NDCG10 {
 			t.Errorf("the demo's model is not well above %s: %+v", name, r)
 		}

@@ -69,7 +69,7 @@ func interrupted(t *testing.T, out string, args ...string) {
 
 func TestAJobThatAlwaysResumesOutlivesAnInterrupt(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "m.model")
-	job := slices.Clip(slices.Concat(tinyTraining, []string{"--holdout", "none", "--batch", "8", "--out", out, "--resume", shopLog}))
+	job := slices.Clip(slices.Concat(tinyShape, []string{"--holdout", "none", "--batch", "8", "--out", out, "--resume", shopLog}))
 	interrupted(t, out, append(job, "--until", "2025-03-01", "--deterministic")...)
 	if c := testkit.Must(train.ReadCheckpoint(out + ".checkpoint"))(t); !c.Deterministic() {
 		t.Error("the checkpoint has lost --deterministic")

@@ -16,7 +16,7 @@ func TestRankerFromLogToScores(t *testing.T) {
 	}
 	log, path := writeFile(t, "ratings.csv", rows.String()), filepath.Join(t.TempDir(), "ranker.model")
 	train := func(status int, flags ...string) result {
-		return call(t, status, "", append([]string{"train", "--preset", "ranker", "--dim", "16", "--batch", "8", "--rate", "0.01", "--table-rate", "0.02", "--out", path, log}, flags...)...)
+		return call(t, status, "", append([]string{"train", "--preset", "ranker", "--holdout", "last", "--dim", "16", "--batch", "8", "--rate", "0.01", "--table-rate", "0.02", "--out", path, log}, flags...)...)
 	}
 	contains(t, train(exitWrongCall, "--task", "liked=5").err, "--task", "--action")
 	contains(t, train(exitWrongCall, "--action", "stars").err, "--task", `"1", "2", "5"`)

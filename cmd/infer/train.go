@@ -17,7 +17,7 @@ import (
 type trainCommand struct {
 	outFlags
 	deviceFlag
-	seenFlag
+	Seen *model.Seen `enum:"auto,drop,keep" placeholder:"auto|drop|keep" help:"Whether items in a user's history may be recommended again. By default, auto, it is keep where users repeat items; with --from, the model's."`
 	seenWindowFlag
 	Precision     *string `enum:"f32,bf16,fp8" placeholder:"f32|bf16|fp8" help:"What to compute in. The default is the device's own: f32 on the CPU, bf16 on a GPU."`
 	ForceFP8      bool    `name:"force-fp8" help:"Use FP8 in every block's linear layers, even those too narrow to gain. Implies --precision fp8."`
@@ -32,11 +32,14 @@ type trainCommand struct {
 }
 
 func (c *trainCommand) Help() string {
-	return "Example: infer train --out shop.model --epochs 20 orders.csv\n\n" +
+	return "Example: infer train --out shop.model orders.csv\n\n" +
 		"Then, as the log grows: infer train --from shop.model --out shop.model orders.csv"
 }
 
 func (c *trainCommand) Run(ctx context.Context, out *console) error {
+	if c.SeenWindow && cmp.Or(c.Reading.Holdout, string(dataset.HoldoutAuto)) == string(dataset.HoldoutAuto) {
+		return usagef("--seen-window is the paper's rule, and needs a --holdout such as last")
+	}
 	if err := cmp.Or(c.Reading.check(), c.Tuning.check(c.Settings), c.Records.check()); err != nil {
 		return err
 	}
@@ -55,7 +58,7 @@ func (c *trainCommand) Run(ctx context.Context, out *console) error {
 }
 
 func (c *trainCommand) train(ctx context.Context, group *train.Group, console *console) (err error) {
-	options := train.Options{ForceFP8: c.ForceFP8, Seen: c.seen(), Checkpoints: c.Checkpoints.beside(c.Out), Group: group}
+	options := train.Options{ForceFP8: c.ForceFP8, Seen: seenFlag{c.Seen}.seen(), Checkpoints: c.Checkpoints.beside(c.Out), Group: group}
 	if options.Precision, err = withForcedFP8("--precision", c.Precision, c.ForceFP8); err != nil {
 		return err
 	}
@@ -83,6 +86,9 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	}
 	split, err := c.Reading.read(ctx, c.Logs, start.reading, console)
 	if err != nil {
+		return err
+	}
+	if start.tuning, err = c.Tuning.withSince(start.tuning, split.Log.Options); err != nil {
 		return err
 	}
 	snapshot, err := c.produce(ctx, start, split, options, console)
@@ -126,8 +132,15 @@ func (c *trainCommand) produce(ctx context.Context, start *start, split *dataset
 		return nil, err
 	}
 	defer func() { _ = trainer.Close() }()
+	gate := gate{start, split, console}
+	if err := gate.before(ctx, options); err != nil {
+		return nil, err
+	}
 	if options.Group.Rank() > 0 {
-		return nil, trainer.Fit(ctx, nil)
+		if err := trainer.Fit(ctx, nil); err != nil {
+			return nil, err
+		}
+		return nil, gate.after(ctx, trainer)
 	}
 	if start.checkpoint != nil {
 		console.notef("resuming %s after step %d", options.Checkpoints.Path, len(trainer.Curves().Losses))
@@ -137,8 +150,14 @@ func (c *trainCommand) produce(ctx context.Context, start *start, split *dataset
 		return nil, err
 	}
 	defer record.close()
-	if err := fit(ctx, trainer, start.config, record.step, console); err != nil {
+	if err := fit(ctx, trainer, record.step, console); err != nil {
 		noteCheckpoint(options.Checkpoints.Path, console)
+		return nil, err
+	}
+	if err := gate.after(ctx, trainer); err != nil {
+		if errors.As(err, &regressionError{}) {
+			err = errors.Join(err, removeCheckpoint(options.Checkpoints.Path))
+		}
 		return nil, err
 	}
 	snapshot, err := trainer.Snapshot()
@@ -154,9 +173,11 @@ func (c *trainCommand) produce(ctx context.Context, start *start, split *dataset
 }
 
 // fit shows a run's progress, and passes it to record unless that is nil.
-func fit(ctx context.Context, trainer *train.Trainer, config model.Config, record func(train.Progress), console *console) error {
-	console.notef("training %s: dim %d, blocks %d, heads %d, max-len %d, epochs %d",
-		config.Architecture, config.Dim, config.Blocks, config.Heads, config.MaxLen, config.Epochs)
+func fit(ctx context.Context, trainer *train.Trainer, record func(train.Progress), console *console) error {
+	if config := trainer.Config(); config.Epochs > 0 {
+		console.notef("training %s: dim %d, blocks %d, heads %d, max-len %d, epochs %d",
+			config.Architecture, config.Dim, config.Blocks, config.Heads, config.MaxLen, config.Epochs)
+	}
 	meter := newMeter(console)
 	defer meter.close()
 	return trainer.Fit(ctx, func(progress train.Progress) {
@@ -168,15 +189,22 @@ func fit(ctx context.Context, trainer *train.Trainer, config model.Config, recor
 }
 
 func noteBestEpoch(about model.Description, curves train.Curves, console *console) {
-	if best := about.Provenance.BestEpoch; best > 0 {
+	if best := about.Provenance.BestEpoch; best > 0 && best <= len(curves.Epochs) && curves.Epochs[best-1].Validation != nil {
 		console.notef("epoch %d was the best on the validation events: %s", best, listMetrics(curves.Epochs[best-1].Validation))
 	}
 }
 
+const learntSince = "the report is on the newest events, which the model has since learnt too"
+
 // evaluateTrained prints a new model's figures on those of the held-out events that are new to it.
 func (c *trainCommand) evaluateTrained(ctx context.Context, snapshot *model.Snapshot, split *dataset.Split, options model.Options, console *console) error {
-	if len(split.Cases) == 0 {
+	if split.Holdout == dataset.HoldoutAuto && len(split.Cases) == 0 {
+		console.warn(fmt.Sprintf("the model's quality was not measured: fewer than %d users have an event to hold out after an earlier one", dataset.MinCases))
+	}
+	if stored := snapshot.Describe().Provenance.Report; len(split.Cases) == 0 {
 		return nil
+	} else if split.Holdout == dataset.HoldoutAuto {
+		return printStoredReport(stored, learntSince, false, console)
 	}
 	trained, err := snapshot.Open(options)
 	if err != nil {

@@ -17,6 +17,7 @@ type tuningFlags struct {
 	Vocabulary *string  `enum:"keep,new" placeholder:"keep|new" help:"Add the log's items to the model's (the default), or replace them. A model imported without --items needs this."`
 	Retire     string   `placeholder:"FILE" help:"Items, one id a line, that are never to be recommended again."`
 	Revive     string   `placeholder:"FILE" help:"Retired items that may be recommended again."`
+	Force      bool     `help:"Write the new model even if it is worse than the one it comes from."`
 	Freeze     []string `placeholder:"PART" help:"What must not change: items, old-items, positions, blocks, or one such as blocks.0."`
 }
 
@@ -24,8 +25,8 @@ const sinceAll = "all"
 
 func (f tuningFlags) check(settings configFlags) error {
 	switch {
-	case f.From == "" && (f.Since != "" || f.Vocabulary != nil || f.Retire != "" || f.Revive != "" || f.Freeze != nil):
-		return usagef("--since, --vocabulary, --retire, --revive and --freeze are for fine-tuning, and need --from")
+	case f.From == "" && (f.Since != "" || f.Vocabulary != nil || f.Retire != "" || f.Revive != "" || f.Freeze != nil || f.Force):
+		return usagef("--since, --vocabulary, --retire, --revive, --freeze and --force are for fine-tuning, and need --from")
 	case f.From != "" && settings.Preset != "":
 		return usagef("--preset does not go with --from, whose model has its own settings")
 	}
@@ -81,6 +82,8 @@ func (c *trainCommand) readStart(console *console) (_ *start, err error) {
 	case s.parent != nil:
 		inherited, earlier = new(train.FineTuneConfig(s.parent)), s.parent.Describe().Provenance
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutNone))
+	default:
+		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutAuto))
 	}
 	if s.reading, err = dataset.Remembered(earlier.Log); err != nil {
 		return nil, err
@@ -103,10 +106,7 @@ func (s *start) readParent() (err error) {
 }
 
 func (s *start) trainer(split *dataset.Split, options train.Options, console *console) (*train.Trainer, error) {
-	tuning, err := s.flags.withSince(s.tuning, split.Log.Options)
-	if err != nil {
-		return nil, err
-	}
+	tuning := s.tuning
 	if s.checkpoint != nil {
 		trainer, err := s.resume(split, tuning, options)
 		// A job that always resumes must not be stopped for good by a run of an earlier night.
@@ -122,6 +122,7 @@ func (s *start) trainer(split *dataset.Split, options train.Options, console *co
 	if s.parent != nil {
 		return train.FineTune(s.parent, s.config, split, tuning, options)
 	}
+	options.Seen = cmp.Or(options.Seen, model.SeenAuto)
 	return train.New(s.config, split, options)
 }
 

@@ -15,7 +15,10 @@ import (
 	"github.com/transducer/transducer/model/train"
 )
 
-var tinyTraining = []string{"train", "--device", "cpu", "--dim", "8", "--blocks", "1", "--max-len", "6", "--negatives", "4", "--epochs", "1"}
+var tinyShape = []string{"train", "--device", "cpu", "--dim", "8", "--blocks", "1", "--max-len", "6", "--negatives", "4", "--epochs", "1"}
+
+// tinyTraining has the paper's settings, and suits a new model alone.
+var tinyTraining = slices.Concat(tinyShape, []string{"--preset", "hstu", "--holdout", "last", "--seen", "drop"})
 
 func trainTiny(t *testing.T, args ...string) (path string, got result) {
 	t.Helper()
@@ -51,7 +54,7 @@ func TestEvalAgreesWithTrain(t *testing.T) {
 	path, got := trainTiny(t, "--label", "name", shopLog)
 	contains(t, got.err, `columns: user "customer", item "product", label "name"`, "epoch 1/1, loss", "tokens/s", "wrote "+path)
 	r := evalReport(t, path, shopLog)
-	if r.Protocol == "" || r.Users != 700 || r.Targets != 700 || r.Items != 120 || len(r.Baselines) != 3 || r.Baselines["popular"].MRR == 0 {
+	if r.Protocol == "" || r.Users != 700 || r.Targets != 700 || r.Items != 120 || len(r.Baselines) != 4 || r.Baselines["popular"].MRR == 0 {
 		t.Errorf("report: %+v", r)
 	}
 	contains(t, got.out, fmt.Sprintf("%.4f", r.HR10), fmt.Sprintf("%.4f", r.Baselines["popular"].NDCG10))
@@ -131,7 +134,7 @@ func TestBadConfigFiles(t *testing.T) {
 		"{\n\"dim\": \"8\"}": "line 2: dim must be a whole number",
 		`{"dimension": 8}`:   `unknown field "dimension"; the settings are architecture, dim,`,
 		`[]`:                 "one object",
-		`{"batch": 0}`:       "batch",
+		`{"batch": -1}`:      "batch",
 	} {
 		got := call(t, exitFailure, "", "train", "--out", filepath.Join(t.TempDir(), "m"), "--config", writeFile(t, "config.json", content), shopLog)
 		contains(t, got.err, "config.json", want)
@@ -198,7 +201,7 @@ func TestLogsThatCannotBeTrainedOn(t *testing.T) {
 		"user,item\nu,a\nv,b\n":             "events",
 	} {
 		out := filepath.Join(t.TempDir(), "m.model")
-		contains(t, call(t, exitFailure, "", "train", "--out", out, writeFile(t, "log.csv", content)).err, want)
+		contains(t, call(t, exitFailure, "", "train", "--preset", "hstu", "--out", out, writeFile(t, "log.csv", content)).err, want)
 		if _, err := os.Stat(out); err == nil {
 			t.Error("a model was written")
 		}

@@ -53,7 +53,7 @@ func TestWrongCallsOfTrain(t *testing.T) {
 		"--freeze:":                     {"--from", shopModel, "--since", "all", "--freeze", "head"},
 		"--schedule:":                   {"--schedule", "step"},
 		"--table-rate:":                 {"--table-rate", "11"},
-		"needs --patience":              {"--refit"},
+		"needs --patience":              {"--preset", "hstu", "--refit"},
 		"nor a number of steps":         {"--checkpoint-every", "often"},
 		".png, .svg or .pdf":            {"--plot", "loss.txt"},
 		"--metrics " + log + " is a":    {"--metrics", log},
@@ -80,7 +80,7 @@ func TestResumingAFineTuningTakesItsFlagsFromTheCheckpoint(t *testing.T) {
 		t.Fatalf("exit status %d", status)
 	}
 	contains(t, call(t, exitFailure, "", append(whole, "--resume", "--freeze", "items")...).err, "another --since")
-	contains(t, call(t, exitFailure, "", append(whole, "--resume", "--from", shopModelFP8)...).err, "not of a run from model")
+	contains(t, call(t, exitFailure, "", append(short, "--resume", "--from", shopModelFP8)...).err, "not of a run from model")
 	contains(t, call(t, exitWrongCall, "", append(short, "--resume", "--seed", "5")...).err, "--seed: the checkpoint has")
 	contains(t, call(t, exitSuccess, "", append(short, "--resume")...).err, "after step 2")
 	if readFile(t, out) != want {

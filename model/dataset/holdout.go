@@ -18,6 +18,8 @@ import (
 type Holdout string
 
 const (
+	// HoldoutAuto holds out the newest days, as [Split.Newest] chooses them. Training reports on them, and then learns them too.
+	HoldoutAuto Holdout = "auto"
 	// HoldoutLast holds out each user's last event, as the HSTU paper does.
 	HoldoutLast Holdout = "last"
 	// HoldoutLastTime holds out all events at each user's last time.
@@ -31,12 +33,12 @@ func ParseHoldout(text string) (Holdout, error) {
 	switch holdout := Holdout(text); holdout {
 	case "":
 		return HoldoutLast, nil
-	case HoldoutLast, HoldoutLastTime, HoldoutNone:
+	case HoldoutAuto, HoldoutLast, HoldoutLastTime, HoldoutNone:
 		return holdout, nil
 	}
 	day, err := Options{}.ParseTime(text)
 	if err != nil || !timeparse.IsWholeDay(text) {
-		return "", fmt.Errorf("unknown hold-out %q: it must be last, last-time, none or a date such as 2024-01-31", text)
+		return "", fmt.Errorf("unknown hold-out %q: it must be auto, last, last-time, none or a date such as 2024-01-31", text)
 	}
 	return Holdout(day.Format(time.DateOnly)), nil
 }
@@ -55,6 +57,8 @@ type Split struct {
 	Tied int
 	// Through is the newest time among the events to train on.
 	Through int64
+	// Rule is the one that chose the cases: Holdout, unless that is HoldoutAuto or the split was divided again.
+	Rule Holdout
 	// Validation is empty, or the rule by which [Split.Validate] chose the cases.
 	Validation Holdout
 
@@ -86,6 +90,12 @@ func (l *Log) Split(holdout Holdout) (*Split, error) {
 		return nil, fmt.Errorf("the hold-out %s needs times, and this log has none", holdout)
 	}
 	split := &Split{Log: l, Holdout: holdout}
+	if holdout == HoldoutAuto {
+		split.divide(HoldoutNone, l.History)
+		split = split.Newest()
+		split.Validation = ""
+		return split, nil
+	}
 	split.divide(holdout, l.History)
 	if holdout.IsDate() && len(split.Cases) == 0 {
 		return nil, fmt.Errorf("the hold-out %s leaves nothing to evaluate: no user has events both before that day and from it on; the log runs from %s to %s UTC",
@@ -99,7 +109,7 @@ func (l *Log) Split(holdout Holdout) (*Split, error) {
 // hold nothing that s holds out. The rule is that of s applied again; for a
 // date, the newest days before it; for none, last-time (without times, last).
 func (s *Split) Validate() (*Split, error) {
-	rule := s.Holdout
+	rule := s.Rule
 	switch {
 	case rule.IsDate():
 		rule = s.newestDays()
@@ -138,22 +148,36 @@ func (s *Split) newestDays() Holdout {
 	return Holdout(time.Unix(first, 0).In(s.Log.zone).Format(time.DateOnly))
 }
 
+// Divide holds out more of the training events: each user's from the index that firstHeldOut returns.
+// In a log with times they make a case for each day, as under a date.
+func (s *Split) Divide(firstHeldOut func(user int, events History) int) *Split {
+	inner := &Split{Log: s.Log, Holdout: s.Holdout, Rule: s.Holdout}
+	inner.cut(s.Train, firstHeldOut, s.Log.Timed)
+	return inner
+}
+
 // divide applies a rule to the given events of each user.
 func (s *Split) divide(rule Holdout, events func(user int) History) {
+	firstHeldOut := rule.cutter(s.Log.zone)
+	s.Rule = rule
+	s.cut(events, func(_ int, history History) int { return firstHeldOut(history.Times) }, rule.IsDate())
+}
+
+func (s *Split) cut(events func(user int) History, firstHeldOut func(user int, events History) int, byDay bool) {
 	s.Through, s.trainEvents = s.Log.Summary.First, make([]int, len(s.Log.Users))
-	firstHeldOut, days := rule.cutter(s.Log.zone), calendar{zone: s.Log.zone}
+	days := calendar{zone: s.Log.zone}
 	for user := range s.Log.Users {
 		history := events(user)
 		if len(history.Times) == 0 {
 			continue
 		}
-		cut := firstHeldOut(history.Times)
+		cut := firstHeldOut(user, history)
 		if s.trainEvents[user] = cut; cut > 0 {
 			s.Through = max(s.Through, history.Times[cut-1])
 		}
 		for cut < len(history.Times) {
 			end, day := len(history.Times), int64(0)
-			if rule.IsDate() {
+			if byDay {
 				var nextDay int64
 				day, nextDay = days.around(history.Times[cut])
 				end, _ = slices.BinarySearch(history.Times, nextDay)

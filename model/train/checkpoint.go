@@ -64,10 +64,10 @@ func (t *Trainer) checkpoint() (*Checkpoint, error) {
 	}
 	log := t.split.Log
 	c := &Checkpoint{run: runState{
-		Format: runFormat, Events: t.digest(), LogEnd: log.Summary.Last, LogEvents: log.Events(), Until: log.Options.Until, Deterministic: t.deterministic,
+		Format: runFormat, Events: t.digest(), LogEnd: log.Summary.Last, LogEvents: log.Events(), Until: log.Options.Until, Deterministic: t.options.Deterministic,
 		setup: t.setup, Updates: t.updates, At: t.at, Epochs: t.curves.Epochs,
 	}}
-	if c.model, err = t.snapshotOf(values, nil); err != nil {
+	if c.model, err = t.snapshotOf(t.contents, values, nil); err != nil {
 		return nil, err
 	}
 	text, err := json.Marshal(c.run)
@@ -143,6 +143,9 @@ func digestOf(split *dataset.Split) string {
 	hash, record := sha256.New(), []byte(strings.Join(split.Log.Items, "\x00")+strings.Join(split.Log.Actions, "\x00"))
 	for user := range split.Log.Users {
 		history := split.Train(user)
+		if split.Holdout == dataset.HoldoutAuto { // which are learnt in the end
+			history = split.Log.History(user)
+		}
 		record = binary.AppendUvarint(record, uint64(len(history.Items)))
 		for i, item := range history.Items {
 			record = binary.AppendVarint(binary.AppendUvarint(record, uint64(item)), history.Times[i])

@@ -22,8 +22,12 @@ func newCorpus(split *dataset.Split, spec *features.Spec, w windows, fresh selec
 		return nil, inside.Fieldf("predict", "a basket is the events at one time, and this log has no times")
 	}
 	c, read := &corpus{census: census{counts: make([]int64, spec.Vocabulary.Len())}}, reader(split.Log, spec)
+	sample := -1
 	for user := range split.Log.Users {
 		h := timeline{History: split.Train(user)}
+		if len(h.Items) > 0 || !w.blind {
+			sample++
+		}
 		if fresh != nil {
 			h.fresh = fresh[user][:len(h.Items)]
 			c.withContext = c.withContext || slices.Contains(h.fresh, false)
@@ -39,7 +43,7 @@ func newCorpus(split *dataset.Split, spec *features.Spec, w windows, fresh selec
 			}
 		}
 		before := len(c.examples)
-		if c.examples = w.cut(c.examples, h, user); len(c.examples) > before {
+		if c.examples = w.cut(c.examples, h, sample); len(c.examples) > before {
 			c.users++
 		}
 	}

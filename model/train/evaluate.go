@@ -3,7 +3,6 @@ package train
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -65,10 +64,11 @@ func (o EvalOptions) cutoffs() []int {
 }
 
 // ErrNoTargets is the error of an evaluation that has nothing to measure.
-var ErrNoTargets = errors.New("there is nothing to evaluate")
+var ErrNoTargets = eval.ErrNoTargets
 
 // Evaluate ranks each of a split's targets among all of the model's items, as [model.Model.Recommend]
 // does, and does the same for the baselines. It refuses targets that the model was trained on.
+// Under a date it replays a nightly refresh: a blend's counts and items move on each day, and no weight does.
 // A ranker instead predicts its tasks for each held-out event, and the report has Tasks.
 func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options EvalOptions) (*Report, error) {
 	if m == nil {
@@ -116,7 +116,9 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 	if r.Seen, err = inside.ChooseSeen(options.Seen, about.Provenance.Seen); err != nil {
 		return err
 	}
-	r.Cutoffs = options.cutoffs()
+	if r.Cutoffs = options.cutoffs(); about.Blend != nil {
+		r.Blend = map[model.Seen]string{model.SeenKeep: about.Blend.Keep, model.SeenDrop: about.Blend.Drop}[r.Seen]
+	}
 	rules := eval.Protocol{Seen: r.Seen}
 	if options.SeenWindow && r.Seen == model.SeenDrop {
 		rules.SeenWindow = about.Config.MaxLen
@@ -142,6 +144,7 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 		}
 		r.record(set, b.Popular, func(s *Scores) *Metrics { return &s.Baselines.Popular })
 		r.record(set, b.Recent, func(s *Scores) *Metrics { return &s.Baselines.Recent })
+		r.record(set, b.Trending, func(s *Scores) *Metrics { return &s.Baselines.Trending })
 		r.record(set, b.Repeat, func(s *Scores) *Metrics { return &s.Baselines.Repeat })
 	}
 	if options.Against != nil {
@@ -162,7 +165,7 @@ func (r *Report) record(set *eval.Set, o *eval.Outcome, place func(*Scores) *Met
 }
 
 func protocol(split *dataset.Split, rules eval.Protocol) string {
-	rule := cmp.Or(split.Validation, split.Holdout)
+	rule := split.Rule
 	targets, pool := "each user's last event, ranked", "all items"
 	switch {
 	case rule == dataset.HoldoutLastTime:
@@ -181,6 +184,9 @@ func protocol(split *dataset.Split, rules eval.Protocol) string {
 func holdoutName(split *dataset.Split) string {
 	if split.Validation != "" {
 		return "validation, " + string(split.Validation)
+	}
+	if split.Rule != split.Holdout {
+		return fmt.Sprintf("%s, %s", split.Holdout, split.Rule)
 	}
 	return string(split.Holdout)
 }

@@ -69,6 +69,7 @@ type windows struct {
 	all, basket    bool
 	onlyNew        bool  // of a basket, the items that the user has not had before
 	ranker         bool  // which also predicts a history's first event
+	blind          bool  // users who have only held-out events are not numbered, so that they change no random number
 	retired        int32 // items below it are never targets
 }
 
@@ -77,7 +78,7 @@ func (t *Trainer) newWindows() windows {
 	w := windows{
 		length: config.MaxLen, stride: config.MaxLen,
 		all: config.Windows == recipe.AllWindows, basket: config.Predict == recipe.PredictBasket || config.Predict == recipe.PredictNew, onlyNew: config.Predict == recipe.PredictNew,
-		ranker: config.Architecture == arch.Ranker,
+		blind: config.Blend, ranker: config.Architecture == arch.Ranker,
 	}
 	if contents.Vocabulary != nil {
 		w.retired = int32(contents.Vocabulary.Retired)

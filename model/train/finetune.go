@@ -9,7 +9,7 @@ import (
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/modelfile"
@@ -48,7 +48,10 @@ func FineTuneConfig(from *model.Snapshot) model.Config {
 	if from == nil { // FineTune reports it
 		return model.Config{}
 	}
-	config := from.Describe().Config
+	return forFineTuning(from.Describe().Config)
+}
+
+func forFineTuning(config model.Config) model.Config {
 	config.Epochs, config.Schedule, config.Warmup, config.Patience, config.Refit = fineTuneEpochs, "", 0, 0, false
 	config.Rate = min(config.Rate, mostFineTuneRate)
 	return config
@@ -57,6 +60,8 @@ func FineTuneConfig(from *model.Snapshot) model.Config {
 // FineTune starts from a model's weights, with a fresh optimiser. config must have the
 // model's shape: start from [FineTuneConfig]. The model's items keep their vectors, and
 // those of the events to predict join them. Events of any other item are left out.
+//
+// A blend's counts, items and weights are brought up to date too. With Epochs 0 only the first two are.
 func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, tuning Tuning, options Options) (*Trainer, error) {
 	if from == nil {
 		return nil, invalid.Errorf("there is no model to fine-tune")
@@ -69,34 +74,53 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	if err := cmp.Or(config.Validate(), checkSameShape(old.Config, config), tuning.check(old.Provenance, split.Log)); err != nil {
 		return nil, err
 	}
-	t := &Trainer{split: split, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
+	switch {
+	case config.Auto:
+		return nil, inside.Fieldf("auto", "fine-tuning keeps the model's own choices")
+	case !config.Blend && old.Vocabulary.Untrained != nil && tuning.Vocabulary != "new":
+		return nil, inside.Fieldf("blend", "the model has items that only its blend knows: fine-tune it with the blend once more first")
+	case !config.Blend && config.Epochs == 0 && len(tuning.Retire)+len(tuning.Revive) == 0:
+		return nil, inside.Fieldf("epochs", "0 refreshes a blend's counts and items, and the model has no blend; Config.Blend adds one")
+	case config.Epochs == 0 && (tuning.Vocabulary == "new" || split.Holdout == dataset.HoldoutAuto || old.Provenance.Timed != provenance.Timed):
+		return nil, inside.Fieldf("epochs", "0 keeps the network as it is, so it goes with neither a new vocabulary, the hold-out auto, nor a log that gains or loses its times")
+	}
+	t := &Trainer{given: split, split: split, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
 	provenance.From, provenance.Steps, provenance.Seen = parent.Weights.ID, old.Provenance.Steps, old.Provenance.Seen
 	t.contents = contents{modelfile.Contents{Schema: old.Schema}, config, provenance}
+	if config.Blend {
+		t.contents.Blend = blend.New(config.Temperature)
+	}
 	kept := old.Vocabulary
 	if tuning.Vocabulary == "new" {
 		kept = nil
 	} else {
 		t.recall(old)
+		if config.Blend && (config.Epochs > 0 || old.Blend == nil) {
+			t.parent = from
+		}
 	}
 	if !tuning.Since.IsZero() {
 		t.contents.Provenance.Since = tuning.Since.Unix()
 	} else if t.Unlearnt = !tuning.AllEvents && t.unlearnt() != nil; t.Unlearnt {
 		t.contents.Provenance.Since = oldest(split, t.unlearnt())
 	}
-	growth, err := vocab.Grow(kept, newItems(split, t.freshEvents()), tuning.Retire, tuning.Revive)
+	growth, err := t.grow(kept, split, tuning.Retire, tuning.Revive)
 	if err != nil {
 		return nil, err
 	}
-	t.contents.Vocabulary = growth.Vocabulary
-	t.items, t.OldItems, t.oldCounts = growth.Len(), len(growth.Sources), growth.Counts
+	t.Barred = slices.DeleteFunc(slices.Clone(tuning.Retire), func(id string) bool { _, known := growth.Find(id); return known })
+	if config.Epochs == 0 {
+		t.keepTraining(old)
+	}
+	t.OldItems, t.oldCounts = len(growth.Sources), growth.Counts
 	t.relists = kept != nil && len(tuning.Retire)+len(tuning.Revive) > 0
-	return t.open(options, func() error {
+	return t.open(options, nil, func() error {
 		t.logTuning(old, growth)
-		values, err := t.inherit(parent, "", growth.Sources)
+		values, err := readParameters(parent.Weights, "", parent.Network().Params)
 		if err != nil {
 			return err
 		}
-		if config.Patience > 0 && config.Refit {
+		if values = t.grown(values, old.Vocabulary, growth.Sources); config.Patience > 0 && config.Refit {
 			t.fallback = values
 		}
 		return t.load(values)
@@ -110,12 +134,25 @@ func (t *Trainer) recall(old contents) {
 		return
 	}
 	t.earlier, t.contents.Learnt, provenance.UnrecordedThrough = old.Learnt, old.Learnt, old.Provenance.UnrecordedThrough
+	if provenance.Report = old.Provenance.Report; t.contents.Blend != nil && old.Blend != nil {
+		t.contents.Blend, t.contents.Counted = old.Blend, old.Counted
+	}
 	if provenance.Timed {
 		t.OldThrough, provenance.InheritedThrough = old.Provenance.TrainedThrough, inheritedThrough(old.Provenance, t.split.Holdout)
 	}
 	if old.Learnt == nil {
+		if t.OldThrough > time.Now().AddDate(0, 0, 1).Unix() { // a misdated row, which says nothing of the others
+			t.OldThrough, provenance.InheritedThrough = 0, 0
+		}
 		provenance.UnrecordedThrough, t.OldHeld = t.OldThrough, heldOutBy(old)
 	}
+}
+
+// keepTraining gives a model whose network does not change its parent's account of that.
+func (t *Trainer) keepTraining(old contents) {
+	was, is := old.Provenance, &t.contents.Provenance
+	was.From, was.Log, was.Seen = is.From, is.Log, is.Seen
+	*is = was
 }
 
 // oldest returns the oldest time among the chosen events to train on, or 0.
@@ -158,25 +195,16 @@ func inheritedThrough(old model.Provenance, holdout dataset.Holdout) int64 {
 	return old.TrainedThrough
 }
 
-// newItems describes the log's items, and marks those that have an event to train on.
-func newItems(split *dataset.Split, fresh selection) vocab.Offer {
-	log := split.Log
-	offer := vocab.Offer{IDs: log.Items, Labels: log.Labels, Wanted: make([]bool, len(log.Items))}
-	for user := range log.Users {
-		for event, item := range split.Train(user).Items {
-			offer.Wanted[item] = offer.Wanted[item] || fresh.has(user, event)
-		}
-	}
-	return offer
-}
-
 func (t *Trainer) logTuning(old contents, growth *vocab.Growth) {
 	logger, provenance, events := t.lease.Logger, t.contents.Provenance, "events"
 	if provenance.Since != 0 {
 		events += " since " + formatTime(provenance.Since)
 	}
-	logger.Info(fmt.Sprintf("fine-tuning model %s on %d %s; items: %d kept, %d new, %d retired",
-		provenance.From, provenance.Events, events, t.OldItems, t.items-t.OldItems, growth.Retired))
+	action := fmt.Sprintf("fine-tuning model %s on %d %s", provenance.From, provenance.Events, events)
+	if t.contents.Config.Epochs == 0 {
+		action = "refreshing the counts and items of model " + provenance.From
+	}
+	logger.Info(fmt.Sprintf("%s; items: %d kept, %d new, %d retired", action, t.OldItems, t.items-t.OldItems, growth.Retired))
 	if len(growth.Unknown) > 0 {
 		logger.Warn(fmt.Sprintf("neither the model nor the log has %d of the items to retire or revive, such as %q", len(growth.Unknown), growth.Unknown[0]))
 	}
@@ -191,21 +219,4 @@ func (t *Trainer) logTuning(old contents, growth *vocab.Growth) {
 	if old.Provenance.Timed && !provenance.Timed && old.Shape.ReadsTimes() {
 		logger.Warn("the model was trained with times and the log has none: all its events are trained on, and the new model ignores times")
 	}
-}
-
-// inherit returns a model's parameters, named after a prefix, with a table that has grown to this one's
-// items. sources is that model's item for each of the first of those.
-func (t *Trainer) inherit(parent *modelfile.File, prefix string, sources []int32) (parameters, error) {
-	values, err := readParameters(parent.Weights, prefix, parent.Network().Params)
-	if err != nil {
-		return nil, err
-	}
-	table := t.network.Items.IDs()
-	old, rows, width := values[table.Name], table.Draw(t.initialRandom(slices.Index(t.network.Params, table))), table.Shape()[1]
-	copy(rows, old[:arch.FirstItemRow*width])
-	for item, source := range sources {
-		copy(rows[(item+arch.FirstItemRow)*width:], old[(int(source)+arch.FirstItemRow)*width:][:width])
-	}
-	values[table.Name] = rows
-	return values, nil
 }

@@ -18,7 +18,7 @@ type Progress struct {
 	Steps  int  `json:"-"`               // early stopping and a refit change it
 	Epoch  int  `json:"epoch"`           // from 1; a refit counts afresh
 	Epochs int  `json:"-"`               // likewise
-	Refit  bool `json:"refit,omitempty"` // whether the step is part of the refit
+	Refit  bool `json:"refit,omitempty"` // whether the step learns events that were first held out
 	Tokens int  `json:"tokens"`          // the events that this step predicted, on all ranks
 
 	Loss      float32 `json:"loss"`       // of this step
@@ -40,6 +40,7 @@ type Curves struct {
 // position is how far a run has come. With the weights and the optimiser's state it decides all that
 // follows: the order of examples and every random number are functions of the seed and the step.
 type position struct {
+	Stage   int     `json:"stage,omitempty"`
 	Epoch   int     `json:"epoch"` // those finished
 	Batch   int     `json:"batch"` // the steps finished in the next
 	Tokens  int     `json:"tokens"`
@@ -58,6 +59,9 @@ func (t *Trainer) Curves() Curves { return t.curves }
 // window once, in a shuffled order. progress, if not nil, is told of each step while
 // the device runs the next; it must not use the Trainer.
 //
+// With a blend, it then fits that on the validation events and learns those too. Under the hold-out "auto"
+// it last measures the model on the held-out events, keeps that report in its provenance, and learns them as well.
+//
 // Once ctx is cancelled, Fit ends the step that is running and writes a checkpoint, if
 // [Options] names one. A later Fit, or one after [Resume], goes on from there.
 func (t *Trainer) Fit(ctx context.Context, progress func(Progress)) error {
@@ -71,22 +75,30 @@ func (t *Trainer) Fit(ctx context.Context, progress func(Progress)) error {
 		return err
 	}
 	if t.at.finished {
-		if t.contents.Config.Patience > 0 {
-			return invalid.Errorf("early stopping has already chosen this model")
+		if t.contents.Config.Patience > 0 || t.at.Stage != mainStage {
+			return invalid.Errorf("validation has already chosen this model")
 		}
 		t.at, t.curves = position{}, Curves{}
 	}
 	if err := t.checkRanksAgree(); err != nil {
 		return err
 	}
-	f := &fitting{Trainer: t, progress: progress, saved: time.Now()}
-	for !t.at.finished && t.epochSteps() > 0 {
-		err := t.run(ctx, t.restOfEpoch(), func(s *step) (func(), error) { return f.afterStep(ctx, s) })
-		if err != nil {
+	// What lies between stages is short, and no checkpoint could stand for it.
+	between, f := context.WithoutCancel(ctx), &fitting{Trainer: t, progress: progress, saved: time.Now()}
+	if err := t.refitBlend(between); err != nil {
+		return err
+	}
+	for {
+		for !t.at.finished && t.epochSteps() > 0 {
+			err := t.run(ctx, t.restOfEpoch(), func(s *step) (func(), error) { return f.afterStep(ctx, s) })
+			if err != nil {
+				return err
+			}
+		}
+		if begun, err := t.nextStage(between); !begun || err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 func (t *Trainer) stepSize() int {
@@ -100,14 +112,14 @@ func (t *Trainer) plannedSteps() int {
 	if t.source == nil {
 		return 0
 	}
-	return t.contents.Config.Epochs * t.epochSteps()
+	return t.stageConfig().Epochs * t.epochSteps()
 }
 
 // restOfEpoch yields the steps that the current epoch has left.
 func (t *Trainer) restOfEpoch() iter.Seq[*step] {
 	// shuffleStream keeps the order of examples apart from the initial weights, which take the first streams.
 	const shuffleStream = 1 << 32
-	config, at, steps, planned := t.contents.Config, t.at, t.epochSteps(), t.plannedSteps()
+	config, at, steps, planned := t.stageConfig(), t.at, t.epochSteps(), t.plannedSteps()
 	random := rand.New(rand.NewPCG(config.Seed, shuffleStream+uint64(t.contents.Provenance.Steps)-uint64(at.Batch)))
 	return func(yield func(*step) bool) {
 		done := at.Epoch*steps + at.Batch
@@ -173,8 +185,8 @@ func (f *fitting) advance(s *step) Progress {
 		norm = 0
 	}
 	return Progress{
-		Epoch: at.Epoch + 1, Epochs: f.epochs(), Step: step, Steps: step + (f.epochs()-at.Epoch)*steps - at.Batch, Refit: at.Refit, Tokens: s.targets,
-		Loss: s.loss, EpochLoss: float32(at.LossSum / float64(at.Tokens)), Rate: s.factor * f.contents.Config.Rate, Norm: norm,
+		Epoch: at.Epoch + 1, Epochs: f.epochs(), Step: step, Steps: step + (f.epochs()-at.Epoch)*steps - at.Batch, Refit: at.Refit || at.Stage != mainStage, Tokens: s.targets,
+		Loss: s.loss, EpochLoss: float32(at.LossSum / float64(at.Tokens)), Rate: s.factor * f.stageConfig().Rate, Norm: norm,
 		EndsEpoch: at.Batch == steps,
 	}
 }
@@ -184,24 +196,26 @@ func (t *Trainer) epochs() int {
 	if t.at.Refit {
 		return t.at.BestEpoch
 	}
-	return t.contents.Config.Epochs
+	return t.stageConfig().Epochs
 }
 
 func (f *fitting) endEpoch(ctx context.Context, report *Progress) (err error) {
 	at := &f.at
 	at.Epoch, at.Batch, at.Tokens, at.LossSum = at.Epoch+1, 0, 0, 0
 	at.finished = at.Epoch >= f.epochs()
-	if f.validation != nil && !at.Refit {
+	if f.validation != nil && f.stageConfig().Patience > 0 {
 		report.Validation, err = f.validateEpoch(ctx)
 	}
 	f.curves.Epochs = append(f.curves.Epochs, *report)
 	return err
 }
 
-func (f *fitting) keepsCheckpoints() bool { return f.checkpoints.Path != "" && f.group.Rank() == 0 }
+func (f *fitting) keepsCheckpoints() bool {
+	return f.options.Checkpoints.Path != "" && f.group.Rank() == 0
+}
 
 func (f *fitting) checkpointIsDue() bool {
-	steps, interval := f.checkpoints.Steps, f.checkpoints.Interval
+	steps, interval := f.options.Checkpoints.Steps, f.options.Checkpoints.Interval
 	return f.keepsCheckpoints() && (steps > 0 && len(f.curves.Losses)%steps == 0 || interval > 0 && time.Since(f.saved) >= interval)
 }
 
@@ -210,7 +224,7 @@ func (f *fitting) writeProven(ctx context.Context, c *Checkpoint) {
 	if c == nil {
 		return
 	}
-	if err := c.write(context.WithoutCancel(ctx), f.checkpoints.Path); err != nil {
+	if err := c.write(context.WithoutCancel(ctx), f.options.Checkpoints.Path); err != nil {
 		f.lease.Logger.Warn(fmt.Sprintf("a checkpoint could not be written, and training goes on: %v", err))
 	}
 	f.saved = time.Now()
@@ -221,7 +235,7 @@ func (f *fitting) interrupt(ctx context.Context) error {
 	if f.keepsCheckpoints() {
 		c, err := f.checkpoint()
 		if err == nil {
-			err = c.write(context.WithoutCancel(ctx), f.checkpoints.Path)
+			err = c.write(context.WithoutCancel(ctx), f.options.Checkpoints.Path)
 		}
 		if err != nil {
 			return fmt.Errorf("interrupted, and the checkpoint could not be written: %w", err)

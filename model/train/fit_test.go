@@ -76,7 +76,7 @@ func TestNewRefusals(t *testing.T) {
 		"fp16":                {Precision: "fp16"},
 		"forcing FP8":         {ForceFP8: true},
 		"seen":                {Seen: "hide"},
-		"Options.Device":              {Options: model.Options{Device: "gpu"}},
+		"Options.Device":      {Options: model.Options{Device: "gpu"}},
 	} {
 		_, err := New(smallConfig(t), split, options)
 		kerneltest.Refused(t, err, says)

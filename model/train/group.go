@@ -2,6 +2,7 @@ package train
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -88,6 +89,26 @@ func (g *Group) gather(message []byte) ([][]byte, error) {
 		return [][]byte{message}, nil
 	}
 	return g.peers.Gather(message)
+}
+
+// fromRankZero has rank 0 find a value, and gives it to all by way of JSON.
+func fromRankZero[V any](g *Group, find func() (V, error)) (value V, err error) {
+	var message []byte
+	if g.Rank() == 0 {
+		found, err := find()
+		if err != nil {
+			return value, err
+		}
+		if message, err = json.Marshal(found); err != nil {
+			return value, err
+		}
+	}
+	messages, err := g.gather(message)
+	if err != nil {
+		return value, err
+	}
+	err = json.Unmarshal(messages[0], &value)
+	return value, err
 }
 
 // checkRanksAgree refuses ranks that would drift apart without any sign of it.

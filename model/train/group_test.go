@@ -9,6 +9,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/ranks/rankstest"
+	"github.com/transducer/transducer/model/internal/synthetic"
 )
 
 // inRanks fits a trainer on each of so many ranks of one process.
@@ -87,5 +88,14 @@ func TestSharesAreBalancedByTokens(t *testing.T) {
 		if rows := totalRows((&Group{peers}).share(examples)); rows != 100 {
 			t.Errorf("rank %d has %d of 200 events", peers.Rank, rows)
 		}
+	}
+}
+
+func TestRanksAgreeThroughEveryStage(t *testing.T) {
+	split := splitOf(t, synthetic.CheckIns(3, 40), dataset.HoldoutAuto)
+	models, _, errs := inRanks(t, 2, func(options Options) (*Trainer, error) { return New(tinyAuto(t), split, options) })
+	testkit.Check(t, errors.Join(errs...))
+	if first, second := models[0].Describe(), models[1].Describe(); first.ID != second.ID || first.Provenance.Report == nil || first.Blend.Keep == "unfitted" {
+		t.Errorf("the ranks end with %+v and %+v", first, second)
 	}
 }

@@ -102,11 +102,17 @@ func (n *nextItem) declare(b *graph.Builder, tokens layers.Tokens, key planKey) 
 }
 
 func (n *nextItem) validate(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
-	report, err := Evaluate(ctx, m, split, EvalOptions{brief: true})
+	// Under a blend the network also matters beyond the first ten, and a longer list is measured with less noise.
+	options := EvalOptions{Metric: "ndcg@10", brief: true}
+	if n.contents.Blend != nil {
+		options.Metric = "ndcg@100"
+	}
+	report, err := Evaluate(ctx, m, split, options)
 	if err != nil {
 		return nil, 0, err
 	}
-	return map[string]float64{"hr@10": report.HR10, "ndcg@10": report.NDCG10, "mrr": report.MRR}, report.NDCG10, nil
+	score, _ := report.Get(options.Metric)
+	return map[string]float64{"hr@10": report.HR10, "ndcg@10": report.NDCG10, "mrr": report.MRR, options.Metric: score}, score, nil
 }
 
 func (*nextItem) check(dataset.History) error { return nil }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/lease"
@@ -21,19 +23,49 @@ import (
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
-// New initialises a model of the split's items, to be trained on the split by
-// [Trainer.Fit]. It logs warnings about what in the log may mislead.
+// New initialises a model, to be trained on a split by [Trainer.Fit]. It logs
+// what it chooses for a config that is Auto, and warnings about what in the log may mislead.
 func New(config model.Config, split *dataset.Split, options Options) (*Trainer, error) {
 	provenance, err := provenanceOf(split)
 	if err != nil {
 		return nil, err
 	}
-	vocabulary, err := vocab.New(split.Log.Items, split.Log.Labels, nil)
-	if err != nil {
+	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	t := &Trainer{contents: newContents(config, provenance, vocabulary), items: vocabulary.Len(), split: split}
-	return t.open(options, func() error { return t.load(nil) })
+	if config.Epochs == 0 && !config.Auto {
+		return nil, inside.Fieldf("epochs", "0 is only for fine-tuning, where it refreshes a model's counts and items")
+	}
+	if config.Auto {
+		options.Seen = cmp.Or(options.Seen, model.SeenAuto)
+	}
+	t := &Trainer{contents: newContents(config, provenance, nil), given: split, split: split}
+	return t.open(options, t.startAfresh, func() error { return t.load(nil) })
+}
+
+// startAfresh settles a new run's config and items. With a blend, nothing depends on the events that are held out.
+func (t *Trainer) startAfresh() (err error) {
+	config, log := &t.contents.Config, t.split.Log
+	if config.Auto {
+		if *config = t.chooseSettings(); config.Validate() != nil {
+			return config.Validate()
+		}
+	}
+	if !config.Blend {
+		t.contents.Vocabulary, err = vocab.New(log.Items, log.Labels, nil)
+		t.items = len(log.Items)
+		return err
+	}
+	trained := t.split
+	if t.validation = t.blendValidation(); t.validation != nil {
+		trained = t.validation
+	} else {
+		t.lease.Logger.Warn(fmt.Sprintf("the log is too small to validate on, with fewer than %d users who come back: "+
+			"training cannot stop early, and the blend has standard weights instead of fitted ones", dataset.MinCases))
+	}
+	t.contents.Blend = blend.New(config.Temperature)
+	_, err = t.grow(nil, trained, nil, nil)
+	return err
 }
 
 func newContents(config model.Config, provenance model.Provenance, vocabulary *vocab.Vocabulary) contents {
@@ -67,42 +99,60 @@ func NewForCount(config model.Config, items int, options Options) (*Trainer, err
 }
 
 func newWithoutLog(config model.Config, items int, vocabulary *vocab.Vocabulary, options Options) (*Trainer, error) {
+	if config.Auto || config.Blend || options.Seen == model.SeenAuto {
+		return nil, invalid.Errorf("Config.Auto, Config.Blend and Options.Seen=auto need a log: start from a preset such as hstu")
+	}
 	t := &Trainer{contents: newContents(config, model.Provenance{Timed: true}, vocabulary), items: items}
-	return t.open(options, func() error { return t.load(nil) })
+	return t.open(options, nil, func() error { return t.load(nil) })
 }
 
-// open completes a trainer that has its contents, setup and split. fill gives the weights their values.
-func (t *Trainer) open(options Options, fill func() error) (_ *Trainer, err error) {
-	provenance := &t.contents.Provenance
-	provenance.Source = "trained"
-	provenance.Seen, err = inside.ChooseSeen(options.Seen, cmp.Or(provenance.Seen, model.SeenDrop))
+// open completes a trainer that has its contents, setup and splits. Once the device is
+// known, settle, unless nil, may change those. fill then gives the weights their values.
+func (t *Trainer) open(options Options, settle, fill func() error) (_ *Trainer, err error) {
+	provenance, asked := &t.contents.Provenance, options.Seen
+	if provenance.Source = cmp.Or(provenance.Source, "trained"); asked == model.SeenAuto {
+		asked = ""
+	}
+	provenance.Seen, err = inside.ChooseSeen(asked, cmp.Or(provenance.Seen, model.SeenDrop))
 	if err := cmp.Or(t.contents.Config.Validate(), err, options.checkPrecision()); err != nil {
 		return nil, err
-	}
-	t.contents.Shape, t.contents.Timed = inside.Shape(t.contents.Config), provenance.Timed
-	t.checkpoints, t.group, t.windows, t.deterministic = options.Checkpoints, options.Group, t.newWindows(), options.Deterministic
-	t.digest = sync.OnceValue(func() string { return digestOf(t.split) })
-	if t.split != nil {
-		if err := t.study(); err != nil {
-			return nil, err
-		}
 	}
 	if t.lease, err = lease.New(options.Device, options.Deterministic, options.Backend, options.Logger); err != nil {
 		return nil, err
 	}
-	t.arena = graph.NewArena(t.lease.Device)
-	if err = t.build(options); err == nil {
-		err = fill()
+	t.options, t.group, t.arena = options, options.Group, graph.NewArena(t.lease.Device)
+	t.digest = sync.OnceValue(func() string { return digestOf(t.given) })
+	if options.Seen == model.SeenAuto && t.contents.Config.Architecture != arch.Ranker {
+		provenance.Seen = t.chooseSeen()
+	}
+	if settle != nil {
+		err = settle()
+	}
+	if err == nil {
+		err = t.beginStage(fill)
 	}
 	if err != nil {
 		return nil, errors.Join(err, t.release())
 	}
-	if t.split != nil {
-		for _, warning := range splitWarnings(t.split, t.objective.seen()) {
+	if t.given != nil {
+		for _, warning := range splitWarnings(t.given, t.objective.seen()) {
 			t.lease.Logger.Warn(warning)
 		}
 	}
 	return t, nil
+}
+
+func (t *Trainer) beginStage(fill func() error) error {
+	t.contents.Shape, t.contents.Timed = inside.Shape(t.contents.Config), t.contents.Provenance.Timed
+	if t.windows = t.newWindows(); t.split != nil {
+		if err := t.study(); err != nil {
+			return err
+		}
+	}
+	if err := t.build(t.options); err != nil {
+		return err
+	}
+	return fill()
 }
 
 // build declares the network and gives it memory.
@@ -124,10 +174,12 @@ func (t *Trainer) build(options Options) (err error) {
 	if err := t.freeze(&training); err != nil {
 		return err
 	}
-	if t.group.Size() > 1 {
+	if t.group.Size() > 1 && t.link == nil {
 		if t.link, err = ranks.Connect(t.group.peers, t.lease.Device); err != nil {
 			return err
 		}
+	}
+	if t.link != nil {
 		training.Ranks = t.link
 	}
 	t.state, err = layers.NewTrainable(t.lease.Device, t.network.Params, training)

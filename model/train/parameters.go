@@ -8,6 +8,7 @@ import (
 
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
@@ -61,7 +62,7 @@ func readParameters(file *weights.File, prefix string, params []*layers.Param) (
 }
 
 // snapshotOf makes a model that stores the named weights in FP8, and the others in f32.
-func (t *Trainer) snapshotOf(values parameters, fp8 []string) (_ *model.Snapshot, err error) {
+func (t *Trainer) snapshotOf(c contents, values parameters, fp8 []string) (_ *model.Snapshot, err error) {
 	if t.contents.Vocabulary == nil {
 		ids := make([]string, t.items)
 		for item := range ids {
@@ -70,18 +71,23 @@ func (t *Trainer) snapshotOf(values parameters, fp8 []string) (_ *model.Snapshot
 		if t.contents.Vocabulary, err = vocab.New(ids, nil, nil); err != nil {
 			return nil, err
 		}
+		c.Vocabulary = t.contents.Vocabulary
 	}
 	for _, p := range t.network.Params {
 		if i := slices.IndexFunc(values[p.Name], func(value float32) bool { return !(max(value, -value) <= largestWeight) }); i >= 0 {
 			return nil, t.diverged(fmt.Errorf("a weight of %s is %g", p.Name, values[p.Name][i]))
 		}
 	}
-	snapshot, err := inside.Build(t.contents.Contents, t.contents.Config, t.contents.Provenance, t.network.Params, func(file *weights.File, p *layers.Param) error {
+	snapshot, err := inside.Build(c.Contents, c.Config, c.Provenance, t.network.Params, func(file *weights.File, p *layers.Param) error {
 		dtype := weights.F32
 		if slices.Contains(fp8, p.Name) {
 			dtype = weights.E4M3
 		}
-		_, err := file.Put(p.Name, dtype, values[p.Name], p.Shape()...)
+		stored := values[p.Name]
+		if p == t.network.Items.IDs() {
+			stored = withoutUntrained(stored, c.Vocabulary, c.Config.Dim)
+		}
+		_, err := file.Put(p.Name, dtype, stored, p.Shape()...)
 		return err
 	})
 	if err != nil {
@@ -95,4 +101,32 @@ func (t *Trainer) snapshotOf(values parameters, fp8 []string) (_ *model.Snapshot
 
 func (t *Trainer) diverged(cause error) error {
 	return fmt.Errorf("%w at step %d: %v; try a lower Config.Rate", ErrDiverged, t.updates, cause)
+}
+
+// withoutUntrained zeroes the rows of untrained items. In training they are random, since a zero vector has no direction to learn from.
+func withoutUntrained(table []float32, vocabulary *vocab.Vocabulary, dim int) []float32 {
+	if vocabulary.Untrained != nil {
+		table = slices.Clone(table)
+	}
+	for item, untrained := range vocabulary.Untrained {
+		if untrained {
+			clear(table[(arch.FirstItemRow+item)*dim:][:dim])
+		}
+	}
+	return table
+}
+
+// grown returns an older model's parameters with a table of this one's items.
+// sources is its item for each of the first of those. The others, and its untrained ones, start afresh.
+func (t *Trainer) grown(values parameters, old *vocab.Vocabulary, sources []int32) parameters {
+	table := t.network.Items.IDs()
+	was, rows, width := values[table.Name], table.Draw(t.initialRandom(slices.Index(t.network.Params, table))), table.Shape()[1]
+	copy(rows, was[:arch.FirstItemRow*width])
+	for item, source := range sources {
+		if !old.IsUntrained(source) {
+			copy(rows[(item+arch.FirstItemRow)*width:], was[(int(source)+arch.FirstItemRow)*width:][:width])
+		}
+	}
+	values[table.Name] = rows
+	return values
 }

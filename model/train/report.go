@@ -1,8 +1,6 @@
 package train
 
 import (
-	"encoding/json"
-
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/eval"
 )
@@ -13,7 +11,8 @@ type Report struct {
 	Model          string
 	Holdout        string
 	Seen           model.Seen
-	Cutoffs        []int // rising
+	Blend          string // what the model's blend serves, as [model.BlendInfo] says; empty without one
+	Cutoffs        []int  // rising
 	Users          int
 	Items          int // that the model can recommend
 	UnknownTargets int // that it cannot: misses
@@ -33,9 +32,10 @@ type Scores struct {
 	Targets int
 	Metrics
 	Baselines struct {
-		Popular Metrics // the items with the most earlier events
-		Recent  Metrics // the same over the last 7 days of them
-		Repeat  Metrics // the user's own most frequent items, then the popular ones
+		Popular  Metrics // the items with the most earlier events
+		Recent   Metrics // the same over the last 7 days of them
+		Trending Metrics // the same with each event halved for every day of its age
+		Repeat   Metrics // the user's own most frequent items, then the popular ones
 	}
 	Old Metrics // of EvalOptions.Against
 }
@@ -77,49 +77,4 @@ func newComparison(d eval.Difference, options EvalOptions) *Comparison {
 		Model: options.Against.ID(), Metric: d.Metric, Difference: d.Mean, Low: d.Low, High: d.High,
 		Tolerance: options.Tolerance, Regressed: d.High < -options.Tolerance,
 	}
-}
-
-type object = map[string]any
-
-// MarshalJSON names each metric as [Metrics.Get] does.
-func (r Report) MarshalJSON() ([]byte, error) {
-	report := r.object(object{
-		"protocol": r.Protocol, "model": r.Model, "holdout": r.Holdout, "seen": r.Seen,
-		"users": r.Users, "items": r.Items, "unknown_targets": r.UnknownTargets,
-		"new": r.New.object(object{}), "repeated": r.Repeated.object(object{}),
-	})
-	if r.Tasks != nil {
-		tasks := object{}
-		for _, task := range r.Tasks {
-			tasks[task.Name] = task
-		}
-		report["tasks"] = tasks
-		for _, retrievalOnly := range [...]string{"seen", "new", "repeated"} {
-			delete(report, retrievalOnly)
-		}
-	}
-	if r.Against != nil {
-		report["against"] = r.Against
-	}
-	if r.Warnings != nil {
-		report["warnings"] = r.Warnings
-	}
-	return json.Marshal(report)
-}
-
-// object adds the scores to some fields.
-func (s Scores) object(fields object) object {
-	if fields["targets"] = s.Targets; s.Targets == 0 {
-		return fields
-	}
-	for name, value := range s.byName {
-		fields[name] = value
-	}
-	if b := s.Baselines; b.Popular.byName != nil {
-		fields["baselines"] = object{"popular": b.Popular.byName, "recent": b.Recent.byName, "repeat": b.Repeat.byName}
-	}
-	if s.Old.byName != nil {
-		fields["old"] = s.Old.byName
-	}
-	return fields
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/learnt"
-	"github.com/transducer/transducer/model/internal/vocab"
 )
 
 // CheckTuning refuses a checkpoint of any other run than the fine-tuning of this model in this way.
@@ -37,6 +36,12 @@ func Resume(c *Checkpoint, config model.Config, split *dataset.Split, options Op
 	}
 	contents := contentsOf(c.model)
 	allowed := &contents.Config
+	if config.Auto {
+		config = withChoices(config, *allowed)
+	}
+	if options.Seen == model.SeenAuto {
+		options.Seen = "" // it has been chosen
+	}
 	allowed.Rate, allowed.TableRate, allowed.Clip, allowed.Epochs = config.Rate, config.TableRate, config.Clip, config.Epochs
 	if err := config.Validate(); err != nil {
 		return nil, err
@@ -48,8 +53,11 @@ func Resume(c *Checkpoint, config model.Config, split *dataset.Split, options Op
 	if err != nil {
 		return nil, err
 	}
-	t := &Trainer{contents: contents, items: contents.Vocabulary.Len(), setup: c.run.setup, split: split, updates: c.run.Updates, at: c.run.At}
-	if !t.at.Refit && t.at.Epoch >= config.Epochs {
+	t := &Trainer{contents: contents, items: contents.Vocabulary.Len(), setup: c.run.setup, given: split, updates: c.run.Updates, at: c.run.At}
+	if t.split, err = t.stageSplit(t.at.Stage); err != nil {
+		return nil, err
+	}
+	if !t.at.Refit && t.at.Stage == mainStage && t.at.Epoch >= config.Epochs {
 		return nil, invalid.Errorf("the checkpoint is in epoch %d, and the run is to have only %d", t.at.Epoch+1, config.Epochs)
 	}
 	if counts, found := c.file.Tensors[oldCountsName]; found {
@@ -69,7 +77,7 @@ func Resume(c *Checkpoint, config model.Config, split *dataset.Split, options Op
 			return nil, err
 		}
 	}
-	return t.open(options, func() error {
+	return t.open(options, nil, func() error {
 		if !slices.Equal(t.FP8Layers, c.run.FP8Layers) {
 			return inside.Fieldf("precision", "the checkpoint has %d layers in FP8, and resuming cannot change that to %d", len(c.run.FP8Layers), len(t.FP8Layers))
 		}
@@ -101,27 +109,38 @@ func (c *Checkpoint) checkSplit(split *dataset.Split) (grown bool, err error) {
 
 // moveOn takes a run to the start of its epoch on a log that has grown. It returns what gives the weights their values.
 func (t *Trainer) moveOn() (restore func(*Checkpoint) error, err error) {
-	growth, err := vocab.Grow(t.contents.Vocabulary, newItems(t.split, t.freshEvents()), nil, nil)
+	old, trained := t.contents.Vocabulary, t.split
+	if t.searches() {
+		if t.validation = t.blendValidation(); t.validation != nil {
+			trained = t.validation
+		}
+	}
+	growth, err := t.grow(old, trained, t.Barred, nil)
 	if err != nil {
 		return nil, err
 	}
 	if t.oldCounts != nil {
-		t.oldCounts = append(slices.Clip(t.oldCounts), make([]int64, growth.Len()-t.items)...)
+		t.oldCounts = append(slices.Clip(t.oldCounts), make([]int64, growth.Len()-old.Len())...)
 	}
-	t.contents.Vocabulary, t.items, t.updates = growth.Vocabulary, growth.Len(), 0
+	t.updates = 0
 	if t.at.Batch, t.at.Tokens, t.at.LossSum = 0, 0, 0; !t.at.Refit {
 		t.at.BestEpoch, t.at.BestScore = 0, 0 // that was on other validation events
 	}
 	return func(c *Checkpoint) error {
 		t.lease.Logger.Info(fmt.Sprintf("the log has grown since the checkpoint, so the run goes on with its weights from the start of epoch %d", t.at.Epoch+1))
-		values, err := t.inherit(inside.File(c.model), "", growth.Sources)
-		if err == nil && t.contents.Config.Refit && c.hasFallback() {
-			t.fallback, err = t.inherit(inside.File(c.model), fallbackPrefix, growth.Sources)
+		params := inside.File(c.model).Network().Params
+		if t.contents.Config.Refit && !t.searches() && c.hasFallback() {
+			first, err := readParameters(c.file, fallbackPrefix, params)
+			if err != nil {
+				return err
+			}
+			t.fallback = t.grown(first, old, growth.Sources)
 		}
+		values, err := readParameters(c.file, "", params)
 		if err != nil {
 			return err
 		}
-		return cmp.Or(t.load(values), t.restoreCurves(c))
+		return cmp.Or(t.load(t.grown(values, old, growth.Sources)), t.restoreCurves(c))
 	}, nil
 }
 
@@ -138,6 +157,13 @@ func (t *Trainer) restore(c *Checkpoint) error {
 	values, err := readParameters(c.file, "", params)
 	if err != nil {
 		return err
+	}
+	if vocabulary := t.contents.Vocabulary; vocabulary.Untrained != nil { // whose rows the file has as zeros
+		sources := make([]int32, t.items)
+		for item := range sources {
+			sources[item] = int32(item)
+		}
+		values = t.grown(values, vocabulary, sources)
 	}
 	if err := t.load(values); err != nil {
 		return err

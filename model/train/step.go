@@ -24,7 +24,7 @@ var ErrDiverged = errors.New("training diverged")
 
 // Step trains on one batch, whose items are numbered from 0, and returns the loss before
 // the update. Each event but a history's last predicts the next; the newest MaxLen are used.
-// The batch runs in Accumulate micro-batchs. In a [Group], every rank passes the same whole batch.
+// The batch runs in Accumulate micro-batches. In a [Group], every rank passes the same whole batch.
 func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss float32, err error) {
 	if t.state == nil {
 		return 0, model.ErrClosed
@@ -97,7 +97,7 @@ func (t *Trainer) run(ctx context.Context, steps iter.Seq[*step], between func(*
 	return handOver(nil)
 }
 
-// eachMicroBatch prepares this rank's micro-batchs of the next step, one after another.
+// eachMicroBatch prepares this rank's micro-batches of the next step, one after another.
 func (t *Trainer) eachMicroBatch(s *step, use func(*microBatch) error) error {
 	next := t.contents.Provenance.Steps + 1
 	shape, err := t.objective.begin(next, s.examples)
@@ -135,7 +135,7 @@ func (t *Trainer) start(p *microBatch) error {
 	if !p.last {
 		return nil
 	}
-	config := t.contents.Config
+	config := t.stageConfig()
 	t.contents.Provenance.Steps++
 	t.updates++
 	return t.state.Update(layers.Update{

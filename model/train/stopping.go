@@ -2,7 +2,6 @@ package train
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -37,11 +36,12 @@ func (t *Trainer) validateEpoch(ctx context.Context) (map[string]float64, error)
 	if err != nil {
 		return nil, err
 	}
-	v, err := t.validate(ctx, values)
+	v, err := fromRankZero(t.group, func() (verdict, error) { return t.measure(ctx, values) })
 	if err != nil {
 		return nil, fmt.Errorf("validating epoch %d: %w", t.at.Epoch, err)
 	}
 	at, config := &t.at, t.contents.Config
+	config.Refit = config.Refit && !t.searches() // whose next stage does that, after the best epoch has served the blend
 	if at.BestEpoch == 0 || v.Score > at.BestScore {
 		at.BestEpoch, at.BestScore = at.Epoch, v.Score
 		if !config.Refit {
@@ -60,26 +60,10 @@ func (t *Trainer) validateEpoch(ctx context.Context) (map[string]float64, error)
 	return v.Metrics, t.load(t.fallback)
 }
 
-func (t *Trainer) validate(ctx context.Context, values parameters) (v verdict, err error) {
-	var message []byte
-	if t.group.Rank() == 0 {
-		if v, err = t.measure(ctx, values); err != nil {
-			return v, err
-		}
-		if message, err = json.Marshal(v); err != nil {
-			return v, err
-		}
-	}
-	messages, err := t.group.gather(message)
-	if err != nil {
-		return v, err
-	}
-	err = json.Unmarshal(messages[0], &v)
-	return v, err
-}
-
 func (t *Trainer) measure(ctx context.Context, values parameters) (v verdict, err error) {
-	snapshot, err := t.snapshotOf(values, t.FP8Layers)
+	network := t.contents
+	network.Blend = nil
+	snapshot, err := t.snapshotOf(network, values, t.FP8Layers)
 	if err != nil {
 		return v, err
 	}
@@ -88,6 +72,9 @@ func (t *Trainer) measure(ctx context.Context, values parameters) (v verdict, er
 		return v, err
 	}
 	v.Metrics, v.Score, err = t.objective.validate(ctx, m, t.validation)
+	if errors.Is(err, ErrNoTargets) && t.searches() { // every target is a new item, as in news
+		err = nil
+	}
 	return v, errors.Join(err, m.Close())
 }
 
@@ -104,6 +91,6 @@ func (t *Trainer) startRefit() error {
 	if err := t.load(t.fallback); err != nil {
 		return err
 	}
-	t.fallback = nil
+	t.fallback, t.validation = nil, nil
 	return t.study()
 }

@@ -1,22 +1,35 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/eval"
 	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/vocab"
 )
 
 // study chooses the events to train on, cuts them into examples, and records them in the model's contents.
 func (t *Trainer) study() (err error) {
 	trained, fresh := t.split, t.freshEvents()
-	if t.contents.Config.Patience > 0 && !t.at.Refit {
+	if t.validation == nil && t.searches() {
+		t.validation = t.blendValidation()
+	} else if t.validation == nil && t.stageConfig().Patience > 0 && !t.at.Refit {
 		if t.validation, err = holdOutValidation(t.split, t.unlearnt()); err != nil {
 			return err
 		}
+	}
+	if t.validation != nil {
 		trained = t.validation
+	}
+	if t.contents.Config.Epochs == 0 {
+		t.source, t.census = &corpus{}, census{counts: make([]int64, t.items)}
+		t.count(trained, t.contents.Learnt)
+		return nil
 	}
 	examples, err := newCorpus(trained, t.contents.Features(), t.windows, fresh)
 	if err != nil {
@@ -24,7 +37,7 @@ func (t *Trainer) study() (err error) {
 	}
 	t.source, t.census = examples, examples.census
 	if len(examples.examples) == 0 && !t.needsNoStep() {
-		return t.nothingToTrainOn(trained)
+		return nothingToTrain{t.nothingToTrainOn(trained)}
 	}
 	counts := slices.Clone(t.census.counts)
 	for item, count := range t.oldCounts {
@@ -32,25 +45,72 @@ func (t *Trainer) study() (err error) {
 	}
 	t.contents.Vocabulary = t.contents.Vocabulary.WithCounts(counts)
 	provenance := &t.contents.Provenance
-	provenance.Users, provenance.Events, provenance.TrainedThrough = t.census.users, t.census.events, trained.Through
+	provenance.Users, provenance.Events, provenance.TrainedThrough = max(provenance.Users*min(t.at.Stage, 1), t.census.users), t.StageEvents+t.census.events, trained.Through
 	if t.OldThrough != 0 {
 		provenance.TrainedThrough = max(trained.Through, t.OldThrough)
 	}
 	unlearnt := t.unlearnt()
-	t.contents.Learnt = t.contents.Learnt.With(eval.EventsOf(trained.Log), func(user, event int) bool {
+	t.count(trained, t.contents.Learnt.With(eval.EventsOf(trained.Log), func(user, event int) bool {
 		return !unlearnt.has(user, event) || event < len(trained.Train(user).Items) && fresh.has(user, event)
-	})
+	}))
 	return nil
 }
 
-// needsNoStep reports whether a run has a use without examples: it retires or revives items, or
-// its new events are users' first, which nothing predicts but which bring items and counts.
+// count gives the model its new record of learnt events, and brings a blend's counts up to date with the events to train on.
+func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) {
+	c, log := &t.contents.Contents, trained.Log
+	if c.Blend != nil {
+		var counted *learnt.Record
+		if !c.Blend.Counts.Empty() {
+			counted = cmp.Or(c.Counted, c.Learnt)
+		}
+		events := eval.Events(len(log.Users), trained.Train, eval.Uncounted(c, log))
+		c.Blend = c.Blend.Counting(t.items, nil, eval.InItemsOf(c.Vocabulary, log, events))
+		if c.Counted = counted.With(eval.EventsOf(log), func(user, event int) bool { return event < len(trained.Train(user).Items) }); c.Counted.Equal(record) {
+			c.Counted = nil
+		}
+	}
+	c.Learnt = record
+}
+
+// grow gives the model an older one's items, which may be nil, and those of a split's fresh events.
+// With a blend it also gets the split's other items, which the network is not trained on.
+func (t *Trainer) grow(old *vocab.Vocabulary, split *dataset.Split, retire, revive []string) (*vocab.Growth, error) {
+	log, fresh, c := split.Log, t.freshEvents(), &t.contents
+	offer := vocab.Offer{IDs: log.Items, Labels: log.Labels, Wanted: make([]bool, len(log.Items)), Trained: make([]bool, len(log.Items))}
+	for user := range log.Users {
+		for event, item := range split.Train(user).Items {
+			offer.Trained[item] = offer.Trained[item] || c.Config.Epochs > 0 && fresh.has(user, event)
+			offer.Wanted[item] = offer.Trained[item] || c.Blend != nil
+		}
+	}
+	growth, err := vocab.Grow(old, offer, retire, revive)
+	if err != nil {
+		return nil, err
+	}
+	if c.Blend != nil && !c.Blend.Counts.Empty() {
+		c.Blend = c.Blend.Counting(growth.Len(), growth.Sources, slices.Values([]blend.Event{}))
+	}
+	c.Vocabulary, t.items = growth.Vocabulary, growth.Len()
+	return growth, nil
+}
+
+// needsNoStep reports whether a run has a use without examples: it has other stages or a blend, it retires
+// or revives items, or its new events are users' first, which nothing predicts but which bring items and counts.
 func (t *Trainer) needsNoStep() bool {
+	if t.at.Stage > 0 || t.searches() || t.given.Holdout == dataset.HoldoutAuto && len(t.given.Cases) > 0 && t.Unlearnt {
+		return true
+	}
 	if t.census.events == 0 {
 		return t.relists
 	}
 	return t.Unlearnt && t.census.withContext
 }
+
+// nothingToTrain marks the error of a run without examples.
+type nothingToTrain struct{ error }
+
+func (e nothingToTrain) Unwrap() error { return e.error }
 
 func (t *Trainer) nothingToTrainOn(split *dataset.Split) error {
 	heldOut := fmt.Sprintf("the hold-out %q", split.Holdout)

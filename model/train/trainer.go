@@ -26,7 +26,8 @@ type Options struct {
 	Precision string
 	// ForceFP8 puts every block's linear layers in FP8, however narrow. It needs the precision "fp8".
 	ForceFP8 bool
-	// Seen is stored in the model; the default is [model.SeenDrop], or that of the model that is fine-tuned.
+	// Seen is stored in the model; the default is that of the model that is fine-tuned, else
+	// [model.SeenAuto] for a config that is Auto, else [model.SeenDrop].
 	Seen        model.Seen
 	Checkpoints Checkpoints
 	// Group, if set, shares each step among its ranks. Close leaves it open.
@@ -39,8 +40,10 @@ type Trainer struct {
 	items    int
 	setup
 
-	split, validation *dataset.Split // nil without a log, and without early stopping
-	source            source         // likewise
+	given             *dataset.Split  // nil without a log
+	split, validation *dataset.Split  // those of the stage; the second is nil unless it validates
+	parent            *model.Snapshot // while a blend is still to be fitted with its network
+	source            source          // likewise
 	census            census
 	earlier           *learnt.Record // what the model had learnt before this run
 	lacking           selection      // the log's events that are not in that
@@ -48,22 +51,21 @@ type Trainer struct {
 	windows           windows
 	digest            func() string // of the split
 
-	updates     int64 // since the optimiser was fresh
-	at          position
-	curves      Curves
-	fallback    parameters // what early stopping goes back to: the best epoch or, for a refit, the start
-	checkpoints Checkpoints
+	updates  int64 // since the optimiser was fresh
+	at       position
+	curves   Curves
+	fallback parameters // what early stopping goes back to: the best epoch or, for a refit, the start
+	options  Options
 
-	lease         lease.Lease
-	deterministic bool
-	group         *Group
-	link          *ranks.Link
-	network       *arch.Network
-	state         *layers.Trainable // nil once closed
-	objective     objective
-	negatives     func(*graph.Builder, layers.Tokens) *graph.Value
-	arena         *graph.Arena
-	plans         graph.Cache[planKey, *stepPlan]
+	lease     lease.Lease
+	group     *Group
+	link      *ranks.Link
+	network   *arch.Network
+	state     *layers.Trainable // nil once closed
+	objective objective
+	negatives func(*graph.Builder, layers.Tokens) *graph.Value
+	arena     *graph.Arena
+	plans     graph.Cache[planKey, *stepPlan]
 }
 
 // contents is all of a model but its weights.
@@ -89,10 +91,17 @@ type setup struct {
 	// Unlearnt says that the run predicts the events that the model lacks. Otherwise they are those from Provenance.Since on.
 	Unlearnt bool `json:"unlearnt,omitempty"`
 	// OldHeld names the hold-outs of a parent that has no record of its events, in the order in which it applied them.
-	OldHeld   []dataset.Holdout `json:"old_held,omitempty"`
-	oldCounts []int64
-	relists   bool // whether items are retired or revived, which needs no new event
+	OldHeld []dataset.Holdout `json:"old_held,omitempty"`
+	// Barred lists the items to retire that the model lacks, so that no later stage adds them.
+	Barred []string `json:"barred,omitempty"`
+	// StageEvents counts those that the earlier stages predicted.
+	StageEvents int `json:"stage_events,omitempty"`
+	oldCounts   []int64
+	relists     bool // whether items are retired or revived, which needs no new event
 }
+
+// Config is the run's, with all that it chose from the log.
+func (t *Trainer) Config() model.Config { return t.contents.Config }
 
 // Device describes the device that training runs on.
 func (t *Trainer) Device() kernels.Info { return t.lease.Device.Info() }
@@ -107,7 +116,7 @@ func (t *Trainer) Snapshot() (*model.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.snapshotOf(values, t.FP8Layers)
+	return t.snapshotOf(t.contents, values, t.FP8Layers)
 }
 
 // Save writes the [Trainer.Snapshot] to a model file.
@@ -121,7 +130,7 @@ func (t *Trainer) Save(ctx context.Context, path string, options model.SaveOptio
 
 // Close frees the trainer. Later calls return [model.ErrClosed].
 func (t *Trainer) Close() error {
-	if t.state == nil {
+	if t.arena == nil {
 		return nil
 	}
 	return t.release()
@@ -131,11 +140,16 @@ func (t *Trainer) release() (err error) {
 	if t.link != nil {
 		err = t.link.Close()
 	}
-	t.plans.Free()
+	t.freeNetwork()
 	t.arena.Free()
+	t.arena = nil
+	return errors.Join(err, t.lease.Close())
+}
+
+func (t *Trainer) freeNetwork() {
+	t.plans.Free()
 	if t.state != nil {
 		t.state.Free()
 		t.state = nil
 	}
-	return errors.Join(err, t.lease.Close())
 }

@@ -18,7 +18,7 @@ const (
 
 // splitWarnings says what in a log makes this hold-out or this policy mislead.
 func splitWarnings(split *dataset.Split, seen model.Seen) (warnings []string) {
-	if tied, cases := split.Tied, len(split.Cases); float64(tied) > manyTied*float64(cases) {
+	if tied, cases := split.Tied, len(split.Cases); split.Holdout == dataset.HoldoutLast && float64(tied) > manyTied*float64(cases) {
 		warnings = append(warnings, fmt.Sprintf(
 			"for %d of %d users the last event shares its time with others, as in a basket: the hold-out \"last\" leaks the basket "+
 				"into the history and flatters the model; use Split.Holdout=last-time", tied, cases))
@@ -52,6 +52,9 @@ func (r *Report) baselineWarnings() []string {
 	name, best := "popular", r.Baselines.Popular
 	if r.Baselines.Recent.NDCG10 > best.NDCG10 {
 		name, best = "recent", r.Baselines.Recent
+	}
+	if r.Baselines.Trending.NDCG10 > best.NDCG10 {
+		name, best = "trending", r.Baselines.Trending
 	}
 	if r.Baselines.Repeat.NDCG10 > best.NDCG10 {
 		name, best = "repeat", r.Baselines.Repeat

@@ -18,6 +18,7 @@ var (
 	Shape    func(config any) arch.Shape
 	Build    func(contents modelfile.Contents, config, provenance any, params []*layers.Param, put func(*weights.File, *layers.Param) error) (snapshot any, err error)
 	Seen     func(seen, fallback string) (string, error)
+	Overlay  func(model any, contents *modelfile.Contents) (any, error)
 	Probe    func(snapshot any) error
 	Rank     func(ctx context.Context, model, requests any) ([]int32, error)
 )

@@ -2,12 +2,14 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/model/internal/modelfile"
 )
 
 const defaultMaxQueue = 4096
@@ -26,6 +28,7 @@ type Slot struct {
 
 	changing sync.Mutex // held through a Replace or a Close
 	loads    int
+	lender   *Call // that keeps an overlay's weights loaded
 
 	cacheMemory kernels.Buffer // nil without a cache
 	cache       userCache      // the dispatcher's
@@ -49,6 +52,24 @@ func (s *Slot) Beside(m Model, limits Limits) (*Slot, error) {
 		return nil, ErrClosed
 	}
 	return s.open(limits, func(slot *Slot) (*Version, error) { return slot.load(m) })
+}
+
+// Overlay opens the current model's network with other contents, whose items start with the network's.
+// The weights are shared, so this slot cannot be closed or replaced until the overlay is closed.
+func (s *Slot) Overlay(contents *modelfile.Contents, scorings []Scoring, owner any) (*Slot, error) {
+	call, err := s.Begin(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	overlay, err := s.open(Limits{}, func(slot *Slot) (*Version, error) {
+		return slot.complete(slot.newVersion(Model{Owner: owner}, contents, call.network), scorings, nil)
+	})
+	if err != nil {
+		call.End()
+		return nil, err
+	}
+	overlay.lender = call
+	return overlay, nil
 }
 
 func (e *Engine) open(limits Limits, load func(*Slot) (*Version, error)) (_ *Slot, err error) {
@@ -116,6 +137,9 @@ func (s *Slot) Close() error {
 }
 
 func (s *Slot) free() error {
+	if s.lender != nil {
+		s.lender.End()
+	}
 	if s.cacheMemory != nil {
 		s.turn.Lock()
 		s.cacheMemory.Free()

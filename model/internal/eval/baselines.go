@@ -3,6 +3,7 @@ package eval
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/transducer/transducer/model"
@@ -12,6 +13,9 @@ import (
 
 // recentSeconds is how far back the baseline "recent" counts.
 const recentSeconds = 7 * 24 * 60 * 60
+
+// trendingHalfLife is that of the baseline "trending", in seconds.
+const trendingHalfLife = 24 * 60 * 60
 
 // ranking is one order of the log's items for all users.
 type ranking struct {
@@ -28,7 +32,7 @@ func newRanking(order []int32, items int) ranking {
 }
 
 // Baselines are the outcomes of the simple rules.
-type Baselines struct{ Popular, Recent, Repeat *Outcome }
+type Baselines struct{ Popular, Recent, Trending, Repeat *Outcome }
 
 // baselines are what can be had by counting. They count the training events or, under
 // a date, all before each case's day, as a nightly job would. Their items are
@@ -39,9 +43,11 @@ type baselines struct {
 	Baselines
 	model *Ranked
 
-	always, lately     []int64 // events of each item
-	counted, forgotten []int   // of each user's events, by always and by lately
-	byAlways, byLately ranking
+	always, lately               []int64   // events of each item
+	counted, forgotten           []int     // of each user's events, by always and by lately
+	fading                       []float64 // the same as always, each halved for every day before fadedTo
+	fadedTo                      int64
+	byAlways, byLately, byFading ranking
 
 	own      []int32 // a case's distinct items
 	ownCount []int32 // of each item in that case
@@ -53,11 +59,11 @@ func (s *Set) Baselines(ctx context.Context, model *Ranked) (Baselines, error) {
 	items, users := len(s.Split.Log.Items), len(s.Split.Log.Users)
 	outcome := func() *Outcome { return s.newOutcome(len(model.bestPlaces), model.catalogue) }
 	b := &baselines{
-		Set: s, model: model, Baselines: Baselines{outcome(), outcome(), outcome()},
+		Set: s, model: model, Baselines: Baselines{outcome(), outcome(), outcome(), outcome()},
 		always: make([]int64, items), lately: make([]int64, items), counted: make([]int, users), forgotten: make([]int, users),
-		ownCount: make([]int32, items), dropped: make([]bool, items),
+		fading: make([]float64, items), ownCount: make([]int32, items), dropped: make([]bool, items),
 	}
-	for _, day := range s.days() {
+	for _, day := range daysOf(s.Split) {
 		if day.start != 0 {
 			b.count(s.Split.Log.History, day.start)
 		} else {
@@ -77,20 +83,27 @@ func (s *Set) Baselines(ctx context.Context, model *Ranked) (Baselines, error) {
 
 // count moves on to the events before a time, which only rises.
 func (b *baselines) count(events func(user int) dataset.History, end int64) {
+	fade := func(time int64) float64 { return math.Exp2(float64(min(time-end, 0)) / trendingHalfLife) }
+	for item := range b.fading {
+		b.fading[item] *= fade(b.fadedTo)
+	}
+	b.fadedTo = end
 	for user := range b.Split.Log.Users {
 		history, counted, forgotten := events(user), &b.counted[user], &b.forgotten[user]
 		for ; *counted < len(history.Times) && history.Times[*counted] < end; *counted++ {
 			b.always[history.Items[*counted]]++
 			b.lately[history.Items[*counted]]++
+			b.fading[history.Items[*counted]] += fade(history.Times[*counted])
 		}
 		for ; *forgotten < *counted && history.Times[*forgotten] < end-recentSeconds; *forgotten++ {
 			b.lately[history.Items[*forgotten]]--
 		}
 	}
-	order := slices.DeleteFunc(vocab.ByFallingCount(b.always), func(item int32) bool {
+	order := slices.DeleteFunc(vocab.ByFalling(b.always), func(item int32) bool {
 		return b.model.knows(item) && !b.model.canRecommend(item)
 	})
 	b.byAlways = newRanking(slices.Clone(order), len(b.always))
+	b.byFading = newRanking(slices.SortedStableFunc(slices.Values(order), func(x, y int32) int { return cmp.Compare(b.fading[y], b.fading[x]) }), len(b.always))
 	slices.SortStableFunc(order, func(x, y int32) int { return cmp.Compare(b.lately[y], b.lately[x]) })
 	b.byLately = newRanking(order, len(b.always))
 }
@@ -111,6 +124,7 @@ func (b *baselines) rankCase(index int) {
 	isDropped := func(item int32) bool { return b.dropped[item] }
 	b.rankBy(b.Popular, index, nil, b.byAlways, isDropped)
 	b.rankBy(b.Recent, index, nil, b.byLately, isDropped)
+	b.rankBy(b.Trending, index, nil, b.byFading, isDropped)
 
 	favourites := slices.DeleteFunc(slices.Clone(b.own), func(item int32) bool { return b.dropped[item] || b.byAlways.places[item] == 0 })
 	slices.SortFunc(favourites, func(x, y int32) int {

@@ -1,11 +1,13 @@
 package eval
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/modelfile"
 )
 
 // EventsOf is a log as a record of events reads it.
@@ -25,7 +27,8 @@ type Leak struct {
 }
 
 // FindLeak goes by a model's record of its events. Where that cannot tell, it goes by time and by the hold-out.
-func FindLeak(provenance model.Provenance, record *learnt.Record, split *dataset.Split) Leak {
+func FindLeak(provenance model.Provenance, contents *modelfile.Contents, split *dataset.Split) Leak {
+	record := cmp.Or(contents.Counted, contents.Learnt) // a target that a blend has counted is no fair test either
 	log, leak := split.Log, Leak{Cases: make([]bool, len(split.Cases))}
 	if provenance.Holdout == "" {
 		return leak // an import says nothing of its training

@@ -1,11 +1,13 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
@@ -45,27 +47,43 @@ type evaluator struct {
 	entries        int
 }
 
-// Rank has a model rank every target.
+// Rank has a model rank every target. Under a date, a blend's counts and items move on each day.
 func (s *Set) Rank(ctx context.Context, m *model.Model) (*Ranked, error) {
-	vocabulary := inside.Contents(m).Vocabulary
-	items := vocabulary.Len() - vocabulary.Retired
-	e := &evaluator{Set: s, model: m, Ranked: &Ranked{
-		Outcome: s.newOutcome(vocabulary.Len(), items), Items: items, vocabulary: vocabulary, toModel: vocabulary.FindAll(s.Split.Log.Items),
-	}}
-	for _, day := range s.days() {
+	own, e := inside.Contents(m), &evaluator{Set: s, Ranked: &Ranked{Outcome: s.newOutcome(0, 0)}}
+	err := replay(own, s.Split.Log, daysOf(s.Split), func(contents *modelfile.Contents, day day) (err error) {
+		if e.model = m; contents != own {
+			if e.model, err = inside.Overlay(m, contents); err != nil {
+				return err
+			}
+			defer func() { err = cmp.Or(err, e.model.Close()) }()
+		}
+		e.use(contents.Vocabulary)
 		for i, index := range day.cases {
 			e.ask(index)
 			if max(len(e.singles), len(e.lists)) >= casesAtOnce || e.entries >= entriesAtOnce || i == len(day.cases)-1 {
 				if err := e.collect(ctx); err != nil {
-					return nil, err
+					return err
 				}
 			}
 		}
+		return nil
+	})
+	if err == nil && e.Unknown == len(e.Ranks) {
+		err = noKnownTarget(s.Split, own.Vocabulary.IDs[own.Vocabulary.Retired])
 	}
-	if e.Unknown == len(e.Ranks) {
-		return nil, noKnownTarget(s.Split, vocabulary.IDs[vocabulary.Retired])
+	return e.Ranked, err
+}
+
+// use moves on to a vocabulary that starts with the one before.
+func (e *evaluator) use(vocabulary *vocab.Vocabulary) {
+	if vocabulary == e.vocabulary {
+		return
 	}
-	return e.Ranked, nil
+	e.vocabulary, e.toModel = vocabulary, vocabulary.FindAll(e.Split.Log.Items)
+	e.Items, e.catalogue = vocabulary.Len()-vocabulary.Retired, vocabulary.Len()-vocabulary.Retired
+	if e.Listed > 0 {
+		e.bestPlaces = append(e.bestPlaces, make([]int32, vocabulary.Len()-len(e.bestPlaces))...)
+	}
 }
 
 // ask queues what a case needs: the rank of each target and the start of its list, or a list long enough to find the targets in.

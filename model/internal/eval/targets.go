@@ -2,6 +2,7 @@
 package eval
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -10,6 +11,9 @@ import (
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/invalid"
 )
+
+// ErrNoTargets is the error of an evaluation that has nothing to measure.
+var ErrNoTargets = errors.New("there is nothing to evaluate")
 
 // Protocol says how targets are ranked.
 type Protocol struct {
@@ -76,9 +80,9 @@ type day struct {
 	cases []int
 }
 
-func (s *Set) days() (days []day) {
+func daysOf(split *dataset.Split) (days []day) {
 	casesOn := map[int64][]int{}
-	for i, c := range s.Split.Cases {
+	for i, c := range split.Cases {
 		casesOn[c.Day] = append(casesOn[c.Day], i)
 	}
 	for _, start := range slices.Sorted(maps.Keys(casesOn)) {
@@ -119,6 +123,6 @@ func momentOf(log *dataset.Log, seconds int64) (moment time.Time) {
 
 // noKnownTarget is the error of a log whose ids are not the model's.
 func noKnownTarget(split *dataset.Split, knownID string) error {
-	return invalid.Errorf("the model knows none of the log's targets: the log has ids such as %q, and the model such as %q",
-		split.Log.Items[split.Cases[0].Targets[0]], knownID)
+	return invalid.Errorf("%w: the model knows none of the log's targets; the log has ids such as %q, and the model such as %q",
+		ErrNoTargets, split.Log.Items[split.Cases[0].Targets[0]], knownID)
 }

@@ -37,11 +37,16 @@ func (s *Spec) Readable(events Events) Events {
 	return events.keep(s.Reads)
 }
 
+// Known returns the events of the model's items, which a blend reads. It works in their own memory.
+func (s *Spec) Known(events Events) Events {
+	return events.keep(func(item int32) bool { return item != Unknown })
+}
+
 // Reads reports whether the network reads the events of an item.
-func (s *Spec) Reads(item int32) bool { return item != Unknown }
+func (s *Spec) Reads(item int32) bool { return item != Unknown && !s.Vocabulary.IsUntrained(item) }
 
 // ReadsAll reports whether it reads those of every item in the vocabulary.
-func (s *Spec) ReadsAll() bool { return true }
+func (s *Spec) ReadsAll() bool { return s.Vocabulary.Untrained == nil }
 
 // keep moves the events of some items up, and drops the others.
 func (e Events) keep(wanted func(item int32) bool) Events {

@@ -28,6 +28,12 @@ func Build(contents modelfile.Contents, config model.Config, provenance model.Pr
 	return snapshot.(*model.Snapshot), err
 }
 
+// Overlay opens a model's network, without copying it, with more items and another blend. Close it before the model.
+func Overlay(m *model.Model, contents *modelfile.Contents) (*model.Model, error) {
+	overlay, err := bridge.Overlay(m, contents)
+	return overlay.(*model.Model), err
+}
+
 // Probe fails if a model cannot give finite scores.
 func Probe(s *model.Snapshot) error { return bridge.Probe(s) }
 

@@ -151,6 +151,11 @@ func (r *Record) with(log Log, chosen func(user, event int) bool, exact int64) *
 	return grown
 }
 
+// Equal reports whether two records hold the same events.
+func (r *Record) Equal(other *Record) bool {
+	return r != nil && other != nil && slices.EqualFunc(r.days, other.days, func(a, b day) bool { return a.summary == b.summary })
+}
+
 // HasDay reports whether any event of a time's day is recorded.
 func (r *Record) HasDay(time int64) bool {
 	if r == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/internal/vocab"
@@ -31,6 +32,8 @@ type Contents struct {
 	Vocabulary *vocab.Vocabulary
 	Schema     *features.Schema // a ranker's
 	Learnt     *learnt.Record   // nil in an import, and in format 1
+	Blend      *blend.Blend     // nil in a model without one
+	Counted    *learnt.Record   // the events in the blend's counts; nil if they are those of Learnt
 }
 
 // Features says what the model reads.
@@ -59,7 +62,7 @@ type Settings struct{ Config, Provenance any }
 // Build makes a model of the tensors that put stores, one for each parameter.
 func Build(contents Contents, settings Settings, params []*layers.Param, put func(*weights.File, *layers.Param) error) (*File, error) {
 	format := Format
-	if contents.Learnt == nil {
+	if contents.Learnt == nil && contents.Blend == nil {
 		format = 1
 	}
 	file := &weights.File{Metadata: map[string]string{formatKey: strconv.Itoa(format)}, Tensors: map[string]weights.Tensor{}}
@@ -76,6 +79,10 @@ func Build(contents Contents, settings Settings, params []*layers.Param, put fun
 	}
 	contents.Vocabulary.Store(file.Tensors)
 	contents.Learnt.Store(file.Tensors, learntName)
+	contents.Counted.Store(file.Tensors, countedName)
+	if err := contents.Blend.Store(file); err != nil {
+		return nil, err
+	}
 	for _, p := range params {
 		if err := put(file, p); err != nil {
 			return nil, err

@@ -11,13 +11,18 @@ import (
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
 
-const learntName = "learnt"
+// The names of the records of events.
+const (
+	learntName  = "learnt"
+	countedName = "counted"
+)
 
 // ReadSettings refuses a file that is no model of a known format, and decodes its settings.
 func ReadSettings(file *weights.File, into Settings) error {
@@ -56,6 +61,12 @@ func Read(file *weights.File, shape arch.Shape, timed bool) (_ *File, err error)
 		return nil, err
 	}
 	if f.Learnt, err = learnt.Load(file.Tensors, learntName); err != nil {
+		return nil, err
+	}
+	if f.Counted, err = learnt.Load(file.Tensors, countedName); err != nil {
+		return nil, err
+	}
+	if f.Blend, err = blend.Load(file, f.Vocabulary.Len()); err != nil {
 		return nil, err
 	}
 	for _, p := range f.Network().Params {

@@ -14,6 +14,7 @@ const (
 	labelsName    = "vocabulary.labels"
 	countsName    = "vocabulary.counts"
 	retiredName   = "vocabulary.retired"
+	untrainedName = "vocabulary.untrained"
 	lengthsSuffix = "_lengths"
 )
 
@@ -25,6 +26,15 @@ func (v *Vocabulary) Store(tensors map[string]weights.Tensor) {
 	}
 	if v.Counts != nil {
 		tensors[countsName] = weights.FromInt64(v.Counts)
+	}
+	if v.Untrained != nil {
+		flags := make([]byte, v.Len())
+		for item, untrained := range v.Untrained {
+			if untrained {
+				flags[item] = 1
+			}
+		}
+		tensors[untrainedName] = weights.FromBytes(flags)
 	}
 	if v.Retired > 0 {
 		tensors[retiredName] = weights.FromInt64([]int64{int64(v.Retired)})
@@ -50,8 +60,19 @@ func Load(tensors map[string]weights.Tensor) (*Vocabulary, error) {
 		}
 	}
 	v, err := New(ids, labels, counts)
-	if _, found := tensors[retiredName]; err != nil || !found {
-		return v, err
+	if err != nil {
+		return nil, err
+	}
+	if flags, found := tensors[untrainedName]; found {
+		if len(flags.Data) != len(ids) {
+			return nil, fmt.Errorf("tensor %q is not a byte for each of the %d items", untrainedName, len(ids))
+		}
+		for _, flag := range flags.Data {
+			v.Untrained = append(v.Untrained, flag != 0)
+		}
+	}
+	if _, found := tensors[retiredName]; !found {
+		return v, nil
 	}
 	retired, err := loadIntegers(tensors, retiredName)
 	if err != nil {

@@ -3,6 +3,7 @@ package vocab
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/transducer/transducer/kernels"
 )
@@ -11,6 +12,7 @@ import (
 type Offer struct {
 	IDs, Labels []string // Labels may be nil
 	Wanted      []bool   // whether each is to join a vocabulary that lacks it
+	Trained     []bool   // whether the network is to be trained on each; nil is the same as Wanted
 }
 
 // Growth is a vocabulary that has grown. The retired items come first, then
@@ -64,6 +66,7 @@ func Grow(old *Vocabulary, offer Offer, retire, revive []string) (*Growth, error
 		return nil, err
 	}
 	g.Retired = retiredItems
+	g.markUntrained(old, offer)
 	for i, label := range offer.Labels {
 		if item, known := g.Find(offer.IDs[i]); known && label != "" {
 			labels[item] = label
@@ -78,6 +81,24 @@ func Grow(old *Vocabulary, offer Offer, retire, revive []string) (*Growth, error
 		}
 	}
 	return g, nil
+}
+
+func (g *Growth) markUntrained(old *Vocabulary, offer Offer) {
+	untrained, trained := make([]bool, g.Len()), offer.Trained
+	if trained == nil {
+		trained = offer.Wanted
+	}
+	for item := range untrained {
+		untrained[item] = item >= len(g.Sources) || old.IsUntrained(g.Sources[item])
+	}
+	for i, item := range g.FindAll(offer.IDs) {
+		if item >= 0 && trained[i] {
+			untrained[item] = false
+		}
+	}
+	if slices.Contains(untrained, true) {
+		g.Untrained = untrained
+	}
 }
 
 // pick returns the values of some items, or nil if there are no values.

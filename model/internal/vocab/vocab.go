@@ -20,7 +20,9 @@ type Vocabulary struct {
 	Counts []int64  // nil, or how often each item was trained on
 	// Retired counts the first items, which histories may hold but which are never recommended.
 	Retired int
-	index   index
+	// Untrained is nil, or marks the items that only a blend knows. The network skips their events, and their vectors are zero.
+	Untrained []bool
+	index     index
 	// Popular lists the items by falling count, with the retired ones last.
 	Popular func() []int32
 }
@@ -59,13 +61,13 @@ func (v Vocabulary) WithCounts(counts []int64) *Vocabulary {
 
 func (v *Vocabulary) popular() []int32 {
 	if v.Retired == 0 || v.Counts == nil {
-		return ByFallingCount(v.Counts)
+		return ByFalling(v.Counts)
 	}
 	counts := slices.Clone(v.Counts)
 	for item := range v.Retired {
 		counts[item] = -1
 	}
-	return ByFallingCount(counts)
+	return ByFalling(counts)
 }
 
 // Len is the number of items.
@@ -86,6 +88,9 @@ func (v *Vocabulary) FindAll(ids []string) []int32 {
 // FindEach sets items[i] to the item of id(i), or to −1. It is several times as fast as Find on a large catalogue.
 func (v *Vocabulary) FindEach(items []int32, id func(i int) string) { v.index.findEach(items, id) }
 
+// IsUntrained reports whether the network lacks an item.
+func (v *Vocabulary) IsUntrained(item int32) bool { return v.Untrained != nil && v.Untrained[item] }
+
 // Label returns an item's display name, if it has one.
 func (v *Vocabulary) Label(item int32) string {
 	if v.Labels == nil {
@@ -94,8 +99,8 @@ func (v *Vocabulary) Label(item int32) string {
 	return v.Labels[item]
 }
 
-// ByFallingCount orders the indices of counts, the lower first where they tie.
-func ByFallingCount(counts []int64) []int32 {
+// ByFalling orders the indices of counts, the lower first where they tie.
+func ByFalling[N int64 | float32 | float64](counts []N) []int32 {
 	order := make([]int32, len(counts))
 	for item := range order {
 		order[item] = int32(item)

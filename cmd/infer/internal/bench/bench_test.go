@@ -18,7 +18,7 @@ func TestSelect(t *testing.T) {
 	for _, b := range selected {
 		names = append(names, b.Case+"/"+b.Pass)
 	}
-	if want := []string{"R1/small", "R1/large", "G2/bf16", "H7/forward", "H7/backward"}; err != nil || !slices.Equal(names, want) {
+	if want := []string{"R1/small", "R1/large", "R1/small+blend", "R1/large+blend", "G2/bf16", "H7/forward", "H7/backward"}; err != nil || !slices.Equal(names, want) {
 		t.Errorf("got %v and %v, want %v", names, err, want)
 	}
 	if _, err := Select(kernels.F32, Quick); err != nil {
@@ -69,10 +69,10 @@ func TestAnyShapeIsMeasured(t *testing.T) {
 var (
 	tiny         = size{items: 900, dim: 16, blocks: 1, heads: 2}
 	tinyTraining = Benchmark{run: training{tiny, []int{3, 20}}.run}
-	tinyServing  = Benchmark{run: serving{tiny, []int{20, 3}}.run}
+	tinyServing  = Benchmark{run: serving{size: tiny, lengths: []int{20, 3}}.run}
 	tinyCached   = Benchmark{run: cachedRanking{tiny, 8, 70, 8, 20, 1 << 20}.run}
-	tinyLibrary  = Benchmark{run: load{serving{tiny, []int{20, 3, 7, 1}}, 2, 0, callLibrary}.run}
-	tinyHTTP     = Benchmark{run: load{serving{tiny, []int{20, 3, 7, 1}}, 2, 0, callServer}.run}
+	tinyLibrary  = Benchmark{run: load{serving{size: tiny, lengths: []int{20, 3, 7, 1}}, 2, 0, callLibrary}.run}
+	tinyHTTP     = Benchmark{run: load{serving{size: tiny, lengths: []int{20, 3, 7, 1}}, 2, 0, callServer}.run}
 )
 
 func TestModelsAreMeasured(t *testing.T) {

@@ -60,7 +60,7 @@ func (r cachedRanking) run(ctx context.Context, device kernels.Device) (_ result
 
 // requests differ in their last events, so that each finds those new after the other, and the length stays the same.
 func (r cachedRanking) requests() [2]model.Request {
-	first := serving{r.size, []int{r.events}}.requests()[0]
+	first := serving{size: r.size, lengths: []int{r.events}}.requests()[0]
 	first.User, first.Top, first.Candidates = "user", 0, r.size.ids()[:r.candidates]
 	second := first
 	second.History = slices.Clone(first.History)

@@ -37,7 +37,7 @@ type client interface {
 }
 
 func loadBenchmarks() []Benchmark {
-	library := load{serving{small, kerneltest.Jagged(1024, maxLen)}, 256, time.Second, callLibrary}
+	library := load{serving{size: small, lengths: kerneltest.Jagged(1024, maxLen)}, 256, time.Second, callLibrary}
 	overHTTP := library
 	overHTTP.connect = callServer
 	work := "256 callers of top 10, jagged 200; " + small.String()

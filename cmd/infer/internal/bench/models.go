@@ -31,15 +31,24 @@ var (
 
 func modelBenchmarks() []Benchmark {
 	batch, oneUser, manyUsers := kerneltest.Jagged(128, maxLen), []int{maxLen}, kerneltest.Jagged(1024, maxLen)
-	return []Benchmark{
+	benchmarks := []Benchmark{
 		{Case: "T1", Pass: "step", work: "train on 128 × jagged 200; " + small.String(), run: training{small, batch}.run},
 		{Case: "T2", Pass: "step", work: "train on 128 × jagged 200; " + large.String(), run: training{large, batch}.run},
 		largeCatalogue("step", 10_000_000, batch), largeCatalogue("40M", 40_000_000, batch),
-		{Case: "R1", Pass: "small", work: "top 10 for 200 events; " + small.String(), run: serving{small, oneUser}.run},
-		{Case: "R1", Pass: "large", work: "top 10 for 200 events; " + large.String(), run: serving{large, oneUser}.run},
-		{Case: "R2", Pass: "small", work: "top 10 for 1024 × jagged 200; " + small.String(), run: serving{small, manyUsers}.run},
-		{Case: "R2", Pass: "large", work: "top 10 for 1024 × jagged 200; " + large.String(), run: serving{large, manyUsers}.run},
 	}
+	for _, c := range []struct {
+		name, users string
+		lengths     []int
+	}{{"R1", "200 events", oneUser}, {"R2", "1024 × jagged 200", manyUsers}} {
+		for _, blend := range []string{"", "+blend"} {
+			for i, s := range []size{small, large} {
+				work := fmt.Sprintf("top 10 for %s; %v", c.users, s)
+				pass := serving{size: s, lengths: c.lengths, blend: blend != ""}
+				benchmarks = append(benchmarks, Benchmark{Case: c.name, Pass: [...]string{"small", "large"}[i] + blend, work: work, run: pass.run})
+			}
+		}
+	}
+	return benchmarks
 }
 
 func (s size) String() string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/train"
 )
 
@@ -18,6 +19,7 @@ const top = 10
 type serving struct {
 	size    size
 	lengths []int
+	blend   bool // under seen keep, which has every term
 }
 
 func (s serving) run(ctx context.Context, device kernels.Device) (result, error) {
@@ -33,6 +35,9 @@ func (s serving) run(ctx context.Context, device kernels.Device) (result, error)
 // measure puts the model on the device, lets serve time it, and checks the replies.
 func (s serving) measure(ctx context.Context, device kernels.Device, serve func(*model.Model, []model.Request) (result, []model.Reply, error)) (_ result, err error) {
 	snapshot, err := snapshotOf(s.size.trainer(onCPU))
+	if err == nil && s.blend {
+		snapshot, err = s.withBlend(snapshot)
+	}
 	if err != nil {
 		return result{}, err
 	}
@@ -49,6 +54,28 @@ func (s serving) measure(ctx context.Context, device kernels.Device, serve func(
 	}
 	timed.memory = device.Allocated() - before
 	return timed, compareReplies(ctx, snapshot, requests, replies)
+}
+
+// withBlend gives a model a blend that has counted the users' histories.
+func (s serving) withBlend(snapshot *model.Snapshot) (*model.Snapshot, error) {
+	var events []dataset.Event
+	for user, request := range s.requests() {
+		for _, event := range request.History {
+			events = append(events, dataset.Event{User: strconv.Itoa(user), Item: event.Item, Time: event.Time})
+		}
+	}
+	log, err := dataset.FromEvents(events, dataset.Options{})
+	if err != nil {
+		return nil, err
+	}
+	split, err := log.Split(dataset.HoldoutNone)
+	if err != nil {
+		return nil, err
+	}
+	config := train.FineTuneConfig(snapshot)
+	config.Epochs, config.Blend = 0, true
+	// Without Fit the blend keeps its standard weights, which cost as much as any.
+	return snapshotOf(train.FineTune(snapshot, config, split, train.Tuning{}, train.Options{Options: onCPU, Seen: model.SeenKeep}))
 }
 
 // snapshotOf closes a trainer that has just been made, and returns its model.

@@ -1,0 +1,101 @@
+package model
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/transducer/transducer/model/internal/blend"
+	"github.com/transducer/transducer/model/internal/engine"
+	"github.com/transducer/transducer/model/internal/modelfile"
+	"github.com/transducer/transducer/model/internal/vocab"
+)
+
+// blended is a model's blend, made ready to serve.
+type blended struct {
+	*blend.Blend
+	items    blend.Items
+	scorings []engine.Scoring  // for keepScoring and dropScoring
+	trending func() []int32    // the items in the order of the fallback
+	leaders  [2]func() []int32 // and in that of each scoring's bias
+}
+
+// The values of a query's Scoring, besides 0 for the plain cosine.
+const (
+	keepScoring = iota + 1
+	dropScoring
+)
+
+func newBlended(contents *modelfile.Contents) *blended {
+	if contents.Blend == nil {
+		return nil
+	}
+	b := &blended{Blend: contents.Blend, items: contents.Blend.Counts.Items(contents.Vocabulary.Untrained)}
+	for i, w := range []*blend.Weights{&b.Keep.Served, &b.Drop.Served} {
+		b.scorings = append(b.scorings, engine.Scoring{Scale: w.Sequence(), Bias: w.Trends(b.items)})
+		b.leaders[i] = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.scorings[i].Bias) })
+	}
+	b.trending = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.Fallback.Served.Trends(b.items)) })
+	return b
+}
+
+func (b *blended) engineScorings() []engine.Scoring {
+	if b == nil {
+		return nil
+	}
+	return b.scorings
+}
+
+var scratches = sync.Pool{New: func() any { return new(blend.Scratch) }}
+
+// prepare gives a query its scoring and, if the user's own items may be recommended, their history terms.
+func (b *blended) prepare(query *engine.Query, seen Seen, history blend.History) {
+	if query.Scoring = dropScoring; seen == SeenKeep {
+		scratch := scratches.Get().(*blend.Scratch)
+		query.Scoring = keepScoring
+		query.TermItems, query.Terms = b.Keep.Served.Terms(scratch, history, b.items, query.TermItems, query.Terms)
+		scratches.Put(scratch)
+	}
+}
+
+// termsOf returns a function that gives an item's terms under a query, from its cosine.
+func (c *call) termsOf(query *engine.Query) func(item int32, cosine float32) Terms {
+	if query.Scoring == 0 {
+		return func(_ int32, cosine float32) Terms { return Terms{Sequence: cosine} }
+	}
+	scoring, history := c.blend.scorings[query.Scoring-1], make(map[int32]float32, len(query.Terms))
+	for i, item := range query.TermItems {
+		history[item] = query.Terms[i]
+	}
+	return func(item int32, cosine float32) Terms {
+		return Terms{Sequence: scoring.Scale * cosine, Trend: scoring.Bias[item], History: history[item]}
+	}
+}
+
+func (t Terms) sum() float32 { return t.Sequence + t.Trend + t.History }
+
+// withoutNetwork answers a query whose known items are all new to the network, by the other two terms.
+func (c *call) withoutNetwork(query *engine.Query) {
+	eligible, left := c.eligibility(query), query.Top+len(query.TermItems)
+	query.Candidates = slices.Clone(query.TermItems)
+	for _, item := range c.blend.leaders[query.Scoring-1]() {
+		if left == 0 {
+			break
+		}
+		if eligible(item) {
+			query.Candidates, left = append(query.Candidates, item), left-1
+		}
+	}
+	slices.Sort(query.Candidates)
+	query.Candidates = slices.Compact(query.Candidates)
+	query.Values = make([]float32, len(query.Candidates))
+	c.keepBest(query)
+}
+
+// overlay opens the model's network with other items and counts. Evaluation replays days so.
+func (m *Model) overlay(contents *modelfile.Contents) (*Model, error) {
+	owner := *servedBy(m.slot.Current())
+	owner.blend = newBlended(contents)
+	slot, err := m.slot.Overlay(contents, owner.blend.engineScorings(), &owner)
+	return &Model{slot: slot, logger: slog.New(slog.DiscardHandler)}, err
+}

@@ -1,0 +1,72 @@
+package dataset
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// The newest days are held out until they are some and have enough cases, or a fair share of the events and some cases.
+const (
+	enoughCases = 2500
+	someCases   = 200
+	someDays    = 4 // since days differ more than users do
+	fairShare   = 0.06
+	// They stop short of mostShare or, while they have too few cases, of half.
+	mostShare = 0.25
+	// MinCases is the fewest that are worth measuring on.
+	MinCases = 30
+)
+
+// Newest divides the training events once more, as a service meets them: it holds out the fewest newest days
+// on which enough users come back. Where there are none, as in a log of one day or without times, it holds out each
+// user's last time or else last event. If even that gives fewer than [MinCases], it holds out nothing.
+func (s *Split) Newest() *Split {
+	rules := []Holdout{HoldoutLast, HoldoutNone}
+	if s.Log.Timed {
+		rules = []Holdout{s.returningDays(), HoldoutLastTime, HoldoutLast, HoldoutNone}
+	}
+	var inner *Split
+	for _, rule := range rules {
+		inner = &Split{Log: s.Log, Holdout: s.Holdout, Validation: rule}
+		if inner.divide(rule, s.Train); len(inner.Cases) >= MinCases {
+			break
+		}
+	}
+	return inner
+}
+
+// returningDays returns the first of the days to hold out, or HoldoutNone.
+func (s *Split) returningDays() Holdout {
+	type tally struct{ events, cases int }
+	on, total, days := map[int64]*tally{}, 0.0, calendar{zone: s.Log.zone}
+	for user := range s.Log.Users {
+		var today *tally
+		var end int64
+		for i, moment := range s.Train(user).Times {
+			if i == 0 || moment >= end {
+				var start int64
+				if start, end = days.around(moment); on[start] == nil {
+					on[start] = &tally{}
+				}
+				today = on[start]
+				today.cases += min(i, 1)
+			}
+			today.events++
+			total++
+		}
+	}
+	rule, held, heldDays := HoldoutNone, tally{}, 0
+	for _, start := range slices.Backward(slices.Sorted(maps.Keys(on))) {
+		share := float64(held.events+on[start].events) / total
+		if share > 0.5 || share > mostShare && held.cases >= MinCases {
+			break
+		}
+		held = tally{held.events + on[start].events, held.cases + on[start].cases}
+		rule = Holdout(time.Unix(start, 0).In(s.Log.zone).Format(time.DateOnly))
+		if heldDays++; heldDays >= someDays && (held.cases >= enoughCases || share >= fairShare && held.cases >= someCases) {
+			break
+		}
+	}
+	return rule
+}

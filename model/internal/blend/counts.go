@@ -1,0 +1,102 @@
+package blend
+
+import (
+	"iter"
+	"math"
+)
+
+const day = 24 * 60 * 60
+
+// halfLives are those of an item's counts, in seconds.
+var halfLives = [...]float64{day / 16, day / 4, day, 3 * day, 7 * day, 30 * day, 365 * day}
+
+// The places of some half-lives.
+const (
+	byMinutes = iota
+	byHours
+	byDay
+	byThreeDays
+	byWeek
+	byMonth
+	byYear
+	spans
+)
+
+// Counts are each item's events, decayed under each half-life to the time of the newest.
+type Counts struct {
+	Time    int64
+	Decayed []float32 // a row of spans for each item
+}
+
+// Event is one to be counted.
+type Event struct {
+	Item int32
+	Time int64
+}
+
+// Empty reports whether nothing has been counted.
+func (c Counts) Empty() bool { return len(c.Decayed) == 0 }
+
+// Add returns the counts of so many items, with more events. sources, unless nil, gives the old number of each of the first items.
+func (c Counts) Add(items int, sources []int32, events iter.Seq[Event]) Counts {
+	newest, none := c.Time, c.Empty()
+	for event := range events {
+		if none || event.Time > newest {
+			newest, none = event.Time, false
+		}
+	}
+	var at int64
+	var decay [spans]float64
+	decayFrom := func(time int64) {
+		at = time
+		for span, halfLife := range halfLives {
+			decay[span] = math.Exp2(float64(time-newest) / halfLife)
+		}
+	}
+	sums := make([]float64, items*spans)
+	decayFrom(min(c.Time, newest))
+	for item := range len(c.Decayed) / spans {
+		source := item
+		if sources != nil {
+			source = int(sources[item])
+		}
+		for span, count := range c.Decayed[source*spans:][:spans] {
+			sums[item*spans+span] = float64(count) * decay[span]
+		}
+	}
+	for event := range events {
+		if event.Time != at {
+			decayFrom(event.Time)
+		}
+		for span, weight := range decay {
+			sums[int(event.Item)*spans+span] += weight
+		}
+	}
+	added := Counts{Time: newest, Decayed: make([]float32, len(sums))}
+	for i, sum := range sums {
+		added.Decayed[i] = float32(sum)
+	}
+	return added
+}
+
+// trendInputs are log(1 + count) under each half-life, and then 1 for an item that the network has not been trained on.
+type trendInputs [spans + 1]float32
+
+const untrainedInput = spans
+
+// Items is what the terms read of every item.
+type Items []trendInputs
+
+// Items derives that. untrained is nil, or has a flag for each item.
+func (c Counts) Items(untrained []bool) Items {
+	items := make(Items, len(c.Decayed)/spans)
+	for item := range items {
+		for span, count := range c.Decayed[item*spans:][:spans] {
+			items[item][span] = float32(math.Log1p(float64(count)))
+		}
+		if untrained != nil && untrained[item] {
+			items[item][untrainedInput] = 1
+		}
+	}
+	return items
+}

@@ -1,0 +1,111 @@
+package blend
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// The items that stand for the catalogue in an example, besides the user's own and the targets.
+const (
+	// Nearest is how many of the network's best an example should be given.
+	Nearest  = 100
+	trending = 40  // under each half-life
+	sampled  = 128 // from all others, each standing for its share of those
+)
+
+// Example is a user's moment to fit on: some items with their inputs, and which of them the user then had.
+type Example struct {
+	candidates []candidate     // the user's own first
+	history    []historyInputs // of those
+	targets    []int32         // places among the candidates
+}
+
+type candidate struct {
+	trend  trendInputs
+	cosine float32
+	count  float32 // of the catalogue's items that it stands for
+}
+
+// Sampler makes the examples of one state of the counts.
+type Sampler struct {
+	items   Items
+	first   int // the items before it are retired
+	leaders [spans][]int32
+	random  *rand.Rand
+	scratch Scratch
+	places  map[int32]int32
+}
+
+// NewSampler takes the items from first on to be eligible.
+func NewSampler(items Items, first int) *Sampler {
+	s := &Sampler{items: items, first: first, random: rand.New(rand.NewPCG(0, 0)), places: map[int32]int32{}}
+	for span := range s.leaders {
+		order := make([]int32, len(items)-first)
+		for i := range order {
+			order[i] = int32(first + i)
+		}
+		slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(items[b][span], items[a][span]), cmp.Compare(a, b)) })
+		s.leaders[span] = order
+	}
+	return s
+}
+
+// Example takes a history, the items that followed it, those nearest to the user's vector, and the cosine of any.
+func (s *Sampler) Example(h History, targets, nearest []int32, cosine func(item int32) float32) *Example {
+	e := &Example{}
+	clear(s.places)
+	add := func(item int32, count float32) {
+		if _, taken := s.places[item]; !taken && int(item) >= s.first {
+			s.places[item] = int32(len(e.candidates))
+			e.candidates = append(e.candidates, candidate{s.items[item], cosine(item), count})
+		}
+	}
+	s.scratch.each(h, s.items, func(item int32, x *historyInputs) {
+		if add(item, 1); int(item) >= s.first {
+			e.history = append(e.history, *x)
+		}
+	})
+	for _, item := range slices.Concat(targets, nearest) {
+		add(item, 1)
+	}
+	for _, order := range s.leaders {
+		for i, fresh := 0, 0; i < len(order) && fresh < trending; i++ {
+			if add(order[i], 1); int(s.places[order[i]]) >= len(e.history) {
+				fresh++
+			}
+		}
+	}
+	// One item from each of some stretches of the order of a month's counts, which are short where items are likely.
+	order := s.leaders[byMonth]
+	for i, start := 1, 0; start < len(order); i++ {
+		end := min(max(int(math.Ceil(float64(len(order))*math.Pow(float64(i)/sampled, 2))), start+1), len(order))
+		add(order[start+s.random.IntN(end-start)], float32(end-start))
+		start = end
+	}
+	for _, item := range targets {
+		if place, eligible := s.places[item]; eligible {
+			e.targets = append(e.targets, place)
+		}
+	}
+	return e
+}
+
+// view returns the example as a kind of list sees it, or nil if it then has no target.
+func (e *Example) view(use use) *Example {
+	v := *e
+	if use != keeping {
+		own := int32(len(e.history))
+		v.candidates, v.history, v.targets = e.candidates[own:], nil, nil
+		for _, place := range e.targets {
+			if place >= own {
+				v.targets = append(v.targets, place-own)
+			}
+		}
+	}
+	if len(v.targets) == 0 {
+		return nil
+	}
+	return &v
+}

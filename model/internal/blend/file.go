@@ -1,0 +1,75 @@
+package blend
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/transducer/transducer/weights"
+)
+
+// A file keeps the counts and the weights as tensors, and the rest as JSON.
+const (
+	metadataKey = "transducer.blend"
+	countsName  = "blend.counts"
+	weightsName = "blend.weights" // for each use, the served and then the fitted ones
+)
+
+type stored struct {
+	Time  int64 `json:"time"`
+	Daily bool  `json:"daily"`
+	Fits  [uses]struct {
+		Choice string    `json:"choice"`
+		Cases  float64   `json:"cases"`
+		Merits []float64 `json:"merits"`
+	} `json:"fits"`
+}
+
+// Store adds a blend, unless it is nil, to a file. It refuses one that is not finite.
+func (b *Blend) Store(file *weights.File) error {
+	if b == nil {
+		return nil
+	}
+	state := stored{Time: b.Counts.Time, Daily: b.Daily}
+	var values []float32
+	for use, fit := range b.fits() {
+		state.Fits[use].Choice, state.Fits[use].Cases, state.Fits[use].Merits = fit.Choice, fit.Cases, fit.Merits
+		values = slices.Concat(values, fit.Served[:], fit.Fitted[:])
+	}
+	text, textErr := json.Marshal(state)
+	file.Metadata[metadataKey] = string(text)
+	_, weightsErr := file.Put(weightsName, weights.F32, values, 2*int(uses), weightsLen)
+	_, countsErr := file.Put(countsName, weights.F32, b.Counts.Decayed, len(b.Counts.Decayed)/spans, spans)
+	return errors.Join(textErr, weightsErr, countsErr)
+}
+
+// Load is the reverse of Store, for a model of so many items.
+func Load(file *weights.File, items int) (*Blend, error) {
+	text, found := file.Metadata[metadataKey]
+	if !found {
+		return nil, nil
+	}
+	var state stored
+	values, weightsErr := file.Float32(weightsName, 2*int(uses), weightsLen)
+	counts, countsErr := file.Float32(countsName, items, spans)
+	if err := cmp.Or(json.Unmarshal([]byte(text), &state), weightsErr, countsErr); err != nil {
+		return nil, fmt.Errorf("the blend: %w", err)
+	}
+	// Within these bounds every score is finite.
+	const largestWeight, largestCount = 1e6, 1e18
+	if slices.ContainsFunc(values, func(w float32) bool { return !(max(w, -w) <= largestWeight) }) ||
+		slices.ContainsFunc(counts, func(c float32) bool { return !(c >= 0 && c <= largestCount) }) {
+		return nil, errors.New("the blend has a weight or a count that is out of range")
+	}
+	b := &Blend{Counts: Counts{Time: state.Time, Decayed: slices.Clone(counts)}, Daily: state.Daily}
+	for use, fit := range b.fits() {
+		fit.Choice, fit.Cases, fit.Merits = state.Fits[use].Choice, state.Fits[use].Cases, state.Fits[use].Merits
+		fit.Served, fit.Fitted = Weights(values[2*use*weightsLen:]), Weights(values[(2*use+1)*weightsLen:])
+		if !(fit.Served.Sequence() > 0) || fit.Cases < 0 {
+			return nil, errors.New("the blend gives the network no weight")
+		}
+	}
+	return b, nil
+}

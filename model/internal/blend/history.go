@@ -1,0 +1,136 @@
+package blend
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/transducer/transducer/internal/keyed"
+)
+
+// The inputs of the history term, for one of a user's items. A visit is the events at one time.
+const (
+	// These are the same for all of a user's items.
+	oneInput       = iota // the constant 1
+	allVisitsInput        // log of all the user's visits
+	idleInput             // log(1 + days since the last of them)
+
+	daysSinceInput   // log(1 + days since the last visit that had the item)
+	visitsSinceInput // log(1 + visits since)
+	shareInput       // the share of all visits that had it
+	fadingInput      // their count, fading with each later visit
+	monthInput       // the item's trend inputs for a month and for a day
+	dayInput
+
+	// These are 0 for an item that the user had once, as most are.
+	eventsInput // log of the user's events of the item
+	visitsInput // log of the visits that had it
+	periodInput // log(1 + mean days between those)
+
+	historyInputCount
+)
+
+type historyInputs [historyInputCount]float32
+
+// fadePerVisit is what a visit still counts for after the next.
+const fadePerVisit = 0.8
+
+// History is all of a user's known events, oldest first, and the time of a request.
+type History struct {
+	Items []int32
+	Times []int64 // nil counts each event as a visit, a day after the one before
+	Now   int64
+}
+
+// tally sums up a user's events of one item.
+type tally struct {
+	item, events, visits, lastVisit int32 // visits count back from 0, the newest
+	firstVisit                      int32
+	fading                          float32
+	newest, oldest                  float32 // days ago
+}
+
+// Scratch is the memory that reading histories reuses. Its zero value is ready.
+type Scratch struct {
+	slots   []int32 // a hash table of places in tallies, from 1
+	tallies []tally
+	visits  int32
+	idle    float32
+}
+
+func (s *Scratch) tally(h History) {
+	shift := 32 - bits.Len(uint(2*len(h.Items)))
+	s.slots = append(s.slots[:0], make([]int32, 1<<(32-shift))...)
+	s.tallies, s.visits = s.tallies[:0], 0
+	mask, weight, daysAgo := uint32(len(s.slots)-1), float32(1/fadePerVisit), float32(0)
+	for i, item := range slices.Backward(h.Items) {
+		if s.visits == 0 || h.Times == nil || h.Times[i] != h.Times[i+1] {
+			if s.visits, daysAgo = s.visits+1, daysAgo+1; h.Times != nil {
+				daysAgo = float32(max(h.Now-h.Times[i], 0)) * (1.0 / day)
+			}
+			weight = max(weight*fadePerVisit, 1e-20) // denormal numbers are slow
+			if s.visits == 1 {
+				s.idle = daysAgo
+			}
+		}
+		slot := uint32(item) * keyed.Stride >> shift
+		for s.slots[slot] != 0 && s.tallies[s.slots[slot]-1].item != item {
+			slot = (slot + 1) & mask
+		}
+		if s.slots[slot] == 0 {
+			s.tallies = append(s.tallies, tally{item: item, lastVisit: s.visits - 1, firstVisit: -1, newest: daysAgo})
+			s.slots[slot] = int32(len(s.tallies))
+		}
+		t := &s.tallies[s.slots[slot]-1]
+		if t.events++; t.firstVisit != s.visits-1 {
+			t.visits, t.firstVisit, t.fading, t.oldest = t.visits+1, s.visits-1, t.fading+weight, daysAgo
+		}
+	}
+}
+
+// each visits the distinct items of a history, the newest first, with their inputs.
+func (s *Scratch) each(h History, items Items, visit func(item int32, x *historyInputs)) {
+	s.tally(h)
+	var x historyInputs
+	x[oneInput], x[allVisitsInput], x[idleInput] = 1, roughLog(float32(s.visits))/2, roughLog(1+s.idle)/2
+	perVisit := 1 / float32(s.visits)
+	for i := range s.tallies {
+		t := &s.tallies[i]
+		if x[eventsInput], x[visitsInput], x[periodInput] = 0, 0, 0; t.events > 1 {
+			x[eventsInput] = roughLog(float32(t.events))
+		}
+		if t.visits > 1 {
+			x[visitsInput], x[periodInput] = roughLog(float32(t.visits)), roughLog(1+(t.oldest-t.newest)/float32(t.visits-1))/2
+		}
+		x[daysSinceInput], x[visitsSinceInput] = roughLog(1+t.newest)/2, roughLog(float32(1+t.lastVisit))/2
+		x[shareInput], x[fadingInput] = float32(t.visits)*perVisit, t.fading
+		x[monthInput], x[dayInput] = items[t.item][byMonth]/4, items[t.item][byDay]/2
+		visit(t.item, &x)
+	}
+}
+
+// roughLog is within 0.006 of the logarithm of a number from 1 on, rises with it, and costs a tenth as much.
+// Fitted weights depend on it, so it must not change.
+func roughLog(x float32) float32 {
+	bits := math.Float32bits(x)
+	fraction := math.Float32frombits(bits&(1<<23-1)|127<<23) - 1
+	return math.Ln2 * (float32(int32(bits>>23)-127) + fraction*(1.3466-0.3466*fraction))
+}
+
+// Terms appends each distinct item of a history, and its history term.
+func (w *Weights) Terms(s *Scratch, h History, items Items, own []int32, terms []float32) ([]int32, []float32) {
+	var user, sums layer
+	first := len(own)
+	s.each(h, items, func(item int32, x *historyInputs) {
+		if len(own) == first {
+			w.accumulate(&user, &layer{}, x[:daysSinceInput], 0)
+		}
+		end := eventsInput
+		if x[eventsInput] > 0 {
+			end = historyInputCount
+		}
+		w.accumulate(&sums, &user, x[daysSinceInput:end], daysSinceInput)
+		own, terms = append(own, item), append(terms, w.output(&sums))
+	})
+	return own, terms
+}

@@ -1,0 +1,143 @@
+package train
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/layers/graph"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/recipe"
+)
+
+// traits are what the preset auto reads of the events to train on. A visit is a user's events at one time.
+type traits struct {
+	events, items, users int
+	tied                 int // events that share their time with the one before
+	later, repeats       int // events after a user's first visit, and those of them whose item an earlier visit had
+	longHistory          int // the length that nine in ten histories have at most
+}
+
+func traitsOf(split *dataset.Split) (t traits) {
+	log := split.Log
+	type occurrence struct{ user, visit int } // an item's first by its latest user, from 1
+	firsts, lengths := make([]occurrence, len(log.Items)), []int{}
+	for user := range log.Users {
+		history, visit := split.Train(user), 0
+		for i, item := range history.Items {
+			if i > 0 && log.Timed && history.Times[i] == history.Times[i-1] {
+				t.tied++
+			} else {
+				visit++
+			}
+			if firsts[item].user == 0 {
+				t.items++
+			}
+			if firsts[item].user != user+1 {
+				firsts[item] = occurrence{user + 1, visit}
+			}
+			t.later, t.repeats = t.later+min(visit-1, 1), t.repeats+min(visit-firsts[item].visit, 1)
+		}
+		if len(history.Items) > 0 {
+			t.events, lengths = t.events+len(history.Items), append(lengths, len(history.Items))
+		}
+	}
+	if t.users = len(lengths); t.users > 0 {
+		slices.Sort(lengths)
+		t.longHistory = lengths[t.users*9/10]
+	}
+	return t
+}
+
+func percent(part, whole int) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
+
+func (t *Trainer) announce(setting string, value any, reason string, args ...any) {
+	t.lease.Logger.Info(fmt.Sprintf("chose %s %v: %s", setting, value, fmt.Sprintf(reason, args...)))
+}
+
+func (t *Trainer) chooseSeen() model.Seen {
+	// A blend learns how little a repeat is worth, but a network alone would fill its lists with them.
+	least := 10.0
+	if t.contents.Config.Blend {
+		least = 2
+	}
+	log, seen := traitsOf(t.split), model.SeenDrop
+	share := percent(log.repeats, log.later)
+	if share >= least {
+		seen = model.SeenKeep
+	}
+	t.announce("seen", seen, "%.0f%% of the events after a user's first visit repeat an item of an earlier one", share)
+	return seen
+}
+
+// chooseSettings fills in what an Auto config leaves open.
+func (t *Trainer) chooseSettings() model.Config {
+	c, log, onGPU := t.contents.Config, traitsOf(t.split), t.Device().ID != "cpu"
+	c.Auto = false
+	word := func(setting *string, name, value, reason string, args ...any) {
+		if *setting == "" {
+			*setting = value
+			t.announce(name, value, reason, args...)
+		}
+	}
+	count := func(setting *int, name string, value int, reason string, args ...any) {
+		if *setting == 0 {
+			*setting = value
+			t.announce(name, value, reason, args...)
+		}
+	}
+	where, longest, fullSoftmaxItems, budget := "a CPU", 64, 2000, 3e6
+	if onGPU {
+		where, longest, fullSoftmaxItems, budget = "a GPU", 200, 30_000, 3e8
+	}
+
+	predict := "event"
+	if tied := percent(log.tied, log.events); tied >= 50 && percent(log.later, log.events) >= 20 {
+		predict = recipe.PredictBasket
+	}
+	word(&c.Predict, "predict", predict, "%.0f%% of the events share their time with the one before, and %.0f%% follow a user's first visit",
+		percent(log.tied, log.events), percent(log.later, log.events))
+	word(&c.Windows, "windows", recipe.AllWindows, "so that every event of a long history is learnt")
+	count(&c.MaxLen, "max_len", min(max(graph.Capacity(log.longHistory), 16), longest), "nine in ten histories have at most %d events, and on %s it is at most %d", log.longHistory, where, longest)
+
+	dim, blocks := 64, 2
+	if log.events < 20_000 {
+		dim = 32
+	} else if log.events >= 5_000_000 && onGPU {
+		dim, blocks = 128, 4
+	}
+	count(&c.Dim, "dim", dim, "for %d events on %s", log.events, where)
+	count(&c.Blocks, "blocks", max(blocks, len(inside.Shape(c).Kinds())), "likewise")
+	keyHeads := max(c.KeyHeads, 1)
+	count(&c.Heads, "heads", number.CeilDiv(max(c.Dim/32, 1), keyHeads)*keyHeads, "of about 32 columns each")
+
+	const sparseItems = 50_000
+	if log.items > sparseItems && c.Loss != recipe.FullLoss {
+		word(&c.TableOptimizer, "table_optimizer", recipe.Adagrad, "with %d items, a step should touch only those that it uses", log.items)
+	}
+	word(&c.TableOptimizer, "table_optimizer", "adamw", "a table of %d items is cheap to update whole", log.items)
+	if log.items <= fullSoftmaxItems && c.TableOptimizer != recipe.Adagrad && c.Negatives == 0 {
+		word(&c.Loss, "loss", recipe.FullLoss, "%s can compare each target with all %d items", where, log.items)
+	}
+	c.Negatives = cmp.Or(c.Negatives, 128)
+	word(&c.Loss, "loss", "sampled", "%d random items stand for the %d", c.Negatives, log.items)
+
+	const leastSteps, leastTargets, mostTargets = 100, 256, 16_384
+	windows := log.users + log.events/c.MaxLen
+	targets := min(max(log.events/leastSteps/4, leastTargets), mostTargets)
+	count(&c.Batch, "batch", max(targets*windows/max(log.events, 1), 1), "about %d targets a step", targets)
+	count(&c.Epochs, "epochs", min(max(int(budget)/max(log.events, 1), 1), 40), "the most that suits %d events on %s; training stops once validation no longer gains", log.events, where)
+	return c
+}
+
+// withChoices fills in what an Auto config leaves open as an earlier run chose it.
+func withChoices(c, chosen model.Config) model.Config {
+	c.Dim, c.Blocks, c.Heads, c.MaxLen = cmp.Or(c.Dim, chosen.Dim), cmp.Or(c.Blocks, chosen.Blocks), cmp.Or(c.Heads, chosen.Heads), cmp.Or(c.MaxLen, chosen.MaxLen)
+	c.Negatives, c.Batch, c.Epochs = cmp.Or(c.Negatives, chosen.Negatives), cmp.Or(c.Batch, chosen.Batch), cmp.Or(c.Epochs, chosen.Epochs)
+	c.Loss, c.Predict, c.Windows = cmp.Or(c.Loss, chosen.Loss), cmp.Or(c.Predict, chosen.Predict), cmp.Or(c.Windows, chosen.Windows)
+	c.TableOptimizer, c.Auto = cmp.Or(c.TableOptimizer, chosen.TableOptimizer), false
+	return c
+}

@@ -1,0 +1,137 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/eval"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
+)
+
+// gateMetric looks far down the lists, so that even a small night shows a broken model.
+const gateMetric = "ndcg@100"
+
+// Rehearse finds out whether a [FineTune] with these arguments would make a model worse. It fine-tunes on the older two thirds
+// of the new events, and compares the result with the model on the newest third, which neither has learnt.
+// The error is [ErrNoTargets] if there is nothing to compare on. In a [Group], every rank calls it.
+func Rehearse(ctx context.Context, from *model.Snapshot, config model.Config, split *dataset.Split, tuning Tuning, options Options) (*Comparison, error) {
+	if from == nil || split == nil {
+		return nil, invalid.Errorf("rehearsing needs a model and a log")
+	}
+	trial, err := holdOutNewest(from, split)
+	if err != nil {
+		return nil, err
+	}
+	// Retired items would count as misses.
+	tuning.Retire, tuning.Revive, options.Checkpoints, options.Logger = nil, nil, Checkpoints{}, nil
+	config.Patience, config.Refit = 0, false
+	t, err := FineTune(from, config, trial, tuning, options)
+	if errors.As(err, &nothingToTrain{}) {
+		return nil, invalid.Errorf("%w: the new events are too few to divide", ErrNoTargets)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = t.Close() }()
+	t.parent = nil // the blend's weights stay
+	if err := t.Fit(ctx, nil); err != nil {
+		return nil, err
+	}
+	return t.Compare(ctx, from)
+}
+
+// Compare sets the model as it is now against an older one, on those of the split's held-out events that neither has learnt.
+// The error is [ErrNoTargets] if there are none. In a [Group], every rank calls it.
+func (t *Trainer) Compare(ctx context.Context, old *model.Snapshot) (*Comparison, error) {
+	snapshot, err := t.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	type outcome struct {
+		*Comparison
+		Nothing string
+	}
+	found, err := fromRankZero(t.group, func() (outcome, error) {
+		comparison, err := compare(ctx, snapshot, old, t.given, model.Options{Backend: t.lease.Device})
+		if errors.Is(err, ErrNoTargets) {
+			return outcome{Nothing: strings.TrimPrefix(err.Error(), ErrNoTargets.Error())}, nil
+		}
+		return outcome{Comparison: comparison}, err
+	})
+	if err == nil && found.Comparison == nil {
+		err = invalid.Errorf("%w%s", ErrNoTargets, found.Nothing)
+	}
+	return found.Comparison, err
+}
+
+func compare(ctx context.Context, snapshot, old *model.Snapshot, split *dataset.Split, device model.Options) (*Comparison, error) {
+	if split == nil {
+		return nil, ErrNoTargets
+	}
+	m, err := snapshot.Open(device)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = m.Close() }()
+	options := EvalOptions{SkipTrained: true, brief: true}
+	if options.Against, err = old.Open(model.Options{Beside: m}); err != nil {
+		return nil, err
+	}
+	defer func() { _ = options.Against.Close() }()
+	if slices.Contains(m.Describe().Calls, "recommend") {
+		options.Metric = gateMetric
+	}
+	// An item that has just been retired would count against the new model alone.
+	vocabulary := inside.Contents(m).Vocabulary
+	toModel := vocabulary.FindAll(split.Log.Items)
+	split = withCases(split, func(i int) bool {
+		return !slices.ContainsFunc(split.Cases[i].Targets, func(item int32) bool { return toModel[item] >= 0 && int(toModel[item]) < vocabulary.Retired })
+	})
+	report, err := Evaluate(ctx, m, sampled(split, reportedCases), options)
+	if err != nil {
+		return nil, err
+	}
+	return report.Against, nil
+}
+
+// holdOutNewest holds out a third of the events that a model lacks: the newest or, where their times do not tell them apart, every third user's.
+func holdOutNewest(from *model.Snapshot, split *dataset.Split) (*dataset.Split, error) {
+	t := &Trainer{split: split, contents: contents{Provenance: model.Provenance{Timed: split.Log.Timed}}}
+	t.recall(contentsOf(from))
+	unlearnt := t.unlearnt()
+	var times []int64
+	for event := range eval.Events(len(split.Log.Users), split.Train, unlearnt.has) {
+		times = append(times, event.Time)
+	}
+	if len(times) == 0 {
+		return nil, invalid.Errorf("%w: the model has learnt every event", ErrNoTargets)
+	}
+	slices.Sort(times)
+	cut := times[len(times)*2/3]
+	divide := func(newcomers bool) *dataset.Split {
+		return split.Divide(func(user int, events dataset.History) int {
+			end := len(events.Items)
+			first := end
+			for first > 0 && unlearnt.has(user, first-1) && events.Times[first-1] >= cut && (cut > times[0] || user%3 == 0) {
+				first--
+			}
+			if first == 0 && newcomers { // who make a case only if they have a history
+				return end - 1
+			}
+			return first
+		})
+	}
+	trial := divide(false)
+	if len(trial.Cases) < dataset.MinCases {
+		trial = divide(true)
+	}
+	trial.Holdout = dataset.HoldoutNone // so that training does not go on to learn them
+	if len(trial.Cases) == 0 {
+		return nil, invalid.Errorf("%w: no new event follows an earlier one of the same user", ErrNoTargets)
+	}
+	return trial, nil
+}
