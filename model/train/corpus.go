@@ -50,6 +50,35 @@ func newCorpus(split *dataset.Split, spec *features.Spec, w windows, fresh selec
 	return c, nil
 }
 
+// replay adds windows of the whole log at random, with about so many events, so that learning new ones does not undo the old.
+func (c *corpus) replay(split *dataset.Split, spec *features.Spec, w windows, events float64, random *rand.Rand) {
+	all := 0
+	for user := range split.Log.Users {
+		all += len(split.Train(user).Items)
+	}
+	chance, read := min(events/float64(all), 0.5), reader(split.Log, spec)
+	w.stride = w.length
+	var chosen []int
+	for user := range split.Log.Users {
+		history := split.Train(user)
+		chosen = chosen[:0]
+		for window := range number.CeilDiv(max(len(history.Items)-1, 0), w.length) {
+			if random.Float64() < chance {
+				chosen = append(chosen, window)
+			}
+		}
+		if len(chosen) == 0 {
+			continue
+		}
+		windows := w.cut(nil, read(timeline{History: history}), -1-len(c.examples))
+		for _, window := range chosen {
+			if window < len(windows) {
+				c.examples = append(c.examples, windows[window])
+			}
+		}
+	}
+}
+
 func (c *corpus) steps(size int) int { return number.CeilDiv(len(c.examples), size) }
 
 func (c *corpus) epoch(order *rand.Rand, size, from int) iter.Seq[[]example] {

@@ -16,6 +16,10 @@ import (
 // gateMetric looks far down the lists, so that even a small night shows a broken model.
 const gateMetric = "ndcg@100"
 
+// gateTolerance is the share of that by which a model must surely fall to have regressed. Without it chance
+// alone would stop one night in forty, and a model that is kept goes stale.
+const gateTolerance = 0.02
+
 // Rehearse finds out whether a [FineTune] with these arguments would make a model worse. It fine-tunes on the older two thirds
 // of the new events, and compares the result with the model on the newest third, which neither has learnt.
 // The error is [ErrNoTargets] if there is nothing to compare on. In a [Group], every rank calls it.
@@ -94,6 +98,10 @@ func compare(ctx context.Context, snapshot, old *model.Snapshot, split *dataset.
 	report, err := Evaluate(ctx, m, sampled(split, reportedCases), options)
 	if err != nil {
 		return nil, err
+	}
+	if was, measured := report.Old.Get(gateMetric); measured {
+		report.Against.Tolerance = gateTolerance * was
+		report.Against.Regressed = report.Against.High < -report.Against.Tolerance
 	}
 	return report.Against, nil
 }

@@ -3,6 +3,7 @@ package train
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/transducer/transducer/model/dataset"
@@ -12,6 +13,10 @@ import (
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
+
+// replayedPerEvent is how many old events are learnt again beside each new one, in a model with a blend. Its trend term
+// follows what is recent, so the network is best kept as a fresh training would leave it.
+const replayedPerEvent = 4
 
 // study chooses the events to train on, cuts them into examples, and records them in the model's contents.
 func (t *Trainer) study() (err error) {
@@ -38,6 +43,10 @@ func (t *Trainer) study() (err error) {
 	t.source, t.census = examples, examples.census
 	if len(examples.examples) == 0 && !t.needsNoStep() {
 		return nothingToTrain{t.nothingToTrainOn(trained)}
+	}
+	if config := t.contents.Config; config.Blend && t.Unlearnt && len(examples.examples) > 0 {
+		random := rand.New(rand.NewPCG(config.Seed, uint64(trained.Through)+uint64(t.census.events)))
+		examples.replay(trained, t.contents.Features(), t.windows, replayedPerEvent*float64(t.census.events), random)
 	}
 	counts := slices.Clone(t.census.counts)
 	for item, count := range t.oldCounts {

@@ -109,3 +109,17 @@ func (e *Example) view(use use) *Example {
 	}
 	return &v
 }
+
+// withSomeUntrained returns the example as if the network lacked some of its items. A network that is trained every
+// night lacks none, and the term that stands in for its score would otherwise never be fitted.
+func (e *Example) withSomeUntrained(random *rand.Rand) *Example {
+	const oneIn = 10
+	changed := *e
+	changed.candidates = slices.Clone(e.candidates)
+	for i := range changed.candidates {
+		if c := &changed.candidates[i]; random.IntN(oneIn) == 0 {
+			c.cosine, c.trend[untrainedInput] = 0, 1
+		}
+	}
+	return &changed
+}

@@ -3,6 +3,7 @@ package blend
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 )
 
@@ -53,11 +54,15 @@ func descend(w Weights, use use, examples []*Example, isFirst bool) Weights {
 	}
 	var mean, variance Weights
 	var l loss
-	order := rand.New(rand.NewPCG(0, 0)).Perm(len(examples))
+	random, examples := rand.New(rand.NewPCG(0, 0)), slices.Clone(examples)
+	random.Shuffle(len(examples), func(i, j int) { examples[i], examples[j] = examples[j], examples[i] })
+	for i, e := range examples {
+		examples[i] = e.withSomeUntrained(random)
+	}
 	for step := range steps {
 		l.gradient = Weights{}
 		for i := range batch {
-			l.add(&w, examples[order[(step*batch+i)%len(order)]])
+			l.add(&w, examples[(step*batch+i)%len(examples)])
 		}
 		correction := math.Sqrt(1-math.Pow(beta2, float64(step+1))) / (1 - math.Pow(beta1, float64(step+1)))
 		size := float32(rate * correction * float64(steps-step) / float64(steps))
