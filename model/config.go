@@ -63,7 +63,8 @@ type Config struct {
 	// Blend adds trend and history terms to a retrieval model's scores, fitted on validation events.
 	Blend bool `json:"blend,omitempty"`
 	// Auto has training choose from its log each of these that is zero or empty: Dim, Blocks, Heads, MaxLen,
-	// Negatives, Batch, Epochs, Loss, Predict, Windows and TableOptimizer. A trained model has the choices instead.
+	// Negatives, Batch, Epochs, Loss, Predict, Windows and TableOptimizer; and Dropout, if it is negative.
+	// A trained model has the choices instead.
 	Auto bool `json:"auto,omitempty"`
 }
 

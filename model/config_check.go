@@ -30,6 +30,7 @@ func (c Config) Validate() error {
 	if c.Auto { // any valid choice will do
 		c.Dim, c.Blocks, c.Heads = cmp.Or(c.Dim, 64), cmp.Or(c.Blocks, len(c.shape().Kinds())), cmp.Or(c.Heads, max(c.KeyHeads, 1))
 		c.MaxLen, c.Negatives, c.Batch = cmp.Or(c.MaxLen, 1), cmp.Or(c.Negatives, 1), cmp.Or(c.Batch, 1)
+		c.Dropout = max(c.Dropout, 0)
 	}
 	shape := c.shape()
 	for _, kind := range shape.Kinds() {

@@ -16,7 +16,7 @@ func Preset(name string) (Config, error) {
 	}
 	switch name {
 	case "auto":
-		config = Config{Architecture: arch.HSTU, Auto: true, Blend: true, Dropout: 0.3, Temperature: 0.1, Rate: 3e-3, Patience: 3}
+		config = Config{Architecture: arch.HSTU, Auto: true, Blend: true, Dropout: -1, Temperature: 0.1, Rate: 3e-3, Patience: 10}
 	case "hstu":
 	case "hstu-large":
 		config.Blocks, config.Heads = 8, 2

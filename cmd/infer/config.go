@@ -85,6 +85,9 @@ func (f configFlags) resolve(inherited *model.Config) (model.Config, error) {
 			}
 		}
 	}
+	if f.Dropout != nil && *f.Dropout < 0 {
+		return config, usagef("--dropout must not be negative")
+	}
 	if flagged["tasks"] = f.Task != nil; f.Task != nil {
 		config.Tasks = strings.Join(f.Task, ";")
 	}

@@ -3,6 +3,7 @@ package train
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/transducer/transducer/internal/number"
@@ -89,7 +90,7 @@ func (t *Trainer) chooseSettings() model.Config {
 			t.announce(name, value, reason, args...)
 		}
 	}
-	where, longest, fullSoftmaxItems, budget := "a CPU", 64, 2000, 3e6
+	where, longest, fullSoftmaxItems, budget := "a CPU", 64, 2000, 2.5e6
 	if onGPU {
 		where, longest, fullSoftmaxItems, budget = "a GPU", 200, 30_000, 3e8
 	}
@@ -103,14 +104,25 @@ func (t *Trainer) chooseSettings() model.Config {
 	word(&c.Windows, "windows", recipe.AllWindows, "so that every event of a long history is learnt")
 	count(&c.MaxLen, "max_len", min(max(graph.Capacity(log.longHistory), 16), longest), "nine in ten histories have at most %d events, and on %s it is at most %d", log.longHistory, where, longest)
 
-	dim, blocks := 64, 2
-	if log.events < 20_000 {
-		dim = 32
-	} else if log.events >= 5_000_000 && onGPU {
-		dim, blocks = 128, 4
+	// Depth gains most, so it is given wherever there is time for it.
+	dim, blocks, dropout := 64, 4, float32(0.5)
+	switch {
+	case log.events < 20_000:
+		dim, blocks, dropout = 32, 2, 0.3
+	case log.events < 200_000:
+	case !onGPU:
+		blocks, dropout = 2, 0.3
+	case log.events < 5_000_000:
+		dropout = 0.3
+	default:
+		dim, dropout = 128, 0.1
 	}
 	count(&c.Dim, "dim", dim, "for %d events on %s", log.events, where)
 	count(&c.Blocks, "blocks", max(blocks, len(inside.Shape(c).Kinds())), "likewise")
+	if c.Dropout < 0 {
+		c.Dropout = dropout
+		t.announce("dropout", dropout, "by how soon that size would memorise the log")
+	}
 	keyHeads := max(c.KeyHeads, 1)
 	count(&c.Heads, "heads", number.CeilDiv(max(c.Dim/32, 1), keyHeads)*keyHeads, "of about 32 columns each")
 
@@ -125,11 +137,11 @@ func (t *Trainer) chooseSettings() model.Config {
 	c.Negatives = cmp.Or(c.Negatives, 128)
 	word(&c.Loss, "loss", "sampled", "%d random items stand for the %d", c.Negatives, log.items)
 
-	const leastSteps, leastTargets, mostTargets = 100, 256, 16_384
-	windows := log.users + log.events/c.MaxLen
-	targets := min(max(log.events/leastSteps/4, leastTargets), mostTargets)
-	count(&c.Batch, "batch", max(targets*windows/max(log.events, 1), 1), "about %d targets a step", targets)
 	count(&c.Epochs, "epochs", min(max(int(budget)/max(log.events, 1), 1), 40), "the most that suits %d events on %s; training stops once validation no longer gains", log.events, where)
+	const leastSteps, leastTargets, mostTargets = 2400, 256, 16_384
+	windows := log.users + log.events/c.MaxLen
+	targets := max(min(int(4*math.Sqrt(float64(log.events))), log.events*c.Epochs/leastSteps, mostTargets), leastTargets)
+	count(&c.Batch, "batch", max(targets*windows/max(log.events, 1), 1), "about %d targets a step, for %d events", targets, log.events)
 	return c
 }
 
@@ -138,6 +150,9 @@ func withChoices(c, chosen model.Config) model.Config {
 	c.Dim, c.Blocks, c.Heads, c.MaxLen = cmp.Or(c.Dim, chosen.Dim), cmp.Or(c.Blocks, chosen.Blocks), cmp.Or(c.Heads, chosen.Heads), cmp.Or(c.MaxLen, chosen.MaxLen)
 	c.Negatives, c.Batch, c.Epochs = cmp.Or(c.Negatives, chosen.Negatives), cmp.Or(c.Batch, chosen.Batch), cmp.Or(c.Epochs, chosen.Epochs)
 	c.Loss, c.Predict, c.Windows = cmp.Or(c.Loss, chosen.Loss), cmp.Or(c.Predict, chosen.Predict), cmp.Or(c.Windows, chosen.Windows)
+	if c.Dropout < 0 {
+		c.Dropout = chosen.Dropout
+	}
 	c.TableOptimizer, c.Auto = cmp.Or(c.TableOptimizer, chosen.TableOptimizer), false
 	return c
 }
