@@ -18,31 +18,25 @@ type denseBias struct {
 }
 
 type attentionParams struct {
-	q, dOut, k, v, cachedK, cachedV driver.TensorMap
-	out, dQ, dK, dV                 destination
-	partialOut                      matrix
-	dQSums                          driver.Pointer
-	qScales, kScales                matrix
-	bias                            relativeBias
-	dense                           denseBias
-	schedule, jobCounter            driver.Pointer
-	fingerprint, queries, pageSize  int32
-	firstHead, heads, splits        int32
-	lapJobs                         int32
-	alpha, scale                    float32
+	q, dOut, k, v, cachedK, cachedV               driver.TensorMap
+	out, dQ, dK, dV                               destination
+	dQSums                                        driver.Pointer
+	qScales, kScales                              matrix
+	bias                                          relativeBias
+	dense                                         denseBias
+	schedule, jobCounter                          driver.Pointer
+	scheduleWords, fingerprint, queries, pageSize int32
+	firstHead, heads, splits                      int32
+	lapJobs, tail, longKeys                       int32
+	alpha, scale                                  float32
 }
-
-// mostJobsPerTile is one for each gradient.
-const mostJobsPerTile = 3
 
 // jobCounter is where workers find their next job. Every launch leaves it at 0.
 var jobCounter = newConstant(func() []byte { return make([]byte, 4) })
 
 type joinParams struct {
-	partial, out  matrix
-	extent        extent
+	out           parts
 	splits, isF16 int32
-	scale         float32
 }
 
 var joinKernel = newKernel[joinParams]("attention_support", "join_key_splits")
@@ -56,20 +50,17 @@ func (*device) AppendSchedule(dst []int32, capacity kernels.Capacity, batch kern
 func (d *device) HSTU(args kernels.HSTU) error {
 	return d.run(check.HSTU(args, kernels.BF16), func(o *operation) {
 		args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
-		capacity, heads := args.Schedule.Capacity, args.Heads.Count
-		shape := o.chooseAttention(&args, heads, forward)
-		splits := o.keySplits(shape, capacity, heads)
-		params, out := o.attentionParams(&args, shape), o.headsOutput(args.Out, args.ValueHeads)
-		params.out, params.splits, params.lapJobs = o.destination(out, args.ValueHeads), int32(splits), o.headsPerLap(shape, capacity, heads)
-		if splits > 1 {
-			params.partialOut = o.matrix(o.scratch(kernels.F32, splits*out.Rows, out.Cols))
+		heads := args.Heads.Count
+		shape, plain := o.chooseAttention(&args, heads, forward), !args.Bias.Present() && !args.DenseBias.Values.Present()
+		plans := o.planForward(attentionWork{args.Schedule.Capacity, heads, heads, false}, shape, plain)
+		params, splits := o.attentionParams(&args, shape), plans[0].splits
+		out := o.forwardOutput(params, args.Out, args.ValueHeads, plans[0])
+		parts := o.splitResult(&params.out, heads, splits, args.Scale)
+		for _, plan := range plans {
+			launchAttention(o, attentionKernels, plan, params, params)
 		}
-		k := attentionKernels[shape]
-		k.launch(o, o.attentionGrid(k.symbol, shape, schedule.MostTiles(capacity.Queries, capacity)*heads*splits), params)
 		if splits > 1 {
-			joinKernel.launch(o, vectorGrid(out), &joinParams{
-				params.partialOut, params.out.rows, o.extent(out, kernels.Tensor{}), params.splits, number.Bit(out.Type == kernels.F16), args.Scale,
-			})
+			joinKernel.launch(o, o.loopingGrid(parts.vectors()), &joinParams{parts, params.splits, number.Bit(out.Type == kernels.F16)})
 		}
 	})
 }
@@ -85,27 +76,29 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		shape := o.chooseAttention(&args.HSTU, heads, backward)
 		params := o.attentionParams(&args.HSTU, shape)
 		params.dOut = o.source(o.headsInput(args.DOut, args.ValueHeads), args.ValueHeads, shape.width)
-		dQ := o.headsOutput(args.DQ, args.Heads)
-		params.dQ = o.destination(dQ, args.Heads)
+		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
 		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
-		if o.passByPass(shape, &args.HSTU) {
-			params.lapJobs = int32(heads / shape.headsPerJob)
-		}
+		work, longKeys := attentionWork{capacity, heads, heads, false}, 0
 		// The biases' gradients come from the jobs that own queries.
-		if !args.Bias.Present() && !args.DDenseBias.Present() {
-			o.chooseSinglePass(&shape, params, capacity, heads)
+		if plan, ok := o.planSinglePass(work, shape); ok && !args.Bias.Present() && !args.DDenseBias.Present() {
+			single := o.prepareSinglePass(work, plan, params, args.Alpha*args.Scale/2)
+			clearSumsKernel.launch(o, o.loopingGrid(single.dQ.vectors()), &single.sums)
+			launchAttention(o, attentionKernels, plan, params, params)
+			o.finishSinglePass(single)
+			if longKeys = plan.longKeys; longKeys == 0 {
+				return
+			}
 		}
-		k := attentionKernels[shape]
-		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*heads*mostJobsPerTile)
-		if shape.direction == singlePass {
-			o.sumQueryGradient(params, dQ, args.Alpha*args.Scale/2, func() { k.launch(o, grid, params) })
-			return
+		plan := o.plan(work, shape, 1, longKeys)
+		if plan.lapJobs == 0 && o.passByPass(shape, &args.HSTU) {
+			plan.lapJobs = heads / shape.headsPerJob
 		}
-		o.sumBiasGradient(&params.bias, &args, grid.Blocks*warpsPerBlock, func() {
+		blocks := o.attentionGrid(attentionKernels[shape].symbol, shape, plan.mostJobs).Blocks
+		o.sumBiasGradient(&params.bias, &args, blocks*warpsPerBlock, func() {
 			for ; int(params.firstHead) < args.Heads.Count; params.firstHead += params.heads {
-				k.launch(o, grid, params)
+				launchAttention(o, attentionKernels, plan, params, params)
 			}
 		})
 	})
@@ -113,12 +106,13 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 
 // scheduleParams fills in what every kind of attention needs to find its jobs.
 func (o *operation) scheduleParams(s kernels.Schedule, heads int) attentionParams {
-	if want := schedule.Len(s.Capacity); s.Words.Cols < want {
-		o.fail(fmt.Errorf("%w: Schedule.Words is %v, and its capacity needs %d elements", kernels.ErrInvalid, s.Words, want))
+	words := schedule.Len(s.Capacity)
+	if s.Words.Cols < words {
+		o.fail(fmt.Errorf("%w: Schedule.Words is %v, and its capacity needs %d elements", kernels.ErrInvalid, s.Words, words))
 	}
 	return attentionParams{
-		schedule: o.address(s.Words), jobCounter: o.constant(jobCounter), fingerprint: schedule.Fingerprint(s.Capacity),
-		queries: int32(s.Capacity.Queries), pageSize: int32(s.Capacity.PageSize), heads: int32(heads), splits: 1,
+		schedule: o.address(s.Words), jobCounter: o.constant(jobCounter), scheduleWords: int32(words), fingerprint: schedule.Fingerprint(s.Capacity),
+		queries: int32(s.Capacity.Queries), pageSize: int32(s.Capacity.PageSize), heads: int32(heads),
 	}
 }
 

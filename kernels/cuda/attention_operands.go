@@ -7,10 +7,13 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
 )
 
+// panelBytes is the longest row of a tile in shared memory.
+const panelBytes = 128
+
 // destination is Destination in src/attention/attention_params.cuh.
 type destination struct {
-	rows       matrix
-	headStride int64
+	rows, parts          matrix
+	headStride, rowCount int32
 }
 
 // packedHeads returns t if each of its heads starts on a vector and is padded no
@@ -42,7 +45,49 @@ func (o *operation) headsOutput(t kernels.Tensor, heads kernels.Heads) kernels.T
 }
 
 func (o *operation) destination(packed kernels.Tensor, heads kernels.Heads) destination {
-	return destination{o.matrix(packed), int64(packed.Cols / heads.Count)}
+	return destination{rows: o.matrix(packed), headStride: int32(packed.Cols / heads.Count), rowCount: int32(packed.Rows)}
+}
+
+// forwardOutput gives params their Out, and a plain forward pass the map of src/attention/staged_output.cuh.
+func (o *operation) forwardOutput(params *attentionParams, t kernels.Tensor, heads kernels.Heads, plan attentionPlan) kernels.Tensor {
+	const warpRows = 16
+	out := o.headsOutput(t, heads)
+	params.out = o.destination(out, heads)
+	if plan.shape.direction == plainForward && out.Rows > 0 {
+		size, stride := out.Type.Size(), int(params.out.headStride)
+		boxBytes := min(plan.shape.width*size, panelBytes)
+		params.dOut = o.encode(driver.Tiling{
+			Address: o.address(out), ElementSize: size, Rank: 3, Swizzle: boxBytes,
+			Sizes:   [4]uint64{uint64(stride), uint64(heads.Count), uint64(out.Rows)},
+			Strides: [3]uint64{uint64(stride * size), rowPitch(out)},
+			Box:     [4]uint32{uint32(boxBytes / size), 1, warpRows},
+		})
+	}
+	return out
+}
+
+// parts is Parts in src/attention/attention_support.cu.
+type parts struct {
+	of    destination
+	cols  int32
+	scale float32
+}
+
+// splitResult gives each split of the jobs its own f32 rows of a result of so many heads.
+func (o *operation) splitResult(to *destination, heads, splits int, scale float32) parts {
+	cols := heads * int(to.headStride)
+	if splits > 1 {
+		to.parts = o.matrix(o.scratch(kernels.F32, splits*int(to.rowCount), cols))
+	}
+	return parts{*to, int32(cols), scale}
+}
+
+func (p parts) vectors() int { return int(p.of.rowCount) * int(p.cols) / vectorValues }
+
+// loopingGrid is for a kernel whose threads take any number of vectors each, so that it ends quickly if it has nothing to do.
+func (o *operation) loopingGrid(vectors int) driver.Grid {
+	const threadsPerMultiprocessor = 2048
+	return threadGrid(min(vectors, o.multiprocessors*threadsPerMultiprocessor))
 }
 
 type dequantizeParams struct {
@@ -77,7 +122,6 @@ func (o *operation) operand(t, scales kernels.Tensor, heads kernels.Heads, dtype
 // twice, as a start and as 64 rows from there, so that a tile can begin before its
 // sequence does and read zeros instead of another sequence's rows.
 func (o *operation) source(packed kernels.Tensor, heads kernels.Heads, width int) driver.TensorMap {
-	const panelBytes = 128
 	if packed.Rows == 0 {
 		return driver.TensorMap{}
 	}

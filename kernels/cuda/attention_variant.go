@@ -3,8 +3,8 @@ package cuda
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 
-	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
@@ -24,10 +24,26 @@ var attentionKernels, sdpaKernels = declareAttentionKernels(), declareSDPAKernel
 type direction string
 
 const (
-	forward    direction = "forward"
-	backward   direction = "backward"
-	singlePass direction = "single_pass"
+	forward      direction = "forward"
+	plainForward direction = "plain_forward"
+	backward     direction = "backward"
+	singlePass   direction = "single_pass"
 )
+
+const narrowWidth, widestTeamVariant = 64, 128
+
+// hopperDirections are those that only Hopper has, for jobs of one head.
+func hopperDirections(width int) []direction {
+	if width > widestTeamVariant {
+		return nil
+	}
+	return []direction{plainForward, singlePass}
+}
+
+// has reports whether the device has a kernel of one of hopperDirections.
+func (d *device) has(s attentionShape) bool {
+	return !d.ampere && s.dtype != kernels.E4M3 && slices.Contains(hopperDirections(s.width), s.direction)
+}
 
 func declareSDPAKernels() map[attentionShape]kernel[sdpaParams] {
 	declared := map[attentionShape]kernel[sdpaParams]{}
@@ -38,8 +54,8 @@ func declareSDPAKernels() map[attentionShape]kernel[sdpaParams] {
 		for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
 			add(newKernel, attentionShape{dtype, forward, width, 1})
 			add(newKernel, attentionShape{dtype, backward, width, 1})
-			if width == singlePassWidth {
-				add(newHopperKernel, attentionShape{dtype, singlePass, width, 1})
+			for _, way := range hopperDirections(width) {
+				add(newHopperKernel, attentionShape{dtype, way, width, 1})
 			}
 		}
 	}
@@ -50,19 +66,19 @@ func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 	declared := map[attentionShape]kernel[attentionParams]{}
 	add := func(s attentionShape) {
 		declare := newKernel[attentionParams]
-		if s.headsPerJob > 1 || s.dtype == kernels.E4M3 || s.direction == singlePass {
+		if s.headsPerJob > 1 || s.dtype == kernels.E4M3 || slices.Contains(hopperDirections(s.width), s.direction) {
 			declare = newHopperKernel[attentionParams]
 		}
 		declared[s] = declare(fmt.Sprint("hstu_", s.width), fmt.Sprintf("hstu_%s_%v_%dx%d", s.direction, s.dtype, s.width, s.headsPerJob))
 	}
 	for width := leastWidth; width <= kernels.MaxHeadSize; width *= 2 {
-		for heads := mostHeadsPerJob(width); heads > 0; heads /= 2 {
-			for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
+		for _, dtype := range []kernels.DType{kernels.BF16, kernels.F16} {
+			for heads := mostHeadsPerJob(width); heads > 0; heads /= 2 {
 				add(attentionShape{dtype, forward, width, heads})
 				add(attentionShape{dtype, backward, width, heads})
-				if width == singlePassWidth {
-					add(attentionShape{dtype, singlePass, width, heads})
-				}
+			}
+			for _, way := range hopperDirections(width) {
+				add(attentionShape{dtype, way, width, 1})
 			}
 		}
 		if width >= leastFP8Width {
@@ -111,23 +127,15 @@ func (d *device) passByPass(s attentionShape, args *kernels.HSTU) bool {
 	return d.ampere || args.Bias.Present() || s.headsPerJob > 1 && capacity.Queries >= longRows*capacity.Sequences
 }
 
-// headsPerLap is how many heads go through the schedule together where a tile has one job for each, or 0 for all.
-// With more than a few, the keys of the long sequences in progress would not fit the L2 cache.
-func (d *device) headsPerLap(s attentionShape, capacity kernels.Capacity, heads int) int32 {
-	const few = 4
-	if _, members := d.team(s); members == 1 || heads%few != 0 || capacity.Queries/(members*schedule.Tile)*few < 2*d.multiprocessors {
-		return 0
-	}
-	return few
-}
-
 // team repeats a part of tuning() in src/attention/attention_layout.cuh.
 func (d *device) team(s attentionShape) (workers, members int) {
 	switch {
 	case d.ampere:
 		return 1, 1
-	case s.width > 64:
+	case s.width > narrowWidth:
 		return 1, 2
+	case s.direction == plainForward || s.direction == singlePass:
+		return 1, 3
 	case s.direction == backward && s.width*s.headsPerJob > leastWidth:
 		return 2, 1
 	}
@@ -142,7 +150,7 @@ func (o *operation) attentionGrid(k symbol, s attentionShape, jobs int) driver.G
 	resident := 1
 	if o.ampere {
 		grid.Threads = warpgroup + warp
-		if s.direction == forward && s.width <= 64 {
+		if s.direction == forward && s.width <= narrowWidth {
 			grid.SharedBytes = narrowForwardBytes
 		}
 		if function := o.function(k.image, k.name, grid.SharedBytes); o.err == nil {
@@ -153,19 +161,9 @@ func (o *operation) attentionGrid(k symbol, s attentionShape, jobs int) driver.G
 	return grid
 }
 
-// keySplits is the number of jobs, a power of two, that share the keys of one tile of
-// queries. It is above 1 where few queries on many keys would leave the card idle.
-func (d *device) keySplits(s attentionShape, capacity kernels.Capacity, heads int) int {
-	const leastStepsPerSplit, mostSplits = 4, 32
-	workers, members := d.team(s)
-	jobs := max(capacity.Sequences, number.CeilDiv(capacity.Queries, members*schedule.Tile), 1) * heads / s.headsPerJob
-	keys := capacity.Longest
-	if keys == 0 {
-		keys = capacity.Keys
-	}
-	splits := min(d.multiprocessors*workers/jobs, keys/schedule.Tile/leastStepsPerSplit, mostSplits)
-	if s.headsPerJob > 1 || capacity.CacheRows == 0 && capacity.Keys <= capacity.Queries {
-		splits = 1
-	}
-	return 1 << (bits.Len(uint(max(splits, 1))) - 1)
+// launchAttention starts the kernel of a plan. common is the part of params that both families have.
+func launchAttention[P any](o *operation, family map[attentionShape]kernel[P], plan attentionPlan, params *P, common *attentionParams) {
+	common.splits, common.lapJobs, common.tail, common.longKeys = int32(plan.splits), int32(plan.lapJobs), int32(plan.tail), int32(plan.longKeys)
+	k := family[plan.shape]
+	k.launch(o, o.attentionGrid(k.symbol, plan.shape, plan.mostJobs), params)
 }

@@ -23,7 +23,16 @@ func eachPath(t *testing.T, deterministic bool, run func(*testing.T, kernels.Dev
 func TestCasesOnFewMultiprocessors(t *testing.T) {
 	eachPath(t, false, func(t *testing.T, device kernels.Device) {
 		cuda.SetMultiprocessors(device, 2)
-		cuda.PreferSinglePass(device)
+		cuda.ForceTeams(device, 0, 0)
+		kerneltest.Run(t, device)
+	})
+}
+
+// About half of attention's cases meet so many keys, so each kind of backward pass gives way to the other.
+func TestCasesWithSplitJobs(t *testing.T) {
+	eachPath(t, false, func(t *testing.T, device kernels.Device) {
+		cuda.SetMultiprocessors(device, 3)
+		cuda.ForceTeams(device, 4, 170)
 		kerneltest.Run(t, device)
 	})
 }

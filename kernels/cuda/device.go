@@ -60,15 +60,15 @@ func Devices() ([]Card, error) {
 
 // device is one stream on a card's primary context.
 type device struct {
-	info              kernels.Info
-	multiprocessors   int
-	target            *target.Target
-	ampere            bool // whether that is of the Ampere path
-	deterministic     bool
-	prefersSinglePass bool            // at any size, for tests
-	context           *driver.Context // nil once closed
-	stream            driver.Stream
-	ownsStream        bool
+	info            kernels.Info
+	multiprocessors int
+	target          *target.Target
+	ampere          bool // whether that is of the Ampere path
+	deterministic   bool
+	forced          forcedAttention
+	context         *driver.Context // nil once closed
+	stream          driver.Stream
+	ownsStream      bool
 
 	modules   map[string]driver.Module
 	functions map[string]*function

@@ -4,43 +4,41 @@ import (
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
-	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
 )
 
-const (
-	singlePassWidth = 128
-	// singlePassKeys is the mean length from which two products fewer repay clearing and rounding the f32 sums of dQ.
-	singlePassKeys = 1536
+// querySums is QuerySums in src/attention/query_sums.cuh.
+type querySums struct {
+	values   driver.Pointer
+	count    int64
+	schedule driver.Pointer
+	longKeys int64
+}
+
+type singlePassParams struct {
+	sums                 querySums
+	dQ, dK, dV           parts
+	width, splits, isF16 int32
+}
+
+var (
+	clearSumsKernel        = newKernel[querySums]("attention_support", "clear_query_sums")
+	finishSinglePassKernel = newKernel[singlePassParams]("attention_support", "finish_single_pass")
 )
 
-type querySumsParams struct {
-	sums              driver.Pointer
-	dQ                matrix
-	extent            extent
-	headStride, isF16 int32
-	scale             float32
-}
-
-var querySumsKernel = newKernel[querySumsParams]("attention_support", "round_query_sums")
-
-// chooseSinglePass lets the jobs that own keys sum dQ too, where that pays. They must fill the card alone.
-func (d *device) chooseSinglePass(s *attentionShape, params *attentionParams, capacity kernels.Capacity, keyHeads int) {
-	if d.ampere || d.deterministic || s.width != singlePassWidth {
-		return
-	}
-	if d.prefersSinglePass || capacity.Keys >= singlePassKeys*capacity.Sequences && capacity.Keys/(2*schedule.Tile)*keyHeads >= 2*d.multiprocessors {
-		s.direction = singlePass
-		params.lapJobs = d.headsPerLap(*s, capacity, keyHeads)
-	}
-}
-
-// sumQueryGradient gives a single pass the sums of src/attention/query_gradient.cuh, and then rounds them into dQ.
-func (o *operation) sumQueryGradient(params *attentionParams, dQ kernels.Tensor, scale float32, launch func()) {
-	sums := o.scratch(kernels.F32, int(params.heads)*dQ.Rows, singlePassWidth)
+// prepareSinglePass gives params the sums of dQ, which have yet to be cleared, and the parts of dK and dV. scale is that of dQ and dK.
+func (o *operation) prepareSinglePass(w attentionWork, plan attentionPlan, params *attentionParams, scale float32) *singlePassParams {
+	sums := o.scratch(kernels.F32, w.heads*w.Queries, plan.shape.width)
 	params.dQSums = o.address(sums)
-	o.zero(sums)
-	launch()
-	querySumsKernel.launch(o, vectorGrid(dQ), &querySumsParams{
-		params.dQSums, params.dQ.rows, o.extent(dQ, kernels.Tensor{}), int32(params.dQ.headStride), number.Bit(dQ.Type == kernels.F16), scale,
-	})
+	return &singlePassParams{
+		querySums{params.dQSums, int64(sums.Rows * sums.Cols), params.schedule, int64(plan.longKeys)},
+		o.splitResult(&params.dQ, w.heads, 1, scale),
+		o.splitResult(&params.dK, w.keyHeads, plan.splits, scale),
+		o.splitResult(&params.dV, w.keyHeads, plan.splits, params.scale),
+		int32(plan.shape.width), int32(plan.splits), number.Bit(plan.shape.dtype == kernels.F16),
+	}
+}
+
+// finishSinglePass rounds the sums and joins the parts.
+func (o *operation) finishSinglePass(single *singlePassParams) {
+	finishSinglePassKernel.launch(o, o.loopingGrid(max(single.dQ.vectors(), single.dK.vectors())), single)
 }

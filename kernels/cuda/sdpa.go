@@ -9,7 +9,6 @@ import (
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
-	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
@@ -60,6 +59,7 @@ type sdpaJoinParams struct {
 type factsParams struct {
 	out, dOut, logSums, facts                          matrix
 	dropout                                            dropout
+	sums                                               querySums
 	queries, heads, headSize, headStride, lanes, isF16 int32
 }
 
@@ -77,18 +77,19 @@ var (
 func (d *device) SDPA(args kernels.SDPA) error {
 	return d.run(check.SDPA(args, kernels.BF16), func(o *operation) {
 		params, shape := o.sdpaParams(&args, forward)
-		capacity, heads := args.Schedule.Capacity, args.Heads.Count
-		out, splits := o.headsOutput(args.Out, args.ValueHeads), o.keySplits(shape, capacity, heads)
-		params.out, params.splits, params.lapJobs = o.destination(out, args.ValueHeads), int32(splits), o.headsPerLap(shape, capacity, heads)
+		heads, plain := args.Heads.Count, params.scalesEarly == 0 && !args.Visible.Present() && args.Dropout.Rate == 0
+		plans := o.planForward(attentionWork{args.Schedule.Capacity, heads, args.KeyHeads, true}, shape, plain)
+		out, splits := o.forwardOutput(&params.attentionParams, args.Out, args.ValueHeads, plans[0]), plans[0].splits
 		if splits > 1 {
-			params.partialOut = o.matrix(o.scratch(kernels.F32, splits*out.Rows, out.Cols))
+			o.splitResult(&params.out, heads, splits, 1)
 			params.logSums = o.matrix(o.scratch(kernels.F32, splits*heads, out.Rows))
 		}
-		k := sdpaKernels[shape]
-		k.launch(o, o.attentionGrid(k.symbol, shape, schedule.MostTiles(capacity.Queries, capacity)*heads*splits), params)
+		for _, plan := range plans {
+			launchAttention(o, sdpaKernels, plan, params, &params.attentionParams)
+		}
 		if splits > 1 {
 			sdpaJoinKernel.launch(o, vectorGrid(out), &sdpaJoinParams{
-				params.partialOut, params.logSums, o.matrix(args.LogSums), params.out.rows, o.extent(out, kernels.Tensor{}),
+				params.out.parts, params.logSums, o.matrix(args.LogSums), params.out.rows, o.extent(out, kernels.Tensor{}),
 				params.splits, params.heads, number.Bit(out.Type == kernels.F16),
 			})
 		}
@@ -101,31 +102,35 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 		capacity, dOut := args.Schedule.Capacity, o.headsInput(args.DOut, args.ValueHeads)
 		keys, values := sharedHeads(&args.SDPA)
 		params.dOut = o.source(dOut, args.ValueHeads, shape.width)
-		dQ := o.headsOutput(args.DQ, args.Heads)
-		params.dQ = o.destination(dQ, args.Heads)
+		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
 		params.dK = o.destination(o.headsOutput(args.DK, keys), keys)
 		params.dV = o.destination(o.headsOutput(args.DV, values), values)
-		if o.ampere { // pass by pass
-			params.lapJobs = params.keyHeads
+		work, longKeys := attentionWork{capacity, args.Heads.Count, args.KeyHeads, true}, 0
+		// The bias's gradient comes from the jobs that own queries.
+		if plan, ok := o.planSinglePass(work, shape); ok && !args.DBias.Present() {
+			single := o.prepareSinglePass(work, plan, &params.attentionParams, params.alpha*params.scale)
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, single.sums)
+			launchAttention(o, sdpaKernels, plan, params, &params.attentionParams)
+			o.finishSinglePass(single)
+			if longKeys = plan.longKeys; longKeys == 0 {
+				return
+			}
+		} else {
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, querySums{})
 		}
-		if !args.DBias.Present() {
-			o.chooseSinglePass(&shape, &params.attentionParams, capacity, args.KeyHeads)
-		}
-		params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut)
 		dBias := args.Bias
 		dBias.Values = args.DBias
 		params.dBias = o.broadcast(dBias)
 
-		k := sdpaKernels[shape]
-		grid := o.attentionGrid(k.symbol, shape, schedule.MostTiles(max(capacity.Queries, capacity.Keys), capacity)*args.Heads.Count*mostJobsPerTile)
-		launch := func() { k.launch(o, grid, params) }
+		plan := o.plan(work, shape, 1, longKeys)
+		if o.ampere { // pass by pass
+			plan.lapJobs = args.KeyHeads
+		}
+		launch := func() { launchAttention(o, sdpaKernels, plan, params, &params.attentionParams) }
 		shared := dBias.Sequences < capacity.Sequences || dBias.Heads < args.Heads.Count || dBias.Queries == 1 || args.DBias.Cols == 1
-		switch {
-		case shape.direction == singlePass:
-			o.sumQueryGradient(&params.attentionParams, dQ, params.alpha*params.scale, launch)
-		case o.deterministic && dBias.Present() && shared:
+		if o.deterministic && dBias.Present() && shared {
 			o.sumExactly(params, args.DBias, launch)
-		default:
+		} else {
 			launch()
 		}
 	})
@@ -161,14 +166,14 @@ func (o *operation) sdpaParams(args *kernels.SDPA, way direction) (*sdpaParams, 
 	return params, shape
 }
 
-// gatherQueryFacts returns the QueryFacts of src/attention/attention_params.cuh.
-func (o *operation) gatherQueryFacts(args *kernels.SDPA, dOut kernels.Tensor) matrix {
+// gatherQueryFacts returns the QueryFacts of src/attention/attention_params.cuh. It also clears the sums of a single pass, if there is one.
+func (o *operation) gatherQueryFacts(args *kernels.SDPA, dOut kernels.Tensor, sums querySums) matrix {
 	const count = 3
 	heads := args.ValueHeads
 	facts := o.matrix(o.scratch(kernels.F32, count*heads.Count, dOut.Rows))
 	lanes := 1 << bits.Len(uint((heads.Size-1)/vectorValues))
 	factsKernel.launch(o, threadGrid(dOut.Rows*heads.Count*lanes), &factsParams{
-		o.matrix(o.headsInput(args.Out, heads)), o.matrix(dOut), o.matrix(args.LogSums), facts, o.dropout(args.Dropout),
+		o.matrix(o.headsInput(args.Out, heads)), o.matrix(dOut), o.matrix(args.LogSums), facts, o.dropout(args.Dropout), sums,
 		int32(dOut.Rows), int32(heads.Count), int32(heads.Size), int32(dOut.Cols / heads.Count), int32(lanes), number.Bit(dOut.Type == kernels.F16),
 	})
 	return facts

@@ -3,7 +3,7 @@
 package schedule
 
 import (
-	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"unsafe"
@@ -18,14 +18,14 @@ import (
 const Tile = 64
 
 // header is ScheduleHeader in src/attention/attention_params.cuh. After it come each
-// side's entries and pairs, the position of each sequence's first query, the page ids,
+// side's entries and teams, the position of each sequence's first query, the page ids,
 // and the spans of every row of Q.
 type header struct {
-	fingerprint                 int32
+	fingerprint, keysMet        int32
 	before, after               int32
 	spansPerQuery, spans, pages int32
-	sides                       [2]struct{ entryCount, entries, pairCount, pairs int32 }
 	firstPositions              int32
+	lists                       [kindsOfTeams][2]jobList
 }
 
 // Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
@@ -43,11 +43,15 @@ func MostTiles(rows int, c kernels.Capacity) int { return min(rows/Tile+2*c.Sequ
 // Len is the most words that Append appends.
 func Len(c kernels.Capacity) int {
 	const headerWords, entryWords = int(unsafe.Sizeof(header{}) / 4), int(unsafe.Sizeof(entry{}) / 4)
-	tiles := MostTiles(c.Queries, c)
-	if c.Backward {
-		tiles += MostTiles(c.Keys, c)
+	sideWords := func(rows int) int {
+		tiles := MostTiles(rows, c)
+		return tiles*entryWords + mostTeamWords(tiles)
 	}
-	return headerWords + tiles*(entryWords+1) + c.Sequences + c.Pages + 2*c.Spans*c.Queries
+	words := headerWords + sideWords(c.Queries) + c.Sequences + c.Pages + 2*c.Spans*c.Queries
+	if c.Backward {
+		words += sideWords(c.Keys)
+	}
+	return words
 }
 
 var planners = sync.Pool{New: func() any { return new(planner) }}
@@ -66,32 +70,31 @@ func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int3
 		offset, dst = int32(len(dst)-start), append(dst, words...)
 		return offset
 	}
-	headers := []header{{fingerprint: Fingerprint(capacity), before: int32(p.before), after: int32(p.after), spansPerQuery: int32(p.spansPerQuery)}}
+	headers := []header{{
+		fingerprint: Fingerprint(capacity), keysMet: p.keysMet(), before: int32(p.before), after: int32(p.after), spansPerQuery: int32(p.spansPerQuery),
+	}}
 	first := &headers[0]
 	section(number.View[int32](headers))
 	for i := range p.sides {
-		side, listed := &p.sides[i], &first.sides[i]
-		side.shortenTail()
-		listed.entryCount, listed.entries = int32(len(side.entries)), section(number.View[int32](side.entries))
-		listed.pairCount, listed.pairs = int32(len(side.pairs)), section(side.pairs)
+		side := &p.sides[i]
+		entries := section(number.View[int32](side.entries))
+		for kind, teams := range side.teams {
+			list := jobList{count: int32(len(teams)), entries: entries}
+			if kind != singles {
+				list.teams = section(number.View[int32](teams))
+			}
+			list.tails = section(number.View[int32](p.tails.of(teams, side.entries)))
+			first.lists[kind][i] = list
+		}
 	}
 	first.firstPositions, first.pages, first.spans = section(p.firstPositions), section(p.pages), section(number.View[int32](p.spans))
 	copy(dst[start:], number.View[int32](headers))
 	return dst, nil
 }
 
-// side is the tiles of queries or of keys, in the order in which workers take them.
-type side struct {
-	entries []entry
-	pairs   []int32 // for workers of two members
-}
-
-// shortenTail orders the last pairs by falling work, so that the launch does not end on a long job.
-func (s *side) shortenTail() {
-	const tail = 64
-	slices.SortStableFunc(s.pairs[max(len(s.pairs)-tail, 0):], func(a, b int32) int {
-		return cmp.Compare(s.entries[b/2].steps(), s.entries[a/2].steps())
-	})
+// keysMet is how many keys lie in the tiles that the mean row of Q meets. Dead rows count, and meet none.
+func (p *planner) keysMet() int32 {
+	return int32(min(p.steps*Tile*Tile/max(p.capacity.Queries, 1), math.MaxInt32))
 }
 
 // planner keeps its memory from one batch to the next.
@@ -103,20 +106,22 @@ type planner struct {
 	capacity      kernels.Capacity
 	before, after int
 	spansPerQuery int
+	steps         int // of all tiles of queries
 
 	order          []uint64
+	tails          tails
 	found, visible []kernels.Span // by one query, and by those of a tile
-	queries, keys  []entry        // of one sequence
+	keys           []entry        // of one sequence
 }
 
 // plan puts long sequences first, so that the launch ends on short jobs, and keeps
 // a sequence's tiles together, so that they meet in the L2 cache.
 func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 	for i := range p.sides {
-		p.sides[i] = side{p.sides[i].entries[:0], p.sides[i].pairs[:0]}
+		p.sides[i].reset()
 	}
 	p.capacity, p.pages, p.spans, p.order = capacity, p.pages[:0], p.spans[:0], p.order[:0]
-	p.firstPositions = p.firstPositions[:0]
+	p.firstPositions, p.steps = p.firstPositions[:0], 0
 	p.before, p.after = mask.Band(&batch.Mask)
 	count := mask.Count(batch)
 	if p.spansPerQuery = mask.SpansPerQuery(batch); p.spansPerQuery > 0 && count > 0 {

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -106,18 +107,95 @@ func TestScheduleCoversEveryRowAndEverySeenKey(t *testing.T) {
 		var p planner
 		p.plan(c, &batch)
 		for i, rows := range []int{c.Queries, c.Keys}[:1+number.Bit(c.Backward)] {
-			written := make([]int, rows)
-			for _, pair := range p.sides[i].pairs {
-				for _, e := range p.sides[i].entries[pair/2:][:1+pair%2] {
-					for row := range Tile - e.tile.pad {
-						written[e.tile.row+row]++
-					}
-					checkEntry(t, &e, i == 1, c, &batch)
+			side := &p.sides[i]
+			for _, e := range side.entries {
+				checkEntry(t, &e, i == 1, c, &batch)
+			}
+			for kind, teams := range side.teams[:kindsOfTeams-i] {
+				checkTeams(t, teams, mostMembers[kind], side.entries, rows)
+			}
+		}
+	}
+}
+
+// checkTeams fails unless each row is in one team, and each team lies in one sequence.
+func checkTeams(t *testing.T, teams []team, most int, entries []entry, rows int) {
+	written := make([]int, rows)
+	for _, team := range teams {
+		members := entries[team.first():][:team%4]
+		if len(members) < 1 || len(members) > most || members[0].sequence != members[len(members)-1].sequence {
+			t.Fatalf("a team of up to %d has %+v", most, members)
+		}
+		for _, e := range members {
+			for row := range Tile - e.tile.pad {
+				written[e.tile.row+row]++
+			}
+		}
+	}
+	if row := slices.IndexFunc(written, func(times int) bool { return times != 1 }); row >= 0 {
+		t.Fatalf("row %d is in %d teams of up to %d", row, written[row], most)
+	}
+}
+
+func TestTailsHoldTheLastTeamsByFallingWork(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	var tails tails
+	for _, count := range []int{1, 2, 3, 64, 65, LongestTail - 1, LongestTail, 3 * LongestTail, 5} {
+		entries, teams := make([]entry, count), make([]team, count)
+		for i := range entries {
+			entries[i].runs[0].end, teams[i] = random.Int32N(20), newTeam(i, 1)
+		}
+		var want []team
+		for size := 1; size <= LongestTail && size < 2*count; size *= 2 {
+			want = append(want, slices.SortedStableFunc(slices.Values(teams[max(count-size, 0):]), func(a, b team) int {
+				return int(entries[b.first()].steps() - entries[a.first()].steps())
+			})...)
+		}
+		if got := tails.of(teams, entries); !slices.Equal(got, want) {
+			t.Errorf("the tails of %d teams are %v, want %v", count, got, want)
+		}
+	}
+}
+
+func BenchmarkAppend(b *testing.B) {
+	for _, sequences := range []int{1, 128, 1024} {
+		batch := kernels.Batch{Queries: kernels.Slots{Offsets: []int32{0}}, Mask: kernels.Mask{Causal: true}}
+		rows := 0
+		for i := range sequences {
+			rows += 200 - i*7919%200
+			batch.Queries.Offsets = append(batch.Queries.Offsets, int32(rows))
+		}
+		capacity := kernels.Capacity{Sequences: sequences, Queries: rows, Keys: rows, Backward: sequences == 128}
+		b.Run(fmt.Sprint(sequences), func(b *testing.B) {
+			words := make([]int32, 0, Len(capacity))
+			for b.Loop() {
+				if _, err := Append(words, capacity, batch); err != nil {
+					b.Fatal(err)
 				}
 			}
-			if row := slices.IndexFunc(written, func(times int) bool { return times != 1 }); row >= 0 {
-				t.Fatalf("%+v: row %d of side %d is in %d tiles", c, row, i, written[row])
-			}
+		})
+	}
+}
+
+func TestKeysMetFollowsTheMask(t *testing.T) {
+	const rows = 32 * Tile
+	for _, c := range []struct {
+		mask     kernels.Mask
+		capacity int
+		want     int32
+	}{
+		{kernels.Mask{}, rows, rows},
+		{kernels.Mask{}, 4 * rows, rows / 4},
+		{kernels.Mask{Causal: true}, rows, (rows + Tile) / 2},
+		{kernels.Mask{Causal: true, Window: &kernels.Window{Before: Tile}}, rows, 63 * Tile / 32},
+	} {
+		capacity := kernels.Capacity{Sequences: 1, Queries: c.capacity, Keys: c.capacity, Backward: true}
+		words, err := Append(nil, capacity, kernels.Batch{Queries: kernels.Slots{Offsets: []int32{0, rows}}, Mask: c.mask})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := number.View[header](words)[0].keysMet; got != c.want {
+			t.Errorf("%+v in %d rows: the mean query meets %d keys, want %d", c.mask, c.capacity, got, c.want)
 		}
 	}
 }

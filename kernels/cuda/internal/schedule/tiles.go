@@ -102,41 +102,43 @@ func (k keyTiles) between(start, end int) (touched, covered run) {
 	return touched, covered
 }
 
-// planSequence finds which tiles of queries meet which tiles of keys, and lists both.
+// planSequence finds which tiles of queries meet which tiles of keys, and lists both. Entries are
+// filled in place, since copying one that was just written stalls the processor.
 func (p *planner) planSequence(s *mask.Sequence, index int32) {
 	queries, keys := s.Queries.Len(), keyTiles{p.capacity.PageSize, s.Cached, s.KeyCount()}
-	p.queries, p.keys = p.queries[:0], p.keys[:0]
-	for ordinal := 0; p.capacity.Backward && ordinal*Tile < keys.count; ordinal++ {
-		p.keys = append(p.keys, entry{
-			tile: tileOf(ordinal, keys.count, s.Keys.Start, 0), sequence: index,
-			otherRow: int32(s.Queries.Start), otherCount: int32(queries), otherPosition: int32(s.Position(0)),
-		})
+	position := s.Position(0)
+	if p.keys = nil; p.capacity.Backward {
+		p.keys = p.sides[1].add(number.CeilDiv(keys.count, Tile), evenPairs)
 	}
-	for ordinal := range number.CeilDiv(queries, Tile) {
-		e := entry{
-			tile: tileOf(ordinal, queries, s.Queries.Start, s.Position(0)), sequence: index,
-			otherRow: int32(s.Keys.Start), otherCount: int32(s.Keys.Len()), otherPosition: int32(s.Cached),
-			cached: int32(s.Cached), firstPage: int32(len(p.pages)),
-		}
+	for ordinal := range p.keys {
+		e := &p.keys[ordinal]
+		e.tile, e.sequence = tileOf(ordinal, keys.count, s.Keys.Start, 0), index
+		e.otherRow, e.otherCount, e.otherPosition = int32(s.Queries.Start), int32(queries), int32(position)
+	}
+	entries := p.sides[0].add(number.CeilDiv(queries, Tile), kindsOfTeams)
+	for ordinal := range entries {
+		e := &entries[len(entries)-1-ordinal] // under a causal mask, the longest first
+		e.tile, e.sequence = tileOf(ordinal, queries, s.Queries.Start, position), index
+		e.otherRow, e.otherCount, e.otherPosition = int32(s.Keys.Start), int32(s.Keys.Len()), int32(s.Cached)
+		e.cached, e.firstPage = int32(s.Cached), int32(len(p.pages))
 		if p.spansPerQuery > 0 {
-			p.meetSpans(&e, s, keys)
+			p.meetSpans(e, s, keys)
 		} else {
-			p.meetBand(&e, keys)
+			p.meetBand(e, keys)
 		}
 		if p.capacity.Backward {
-			p.tellKeys(&e, int32(ordinal))
+			p.tellKeys(e, int32(ordinal))
 		}
-		for i, r := range e.runs {
-			e.runs[i] = r.backwards()
+		p.steps += int(e.steps())
+		for i := range e.runs {
+			e.runs[i] = e.runs[i].backwards()
 		}
 		e.full = e.full.backwards()
-		p.queries = append(p.queries, e)
 	}
 	p.pages = append(p.pages, s.Pages...)
-	slices.Reverse(p.queries) // under a causal mask, the longest first
-	p.sides[0].add(p.queries, s.Queries)
+	p.sides[0].addUnused(&s.Queries, kindsOfTeams)
 	if p.capacity.Backward {
-		p.sides[1].add(p.keys, s.Keys)
+		p.sides[1].addUnused(&s.Keys, evenPairs)
 	}
 }
 
@@ -171,7 +173,7 @@ func (p *planner) meetSpans(e *entry, s *mask.Sequence, keys keyTiles) {
 
 // tellKeys records, in the tiles of keys, what the ordinal-th tile of queries meets.
 func (p *planner) tellKeys(query *entry, ordinal int32) {
-	for _, r := range query.runs {
+	for _, r := range &query.runs {
 		for key := r.first; key < r.end; key++ {
 			e := &p.keys[key]
 			if e.runs[0].end == ordinal && ordinal > 0 { // the usual case, kept quick
@@ -187,17 +189,5 @@ func (p *planner) tellKeys(query *entry, ordinal int32) {
 				e.full = run{ordinal, ordinal + 1}
 			}
 		}
-	}
-}
-
-// add lists one sequence's tiles, and then its unused rows as tiles that meet nothing, to be zeroed.
-func (s *side) add(entries []entry, slot mask.Slot) {
-	for i := 0; i < len(entries); i += 2 {
-		s.pairs = append(s.pairs, int32(2*(len(s.entries)+i))+number.Bit(i+1 < len(entries)))
-	}
-	s.entries = append(s.entries, entries...)
-	for ordinal := range number.CeilDiv(slot.End-slot.Used, Tile) {
-		s.pairs = append(s.pairs, int32(2*len(s.entries)))
-		s.entries = append(s.entries, entry{tile: tileOf(ordinal, slot.End-slot.Used, slot.Used, 0)})
 	}
 }

@@ -75,27 +75,49 @@ struct Feeder : JobReader<S> {
     int sources[S::kSpan];
   };
 
+  // What the lane's member sees of a tile, whose bit of the window is given.
+  DEVICE int visibility_of(const Tile& streamed, const Window& window, uint32_t bit) const {
+    const Tile& own = w.entries[this->lane_member()].tile;
+    int visibility = !(window.met & bit) ? kHidden : window.full & bit ? kFull : kPartial;
+    if constexpr (S::kSoftmax) {  // so that one test tells whether the scores need more than their scale
+      if (!S::kIsPlain && (p.scales_early || p.visible.data) || streamed.pad | (S::kIsSinglePass ? own.pad : 0)) visibility = min(visibility, kPartial);
+    }
+    if constexpr (S::kTriesFewBuckets) {
+      bool is_far = p.bias.position && !p.dense.values && abs(streamed.position - own.position) > kTile;
+      if (is_far && visibility == kFull) visibility = kFar;
+    }
+    return visibility;
+  }
+
+  // A word with a byte from each member's lane.
+  DEVICE uint32_t by_member(uint32_t byte) const { return S::kMembers == 1 ? byte : __reduce_or_sync(kAllLanes, byte << 8 * this->lane_member()); }
+
   // `chosen` is the step's bits of the window.
   DEVICE void send_step(const Streamed& streamed, const Window& window, uint32_t chosen, bool last) {
-    Step step{{}, {}, chosen != 0, last, pass, head, split};
-    UNROLL for (int m = 0; m < S::kMembers; m++) {
-      step.visibility[m] = window.visibility(m, chosen), step.members[m] = {w.entries[m].tile, w.entries[m].sequence};
-      if constexpr (S::kSoftmax) {  // so that one test tells whether the scores need more than their scale
-        int pads = streamed.tiles[0].pad | streamed.tiles[S::kSpan - 1].pad | (S::kIsSinglePass ? step.members[m].own.pad : 0);
-        if (p.scales_early || p.visible.data || pads) step.visibility[m] = min(step.visibility[m], kPartial);
-      }
-      if constexpr (S::kTriesFewBuckets) {
-        bool is_far = p.bias.position && !p.dense.values && abs(streamed.tiles[0].position - step.members[m].own.position) > kTile;
-        if (is_far && step.visibility[m] == kFull) step.visibility[m] = kFar;
-      }
+    uint32_t first_bit = S::kSpan == 1 ? chosen : chosen & -chosen;
+    int seen[2];
+    seen[0] = seen[1] = visibility_of(streamed.tiles[0], window, first_bit);
+    if constexpr (S::kSpan > 1) {  // a tile that the step lacks is padding, for which HSTU needs no mask
+      if (S::kSoftmax || chosen != first_bit) seen[1] = visibility_of(streamed.tiles[1], window, chosen ^ first_bit);
     }
+    uint32_t of_step = by_member(seen[0] == seen[1] ? seen[0] : kPartial) | last << 24;
     int lane = this->lane(), stage = w.step_ring.await_empty(sent.steps++);
     UNROLL for (int t = 0; t < S::kSpan; t++) {
-      step.streamed = streamed.tiles[t], step.first_offset = S::kSoftmax ? 0 : first_offset(step.streamed);
-      if (lane == 0) {
-        UNROLL for (int i = 0; i < 2 + S::kMembers; i++) reinterpret_cast<int4*>(w.steps[stage] + t)[i] = reinterpret_cast<const int4*>(&step)[i];
+      const Tile& tile = streamed.tiles[t];
+      Step& step = w.steps[stage][t];
+      uint32_t of_tile = (S::kSpan > 1 ? by_member(seen[t]) : 0) | pass << 24;
+      int offset = S::kSoftmax || !S::kTakesTimes ? 0 : first_offset(tile);
+      if (lane == 0) {  // the fields before `members`, in two stores
+        reinterpret_cast<int4*>(&step)[0] = make_int4(tile.row, tile.pad, tile.position, of_step);
+        reinterpret_cast<int4*>(&step)[1] = make_int4(of_tile, head, split | (chosen != 0) << 16, offset);
+      }
+      if (lane < S::kMembers) {
+        int member = this->lane_member();
+        const Entry& e = w.entries[member];
+        reinterpret_cast<int4&>(step.members[member]) = make_int4(e.tile.row, e.tile.pad, e.tile.position, e.sequence);
       }
     }
+    if (S::kMembers > 1) __syncwarp();
     w.step_ring.full[stage].arrive_if(lane == 0);
     __syncwarp();  // the step also comes with its tiles, whichever lane sends those
   }
@@ -151,21 +173,25 @@ struct Feeder : JobReader<S> {
     });
   }
 
+  DEVICE void send_biases(const Streamed& streamed) {
+    int stage = w.bias_ring.await_empty(sent.biases++);
+    UNROLL for (int t = 0; t < S::kSpan; t++) copy_bias(w.biases[stage][t], streamed.tiles[t], streamed.sources[t]);
+    w.bias_ring.full[stage].arrive_after_copies();
+  }
+
   // Sends all that goes with a step.
   DEVICE void send_tiles(const Streamed& streamed, bool first) {
     if constexpr (S::kSoftmax) {
       if (S::kIsBackward && owns_keys(pass)) send_facts(streamed.tiles[0]);
-    } else if (has_bias_steps<S>(p)) {
-      int stage = w.bias_ring.await_empty(sent.biases++);
-      UNROLL for (int t = 0; t < S::kSpan; t++) copy_bias(w.biases[stage][t], streamed.tiles[t], streamed.sources[t]);
-      w.bias_ring.full[stage].arrive_after_copies();
+    } else if constexpr (!S::kIsPlain) {
+      if (has_bias_steps<S>(p)) send_biases(streamed);
     }
     // Of a head's two tiles, the one that is needed longer comes second.
     int swap = S::kIsBackward && sums_score_gradients(pass);
 #pragma unroll 1
     for (int h = head; h < head + S::heads(pass); h++) {
       int streamed_head = S::kSoftmax && !owns_keys(pass) ? key_head : h;
-      if (first) send_own(S::kSoftmax && owns_keys(pass) ? key_head : h);
+      if (first && !S::kIsPlain) send_own(S::kSoftmax && owns_keys(pass) ? key_head : h);
       send_streamed<S::kKeyBytes, S::kFP8 ? 1 : 2>(streamed, swap, streamed_head);
       send_streamed<S::kValueBytes, 2>(streamed, 1 - swap, streamed_head);
     }
@@ -177,6 +203,7 @@ struct Feeder : JobReader<S> {
   DEVICE void walk(AtLast at_last) {
     int next = next_tile(-kNoTile);
     if (next == kNoTile) at_last(), send_step({}, {}, 0, true);
+    if (S::kIsPlain && next != kNoTile) send_own(head);  // it has room early, and travels while the first step is found
     for (bool first = true; next != kNoTile;) {
       const int start = next;
       const Window window = this->window_from(start);
@@ -205,11 +232,20 @@ struct Feeder : JobReader<S> {
     }
   }
 
+  // Read afresh each time, for want of a register.
+  static DEVICE uint32_t blocks() {
+    uint32_t count;
+    asm volatile("mov.u32 %0, %%nctaid.x;" : "=r"(count));
+    return count;
+  }
+
   // After its first job a worker takes whichever is next. There is one increment of the
   // counter for each job, so the counter wraps to 0 for the next launch.
   DEVICE void run(int worker) {
-    uint32_t jobs = this->count();
-    for (uint32_t job = worker * gridDim.x + blockIdx.x; job < jobs; job = warp_uniform(job) + S::kWorkers * gridDim.x) {
+    bool is_chosen = this->is_chosen();
+    this->read_header();
+    uint32_t jobs = is_chosen ? this->all_units() * this->jobs_per_unit() : 0;
+    for (uint32_t job = worker * gridDim.x + blockIdx.x; job < jobs; job = warp_uniform(job) + S::kWorkers * blocks()) {
       auto claim_next = [&] {
         if (lane() == 0) job = atomicInc(p.job_counter, jobs - 1);
       };

@@ -14,7 +14,7 @@
 template <class Policy, class S>
 struct ForwardSteps : Member<S> {
   USING_MEMBER(S);
-  static constexpr bool kHolds = S::kWidth <= (HOPPER ? 128 : 64);
+  static constexpr bool kHolds = S::kWidth <= (HOPPER ? 128 : 64) && !(S::kWidth == 64 && S::kMembers == 3);  // where there are registers
   static constexpr int kKeys = 0, kValues = 1, kStepBefore = -1;
 
   static constexpr int kStepValues = S::kSpan * kTileValues;
@@ -26,6 +26,9 @@ struct ForwardSteps : Member<S> {
   Ahead now, next;
   float out[1][S::kWidth / 2];
   Weights weights[S::kSpan];
+
+  // Of one tile of a step that is not wholly visible.
+  DEVICE int visibility_of(int tile) const { return S::kSpan == 1 ? kPartial : now.step[tile].tile_visibility[member]; }
 
   DEVICE Policy& policy() { return static_cast<Policy&>(*this); }
 
@@ -124,10 +127,5 @@ struct ForwardSteps : Member<S> {
       taken.own++;
     }
     return this->leave(now.step);
-  }
-
-  DEVICE void store(const AttentionParams& p, const Result& to, float factor) const {
-    if (p.splits > 1) return store_partial_head(p, to.row, to.pad, to.head, to.split, out[0]);
-    store_heads<S>(p.out, to.row, to.pad, to.head, out, factor);
   }
 };

@@ -13,31 +13,60 @@ struct JobReader {
   int key_head;  // softmax only: `head` is then that of the queries
 
   static DEVICE int lane() { return Fragment().lane; }
-  DEVICE int splits() const { return S::kSplitsKeys ? p.splits : 1; }
+  DEVICE int splits() const { return S::kSplitsJobs ? p.splits : 1; }
   DEVICE const ScheduleHeader& header() const { return *reinterpret_cast<const ScheduleHeader*>(p.schedule); }
 
-  DEVICE int units(int side) const { return S::kMembers == 1 ? header().sides[side].entry_count : header().sides[side].pair_count; }
+  // Copies what every job needs of the header into shared memory.
+  DEVICE void read_header() {
+    constexpr int kListWords = sizeof(w.lists) / sizeof(int), kMaskWords = sizeof(w.mask) / sizeof(int);
+    int lane = this->lane();
+    int of_lists = reinterpret_cast<const int*>(header().lists[S::kTeams])[lane % kListWords];
+    int of_mask = reinterpret_cast<const int*>(&header().mask)[lane % kMaskWords];
+    if (lane < kListWords) reinterpret_cast<int*>(w.lists)[lane] = of_lists;
+    if (lane < kMaskWords) reinterpret_cast<int*>(&w.mask)[lane] = of_mask;
+    __syncwarp();
+  }
+
+  DEVICE int units(int side) const { return w.lists[side].count; }
   DEVICE uint32_t all_units() const { return max(S::kIsSinglePass ? 0 : units(0), S::kIsBackward ? units(1) : 0); }
   DEVICE int key_groups() const {
     if constexpr (S::kSoftmax) return p.key_heads;
     return p.heads / S::kKeyHeads;
   }
   DEVICE uint32_t query_groups() const { return S::kIsSinglePass ? 0 : p.heads / S::kQueryHeads; }
-  DEVICE uint32_t jobs_per_unit() const { return query_groups() * splits() + (S::kIsBackward ? key_groups() * (S::kSeparateKV ? 2 : 1) : 0); }
-  DEVICE uint32_t count() const { return header().fingerprint != p.fingerprint ? 0 : all_units() * jobs_per_unit(); }
+  DEVICE uint32_t jobs_per_unit() const { return (query_groups() + (S::kIsBackward ? key_groups() * (S::kSeparateKV ? 2 : 1) : 0)) * splits(); }
+
+  // Whether this launch has the batch's work.
+  DEVICE bool is_chosen() const {
+    bool is_long = header().keys_met >= p.long_keys;
+    bool gives_way = S::kIsSinglePass || S::kIsPlain ? !is_long : HOPPER && p.long_keys && is_long;
+    return header().fingerprint == p.fingerprint & !gives_way;
+  }
+
+  // The n-th team of a list. A launch must not end on a long job, so with `ends` the last teams go by falling work.
+  DEVICE uint32_t team_of(const JobList& list, int unit, bool ends) const {
+    int tail = min(p.tail, 1 << 32 - __clz(list.count - 1)), into_tail = unit - max(list.count - tail, 0);
+    bool sorted = HOPPER && ends && into_tail >= 0;
+    if (S::kMembers == 1 && !sorted) return 4 * unit + 1;
+    return p.schedule[sorted ? list.tails + tail - 1 + into_tail : list.teams + unit];
+  }
 
   // The jobs of the n-th queries and the n-th keys are neighbours, since they mostly read the same
   // sequence. But where their code would not fit the instruction cache together, or their heads the
-  // L2 cache, they are spread over several laps through the schedule. False if this side has no n-th.
+  // L2 cache, they are spread over several laps through the schedule. Only the first lap may be
+  // short, since the last must keep every worker busy. False if this side has no n-th.
   DEVICE bool take(uint32_t job) {
     constexpr bool kLaps = S::kIsBackward || S::kMembers > 1;
-    uint32_t groups = kLaps && p.lap_jobs ? p.lap_jobs : jobs_per_unit(), unit = job / groups, group = job % groups;
-    if (kLaps && p.lap_jobs) group += unit / all_units() * groups, unit %= all_units();
+    uint32_t groups = jobs_per_unit(), first = 0;
+    if (kLaps && p.lap_jobs) {
+      int end = groups - (groups - 1 - job / all_units()) / p.lap_jobs * p.lap_jobs;
+      first = max(end - p.lap_jobs, 0), groups = end - first, job -= first * all_units();
+    }
+    uint32_t unit = job / groups, group = first + job % groups;
     pass = S::kIsBackward ? kGradQ : kForward;
     split = group & splits() - 1;
-    if constexpr (!S::kIsBackward) {
-      group >>= __ffs(splits()) - 1;
-    } else if (S::kIsSinglePass || group >= query_groups()) {
+    group >>= __ffs(splits()) - 1;
+    if (S::kIsSinglePass || S::kIsBackward && group >= query_groups()) {
       group -= query_groups();
       pass = !S::kSeparateKV ? kGradKV : group < key_groups() ? kGradK : kGradV;
       if (pass == kGradV) group -= key_groups();
@@ -49,13 +78,13 @@ struct JobReader {
     }
     if (S::kIsBackward && !S::kIsSinglePass && unit >= units(owns_keys(pass))) return false;
 
-    const auto& side = header().sides[owns_keys(pass)];
-    int pair = S::kMembers == 1 ? 2 * unit : p.schedule[side.pairs + unit];
-    members = 1 + pair % 2;
+    const JobList& list = w.lists[owns_keys(pass)];
+    uint32_t team = team_of(list, unit, first + groups == jobs_per_unit());
+    members = S::kMembers == 1 ? 1 : team % 4;
     constexpr int kWords = sizeof(Entry) / sizeof(int), kPadWord = offsetof(Entry, tile.pad) / sizeof(int);
     __syncwarp();
     UNROLL for (int m = 0; m < S::kMembers; m++) {
-      int word = min(lane(), kWords - 1), listed = p.schedule[side.entries + (pair / 2 + min(m, members - 1)) * kWords + word];
+      int word = min(lane(), kWords - 1), listed = p.schedule[list.entries + (team / 4 + min(m, members - 1)) * kWords + word];
       if (lane() < kWords) reinterpret_cast<int*>(w.entries + m)[word] = m < members ? listed : word == kPadWord ? kTile : 0;
     }
     __syncwarp();
@@ -71,22 +100,26 @@ struct JobReader {
     return __reduce_min_sync(kAllLanes, tile < run.end ? tile : kNoTile);
   }
 
+  // Each lane speaks for one member.
+  static DEVICE int lane_member() { return S::kMembers == 1 ? 0 : min(lane(), S::kMembers - 1); }
+
   // Bit i of each mask is about the i-th of 32 tiles of this split.
   struct Window {
-    uint32_t met[S::kMembers], full[S::kMembers];
+    uint32_t met, full;  // of the lane's member
 
-    DEVICE uint32_t any() const { return met[0] | met[S::kMembers - 1]; }
-    DEVICE uint8_t visibility(int member, uint32_t tiles) const { return !!(met[member] & tiles) + (tiles && (full[member] & tiles) == tiles); }
+    DEVICE uint32_t any() const { return S::kMembers == 1 ? met : __reduce_or_sync(kAllLanes, met); }
   };
 
   DEVICE Window window_from(int first) const {
     int tile = first + lane() * splits();
     auto holds = [&](Entry::Run run) { return tile >= run.first & tile < run.end; };
     Window window;
-    UNROLL for (int m = 0; m < S::kMembers; m++) {
+    constexpr int kUnrolled = S::kMembers == 2 && !S::kIsBackward ? 2 : 1;  // where there are registers for all runs at once
+#pragma unroll kUnrolled
+    for (int m = 0; m < S::kMembers; m++) {
       const Entry& e = w.entries[m];
-      window.met[m] = __ballot_sync(kAllLanes, holds(e.runs[0]) | holds(e.runs[1]) | holds(e.runs[2]));
-      window.full[m] = __ballot_sync(kAllLanes, holds(e.full));
+      Window its{__ballot_sync(kAllLanes, holds(e.runs[0]) | holds(e.runs[1]) | holds(e.runs[2])), __ballot_sync(kAllLanes, holds(e.full))};
+      if (m == 0 || lane() >= m) window = its;
     }
     return window;
   }
@@ -94,7 +127,7 @@ struct JobReader {
   // Finds a tile by its number. `source` moves on to the cache's tensors if it lies there.
   DEVICE Tile locate(int number, int& source) const {
     const Entry& e = w.entries[0];
-    if (!S::kIsBackward && e.cached > 0) {
+    if (!S::kIsBackward && !S::kIsPlain && e.cached > 0) {
       uint32_t per_page = (p.page_size + kTile - 1) / kTile, page = number / per_page;
       int in_page = (number - page * per_page) * kTile, key = page * p.page_size + in_page;
       if (key < e.cached) {

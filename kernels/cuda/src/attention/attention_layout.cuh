@@ -1,7 +1,7 @@
 // How attention's work is divided, and what lies in shared memory.
 //
-// A block holds one or more independent workers. A worker is a warp that loads, and one or
-// two warpgroups ("members") that multiply. In a job each member keeps one tile of one sequence
+// A block holds one or more independent workers. A worker is a warp that loads, and up to
+// three warpgroups ("members") that multiply. In a job each member keeps one tile of one sequence
 // ("own"), for a group of heads, and the tiles that those meet are streamed past, one a step.
 //
 // The backward pass is several kinds of job, some owning queries and some keys. That repeats
@@ -24,7 +24,7 @@ constexpr __host__ __device__ bool owns_keys(int pass) { return pass >= kGradKV;
 constexpr __host__ __device__ bool sums_weights(int pass) { return pass != kGradQ && pass != kGradK; }
 constexpr __host__ __device__ bool sums_score_gradients(int pass) { return pass != kForward && pass != kGradV; }
 
-enum Direction { kForwardOnly, kForwardFP8, kBackward, kSinglePass };
+enum Direction { kForwardOnly, kForwardFP8, kPlainForward, kBackward, kSinglePass };
 
 struct Tuning {
   int workers, members;
@@ -33,25 +33,33 @@ struct Tuning {
   bool lean;  // the bias's tables and sums stay in global memory, for want of room
 };
 
-// Narrow heads suit short sequences, so each warpgroup has a job of its own. Wide heads
-// would then need more of the L2 cache than it can give, so two share their streamed tiles.
+// Short sequences of narrow heads waste least where each warpgroup has a job of its own. Wide heads would
+// then need more of the L2 cache than it can give, so two share their streamed tiles. On long sequences
+// three do, which leaves room for steps of two tiles, or for one sum of dQ over all their keys.
 constexpr Tuning tuning(Direction direction, int width, int heads, bool softmax) {
   int size = width == 32 ? 0 : width == 64 ? 1 : width == 128 ? 2 : 3;
 #if HOPPER
   // The narrowest heads' steps mostly wait on themselves, and a job of one has few enough registers for a third worker.
   if (direction == kBackward && width == 32 && heads == 1) return {3, 1, 3, 7, 2};
-  if (direction == kSinglePass) return {1, 2, 1, 6, softmax ? 3 : 1, true};
-  // Softmax has no bias to make room for, and holds its queries in registers.
+  if (direction == kSinglePass && width == 128) return {1, 2, 1, 6, softmax ? 3 : 1, true};
+  if (direction == kSinglePass && width == 64) return {1, 3, 1, 6, softmax ? 3 : 1, true};
+  if (direction == kSinglePass) return {1, 3, 2, 8, softmax ? 4 : 1, true};
+  if (direction == kPlainForward && width == 128) return {1, 2, 1, 5, 1, true};
+  if (direction == kPlainForward) return {1, 3, 2, 8, 1, true};
+  // Softmax has no bias to make room for, and holds its queries in registers. A ring of 2ⁿ stages is quicker to index.
+  if (direction == kForwardOnly && softmax && width == 32) return {3, 1, 2, 16, 1};
   if (direction == kForwardOnly && softmax && width == 64) return {3, 1, 1, 8, 1};
   if (direction == kForwardOnly && softmax && width == 128) return {1, 2, 1, 6, 1};
   constexpr Tuning table[][4] = {
       {{3, 1, 6, 11, 2}, {3, 1, 2, 6, 2}, {1, 2, 1, 5, 3}, {1, 2, 1, 4, 3}},
       {{}, {}, {1, 2, 1, 5, 4}, {1, 2, 1, 5, 3}},
+      {},
       {{2, 1, 6, 10, 2}, {2, 1, 2, 7, 2}, {1, 2, 1, 7, 3}, {1, 2, 1, 3, 1, true}},
   };
 #else
   constexpr Tuning table[][4] = {
       {{1, 1, 2, 8, 2}, {1, 1, 2, 6, 2}, {1, 1, 1, 4, 2}, {1, 1, 1, 2, 1, true}},
+      {},
       {},
       {{1, 1, 2, 8, 2}, {1, 1, 2, 5, 2}, {1, 1, 1, 4, 1, true}, {1, 1, 1, 1, 1, true}},
   };
@@ -65,15 +73,22 @@ struct Shape {
   using Float = T;
   using Params = Arguments;
   static constexpr bool kSoftmax = std::is_same_v<Params, SoftmaxParams>;
+  static constexpr Direction kWay = Way;
   static constexpr Tuning kTuning = tuning(Way, Width, Heads, kSoftmax);
   static constexpr bool kIsSinglePass = Way == kSinglePass, kIsBackward = Way == kBackward || kIsSinglePass;
   static constexpr bool kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
+  static constexpr bool kIsPlain = Way == kPlainForward;            // it has no biases, boolean masks, dropout or cache
+  static constexpr bool kTakesTimes = !kIsSinglePass && !kIsPlain;  // HSTU's time and position bias
   static constexpr int kWidth = Width, kWorkers = kTuning.workers, kMembers = kTuning.members;
   static constexpr int kValueBytes = 2 * Width, kKeyBytes = kFP8 ? Width : 2 * Width;  // of a row
   static constexpr int kOwnStages = kTuning.own_stages, kStreamedStages = kTuning.streamed_stages;
-  static constexpr int kBiasStages = kTuning.bias_stages, kStepStages = 4;
+  static constexpr int kBiasStages = kTuning.bias_stages, kStepStages = kIsPlain && Width < 128 ? 8 : 4;
+  static constexpr int kSharedStages = Width == 128 ? 2 : 3;  // of a single pass's d_scores
+  // Whether a member passes over the steps that it does not see. One of a single pass's two would still have half of dQ to do.
+  static constexpr bool kSkips = kMembers > (kIsSinglePass ? 2 : 1);
   // The tiles of one step. With registers for two, a member spends half as long between its products.
-  static constexpr int kSpan = HOPPER && !kIsBackward && Width == 128 ? 2 : 1;
+  static constexpr int kSpan = HOPPER && !kIsBackward && (Width == 128 || kIsPlain) ? 2 : 1;
+  static constexpr Teams kTeams = kMembers == 2 && kSpan == 2 ? kEvenPairs : Teams(kMembers - 1);
   // A barrier takes tens of cycles even when it is open, so a step's are passed while the last
   // product of the step before runs. That needs a ring with room for both steps' tiles.
   static constexpr bool kLooksAhead = HOPPER && kStreamedStages > 4;
@@ -82,8 +97,8 @@ struct Shape {
 
   // A job that owns keys has two accumulators a head, or else dK and dV are separate jobs.
   static constexpr bool kSeparateKV = Width > (HOPPER ? 128 : 64);
-  static constexpr bool kTriesFewBuckets = HOPPER && !kSoftmax && (Width == 64 || Heads > 1);  // where the bias costs most
-  static constexpr bool kSplitsKeys = !kIsBackward && Heads == 1;
+  static constexpr bool kTriesFewBuckets = HOPPER && !kSoftmax && kTakesTimes && (Width == 64 || Heads > 1);  // where the bias costs most
+  static constexpr bool kSplitsJobs = Way != kBackward && Heads == 1;
   static constexpr int kQueryHeads = Heads, kKeyHeads = Heads > 1 && Width == 32 ? 2 : 1;
   // Unrolled four times, the backward pass would overflow the instruction cache, which holds about 2,000 instructions.
   static constexpr int kUnrolledHeads = kIsBackward && Heads > 2 ? 1 : Heads;
@@ -97,13 +112,20 @@ enum Visibility { kHidden, kPartial, kFull, kFar };
 // A job that meets no tile has one step, which streams nothing.
 struct alignas(16) Step {
   Tile streamed;
-  uint8_t visibility[2], streams, last;
-  int pass, head, split;
+  uint8_t visibility[kMostMembers], last;
+  uint8_t tile_visibility[kMostMembers], pass;  // the first only where a step has several tiles
+  int head;
+  int16_t split, streams;
   int first_offset;  // streamed position less own position, at BiasStep::positions[0]
   struct alignas(16) Member {
     Tile own;  // all padding if the member has no tile
     int sequence;
-  } members[2];
+  } members[kMostMembers];
+};
+
+// Where a job's result goes.
+struct Result {
+  int row, pad, head, split;
 };
 
 template <int Members, bool FP8>
@@ -155,30 +177,38 @@ struct Panels {
   }
 };
 
-constexpr int kSharedStages = 2;
+// A single backward pass computes dQ in panels of so many columns.
+constexpr __host__ __device__ int sum_cols(int width) { return width < kTile ? width : kTile; }
 
-// What the members of a single backward pass need for dQ.
-template <bool SinglePass>
-struct Exchange {};
+// What leaves through the copy engine: a plain forward pass's result, or dQ, for which the members exchange their d_scores.
+template <class S, Direction = S::kWay>
+struct Outbox {};
 
-template <>
-struct Exchange<true> {
-  uint8_t d_scores[kSharedStages][2][2 * kTile * kTile];  // by member, key and query
-  float staged[2][kTile][kTile];
+template <class S>
+struct Outbox<S, kPlainForward> {
+  uint8_t staged[S::kMembers][kTile * S::kValueBytes];
 };
 
 template <class S>
-struct alignas(1024) Worker : Exchange<S::kIsSinglePass> {
+struct Outbox<S, kSinglePass> {
+  uint8_t d_scores[S::kSharedStages][S::kMembers][2 * kTile * kTile];  // by key and query
+  float staged[S::kMembers][kTile][sum_cols(S::kWidth)];
+};
+
+template <class S>
+struct alignas(1024) Worker : Outbox<S> {
   uint8_t own[S::kOwnStages][S::kMembers][S::kIsBackward ? 2 : 1][kTile * S::kKeyBytes];
   uint8_t streamed[S::kStreamedStages][S::kSpan * kTile * S::kValueBytes];  // by panel, then by tile
-  std::conditional_t<S::kSoftmax, StreamedFacts, BiasStep<S::kMembers, S::kFP8>> biases[S::kBiasStages][S::kSpan];
+  std::conditional_t<S::kSoftmax || S::kIsPlain, StreamedFacts, BiasStep<S::kMembers, S::kFP8>> biases[S::kBiasStages][S::kSpan];
   Step steps[S::kStepStages][S::kSpan];
-  Ring<S::kOwnStages, !HOPPER || S::kMembers == 2 || S::kSoftmax> own_ring;
+  Ring<S::kOwnStages, !HOPPER || (S::kMembers > 1) || S::kSoftmax> own_ring;
   Ring<S::kStreamedStages, !HOPPER> streamed_ring;
   Ring<S::kBiasStages> bias_ring;
   Ring<S::kStepStages> step_ring;
-  Ring<kSharedStages, false> shared_ring;
-  Entry entries[S::kMembers];  // private to the loading warp
+  Ring<S::kSharedStages, false> shared_ring;
+  JobList lists[2];  // these and the entries are private to the loading warp
+  Entry entries[S::kMembers];
+  MaskRule mask;  // the schedule's, which a stream of stores would push out of the L1 cache
 
   DEVICE void init() {
     constexpr int kTileFillers = HOPPER ? 1 : 32, kReaders = S::kMembers * kWarps;
@@ -186,13 +216,13 @@ struct alignas(1024) Worker : Exchange<S::kIsSinglePass> {
     streamed_ring.init(kTileFillers, kReaders);
     bias_ring.init(32, kReaders);
     step_ring.init(1, kReaders);
-    if (S::kIsSinglePass) shared_ring.init(32 * kReaders, kReaders);
+    if (S::kIsSinglePass) shared_ring.init(32 * kReaders, S::kWidth / sum_cols(S::kWidth) * kWarps);
   }
 };
 
 template <class S>
 DEVICE bool has_bias_steps(const AttentionParams& p) {
-  return S::kFP8 || !S::kIsSinglePass && p.bias.position;
+  return S::kFP8 || S::kTakesTimes && p.bias.position;
 }
 
 // Where this thread's values lie in a 64×64 accumulator. wgmma and mma.sync agree on it.

@@ -8,11 +8,8 @@ struct Mask {
   const int* spans;
   int spans_per_query, before, after;
 
-  DEVICE explicit Mask(const int* schedule) {
-    const auto& header = *reinterpret_cast<const ScheduleHeader*>(schedule);
-    spans = schedule + header.spans, spans_per_query = header.spans_per_query;
-    before = header.before, after = header.after;
-  }
+  DEVICE Mask(const int* schedule, const MaskRule& rule)
+      : spans(schedule + rule.spans), spans_per_query(rule.spans_per_query), before(rule.before), after(rule.after) {}
 
   // Bit i is set if a query sees key first_key + i.
   DEVICE uint32_t seen(int query_row, int first_key) const {

@@ -20,7 +20,8 @@ enum SourceIndex { kQ, kDOut, kK, kV, kCachedK, kCachedV, kSources };
 
 struct Destination {
   Matrix<uint16_t> rows;
-  int64_t head_stride;
+  Matrix<float> parts;  // [splits × row_count, columns], which jobs write instead where they are split
+  int head_stride, row_count;
 };
 
 struct RelativeBias {
@@ -42,15 +43,18 @@ struct DenseBias {
 struct AttentionParams {
   Source sources[kSources];
   Destination out, dq, dk, dv;
-  Matrix<float> partial_out;  // [splits × queries, Out's columns], where keys are split
-  float* dq_sums;             // in a single backward pass; see query_gradient.cuh
+  float* dq_sums;  // in a single backward pass; see query_gradient.cuh
   Matrix<float> q_scales, k_scales;
   RelativeBias bias;
   DenseBias dense;
   const int* schedule;
   unsigned* job_counter;
-  int fingerprint, queries, page_size, first_head, heads, splits;
+  int schedule_words, fingerprint, queries, page_size, first_head, heads, splits;
   int lap_jobs;  // of each tile in one lap through the schedule, or 0 for all; see JobReader::take
+  int tail;      // how many of the last lap's last teams go by falling work: 0 or a power of two
+  // Only the schedule knows how far the queries see. Where two kernels are launched, the single pass or the plain
+  // forward pass has the batch if its keys_met is at least this, and the other if not. For a lone kernel it is 0.
+  int long_keys;
   float alpha, scale;
 };
 
@@ -89,16 +93,33 @@ struct Tile {
   DEVICE int row_at(int i) const { return row + max(i - pad, 0); }
 };
 
-// The start of a schedule. Offsets count words from there.
+constexpr int kMostMembers = 3;
+
+// The ways in which a sequence's tiles form teams. A team that lacks members comes last, but in kEvenPairs first:
+// under a causal mask the others then meet an even number of tiles.
+enum Teams { kSingles, kPairs, kTriples, kEvenPairs, kKindsOfTeams };
+
+// One side's teams of one kind. A team is four times the index of its first entry, plus the number of its entries.
+// Offsets count words from the start of the schedule.
+struct JobList {
+  int count, entries;
+  int teams;  // unless they are singles
+  int tails;  // the last team, the last 2, the last 4 and so on, each ordered by falling work
+};
+
+struct MaskRule {
+  int before, after;  // a query sees the keys within this band, unless there are spans
+  int spans_per_query, spans;
+};
+
+// The start of a schedule.
 struct ScheduleHeader {
   int fingerprint;  // of the capacity, so that a schedule made for other tensors touches none of these
-  int before, after;  // a query sees the keys within this band, unless there are spans
-  int spans_per_query, spans, pages;
-  struct {
-    int entry_count, entries;
-    int pair_count, pairs;  // each the index of an entry, doubled, plus 1 if the next one goes with it
-  } sides[2];               // queries, keys
-  int first_positions;      // of each sequence's queries
+  int keys_met;     // by the mean row of Q, in whole tiles
+  MaskRule mask;
+  int pages;
+  int first_positions;              // of each sequence's queries
+  JobList lists[kKindsOfTeams][2];  // of the queries, and of the keys
 };
 
 // A tile, and the tiles of the other side that it meets. Those are numbered: first the pieces

@@ -163,15 +163,22 @@ DEVICE void store_heads(const Destination& to, int row, int pad, int first_head,
   }
 }
 
-// Writes one head, unrounded, for one split of the keys.
+// Writes one split's part of a head, neither scaled nor rounded.
 template <int Values>
-DEVICE void store_partial_head(const AttentionParams& p, int row, int pad, int head, int split, const float (&values)[Values]) {
+DEVICE void store_partial_head(const Destination& to, int row, int pad, int head, int split, const float (&values)[Values]) {
   Fragment at;
-  int stride = p.out.head_stride;
+  int stride = to.head_stride;
   UNROLL for (int lower = 0; lower < 4; lower += 2) {
-    float* start = p.partial_out.row(int64_t(split) * p.queries + row - pad + at.row(lower)) + head * stride;
+    float* start = to.parts.row(int64_t(split) * to.row_count + row - pad + at.row(lower)) + head * stride;
     UNROLL for (int i = lower; i < Values; i += 4) {
       if (at.row(i) >= pad && i / 4 * 8 < stride) *reinterpret_cast<float2*>(start + at.col(i)) = make_float2(values[i], values[i + 1]);
     }
   }
+}
+
+// Writes a job's result, or its part of one.
+template <class S, int Heads, int Values>
+DEVICE void store_result(const AttentionParams& p, const Destination& to, const Result& at, const float (&values)[Heads][Values], float factor) {
+  if (S::kSplitsJobs && p.splits > 1) return store_partial_head(to, at.row, at.pad, at.head, at.split, values[0]);
+  store_heads<S>(to, at.row, at.pad, at.head, values, factor);
 }

@@ -2,16 +2,12 @@
 #pragma once
 
 #include "attention_feed.cuh"
+#include "bulk.cuh"
 
 // A step, and what a member must know of it before it starts.
 struct Ahead {
   const Step* step;
   int visibility, last;
-};
-
-// Where a job's result goes.
-struct Result {
-  int row, pad, head, split;
 };
 
 // A member's end of its worker's rings. Each head has two streamed tiles, of which the
@@ -70,6 +66,19 @@ DEVICE void for_each_job(Worker<S> (&workers)[S::kWorkers], uint32_t warpgroup, 
       run_as.template operator()<kGradV>();
     }
   }
+  if constexpr (S::kIsSinglePass || S::kIsPlain) await_store_reads<0>();  // of the outbox
+}
+
+// A worker's first tiles take several loads, each waiting on the one before. This leaves one trip to memory for all
+// of them, which also overlaps the kernel before. Each warp takes one thing, since even its parameter is a cache miss.
+DEVICE void prefetch_first_job(const AttentionParams& p, uint32_t warp) {
+  constexpr int kLineWords = 32;
+  if (warp < kSources) {
+    if (p.sources[warp].map[0] && elect_one()) prefetch_map(reinterpret_cast<const TensorMap&>(p.sources[warp]));
+  } else if (warp == kSources) {
+    int word = (threadIdx.x % 32 * gridDim.x + blockIdx.x) * kLineWords;
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(word < p.schedule_words ? static_cast<const void*>(p.schedule + word) : p.job_counter));
+  }
 }
 
 // Block is all of shared memory, with the workers in it. Members call multiply(block, warpgroup).
@@ -81,21 +90,20 @@ DEVICE void attend(const typename S::Params& p, Multiply multiply) {
   Block& block = *reinterpret_cast<Block*>(shared_memory);
   uint32_t warp = warp_uniform(threadIdx.x / 32);
   if (warp < S::kWorkers && threadIdx.x % 32 == 0) block.workers[warp].init();
-#if HOPPER
-  fence_barrier_init();
-  // Indexed by the thread, every thread would read a line of constant memory, which takes microseconds.
-  UNROLL for (const Source& source : p.sources) if (threadIdx.x == S::kMultiplying && source.map[0]) prefetch_map(reinterpret_cast<const TensorMap&>(source));
-#endif
+  if constexpr (HOPPER) fence_barrier_init();
   __syncthreads();
-  await_previous_kernel();
 
   constexpr int kGroups = S::kMultiplying / kWarpgroup;
-  constexpr int kLoadingRegisters = kGroups == 2 ? 40 : S::kWidth * S::kQueryHeads < 128 ? 56 : 32;
+  constexpr bool kFillsRegisters = S::kWidth * S::kQueryHeads >= 128 || S::kSpan > 1 || S::kIsSinglePass && S::kWidth == 64;
+  constexpr int kLoadingRegisters = kGroups == 2 ? 40 : kFillsRegisters ? 32 : 56;
   if (warp >= S::kMultiplying / 32) {
+    await_previous_kernel();
     if constexpr (HOPPER) give_up_registers<kLoadingRegisters>();
     int worker = warp % kWarps;
     if (worker < S::kWorkers) Feeder<S>{{p, block.workers[worker]}}.run(worker);
   } else {
+    if constexpr (HOPPER) prefetch_first_job(p, warp);
+    await_previous_kernel();
     if constexpr (HOPPER) take_registers<(512 - kLoadingRegisters) / kGroups / 8 * 8>();
     multiply(block, warp / kWarps);
   }

@@ -183,13 +183,14 @@ struct Job : Member<S> {
     if (!kLooksAhead) look_ahead();
   }
 
-  // Passes over a step that only the other member meets. Waiting for what it then releases
+  // Passes over a step that only other members meet. Waiting for what it then releases
   // keeps this member from getting a lap ahead.
   DEVICE void skip() {
     if (has_bias_steps<S>(p)) w.bias_ring.await_full(taken.biases), w.bias_ring.release(taken.biases++);
     if (!kHoldsAny && first_step) w.own_ring.await_full(taken.own);
     UNROLL for (int second = 0; second < 2; second++) await_streamed(0, second), release_streamed(0, second);
-    if (!kHoldsAll && now.last) w.own_ring.release(taken.own);
+    if (!kHoldsAll && !S::kIsSinglePass && now.last) w.own_ring.release(taken.own);
+    dq.pass_over(p, *this, *now.step);
     look_ahead();
   }
 
@@ -207,7 +208,7 @@ struct Job : Member<S> {
       now = {step, step->visibility[member], step->last};
       if (kBiasApart) asm volatile("" : "+f"(half_alpha));  // or each step would load it again
       for (first_step = true;; first_step = false, now = next) {
-        S::kMembers > 1 && !S::kIsSinglePass && now.visibility == kHidden ? skip() : compute();
+        S::kSkips && now.visibility == kHidden ? skip() : compute();
         taken.streamed += 2 * kHeads;
         if (now.last) break;
         w.step_ring.release(taken.steps++);
@@ -216,16 +217,15 @@ struct Job : Member<S> {
       step = now.step;
       taken.own += kHeads;
     }
-    const auto [row, pad, head, split] = this->leave(step);
-    if (S::kSplitsKeys && p.splits > 1) return store_partial_head(p, row, pad, head, split, weighted[0]);
-    if constexpr (kWeights) store_heads<S>(kOwnsKeys ? p.dv : p.out, row, pad, head, weighted, p.scale);
-    if constexpr (kGradients) store_heads<S>(kOwnsKeys ? p.dk : p.dq, row, pad, head, gradient, 0.5f * p.alpha * p.scale);
+    const Result to = this->leave(step);
+    if constexpr (kWeights) store_result<S>(p, kOwnsKeys ? p.dv : p.out, to, weighted, p.scale);
+    if constexpr (kGradients) store_result<S>(p, kOwnsKeys ? p.dk : p.dq, to, gradient, 0.5f * p.alpha * p.scale);
   }
 };
 
 template <class S>
 DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t warpgroup) {
-  if (p.bias.position) {
+  if (S::kTakesTimes && p.bias.position) {
     block.load_tables(p.bias);
     if constexpr (S::kIsBackward) {
       int4* sums = reinterpret_cast<int4*>(block.sums(p.bias));
@@ -240,7 +240,7 @@ DEVICE void multiply_jobs(const AttentionParams& p, Block<S>& block, uint32_t wa
       Job<P, S>{member, p, block}.run(step);
     }
   });
-  if (S::kIsBackward && p.bias.position) flush_bias_gradient<S::kMultiplying / 32>(p.bias, block.sums(p.bias));
+  if (S::kIsBackward && S::kTakesTimes && p.bias.position) flush_bias_gradient<S::kMultiplying / 32>(p.bias, block.sums(p.bias));
 }
 
 #define HSTU_KERNEL(name, T, Way, Width, Heads) \

@@ -3,9 +3,10 @@
 
 #include "attention_forward.cuh"
 #include "hstu_scores.cuh"
+#include "staged_output.cuh"
 
 template <class S>
-constexpr bool kOverlapsForward = HOPPER && (S::kFP8 || S::kWidth == 128);
+constexpr bool kOverlapsForward = HOPPER && (S::kFP8 || S::kWidth == 128 || S::kIsPlain);
 
 template <class S>
 struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
@@ -20,7 +21,7 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
   // Whether the step's scores need more than their scales.
   DEVICE bool prepare() {
     if (has_bias_steps<S>(p)) w.bias_ring.await_full(taken.biases);
-    return p.bias.position || p.dense.values || now.visibility != kFull;
+    return !S::kIsPlain && (p.bias.position || p.dense.values) || now.visibility != kFull;
   }
 
   DEVICE void pass_over() {
@@ -30,10 +31,13 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
   DEVICE void weigh(StepScores& scores, bool finishes, bool) {
     const float half_alpha = 0.5f * p.alpha;
     auto scaled = [&](int i) {
-      if (!S::kFP8) return scores[i] * half_alpha;
-      const float* keys = w.biases[taken.biases % S::kBiasStages][i / kTileValues].key_scales + 2 * (threadIdx.x % 4);
-      float2 pair = *reinterpret_cast<const float2*>(keys + i % kTileValues / 4 * 8);
-      return scores[i] * (i % 2 ? pair.y : pair.x) * (half_alpha * query_scales[i / 2 % 2]);
+      if constexpr (S::kFP8) {
+        const float* keys = w.biases[taken.biases % S::kBiasStages][i / kTileValues].key_scales + 2 * (threadIdx.x % 4);
+        float2 pair = *reinterpret_cast<const float2*>(keys + i % kTileValues / 4 * 8);
+        return scores[i] * (i % 2 ? pair.y : pair.x) * (half_alpha * query_scales[i / 2 % 2]);
+      } else {
+        return scores[i] * half_alpha;
+      }
     };
     if (finishes) {
       Buckets buckets;
@@ -58,6 +62,6 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
         query_scales[r] = p.q_scales.row(step->members[member].own.row_at(Fragment().row(2 * r)))[step->head];
       }
     }
-    this->store(p, this->walk(step), p.scale);
+    store_output<S>(p, *this, this->walk(step), this->out, p.scale);
   }
 };

@@ -43,7 +43,9 @@ DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionP
                               float factor, float hidden, int tile = 0) {
   const Step& step = now.step[tile];
   const Tile& own = step.members[me.member].own;
-  if (!S::kIsSinglePass && p.bias.position) {
+  if constexpr (!S::kTakesTimes) {
+    static_assert(!Fresh);
+  } else if (p.bias.position) {
     const auto& shared = me.w.biases[me.taken.biases % S::kBiasStages][tile];
     int offset = step.streamed.position - own.position;
     // A lone member is always kTile − 1 past first_offset, and so need not wait for the step's fields.
@@ -54,6 +56,6 @@ DEVICE void add_bias_and_mask(Scores& values, Buckets& buckets, const AttentionP
   } else if (Fresh) {
     UNROLL for (float& value : values) asm volatile("mov.f32 %0, 0f00000000;" : "=f"(value));  // or it would be done ahead of the branch
   }
-  if (p.dense.values) add_dense_bias<OwnsKeys, typename S::Float>(values, p.dense, step, own, factor);
-  if (now.visibility < kFull) Mask(p.schedule).apply<OwnsKeys>(values, hidden, own, step.streamed);
+  if (!S::kIsPlain && p.dense.values) add_dense_bias<OwnsKeys, typename S::Float>(values, p.dense, step, own, factor);
+  if ((S::kSpan == 1 ? now.visibility : step.tile_visibility[me.member]) < kFull) Mask(p.schedule, me.w.mask).apply<OwnsKeys>(values, hidden, own, step.streamed);
 }

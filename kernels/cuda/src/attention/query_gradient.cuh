@@ -1,17 +1,12 @@
-// dQ in a single backward pass. The two members of a job own 128 keys. They exchange each step's
-// d_scores through shared memory, and each multiplies both by its half of the keys' columns and adds
-// that to f32 sums in global memory. This happens a step late, so that neither waits for the other.
+// dQ in a single backward pass. The members of a job exchange each step's d_scores through shared
+// memory. One of them multiplies them all by a panel of the job's keys, and adds that to f32 sums in global
+// memory: heads of 128 have a panel for each member, and with narrower ones the members take turns.
+// This happens a step late, so that none waits for the others.
 #pragma once
 
 #include "attention_products.cuh"
 #include "attention_worker.cuh"
-#include "bulk.cuh"
-
-// The sums are [heads × 2, queries, kSumCols]. Each 16 columns are in the order in which a row's four
-// lanes hold them, and odd rows swap neighbouring sixteens, so that staging them meets no bank twice.
-constexpr int kSumCols = kTile;
-
-DEVICE int sum_offset(int row, int sixteen, int lane_in_row) { return 16 * (sixteen ^ row & 1) + 4 * lane_in_row; }
+#include "query_sums.cuh"
 
 // Where other jobs compute dQ.
 template <class S, bool = S::kIsSinglePass>
@@ -21,38 +16,45 @@ struct QueryGradient {
     begin_products();
     start_others();
   }
+  DEVICE void pass_over(const AttentionParams&, const Member<S>&, const Step&) {}
   DEVICE void finish(const AttentionParams&, const Member<S>&) {}
 };
 
 template <class S>
 struct QueryGradient<S, true> {
-  static_assert(S::kMembers == 2 && S::kWidth == 2 * kSumCols);
+  static constexpr int kCols = sum_cols(S::kWidth), kPanels = S::kWidth / kCols;
+  static constexpr bool kTakesTurns = kPanels == 1;
+  static_assert(kTakesTurns || kPanels == S::kMembers);
   using P = Panels<2 * kTile>;
+  using Keys = Panels<S::kKeyBytes>;
+  using Product = float[kCols / 2];
 
-  int sum_row, pad = -1;  // of the step that still lacks its product, if any
+  int sum_row, pad = -1;  // of the step whose product this member still owes, if any
 
   static DEVICE uint32_t steps_before(const Member<S>& me) { return me.taken.streamed / 2; }
+  static DEVICE int panel(const Member<S>& me) { return kTakesTurns ? 0 : me.member; }
 
   DEVICE void share(const Member<S>& me, const Weights& d_scores) {
     Fragment at;
-    uint8_t* tile = me.w.d_scores[me.w.shared_ring.await_empty(steps_before(me))][me.member];
+    int stage = me.w.shared_ring.await_empty(steps_before(me));
+    uint8_t* tile = me.w.d_scores[stage][me.member];
     UNROLL for (int k = 0; k < kTile / 16; k++) {
       store_matrices(tile + P::offset(16 * at.warp + at.lane % 16, 2 * k + at.lane / 16), d_scores[k][0], d_scores[k][1], d_scores[k][2], d_scores[k][3]);
     }
     fence_async_proxy();
-    me.w.shared_ring.full[steps_before(me) % kSharedStages].arrive();
+    me.w.shared_ring.full[stage].arrive();
   }
 
   // Multiplies the step before, and adds it to the sums while start_others()'s products run.
-  template <int Others, class Start>
+  template <int Others, bool Ends = false, class Start>
   DEVICE void settle(const AttentionParams& p, const Member<S>& me, Start start_others) {
     uint32_t item = steps_before(me) - 1;
     int stage = me.w.shared_ring.await_full(item);
-    float product[kTileValues];
+    Product product;
     begin_products();
     UNROLL for (int m = 0; m < S::kMembers; m++) {
       auto a = Descriptor<P::kRowBytes>::of(me.w.d_scores[stage][m]);
-      auto b = Descriptor<P::kRowBytes>::of(me.w.own[me.taken.own % S::kOwnStages][m][0] + me.member * P::kBytes);
+      auto b = Descriptor<Keys::kRowBytes>::of(me.w.own[me.taken.own % S::kOwnStages][m][0] + panel(me) * Keys::kBytes);
       UNROLL for (int k = 0; k < kTile / 16; k++) {
         wgmma<kMajorMN, kMajorMN, typename S::Float>(product, a.template step<kMajorMN>(k), b.template step<kMajorMN>(k), m + k > 0);
       }
@@ -64,14 +66,14 @@ struct QueryGradient<S, true> {
     await_products<Others>();
     pin(product);
     me.w.shared_ring.release(item);
-    if (Others == 0) me.w.own_ring.release(me.taken.own);
+    if (Ends) me.w.own_ring.release(me.taken.own);
     add(p, me, product);
   }
 
   // Each warp adds its own 16 rows.
-  DEVICE void add(const AttentionParams& p, const Member<S>& me, const float (&product)[kTileValues]) {
+  DEVICE void add(const AttentionParams& p, const Member<S>& me, const Product& product) {
     Fragment at;
-    UNROLL for (int i = 0; i < kTileValues; i += 8) {
+    UNROLL for (int i = 0; i < kCols / 2; i += 8) {
       UNROLL for (int lower = i; lower < i + 4; lower += 2) {
         float* to = me.w.staged[me.member][at.row(lower)] + sum_offset(sum_row + at.row(0), i / 8, at.lane % 4);
         *reinterpret_cast<float4*>(to) = make_float4(product[lower], product[lower + 1], product[lower + 4], product[lower + 5]);
@@ -81,9 +83,15 @@ struct QueryGradient<S, true> {
     __syncwarp();
     int top = warp_uniform(16 * at.warp), first = max(top, pad), rows = top + 16 - first;
     if (rows > 0 && elect_one()) {
-      bulk_add(p.dq_sums + int64_t(sum_row + first) * kSumCols, me.w.staged[me.member][first], rows * kSumCols * sizeof(float));
+      bulk_add(p.dq_sums + int64_t(sum_row + first) * kCols, me.w.staged[me.member][first], rows * kCols * sizeof(float));
       commit_stores();
     }
+  }
+
+  DEVICE void owe(const AttentionParams& p, const Member<S>& me, const Step& step) {
+    pad = -1;
+    if (kTakesTurns && steps_before(me) % S::kMembers != me.member) return;
+    pad = step.streamed.pad, sum_row = (kPanels * step.head + panel(me)) * p.queries + step.streamed.row - pad;
   }
 
   // Takes a step's d_scores, and starts the step's other products, which must be one commit.
@@ -96,12 +104,19 @@ struct QueryGradient<S, true> {
       begin_products();
       start_others();
     }
-    pad = step.streamed.pad, sum_row = (2 * step.head + me.member) * p.queries + step.streamed.row - pad;
+    owe(p, me, step);
+  }
+
+  // A member has its part in dQ even in a step that is hidden from it.
+  DEVICE void pass_over(const AttentionParams& p, const Member<S>& me, const Step& step) {
+    share(me, {});
+    if (pad >= 0) settle<0>(p, me, [] {});
+    owe(p, me, step);
   }
 
   // Ends a job that had steps. Its own tiles are needed until then.
   DEVICE void finish(const AttentionParams& p, const Member<S>& me) {
-    settle<0>(p, me, [] {});
-    await_store_reads<0>();
+    if (kTakesTurns && pad < 0) return me.w.own_ring.release(me.taken.own);
+    settle<0, true>(p, me, [] {});
   }
 };

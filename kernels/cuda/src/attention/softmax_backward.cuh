@@ -21,6 +21,8 @@ struct BackwardJob : Member<S> {
   // At width 64, ptxas 12.9 packs d_scores into the registers that would hold dOut.
   static constexpr bool kHoldsBoth = HOPPER && S::kWidth == 32, kHoldsFirst = kHoldsBoth || HOPPER && S::kWidth == 128 && P == kGradQ;
 
+  static constexpr bool kReadsOwn = !kHoldsBoth && !S::kIsSinglePass;  // until the last step's scores, and no longer
+
   const SoftmaxParams& p;
   QueryGradient<S> dq;
   OwnTile<S, kHoldsFirst ? S::kKeyBytes / 32 : 0> own_first;
@@ -67,7 +69,7 @@ struct BackwardJob : Member<S> {
     await_products<kGradients>();
     pin(scores);
     if (now.visibility != kFull) {
-      finish_scores<kOwnsKeys, T>(scores, p, *now.step, now.step->members[member].own);
+      finish_scores<kOwnsKeys, S>(scores, p, *this, *now.step);
       if constexpr (S::kIsSinglePass) {  // a key that is padding could have an infinite weight, which dQ would multiply by 0
         int pad = now.step->members[member].own.pad - Fragment().row(0);
         replace_marked(scores, (pad > 0 ? 0x33333333 : 0) | (pad > 8 ? 0xCCCCCCCC : 0), -INFINITY);
@@ -129,7 +131,7 @@ struct BackwardJob : Member<S> {
     await_products();
     if constexpr (kGradients) pin(d_weights);
     if (HOPPER && !kKeepsFirst) release_streamed(0, 0);
-    if (!kHoldsBoth && !S::kIsSinglePass && now.last) w.own_ring.release(taken.own);
+    if (kReadsOwn && now.last) w.own_ring.release(taken.own);
 
     if (kGradients && p.dropout.random.keys) replace_marked(d_weights, marks, 0);
     if constexpr (kGradients) differentiate(scores, d_weights);
@@ -154,11 +156,12 @@ struct BackwardJob : Member<S> {
     if (!kLooksAhead) look_ahead();
   }
 
-  // Passes over a step that only the other member meets.
+  // Passes over a step that only other members meet.
   DEVICE void skip() {
     if (kOwnsKeys) w.bias_ring.release(taken.biases++);
     release_streamed(0, 0), release_streamed(0, 1);
-    if (!kHoldsBoth && now.last) w.own_ring.release(taken.own);
+    if (kReadsOwn && now.last) w.own_ring.release(taken.own);
+    dq.pass_over(p, *this, *now.step);
     look_ahead();
   }
 
@@ -174,9 +177,9 @@ struct BackwardJob : Member<S> {
       w.own_ring.await_full(taken.own);
       own_first.hold(own(0, 0));
       own_second.hold(own(0, 1));
-      if (kHoldsBoth) w.own_ring.release(taken.own);
+      if (kHoldsBoth && !S::kIsSinglePass) w.own_ring.release(taken.own);
       for (await_operands(0);; now = next) {
-        S::kMembers > 1 && !S::kIsSinglePass && now.visibility == kHidden ? skip() : compute();
+        S::kSkips && now.visibility == kHidden ? skip() : compute();
         taken.streamed += 2;
         if (now.last) break;
         w.step_ring.release(taken.steps++);
@@ -186,7 +189,7 @@ struct BackwardJob : Member<S> {
     }
     Result to = this->leave(now.step);
     if (kOwnsKeys) to.head = uint32_t(to.head) / p.group;
-    if constexpr (kWeights) store_heads<S>(p.dv, to.row, to.pad, to.head, weighted, p.scale);
-    if constexpr (kGradients) store_heads<S>(kOwnsKeys ? p.dk : p.dq, to.row, to.pad, to.head, gradient, p.alpha * p.scale);
+    if constexpr (kWeights) store_result<S>(p, p.dv, to, weighted, p.scale);
+    if constexpr (kGradients) store_result<S>(p, kOwnsKeys ? p.dk : p.dq, to, gradient, p.alpha * p.scale);
   }
 };

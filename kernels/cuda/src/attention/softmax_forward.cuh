@@ -4,6 +4,7 @@
 
 #include "attention_forward.cuh"
 #include "softmax_scores.cuh"
+#include "staged_output.cuh"
 
 // A reference stays until an exponent passes it by this much, so most steps rescale nothing
 // and exchange nothing between lanes. Weights up to 2¹² fit f16.
@@ -23,6 +24,8 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
   bool corrects;
 
   static DEVICE int row_of(int i) { return i / 2 % 2; }
+
+  DEVICE bool drops() const { return !S::kIsPlain && p.dropout.random.keys; }
 
   DEVICE void raise_references(StepScores& scores) {
     float largest[2];
@@ -56,14 +59,16 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
     StepScores powers;
     float totals[2];
     // The references nearly always hold. Where there are registers to try that first, the sums tell, and no maximum is taken.
-    corrects = first || finishes || S::kWidth > 64;
+    corrects = first || finishes || S::kWidth > 64 || S::kSpan > 1;
     if (!corrects) {
       exponentiate(scores, powers, totals);
       corrects = __any_sync(kAllLanes, fmaxf(totals[0] - sums[0], totals[1] - sums[1]) > kLargestGain);
     }
     if (corrects) {
       if (finishes) {
-        UNROLL for (int t = 0; t < S::kSpan; t++) finish_scores<false, T>(tile_of(scores, t), p, now.step[t], now.step->members[member].own);
+        UNROLL for (int t = 0; t < S::kSpan; t++) {
+          if (this->visibility_of(t) != kFull) finish_scores<false, S>(tile_of(scores, t), p, *this, now.step[t]);
+        }
       }
       raise_references(scores);
       exponentiate(scores, powers, totals);
@@ -78,7 +83,7 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
       UNROLL for (int i = 0; i < S::kWidth / 2; i++) out[0][i] *= corrections[row_of(i)];
     }
     UNROLL for (int t = 0; t < S::kSpan; t++) pack_weights<T>(weights[t], tile_of(scores, t));
-    if (p.dropout.random.keys) {
+    if (drops()) {
       uint32_t seeds[] = {__shfl_sync(kAllLanes, seed, 0, 2), __shfl_sync(kAllLanes, seed, 1, 2)};
       UNROLL for (int t = 0; t < S::kSpan; t++) {
         int key = now.step[t].streamed.position + Fragment().col(0);
@@ -89,7 +94,7 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
 
   DEVICE void run(const Step* step) {
     UNROLL for (int r = 0; r < 2; r++) references[r] = -FLT_MAX, sums[r] = 0;
-    if (p.dropout.random.keys && step->streams) {
+    if (drops() && step->streams) {
       seed = dropout_seed(p.dropout, step->members[member].own.row_at(Fragment().row(threadIdx.x % 2 * 2)), step->head);
     }
     Result to = this->walk(step);
@@ -104,6 +109,6 @@ struct ForwardJob : ForwardSteps<ForwardJob<S>, S> {
       }
     }
     UNROLL for (int i = 0; i < S::kWidth / 2; i++) out[0][i] *= factors[row_of(i)];
-    this->store(p, to, 1);
+    store_output<S>(p, *this, to, out, 1);
   }
 };

@@ -81,24 +81,26 @@ DEVICE void for_each_part(float (&values)[kTileValues], Visit visit) {
 }
 
 // Adds the bias, and makes −∞ what is not seen, the streamed tile's padding included.
-template <bool OwnsKeys, class T>
-DEVICE void finish_scores(float (&scores)[kTileValues], const SoftmaxParams& p, const Step& step, const Tile& own) {
+template <bool OwnsKeys, class S>
+DEVICE void finish_scores(float (&scores)[kTileValues], const SoftmaxParams& p, const Member<S>& me, const Step& step) {
+  const Tile& own = step.members[me.member].own;
   constexpr int kLoads = 8;  // in flight
-  if (p.scales_early) {
+  if (!S::kIsPlain && p.scales_early) {
     BroadcastWalk<OwnsKeys> walk(p, p.score_bias, step, own);
     for_each_part<kLoads>(scores, [&](float (&part)[kLoads]) {
       UNROLL for (int i = 0; i < kLoads; i++) {
-        float bias = widen<T>(walk.template read<uint16_t>(i % 4, 0)), score = fmaf(part[i], p.alpha, bias);
+        float bias = widen<typename S::Float>(walk.template read<uint16_t>(i % 4, 0)), score = fmaf(part[i], p.alpha, bias);
         part[i] = score == -INFINITY ? score : fmaxf(score * kLog2E, -FLT_MAX);  // a finite bias never hides
         if (i % 4 == 3) walk.advance();
       }
     });
   }
-  Mask(p.schedule).apply<OwnsKeys>(scores, -INFINITY, own, step.streamed);
-  if (step.streamed.pad == 0 && !p.visible.data) return;
+  Mask(p.schedule, me.w.mask).apply<OwnsKeys>(scores, -INFINITY, own, step.streamed);
+  bool has_visible = !S::kIsPlain && p.visible.data;
+  if (step.streamed.pad == 0 && !has_visible) return;
   auto groups_before = [&](int col) { return __funnelshift_lc(~0u, 0, 4 * ((step.streamed.pad - col + 7) / 8)); };
   uint32_t hidden = groups_before(Fragment().col(0)) & 0x55555555 | groups_before(Fragment().col(1)) & 0xAAAAAAAA;
-  if (p.visible.data) {
+  if (has_visible) {
     BroadcastWalk<OwnsKeys> walk(p, p.visible, step, own);
 #pragma unroll 1
     for (int first = 0; first < kTileValues; first += kLoads) {

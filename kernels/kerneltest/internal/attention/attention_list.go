@@ -24,6 +24,7 @@ func attentionCases(l attentionList) {
 	l.masks()
 	l.unusedRows()
 	l.sizes()
+	l.teams()
 	l.denseBiases()
 	l.halves()
 	l.quantized()

@@ -17,6 +17,7 @@ func sdpaCases(l sdpaList) {
 	l.goldens()
 	l.masks()
 	l.sizes()
+	l.teams()
 	l.groups()
 	l.broadcasts()
 	l.dropouts()

@@ -1,0 +1,74 @@
+package cuda
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
+)
+
+func denseWork(sequences, length, heads int) attentionWork {
+	rows := sequences * length
+	return attentionWork{kernels.Capacity{Sequences: sequences, Queries: rows, Keys: rows}, heads, heads, true}
+}
+
+func TestAttentionPlansSuitTheWork(t *testing.T) {
+	d := &device{multiprocessors: 132}
+	for _, width := range []int{32, 64, 128} {
+		for _, c := range []struct {
+			name         string
+			work         attentionWork
+			long, splits bool
+		}{
+			{"short", denseWork(1024, 100, 4), false, false},
+			{"one short", denseWork(1, 200, 2), false, false},
+			{"long", denseWork(8, 8192, 16), true, false},
+			{"one long", denseWork(1, 4096, 1), true, true},
+		} {
+			single, ok := d.planSinglePass(c.work, attentionShape{kernels.BF16, backward, width, 1})
+			if ok != c.long || ok && (single.splits > 1) != c.splits || ok && single.longKeys == 0 {
+				t.Errorf("%s, width %d: the single pass is %+v, %t", c.name, width, single, ok)
+			}
+			launches := 1
+			if c.long && !c.splits && width <= narrowWidth {
+				launches = 2
+			}
+			if plans := d.planForward(c.work, attentionShape{kernels.BF16, forward, width, 1}, true); len(plans) != launches || (plans[0].splits > 1) != c.splits {
+				t.Errorf("%s, width %d: the forward pass is %+v", c.name, width, plans)
+			}
+		}
+	}
+}
+
+func TestAttentionPlansCanBeLaunched(t *testing.T) {
+	random := rand.New(rand.NewPCG(4, 4))
+	coin, upTo := func() bool { return random.IntN(2) == 0 }, func(bits int) int { return random.IntN(1 << random.IntN(bits+1)) }
+	for range 5000 {
+		d := &device{multiprocessors: 1 + upTo(8), ampere: coin() && coin(), deterministic: coin()}
+		d.forced = forcedAttention{coin() && coin(), 4, upTo(8)}
+		w := denseWork(upTo(10), upTo(15), 1+upTo(5))
+		if w.heads, w.softmax = w.keyHeads*(1+upTo(2)), coin(); coin() {
+			w.Keys = upTo(17)
+		}
+		s, plain := attentionShape{kernels.BF16, forward, leastWidth << random.IntN(4), 1}, coin()
+		plans := d.planForward(w, s, plain)
+		if last := plans[len(plans)-1]; (len(plans) == 2) != (last.longKeys > 0) || last.splits != plans[0].splits || !plain && plans[0].shape != s {
+			t.Fatalf("%+v, plain %t: the forward pass is %+v", w, plain, plans)
+		}
+		s.direction = backward
+		plans = append(plans, d.plan(w, s, 1, 0))
+		if single, ok := d.planSinglePass(w, s); ok {
+			if plans = append(plans, single); d.deterministic {
+				t.Fatalf("%+v takes a single pass in deterministic mode", w)
+			}
+		}
+		for _, p := range plans {
+			_, declared := sdpaKernels[p.shape]
+			hopperOnly := p.shape.direction != forward && p.shape.direction != backward || p.tail > 0
+			if !declared || d.ampere && hopperOnly || p.splits != floorPowerOfTwo(p.splits) || p.tail&(p.tail-1) != 0 || p.tail > schedule.LongestTail {
+				t.Fatalf("%+v on Ampere %t: %+v", w, d.ampere, p)
+			}
+		}
+	}
+}
