@@ -1,6 +1,7 @@
 package cuda_test
 
 import (
+	"runtime"
 	"testing"
 
 	"github.com/transducer/transducer/kernels"
@@ -38,3 +39,22 @@ func TestCasesWithSplitJobs(t *testing.T) {
 }
 
 func TestCasesInDeterministicMode(t *testing.T) { eachPath(t, true, kerneltest.Run) }
+
+// The cost model gives few of the tilings to the small cases, so each is forced in turn.
+func TestEveryTiling(t *testing.T) {
+	testenv.GPU(t)
+	tilings, workers := cuda.Tilings(), runtime.GOMAXPROCS(0)
+	for worker := range workers { // most of the time goes to the references
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			device := testenv.GPU(t)
+			if !device.Info().FP8 {
+				t.Skip("the tilings are those of the Hopper path")
+			}
+			for i := worker; i < len(tilings); i += workers {
+				cuda.ForceTiling(device, tilings[i])
+				t.Run(tilings[i].String(), func(t *testing.T) { kerneltest.RunProducts(t, device, tilings[i].Family) })
+			}
+		})
+	}
+}

@@ -1,6 +1,11 @@
 package cuda
 
-import "github.com/transducer/transducer/kernels"
+import (
+	"fmt"
+
+	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/kernels"
+)
 
 // SetMultiprocessors makes a device plan its launches as if the card had so many.
 func SetMultiprocessors(d kernels.Device, count int) { d.(*device).multiprocessors = count }
@@ -9,4 +14,35 @@ func SetMultiprocessors(d kernels.Device, count int) { d.(*device).multiprocesso
 // pass is a single one where the mean query meets at least longKeys. Zero splits leave their number to the launcher.
 func ForceTeams(d kernels.Device, splits, longKeys int) {
 	d.(*device).forced = forcedAttention{true, splits, longKeys}
+}
+
+func productFamilies() []*family {
+	return append(layoutFamilies[:], blockFamily, rowFamily, gradientFamily)
+}
+
+// Tiling is one way to run one family of matrix products.
+type Tiling struct {
+	Family string
+	tiling tiling
+}
+
+func (t Tiling) String() string {
+	return fmt.Sprintf("%s/%v/splits%d,paired%d", t.Family, t.tiling.tile, t.tiling.splits, number.Bit(t.tiling.paired))
+}
+
+// Tilings lists each kernel of the products alone, in pairs, and with every split of a cluster.
+func Tilings() (all []Tiling) {
+	for _, f := range productFamilies() {
+		p := productOf(f, 256, 256, 2048)
+		for t := range p.tilings(1 << 10) {
+			all = append(all, Tiling{f.name, t})
+		}
+	}
+	return all
+}
+
+// ForceTiling makes all of a device's products take a tiling. Unless it splits K, a few blocks do all the tiles.
+func ForceTiling(d kernels.Device, t Tiling) {
+	d.(*device).forcedTiling = &t.tiling
+	SetMultiprocessors(d, 2)
 }

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
@@ -11,16 +12,24 @@ import (
 
 // matMulParams is MatMulParams in src/gemm/matmul_plan.cuh.
 type matMulParams struct {
-	a, b, residual, cMap, preMap  driver.TensorMap
-	c, pre                        matrix
-	aScales, bScales              scales
-	bias, live                    driver.Pointer
-	rows, cols, depth, splitRows  int32
-	cIsF32, silu, hasResidual     int32
-	scaleStepShift                int32
-	splits, band, stages, buffers int32
-	paired, resident              int32
+	a, b                         operandMaps
+	residual, cMap, preMap       driver.TensorMap
+	c, pre                       matrix
+	aScales, bScales             scales
+	bias, live                   driver.Pointer
+	rows, cols, depth, splitRows int32
+	cIsF32, silu, hasResidual    int32
+	scaleStepShift               int32
+	tileRows, splits             int32
+	splitSteps, longerSplits     int32
+	hasEdgeA, hasEdgeB           int32
+	streamsA, streamsB           int32
+	band, stages, buffers        int32
+	paired, resident             int32
 }
+
+// operandMaps is OperandMaps in src/gemm/matmul_plan.cuh.
+type operandMaps struct{ whole, edge driver.TensorMap }
 
 // scales is Scales in src/gemm/matmul_plan.cuh.
 type scales struct {
@@ -28,26 +37,26 @@ type scales struct {
 	rowShift int32
 }
 
-// A family is one kind of product, compiled for some of the tiles.
-type family struct {
-	kernels            map[tile]kernel[matMulParams]
-	aByDepth, bByDepth bool           // whether the operand's rows run along K
-	addsToC            bool           // and so may split K
-	stageScales        func(tile) int // that travel with each stage; nil for none
-}
+// forwardTiles are those of a product whose B runs along K, and so can be cut at any multiple of 16 columns.
+var forwardTiles = slices.Concat(
+	tilesOf(64, 16, 32, 64, 80, 96, 128), tilesOf(128, 64, 96, 128, 144, 160, 176, 192, 208, 224, 240, 256), tilesOf(192, 128, 160),
+)
 
-func tiledKernels(image, prefix string, tiles ...tile) map[tile]kernel[matMulParams] {
-	byTile := map[tile]kernel[matMulParams]{}
-	for _, t := range tiles {
-		byTile[t] = newHopperKernel[matMulParams](image, prefix+"_"+t.name)
-	}
-	return byTile
-}
+var bf16Costs = familyCosts{sum: 0.0161}
 
 var layoutFamilies = [...]*family{
-	kernels.NT: {kernels: tiledKernels("matmul", "matmul_nt", smallTile, alternatingTile, wideTile)},
-	kernels.NN: {kernels: tiledKernels("matmul", "matmul_nn", smallTile, alternatingTile, wideTile), bByDepth: true},
-	kernels.TN: {kernels: tiledKernels("matmul", "matmul_tn", smallTile, squareTile, wideTile), aByDepth: true, bByDepth: true, addsToC: true},
+	kernels.NT: declareFamily(family{
+		name: "nt", image: "matmul_nt", costs: bf16Costs,
+		tiles: slices.Concat(forwardTiles, tilesOf(192, 192), []tile{alternatingTile}),
+	}),
+	kernels.NN: declareFamily(family{
+		name: "nn", image: "matmul_nn", costs: bf16Costs, bByDepth: true,
+		tiles: slices.Concat(tilesOf(64, 64, 128), tilesOf(128, 64, 128, 192, 256), tilesOf(192, 64, 128, 192), []tile{alternatingTile}),
+	}),
+	kernels.TN: declareFamily(family{
+		name: "tn", image: "matmul_tn", costs: bf16Costs, aByDepth: true, bByDepth: true, addsToC: true,
+		tiles: slices.Concat(tilesOf(64, 64, 128), tilesOf(128, 128, 192, 256)),
+	}),
 }
 
 // product is a MatMul or a MatMulFP8. bf16 operands have Codes alone.
@@ -95,7 +104,17 @@ func (o *operation) multiply(p product) {
 		o.zero(p.a.Codes)
 		o.zero(p.b.Codes)
 	}
-	o.launchProduct(p, p.plan(p.choose(o.multiprocessors), o.multiprocessors))
+	if o.forcedTiling != nil {
+		o.launchProduct(p, p.plan(*o.forcedTiling, o.multiprocessors))
+		return
+	}
+	plan, cost := p.choose(o.multiprocessors)
+	if row := p.cut(cost, o.multiprocessors); row > 0 {
+		o.multiply(p.sliceRows(0, row))
+		o.multiply(p.sliceRows(row, p.c.Rows-row))
+	} else {
+		o.launchProduct(p, plan)
+	}
 }
 
 func (o *operation) launchProduct(p product, plan productPlan) {
@@ -108,37 +127,46 @@ func (o *operation) launchProduct(p product, plan productPlan) {
 	}
 	pre := o.output(p.Pre)
 	params := matMulParams{
-		a:    o.operandMap(p.a.Codes, p.aByDepth, plan.rows),
-		b:    o.operandMap(p.b.Codes, p.bByDepth, plan.cols/plan.grid.Cluster),
-		cMap: o.chunkMap(wholeVectors(c)), preMap: o.chunkMap(wholeVectors(pre)), residual: o.chunkMap(o.input(p.Residual)),
+		cMap: o.chunkMap(wholeVectors(c), plan.tile), preMap: o.chunkMap(wholeVectors(pre), plan.tile), residual: o.chunkMap(o.input(p.Residual), plan.tile),
 		c: o.matrix(c), pre: o.matrix(pre), aScales: o.scales(p.a), bScales: o.scales(p.b), bias: o.address(o.input(p.Bias)),
 		rows: int32(p.c.Rows), cols: int32(c.Cols), depth: int32(p.depth()), splitRows: splitRows,
 		cIsF32: number.Bit(c.Type == kernels.F32), silu: number.Bit(p.SiLU), hasResidual: number.Bit(p.Residual.Present()),
 		scaleStepShift: log2(p.a.Block.Cols / stepBytes),
-		splits:         int32(plan.splits), band: int32(plan.band), stages: int32(plan.stages), buffers: int32(plan.buffers),
+		tileRows:       int32(plan.tileRows), splits: int32(plan.splits),
+		splitSteps: int32(p.steps() / plan.splits), longerSplits: int32(p.steps() % plan.splits),
+		streamsA: number.Bit(plan.streamsA), streamsB: number.Bit(plan.streamsB),
+		band: int32(plan.band), stages: int32(plan.stages), buffers: int32(plan.buffers),
 		paired: number.Bit(plan.paired), resident: number.Bit(plan.resident),
 	}
+	params.a, params.hasEdgeA = o.operandMaps(p.a.Codes, p.aByDepth, plan.tileRows)
+	params.b, params.hasEdgeB = o.operandMaps(p.b.Codes, p.bByDepth, plan.cols/plan.pair())
 	if live := o.address(p.live); !plan.ignoresLive {
 		params.live = live
 	}
 	p.kernels[plan.tile].launch(o, plan.grid, &params)
 }
 
-// operandMap describes one step along K of so many rows or columns of C.
-func (o *operation) operandMap(t kernels.Tensor, byDepth bool, span int) driver.TensorMap {
+// operandMaps describes one step along K of so many rows or columns of C.
+func (o *operation) operandMaps(t kernels.Tensor, byDepth bool, span int) (maps operandMaps, hasEdge int32) {
 	stepDepth := stepBytes / t.Type.Size()
 	if byDepth {
 		span = stepDepth
 	}
-	return o.tensorMap(o.input(t), span, stepDepth, stepBytes)
+	t = o.input(t)
+	maps.whole = o.tensorMap(t, span, stepDepth, stepBytes)
+	if left := t.Rows % span; left > 0 && !byDepth {
+		maps.edge, hasEdge = o.tensorMap(t, left, stepDepth, stepBytes), 1
+	}
+	return maps, hasEdge
 }
 
 // chunkMap describes the pieces in which an epilogue moves t.
-func (o *operation) chunkMap(t kernels.Tensor) driver.TensorMap {
+func (o *operation) chunkMap(t kernels.Tensor, of tile) driver.TensorMap {
 	if t.Cols == 0 {
 		return driver.TensorMap{}
 	}
-	return o.tensorMap(t, chunkRows, chunkRowBytes/t.Type.Size(), chunkRowBytes)
+	rowBytes := of.chunkCols() * kernels.BF16.Size()
+	return o.tensorMap(t, chunkRows, rowBytes/t.Type.Size(), rowBytes)
 }
 
 // wholeVectors is the part of t that the copy engine can store without writing past a row's end.

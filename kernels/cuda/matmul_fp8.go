@@ -1,21 +1,25 @@
 package cuda
 
 import (
+	"slices"
+
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
 var (
-	blockFamily = &family{
-		kernels:     tiledKernels("matmul_fp8", "matmul_block", smallTile, squareTile, wideTile),
-		stageScales: func(t tile) int { return t.rows + 2 },
-	}
-	rowFamily      = &family{kernels: tiledKernels("matmul_fp8", "matmul_row", smallTile, squareTile, wideTile)}
-	gradientFamily = &family{
-		kernels:     tiledKernels("matmul_fp8", "matmul_gradient", smallTile, squareTile),
+	blockFamily = declareFamily(family{
+		name: "block", image: "matmul_block", costs: familyCosts{sum: 0.0174, promote: 1.06, line: 0.98},
+		tiles:       slices.Concat(tilesOf(64, 32, 64, 96, 128), tilesOf(128, 96, 128, 160, 192, 224, 256)),
+		stageScales: func(t tile) int { return t.rows + number.RoundUp(t.cols/min(t.cols&-t.cols, 128), 2) },
+	})
+	rowFamily      = declareFamily(family{name: "row", image: "matmul_row", costs: familyCosts{sum: 0.0201, scale: 0.0085}, tiles: forwardTiles})
+	gradientFamily = declareFamily(family{
+		name: "gradient", image: "matmul_block", costs: familyCosts{sum: 0.0327, promote: 1.06, line: 1.73}, addsToC: true,
+		tiles:       slices.Concat(tilesOf(64, 64), tilesOf(128, 128)),
 		stageScales: func(t tile) int { return t.rows + t.cols },
-		addsToC:     true,
-	}
+	})
 )
 
 func (d *device) MatMulFP8(args kernels.MatMulFP8) error {

@@ -5,122 +5,114 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
-// These mirror src/gemm/matmul_plan.cuh, matmul_epilogue.cuh and matmul_pipeline.cuh.
+// These mirror src/gemm/matmul_epilogue.cuh and matmul_pipeline.cuh.
 const (
-	stepBytes     = 128
-	chunkRows     = 16
-	chunkRowBytes = 128
+	bufferBytes   = chunkRows * 128
 	maxStages     = 16
-	barriersBytes = 8 * (2*maxStages + 2 + 8)
-)
-
-// tile is the part of C that a block computes at a time.
-type tile struct {
-	name                   string
-	rows, cols             int
-	consumerWarps, threads int
-}
-
-var (
-	smallTile       = tile{"small", 64, 64, 4, 192}
-	alternatingTile = tile{"alternating", 128, 128, 8, 384} // two at once, one in its epilogue
-	squareTile      = tile{"square", 128, 128, 8, 384}
-	wideTile        = tile{"wide", 128, 256, 8, 384}
+	barriersBytes = 8 * (2*maxStages + 2 + 2*12)
 )
 
 // tiling is what is chosen for a product; the rest of its plan follows.
-// The fields are explained in MatMulParams.
+// The fields of both are explained in MatMulParams.
 type tiling struct {
 	tile
-	splits, band, buffers int
-	paired, resident      bool
-	blocksEach            int // on a multiprocessor
+	splits int
+	paired bool
 }
+
+// pair is the number of blocks that share each load of B.
+func (t tiling) pair() int { return 1 << number.Bit(t.paired) }
 
 type productPlan struct {
 	tiling
-	stages      int
-	ignoresLive bool
-	grid        driver.Grid
-}
-
-func (p *product) tiles(t tile) int {
-	return number.CeilDiv(p.c.Rows, t.rows) * number.CeilDiv(p.c.Cols, t.cols)
+	tileRows, band, buffers, stages int
+	blocksEach                      int // on a multiprocessor
+	resident, streamsA, streamsB    bool
+	ignoresLive                     bool
+	grid                            driver.Grid
 }
 
 func (p *product) steps() int { return number.CeilDiv(p.depth()*p.a.Codes.Type.Size(), stepBytes) }
 
-func (p *product) has(t tile) bool {
-	_, ok := p.kernels[t]
-	return ok
-}
+// rowTiles counts the tiles down C. A pair has two, even if one is empty.
+func (p *product) rowTiles(t tiling) int { return number.CeilDiv(p.c.Rows, t.rows*t.pair()) * t.pair() }
 
-// choose picks a tiling from the capacities.
-func (p *product) choose(multiprocessors int) tiling {
-	t := tiling{tile: squareTile, splits: 1, band: 8, buffers: 4, blocksEach: 1}
-	fillsCard := func(t tile) bool { return 2*p.tiles(t) > multiprocessors }
-	// A wide tile loads the least for its products, but its epilogue is the hardest to hide.
-	// Long products meet the card's power limit, and there the fewest loads win.
-	wideSteps := p.steps() * p.tiles(wideTile) / multiprocessors // of each block
-	suitsWide := p.steps() > 8 || !p.has(alternatingTile) && p.tiles(wideTile) >= 8*multiprocessors ||
-		p.steps() > 4 && wideSteps >= 256 && !p.Residual.Present() && !p.SiLU
-	switch {
-	case p.has(wideTile) && fillsCard(wideTile) && p.c.Cols > squareTile.cols && suitsWide:
-		t.tile, t.paired = wideTile, p.c.Rows > wideTile.rows
-		if !p.Residual.Present() {
-			t.buffers = 2 // leaves room for a fourth stage
-		}
-	case p.addsToC:
-		if p.tiles(squareTile) <= 4 {
-			t.tile = smallTile
-		}
-		if p.has(wideTile) && p.c.Cols > squareTile.cols && wideSteps >= 64 {
-			t.tile, t.buffers = wideTile, 2
-		}
-		t.splits = max(min(multiprocessors/p.tiles(t.tile), p.steps()/4), 1)
-	case !fillsCard(squareTile) || p.c.Cols <= smallTile.cols && p.steps() <= 2:
-		t.tile, t.buffers = smallTile, 2
-		t.blocksEach = min(number.CeilDiv(p.tiles(smallTile), multiprocessors), 3)
-	case p.has(alternatingTile):
-		t.tile = alternatingTile
-		idle := multiprocessors % number.CeilDiv(p.c.Cols, t.cols)
-		t.resident = p.steps() <= 4 && !p.Pre.Present() && idle <= multiprocessors/16
-	}
-	return t
-}
+func (p *product) colTiles(t tiling) int { return number.CeilDiv(p.c.Cols, t.cols) }
 
-// plan gives the ring all the shared memory that it can use, and sizes the grid.
+// jobs counts the pieces of work, each for one block.
+func (p *product) jobs(t tiling) int { return p.rowTiles(t) * p.colTiles(t) * t.splits }
+
+func (p *product) splitsInCluster(t tiling) bool { return t.splits > 1 && !p.addsToC }
+
+// plan sizes the grid and the ring.
 func (p *product) plan(t tiling, multiprocessors int) productPlan {
-	const multiprocessorBytes, reservedBytes = 228 << 10, 1 << 10
-	cluster := 1 + int(number.Bit(t.paired))
-	colTiles := number.CeilDiv(p.c.Cols, t.cols)
-	jobs := number.CeilDiv(p.c.Rows, t.rows*cluster) * colTiles * t.splits
-	clusters := min(jobs, multiprocessors*t.blocksEach/cluster)
-	if t.resident {
-		t.band = 1
-		clusters -= clusters % colTiles
+	jobs, rowTiles, colTiles := p.jobs(t), p.rowTiles(t), p.colTiles(t)
+	plan := productPlan{tiling: t, tileRows: t.rows, band: 8, blocksEach: min(number.CeilDiv(jobs, multiprocessors), t.mostBlocks())}
+	blocks, cluster := min(jobs, multiprocessors*plan.blocksEach/t.pair()*t.pair()), t.pair()
+	if p.splitsInCluster(t) {
+		blocks, cluster, plan.blocksEach = jobs, t.splits, 1
 	}
-	stages := min(maxStages, number.CeilDiv(p.steps(), t.splits)*number.CeilDiv(jobs, clusters)+1)
-	for p.sharedBytes(t, stages) > multiprocessorBytes/t.blocksEach-reservedBytes {
-		stages--
+	if t.alternates && p.steps() <= 4 && !p.Pre.Present() && multiprocessors%colTiles <= multiprocessors/16 {
+		plan.resident, plan.band = true, 1
+		blocks -= blocks % colTiles
 	}
-	return productPlan{
-		tiling: t, stages: stages,
-		// Where each block has one small tile, fetching the count costs more than the dead rows do.
-		ignoresLive: !p.addsToC && t.tile == smallTile && jobs <= multiprocessors,
-		grid:        driver.Grid{Blocks: clusters * cluster, Threads: t.threads, SharedBytes: p.sharedBytes(t, stages), Cluster: cluster},
+	// Where each block has one small tile, fetching the count costs more than the dead rows do.
+	plan.ignoresLive = !p.addsToC && t.isSmall() && jobs <= multiprocessors
+	// Tiles of equal height load the least at each step.
+	if !p.addsToC && !t.alternates && (plan.ignoresLive || !p.live.Present()) {
+		plan.tileRows = min(number.RoundUp(number.CeilDiv(p.c.Rows, rowTiles), chunkRows), p.c.Rows)
+	}
+	// A streamed line may be gone before a later block reads it, and a small operand displaces little anyway.
+	const leastStreamedBytes = 4 << 20
+	plan.streamsA = jobs <= blocks && p.c.Rows*p.steps()*stepBytes >= leastStreamedBytes
+	plan.streamsB = (jobs <= blocks || rowTiles == t.pair()) && p.c.Cols*p.steps()*stepBytes >= leastStreamedBytes
+	p.fitRing(&plan, number.CeilDiv(p.steps(), t.splits)*number.CeilDiv(jobs, blocks))
+	plan.grid = driver.Grid{Blocks: blocks, Threads: t.threads(), SharedBytes: p.sharedBytes(&plan), Cluster: cluster}
+	return plan
+}
+
+// fitRing shares out the memory of a block that takes so many steps, between its stages and its epilogue's buffers.
+func (p *product) fitRing(plan *productPlan, steps int) {
+	const multiprocessorBytes, reservedBytes, enoughStages = 228 << 10, 1 << 10, 4
+	room, wanted := multiprocessorBytes/plan.blocksEach-reservedBytes, min(maxStages, steps+1)
+	fit := func(buffers int) (stages int) {
+		plan.buffers, plan.stages = buffers, wanted
+		if !plan.resident {
+			plan.stages = min(wanted, room/((plan.rows+plan.cols)*stepBytes))
+		}
+		for plan.stages > 0 && p.sharedBytes(plan) > room {
+			plan.stages--
+		}
+		return plan.stages
+	}
+	switch {
+	case plan.alternates || p.Residual.Present() && plan.chunks() > 2:
+		fit(4)
+	case p.addsToC && !plan.isSmall() && fit(4) > enoughStages:
+	case fit(2) < min(wanted, enoughStages) && !p.Residual.Present():
+		fit(1)
 	}
 }
 
 // sharedBytes mirrors Ring in src/gemm/matmul_pipeline.cuh.
-func (p *product) sharedBytes(t tiling, stages int) int {
+func (p *product) sharedBytes(plan *productPlan) int {
 	const swizzleAlignment, scaleBytes = 1024, 4
-	header, bStages := barriersBytes, stages
+	header, bStages := barriersBytes, plan.stages
 	if p.stageScales != nil {
-		header += stages * p.stageScales(t.tile) * scaleBytes
+		header += plan.stages * p.stageScales(plan.tile) * scaleBytes
 	}
-	if t.resident {
+	if plan.resident {
 		bStages = p.steps()
 	}
-	return number.RoundUp(header, swizzleAlignment) + t.consumerWarps*t.buffers*chunkRows*chunkRowBytes + (stages*t.rows+bStages*t.cols)*stepBytes
+	ring := (plan.stages*plan.rows + bStages*plan.cols) * stepBytes
+	return number.RoundUp(header, swizzleAlignment) + plan.consumerWarps()*plan.buffers*bufferBytes + max(ring, p.landingBytes(plan.tiling))
+}
+
+// landingBytes is what a block receives from the others of its cluster, in src/gemm/matmul_splits.cuh.
+func (p *product) landingBytes(t tiling) int {
+	if !p.splitsInCluster(t) {
+		return 0
+	}
+	const sumBytes = 4
+	return number.CeilDiv(t.consumerWarps(), t.splits) * (t.splits - 1) * chunkRows * t.cols * sumBytes
 }

@@ -33,11 +33,25 @@ var families = []rig.Family{
 // Run checks device against every case, in subtests named Operation/case. Cases of
 // several gigabytes run only with TRANSDUCER_LARGE=1.
 func Run(t *testing.T, device kernels.Device) {
-	var broken error // after a fault every later case would fail too, and bury the cause
 	var operations []rig.Operation
 	for _, f := range families {
 		operations = append(operations, f.Operations...)
 	}
+	run(t, device, operations)
+}
+
+// RunProducts checks a few deep products of one kind: "nt", "nn" or "tn" in the device's float type,
+// or "block", "row" or "gradient" in FP8. A back end repeats them for each way in which it can tile one.
+func RunProducts(t *testing.T, device kernels.Device, kind string) {
+	cases, ok := gemm.TilingCases[kind]
+	if !ok {
+		t.Fatalf("there are no products of the kind %q", kind)
+	}
+	run(t, device, []rig.Operation{{Name: kind, Cases: cases}})
+}
+
+func run(t *testing.T, device kernels.Device, operations []rig.Operation) {
+	var broken error // after a fault every later case would fail too, and bury the cause
 	for _, operation := range operations {
 		t.Run(operation.Name, func(t *testing.T) {
 			l := rig.List{Random: rig.Seeded(operation.Name)}

@@ -1,16 +1,18 @@
-// Takes a warp's sums to C. They pass through the warp's own buffers in chunks of 16 rows by
+// Takes a warp's sums to C. They pass through the warp's own buffers in chunks of 16 rows by at most
 // 128 bytes, which the copy engine stores while the warp goes on, so warps never wait for each other.
 #pragma once
 
 #include "bulk.cuh"
 #include "matmul_plan.cuh"
 
-constexpr int kChunkRows = 16, kChunkRowBytes = 128, kChunkBytes = kChunkRows * kChunkRowBytes;
+constexpr int kChunkRows = 16, kBufferBytes = kChunkRows * 128;
 
 template <class T>
 struct Epilogue {
   using Sums = typename T::Sums;
-  static constexpr int kChunkCols = kChunkRowBytes / sizeof(bf16), kChunksAcross = T::kCols / kChunkCols;
+  static constexpr int kChunkCols = T::kCols < 64 ? T::kCols : 64;
+  static constexpr int kChunksAcross = (T::kCols + kChunkCols - 1) / kChunkCols;
+  static constexpr int kChunkRowBytes = kChunkCols * sizeof(bf16);
 
   const MatMulParams& p;
   uint8_t* buffers;
@@ -23,6 +25,11 @@ struct Epilogue {
   int held_row = INT32_MAX, held_col = 0;
 
   static DEVICE int lane() { return threadIdx.x % 32; }
+
+  // Where a chunk starts in the tile. The last one overlaps its neighbour if the width calls for that.
+  static DEVICE constexpr int chunk_start(int chunk, int cols = kChunkCols) {
+    return (chunk + 1) * cols > T::kCols ? T::kCols - cols : chunk * cols;
+  }
 
   DEVICE bool is_whole() const { return col + T::kCols <= p.cols; }
 
@@ -77,7 +84,9 @@ struct Epilogue {
       residual_landed.wait(residual_parity);
       residual_parity ^= 1;
     }
-    for_chunks<bf16>(sums, [&](float* values, int y, int x) {
+    for_chunks<bf16>(sums, [&](const float* chunk, int y, int x) {
+      float values[kChunkCols / 2];
+      UNROLL for (int i = 0; i < kChunkCols / 2; i++) values[i] = chunk[i];
       if (p.silu) {
         UNROLL for (int i = 0; i < kChunkCols / 2; i++) values[i] = Silu(0.5f * values[i]).value();
       }
@@ -103,9 +112,9 @@ struct Epilogue {
     if (chunk >= kChunksAcross || held_row >= live_rows) return;
     uint8_t* buffer = acquire();
     UNROLL for (int i = 0; i < kChunksAcross; i++) {
-      if (i == chunk) fill(buffer, held + i * kChunkCols / 4);
+      if (i == chunk) fill(buffer, held + chunk_start(i) / 4);
     }
-    send<bf16>(buffer, p.c_map, p.c, held_row, held_col + chunk * kChunkCols);
+    send<bf16>(buffer, p.c_map, p.c, held_row, held_col + chunk_start(chunk));
   }
 
   DEVICE void store_as_is(Sums& sums, const TensorMap& map, Matrix<void> matrix) {
@@ -114,9 +123,10 @@ struct Epilogue {
 
   template <bool Add>
   DEVICE void store_f32(Sums& sums) {
+    static_assert(!Add || T::kCols * sizeof(float) % kChunkRowBytes == 0, "chunks that overlap would be added twice");
     for_chunks<float>(sums, [&](float* values, int y, int x) {
       uint8_t* buffer = acquire();
-      UNROLL for (int i = 0; i < 8; i++) {
+      UNROLL for (int i = 0; i < kChunkRowBytes / 16; i++) {
         uint8_t* to = buffer + offset(lane() / 4 + i % 2 * 8, i / 2 * 2 + lane() % 4 / 2) + lane() % 2 * 8;
         *reinterpret_cast<float2*>(to) = make_float2(values[2 * i], values[2 * i + 1]);
       }
@@ -130,18 +140,22 @@ struct Epilogue {
     constexpr int cols = kChunkRowBytes / sizeof(Value);
     UNROLL for (int slab = 0; slab < T::kSlabs; slab++) {
       if (row + slab * kSlab >= live_rows) break;
-      UNROLL for (int x = 0; x < T::kCols; x += cols) visit(&sums[slab][x / 2], row + slab * kSlab, col + x);
+      UNROLL for (int chunk = 0; chunk * cols < T::kCols; chunk++) {
+        int x = chunk_start(chunk, cols);
+        visit(&sums[slab][x / 2], row + slab * kSlab, col + x);
+      }
     }
   }
 
   // A unit of 16 bytes in a swizzled chunk.
-  static DEVICE int offset(int y, int unit) { return y * kChunkRowBytes + (unit ^ y % 8) * 16; }
+  static DEVICE int offset(int y, int unit) { return y * kChunkRowBytes + (unit ^ y % 8 / (128 / kChunkRowBytes)) * 16; }
 
   DEVICE uint8_t* acquire() {
     await_store_reads<3>();
     if (p.buffers == 2) await_store_reads<1>();
+    if (p.buffers == 1) await_store_reads<0>();
     __syncwarp();
-    return buffers + (next_buffer++ & (p.buffers - 1)) * kChunkBytes;
+    return buffers + (next_buffer++ & (p.buffers - 1)) * kBufferBytes;
   }
 
   // Puts each chunk of the residual in the buffer through which that chunk of C will leave.
@@ -150,9 +164,9 @@ struct Epilogue {
     __syncwarp();
     next_buffer = 0;
     if (elect_one()) {
-      residual_landed.arrive_expecting(T::kSlabs * kChunksAcross * kChunkBytes);
+      residual_landed.arrive_expecting(T::kSlabs * kChunksAcross * kChunkRows * kChunkRowBytes);
       UNROLL for (int i = 0; i < T::kSlabs * kChunksAcross; i++) {
-        tma_load(buffers + i * kChunkBytes, p.residual, residual_landed, col + i % kChunksAcross * kChunkCols,
+        tma_load(buffers + i * kBufferBytes, p.residual, residual_landed, col + chunk_start(i % kChunksAcross),
                  row + i / kChunksAcross * kSlab);
       }
     }
@@ -194,7 +208,7 @@ struct Epilogue {
       commit_stores();
     }
     // The copy engine would overwrite what follows a row that ends inside a unit.
-    if (whole_cols != p.cols && (whole_cols & -cols) == x) {
+    if (whole_cols != p.cols && uint32_t(whole_cols - x) < cols) {
       const Value* from = reinterpret_cast<Value*>(buffer + offset(lane(), (whole_cols - x) / unit));
       Value* to = static_cast<Value*>(matrix.data) + (y + lane()) * matrix.stride + whole_cols;
       int count = lane() < min(kChunkRows, live_rows - y) ? p.cols - whole_cols : 0;

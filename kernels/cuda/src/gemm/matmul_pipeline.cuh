@@ -4,12 +4,14 @@
 #pragma once
 
 #include "matmul_epilogue.cuh"
+#include "matmul_loads.cuh"
+#include "matmul_splits.cuh"
 
-constexpr int kMaxStages = 16;
+constexpr int kMaxStages = 16, kMaxConsumerWarps = 12;
 constexpr int kSwizzleAlignment = 1024;
 
 struct Barriers {
-  Barrier full[kMaxStages], empty[kMaxStages], turn[2], residual[8];
+  Barrier full[kMaxStages], empty[kMaxStages], turn[2], residual[kMaxConsumerWarps], splits[kMaxConsumerWarps];
 };
 
 // Whether a stage's scales are copied without a wait, and not loaded several blocks at a time.
@@ -24,13 +26,14 @@ struct Ring {
   const MatMulParams& p;
   uint8_t* memory;
   int stage = 0, parity = 0;
+  uint32_t first_empty = 0;  // the barriers that this lane signals
 
   DEVICE Barriers& barriers() const { return *reinterpret_cast<Barriers*>(memory); }
   DEVICE Barrier& full() const { return barriers().full[stage]; }
   DEVICE float* scales() const { return reinterpret_cast<float*>(memory + sizeof(Barriers)) + stage * ScalesPerStage; }
   DEVICE uint8_t* buffers(int warp) const {
     int header = (int(sizeof(Barriers)) + p.stages * ScalesPerStage * 4 + kSwizzleAlignment - 1) & -kSwizzleAlignment;
-    return memory + header + warp * p.buffers * kChunkBytes;
+    return memory + header + warp * p.buffers * kBufferBytes;
   }
   DEVICE uint8_t* first_a() const { return buffers(T::kConsumers / 32); }
   DEVICE uint8_t* first_b() const { return first_a() + p.stages * kABytes; }
@@ -46,63 +49,55 @@ struct Ring {
   DEVICE void await_full() const { full().wait(parity); }
 
   // Each warp frees a stage in both blocks of a pair, since both write to it.
+  DEVICE void start_releasing() { first_empty = address_in_block(barriers().empty, cluster_rank() ^ (threadIdx.x & p.paired)); }
   DEVICE void release(int used) const {
-    if (threadIdx.x % 32 <= p.paired) arrive_in_block(barriers().empty[used], threadIdx.x % 32);
+    if (threadIdx.x % 32 <= p.paired) arrive_at(first_empty + used * sizeof(Barrier));
   }
 
-  DEVICE void init() const {
-    constexpr int team_warps = T::kGroups * kWarpgroup / 32;
-    int i = threadIdx.x;
-    if (i < p.stages) {
-      barriers().full[i].init(kCopiesScales<T, ScalesPerStage> ? 1 + 32 : ScalesPerStage ? 2 : 1);
-      barriers().empty[i].init(team_warps << p.paired);
+  // A warp initialises one barrier at a time, whatever its lanes do, so the warps share them out.
+  DEVICE void init(int warp) const {
+    constexpr int team_warps = T::kGroups * kWarpgroup / 32, stages_each = kMaxStages / 4;
+    if (warp < T::kConsumers / 32 && elect_one()) {
+      if (warp < 4) {
+        UNROLL for (int i = 0; i < stages_each; i++) {
+          barriers().full[warp * stages_each + i].init(kCopiesScales<T, ScalesPerStage> ? 1 + 32 : ScalesPerStage ? 2 : 1);
+          barriers().empty[warp * stages_each + i].init(team_warps << p.paired);
+        }
+      }
+      if (T::kTeams > 1 && warp < T::kTeams) barriers().turn[warp].init(team_warps);
+      barriers().residual[warp].init(1), barriers().splits[warp].init(1);
     }
-    if (i < T::kTeams) barriers().turn[i].init(team_warps);
-    if (i < T::kConsumers / 32) barriers().residual[i].init(1);
     fence_barrier_init();
     __syncthreads();
     if (p.paired) sync_cluster();
   }
 };
 
-// Loads one step of Rows rows of an operand. If it is shared, each block of the pair loads half.
-template <Major M, int Rows>
-DEVICE void load_operand(uint8_t* to, const TensorMap& map, Barrier& done, int first, int depth, bool shared) {
-  auto load = [&](int row) {
-    int x = M == kMajorK ? depth : first + row, y = M == kMajorK ? first + row : depth;
-    shared ? tma_load_to_pair(to + row * kStepBytes, map, done, x, y) : tma_load(to + row * kStepBytes, map, done, x, y);
-  };
-  int begin = shared ? blockIdx.x % 2 * (Rows / 2) : 0;
-  if constexpr (M == kMajorK) {
-    load(begin);
-  } else {  // a box is no wider than its swizzle
-    UNROLL for (int row = 0; row < Rows; row += kSlab) {
-      if (!shared || row < Rows / 2) load(begin + row);
-    }
-  }
-}
-
 template <class T, class Product, class R>
 DEVICE void produce(const MatMulParams& p, R ring) {
-  if (elect_one()) prefetch_map(p.a), prefetch_map(p.b);
   await_previous_kernel();
   Plan<T, Product> plan(p);
   uint8_t *first_a = ring.first_a(), *first_b = ring.first_b();
   for (int index = plan.first; index < plan.jobs; index += plan.stride) {
     Job job = plan.job(index);
     bool needs_b = T::kTeams == 1 || !p.resident || index == plan.first;
-    _Pragma("unroll 1") for (int step = 0; step < plan.steps; step++, ring.advance()) {
-      int depth = job.depth + step * Product::kStepDepth;
-      ring.await_empty();
-      if (elect_one()) {
-        ring.full().arrive_expecting(R::kABytes + (needs_b ? R::kBBytes : 0));
-        load_operand<Product::kMajorA, T::kRows>(first_a + ring.stage * R::kABytes, p.a, ring.full(), job.row, depth, false);
-        if (needs_b) {
-          load_operand<Product::kMajorB, T::kCols>(first_b + ring.b_slot(step) * R::kBBytes, p.b, ring.full(), job.col, depth, p.paired);
+    OperandLoader<Product::kMajorA, T::kRows> a(p.a, job.row, p.tile_rows, p.rows, false, p.streams_a);
+    OperandLoader<Product::kMajorB, T::kCols> b(p.b, job.col, T::kCols, p.cols, p.paired, p.streams_b);
+    int bytes = a.bytes() + (needs_b ? b.bytes() : 0);
+    auto load_steps = [&](bool shared) {
+      b.shared = shared;
+      _Pragma("unroll 1") for (int step = 0; step < plan.steps; step++, ring.advance()) {
+        int depth = job.depth + step * Product::kStepDepth;
+        ring.await_empty();
+        if (elect_one()) {
+          ring.full().arrive_expecting(bytes);
+          if (needs_b) b.load(first_b + ring.b_slot(step) * R::kBBytes, ring.full(), depth);
+          a.load(first_a + ring.stage * R::kABytes, ring.full(), depth);
         }
+        __syncwarp();
       }
-      __syncwarp();
-    }
+    };
+    p.paired ? load_steps(true) : load_steps(false);  // a branch at each step would slow a small tile
   }
   // The other block must not signal this one's barriers after it has gone.
   if (p.paired) {
@@ -137,10 +132,10 @@ DEVICE void gather_scales(const MatMulParams& p, R ring) {
   if (T::kWaitsOnMemory) await_all_copies();
 }
 
-// A wide tile has no second team to cover its epilogue. Where there are registers for it, the tile
+// A large tile has no second team or block to cover its epilogue. Where there are registers for it, the tile
 // is only rounded at its end, and stored during the next one's first steps.
 template <class T, class Product>
-constexpr bool kHoldsOutput = T::kCols == 256 && Product::kHoldsOutput;
+constexpr bool kHoldsOutput = Product::kHoldsOutput && (T::kGroups == 2 || T::kGroups == 3 && T::kCols <= 160);
 
 // What a Product's loop over K works with.
 template <class T, class R>
@@ -150,8 +145,9 @@ struct Consumer {
   R ring;
   Epilogue<T> epilogue;
   int team, group, steps;
+  bool stores;  // and does not hand its sums to another block
   Operand first_a = describe(ring.first_a() + group * T::kSlabs * kSlabBytes), first_b = describe(ring.first_b());
-  int prefetch_step = warp_uniform(epilogue.prefetches() ? steps / 2 : -1);
+  int prefetch_step = warp_uniform(stores && epilogue.prefetches() ? steps / 2 : -1);
 
   // The shuffle stops the compiler from working the address out again at every step.
   static DEVICE Operand describe(const uint8_t* tile) {
@@ -170,7 +166,7 @@ struct Consumer {
     if constexpr (kHoldsOutput<T, Product>) {
       // A chunk takes nearly a step to send. Where there are steps enough, the warpgroups take turns, so that one always multiplies.
       constexpr int kChunks = Epilogue<T>::kChunksAcross;
-      epilogue.send_held(steps < 2 * kChunks ? step : step % 2 == group ? step / 2 : kChunks);
+      epilogue.send_held(steps < T::kGroups * kChunks ? step : step % T::kGroups == group ? step / T::kGroups : kChunks);
     }
     if (T::kTeams > 1 && step == steps - 1 && threadIdx.x % 32 == 0) ring.barriers().turn[team ^ 1].arrive();
   }
@@ -209,10 +205,16 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
     if (p.pre) prefetch_map(p.pre_map);
     if (p.has_residual) prefetch_map(p.residual);
   }
+  bool is_split = splits_in_cluster<T, Product>(p);
+  SplitPlace place(p, warp);
+  bool stores = !is_split || place.owner() == cluster_rank();
+  ring.start_releasing();
+  bool has_rows = T::kTeams > 1 || warp * kChunkRows < p.tile_rows;
   await_previous_kernel();
   Plan<T, Product> plan(p);
-  Consumer<T, R> consumer{ring, {p, ring.buffers(warp), ring.barriers().residual[warp], plan.rows},
-                          T::kTeams > 1 ? warp / 4 / T::kGroups : 0, warp / 4 % T::kGroups, warp_uniform(plan.steps)};
+  if (is_split && plan.first >= plan.jobs) sync_cluster();  // as in add_splits
+  Consumer<T, R> consumer{ring, {p, ring.buffers(warp), ring.barriers().residual[warp], has_rows ? plan.rows : 0},
+                          T::kTeams > 1 ? warp / 4 / T::kGroups : 0, warp / 4 % T::kGroups, warp_uniform(plan.steps), stores};
   int turn_parity = consumer.team ^ 1;  // the first team's first turn needs no signal
   consumer.ring.skip(consumer.team * plan.steps);
   int stride = T::kTeams * plan.stride;
@@ -227,13 +229,18 @@ DEVICE void consume(const MatMulParams& p, R ring, int warp) {
     }
     constexpr bool kNeverHolds = kCopiesScales<T, Product::kScalesPerStage>;
     typename T::Sums sums;
-    if constexpr (!Product::kOverwritesSums) consumer.epilogue.start(sums, Product::kStartsFromBias ? p.bias : nullptr);
+    if constexpr (!Product::kOverwritesSums) consumer.epilogue.start(sums, Product::kStartsFromBias && stores ? p.bias : nullptr);
     if constexpr (T::kTeams > 1) {
       ring.barriers().turn[consumer.team].wait(turn_parity);
       turn_parity ^= 1;
     }
     Product::run(p, consumer, sums);
     if constexpr (T::kTeams > 1) consumer.ring.skip(plan.steps);
+    if (is_split) {
+      place.add_splits(sums[0], consumer.epilogue.row < consumer.epilogue.live_rows, ring.first_a(), ring.barriers().splits[warp]);
+      if (!stores) break;
+    }
+    if constexpr (!Product::kStartsFromBias && !Product::kAddsToC) consumer.epilogue.add_bias(sums);
     if (Product::kAddsToC || Product::kMayStoreF32 && p.c_is_f32) {
       consumer.epilogue.template store_f32<Product::kAddsToC>(sums);
       if (!kNeverHolds) consumer.epilogue.hold_nothing();
@@ -251,20 +258,31 @@ template <class T, class Product>
 DEVICE void matmul(const MatMulParams& p) {
   extern __shared__ __align__(kSwizzleAlignment) uint8_t shared_memory[];
   Ring<T, Product::kScalesPerStage> ring{p, shared_memory};
-  constexpr int kProducerRegisters = T::kCols * T::kSlabs < 256 ? 88 : Product::kScalesPerStage > 0 ? 40 : 24;  // every thread starts with 168
-  ring.init();
+  constexpr int kWarpgroups = T::kConsumers / kWarpgroup, kFirstRegisters = (1 << 16) / T::kThreads & -8;
+  constexpr int kProducerRegisters = kWarpgroups == 3 ? 32 : T::kCols * T::kSlabs <= 128 ? 88 : Product::kScalesPerStage > 0 ? 40 : 24;
   int warp = warp_uniform(threadIdx.x / 32);
+  if (warp == T::kConsumers / 32 && elect_one()) {
+    prefetch_map(p.a.whole), prefetch_map(p.b.whole);
+    if (p.has_edge_a) prefetch_map(p.a.edge);
+    if (p.has_edge_b) prefetch_map(p.b.edge);
+  }
+  ring.init(warp);
   if (warp >= T::kConsumers / 32) {
     if constexpr (T::kTradesRegisters) give_up_registers<kProducerRegisters>();
     if (warp == T::kConsumers / 32) produce<T, Product>(p, ring);
     if constexpr (Product::kScalesPerStage > 0) {
       if (warp == T::kConsumers / 32 + 1) gather_scales<T, Product>(p, ring);
     }
+    if (splits_in_cluster<T, Product>(p)) sync_cluster();  // as in add_splits
   } else {
-    if constexpr (T::kTradesRegisters) take_registers<(3 * 168 - kProducerRegisters) / 2>();
+    if constexpr (T::kTradesRegisters) take_registers<kFirstRegisters + (kFirstRegisters - kProducerRegisters) / kWarpgroups>();
     consume<T, Product>(p, ring, warp);
   }
 }
 
-#define MATMUL_KERNEL(name, T, ...) \
-  KERNEL(T::kThreads, T::kTradesRegisters ? 1 : 3) name(const __grid_constant__ MatMulParams p) { matmul<T, __VA_ARGS__>(p); }
+// Product is a template of the tile.
+#define MATMUL_KERNEL_OF(name, Product, ...)                                                                      \
+  KERNEL(__VA_ARGS__::kThreads, __VA_ARGS__::kMostBlocks) name(const __grid_constant__ MatMulParams p) { \
+    matmul<__VA_ARGS__, Product<__VA_ARGS__>>(p);                                                                 \
+  }
+#define MATMUL_KERNEL(family, Product, rows, cols) MATMUL_KERNEL_OF(matmul_##family##_##rows##x##cols, Product, Single<rows, cols>)

@@ -98,6 +98,9 @@ func matMulCases(l *rig.List) {
 		add(matMulCase{layout, rig.Partial(60001, 65536), 72, 456, false, fullEpilogue})
 		add(matMulCase{layout, rig.Partial(1500, 9000), 250, 456, false, epilogue{bias: true}}) // on few multiprocessors, long enough for wide tiles
 		add(shape(rig.Whole(3), 40000, 24))
+		// A few rows past whole waves, of 132 multiprocessors and of two.
+		add(matMulCase{layout, rig.Whole(16950), 256, 4100, false, fullEpilogue})
+		add(matMulCase{layout, rig.Whole(520), 123, 4100, false, fullEpilogue}, rig.Padded, rig.ReplayedOdd)
 		for _, e := range deepEpilogues {
 			add(matMulCase{layout, rig.Partial(900, 1100), 301, 600, false, e})
 		}

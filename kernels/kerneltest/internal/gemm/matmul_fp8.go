@@ -50,6 +50,7 @@ func matMulFP8Cases(l *rig.List) {
 		add(matMulFP8Case{scaling: s, m: rig.Whole(1), n: 3416, k: 50, epilogue: epilogue{bias: true}})
 		add(matMulFP8Case{scaling: s, m: rig.Whole(7), n: 200, k: 576, epilogue: epilogue{bias: true}})
 		add(matMulFP8Case{scaling: s, m: rig.Whole(20), n: 136, k: 2100, epilogue: fullEpilogue})
+		add(matMulFP8Case{scaling: s, m: rig.Whole(520), n: 123, k: 6200, epilogue: fullEpilogue}) // a few rows past whole waves of two multiprocessors
 		add(matMulFP8Case{scaling: s, m: rig.Whole(70), n: 140, k: 300, zeros: true})
 		add(matMulFP8Case{scaling: s, m: rig.Partial(150, 300), n: 51, k: 270, epilogue: fullEpilogue}, rig.EveryVariant...)
 	}

@@ -1,6 +1,7 @@
-// Path: hopper
 // bf16 products in the three layouts. The tensor cores read either index of an operand as the
 // contiguous one, so nothing is transposed.
+#pragma once
+
 #include "matmul_pipeline.cuh"
 
 template <Major A, Major B>
@@ -20,17 +21,3 @@ struct Bf16Product {
     consumer.template accumulate<Bf16Product>(sums, 0, consumer.steps);
   }
 };
-
-using NT = Bf16Product<kMajorK, kMajorK>;
-using NN = Bf16Product<kMajorK, kMajorMN>;
-using TN = Bf16Product<kMajorMN, kMajorMN>;
-
-MATMUL_KERNEL(matmul_nt_small, Small, NT)
-MATMUL_KERNEL(matmul_nt_alternating, Alternating, NT)
-MATMUL_KERNEL(matmul_nt_wide, Wide, NT)
-MATMUL_KERNEL(matmul_nn_small, Small, NN)
-MATMUL_KERNEL(matmul_nn_alternating, Alternating, NN)
-MATMUL_KERNEL(matmul_nn_wide, Wide, NN)
-MATMUL_KERNEL(matmul_tn_small, Small, TN)
-MATMUL_KERNEL(matmul_tn_square, Square, TN)
-MATMUL_KERNEL(matmul_tn_wide, Wide, TN)

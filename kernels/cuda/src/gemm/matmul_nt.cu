@@ -1,0 +1,28 @@
+// Path: hopper
+// A·Bᵀ, the forward pass.
+#include "matmul_bf16.cuh"
+
+template <class>
+using NT = Bf16Product<kMajorK, kMajorK>;
+
+MATMUL_KERNEL(nt, NT, 64, 16)
+MATMUL_KERNEL(nt, NT, 64, 32)
+MATMUL_KERNEL(nt, NT, 64, 64)
+MATMUL_KERNEL(nt, NT, 64, 80)
+MATMUL_KERNEL(nt, NT, 64, 96)
+MATMUL_KERNEL(nt, NT, 64, 128)
+MATMUL_KERNEL(nt, NT, 128, 64)
+MATMUL_KERNEL(nt, NT, 128, 96)
+MATMUL_KERNEL(nt, NT, 128, 128)
+MATMUL_KERNEL(nt, NT, 128, 144)
+MATMUL_KERNEL(nt, NT, 128, 160)
+MATMUL_KERNEL(nt, NT, 128, 176)
+MATMUL_KERNEL(nt, NT, 128, 192)
+MATMUL_KERNEL(nt, NT, 128, 208)
+MATMUL_KERNEL(nt, NT, 128, 224)
+MATMUL_KERNEL(nt, NT, 128, 240)
+MATMUL_KERNEL(nt, NT, 128, 256)
+MATMUL_KERNEL(nt, NT, 192, 128)
+MATMUL_KERNEL(nt, NT, 192, 160)
+MATMUL_KERNEL(nt, NT, 192, 192)
+MATMUL_KERNEL_OF(matmul_nt_alternating, NT, Alternating)
