@@ -73,3 +73,12 @@ func TestATinyLogSaysWhatWasNotMeasured(t *testing.T) {
 func TestASecondModelIsRefused(t *testing.T) {
 	contains(t, call(t, exitWrongCall, "", "recommend", "--model", shopModel, "--model", shopModelFP8).err, "--model is given twice")
 }
+
+// The fingerprints in a stored model must go on matching their events.
+func TestTheStoredBlendKnowsWhatItHasLearntAndCounted(t *testing.T) {
+	const stored = "../../testdata/shop-blend.model"
+	out := filepath.Join(t.TempDir(), "m.model")
+	contains(t, call(t, exitFailure, "", "train", "--from", stored, "--out", out, "--until", "2025-05-31", shopLog).err, "nothing new")
+	call(t, exitSuccess, "", "train", "--device", "cpu", "--from", stored, "--out", out, "--epochs", "0", shopLog)
+	sameAnswers(t, recommend(t, out, "", shopRequests), recommend(t, stored, "", shopRequests))
+}

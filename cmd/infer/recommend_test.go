@@ -55,13 +55,13 @@ func sameAnswers(t *testing.T, got, want []reply) {
 	}
 }
 
-// These files were written in format 1, which every later release must read.
+// These files are of each format, and every later release must read them.
 func TestStoredModelsGiveTheirRecordedAnswers(t *testing.T) {
-	for _, path := range []string{shopModel, shopModelFP8} {
+	for path, format := range map[string]int{shopModel: 1, shopModelFP8: 1, "../../testdata/shop-blend.model": 2} {
 		want := decodeLines[reply](t, readFile(t, strings.TrimSuffix(path, ".model")+".replies.jsonl"))
 		got := recommend(t, path, "", "--top", "5", shopRequests)
 		sameAnswers(t, got, want)
-		if about := inspect(t, path); about.Format != 1 || got[0].Model != want[0].Model || got[0].Items[0].Label != want[0].Items[0].Label {
+		if about := inspect(t, path); about.Format != format || got[0].Model != want[0].Model || got[0].Items[0].Label != want[0].Items[0].Label {
 			t.Errorf("%s: format %d, reply %+v", path, about.Format, got[0])
 		}
 	}

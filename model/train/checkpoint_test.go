@@ -151,3 +151,22 @@ func TestTheCheckpointInTestdataResumes(t *testing.T) {
 	}
 	testkit.Must(model.Read(path))(t)
 }
+
+// stagedRun is that of testdata/tiny-blend.checkpoint, which was written in its second stage. It leaves nothing to be chosen.
+func stagedRun(t *testing.T) (model.Config, *dataset.Split) {
+	config := smallConfig(t)
+	config.Dim, config.Blocks, config.MaxLen, config.Epochs, config.Blend = 8, 1, 5, 2, true
+	return config, splitOf(t, cyclicEvents(40, 12), dataset.HoldoutAuto)
+}
+
+func TestTheCheckpointOfFormat2Resumes(t *testing.T) {
+	config, split := stagedRun(t)
+	c := testkit.Must(ReadCheckpoint("../../testdata/tiny-blend.checkpoint"))(t)
+	trainer := testkit.Must(Resume(c, config, split, onCPU))(t)
+	got, gotSteps := finished(t, trainer)
+	_, wantSteps := trained(t, config, split, onCPU)
+	checkSameLosses(t, trainer.lease.Device, gotSteps, wantSteps[gotSteps[0].Step-1:])
+	if about := got.Describe(); c.run.Format != 2 || c.run.At.Stage != validationStage || about.Provenance.Events != 40*12 || about.Blend.Drop == "unfitted" {
+		t.Errorf("from %+v to %+v", c.run, about)
+	}
+}
