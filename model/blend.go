@@ -14,7 +14,7 @@ import (
 // blended is a model's blend, made ready to serve.
 type blended struct {
 	*blend.Blend
-	items    blend.Items
+	history  *blend.Terms
 	scorings []engine.Scoring  // for keepScoring and dropScoring
 	trending func() []int32    // the items in the order of the fallback
 	leaders  [2]func() []int32 // and in that of each scoring's bias
@@ -30,12 +30,13 @@ func newBlended(contents *modelfile.Contents) *blended {
 	if contents.Blend == nil {
 		return nil
 	}
-	b := &blended{Blend: contents.Blend, items: contents.Blend.Counts.Items(contents.Vocabulary.Untrained)}
+	items := contents.Blend.Counts.Items(contents.Vocabulary.Untrained)
+	b := &blended{Blend: contents.Blend, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
 	for i, w := range []*blend.Weights{&b.Keep.Served, &b.Drop.Served} {
-		b.scorings = append(b.scorings, engine.Scoring{Scale: w.Sequence(), Bias: w.Trends(b.items)})
+		b.scorings = append(b.scorings, engine.Scoring{Scale: w.Sequence(), Bias: w.Trends(items)})
 		b.leaders[i] = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.scorings[i].Bias) })
 	}
-	b.trending = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.Fallback.Served.Trends(b.items)) })
+	b.trending = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.Fallback.Served.Trends(items)) })
 	return b
 }
 
@@ -46,15 +47,11 @@ func (b *blended) engineScorings() []engine.Scoring {
 	return b.scorings
 }
 
-var scratches = sync.Pool{New: func() any { return new(blend.Scratch) }}
-
 // prepare gives a query its scoring and, if the user's own items may be recommended, their history terms.
 func (b *blended) prepare(query *engine.Query, seen Seen, history blend.History) {
 	if query.Scoring = dropScoring; seen == SeenKeep {
-		scratch := scratches.Get().(*blend.Scratch)
 		query.Scoring = keepScoring
-		query.TermItems, query.Terms = b.Keep.Served.Terms(scratch, history, b.items, query.TermItems, query.Terms)
-		scratches.Put(scratch)
+		query.TermItems, query.Terms = b.history.Append(query.TermItems, query.Terms, history)
 	}
 }
 

@@ -48,6 +48,7 @@ func TestANightlyJobWithNoFlags(t *testing.T) {
 	if is := inspect(t, path); is.Untrained == 0 || is.Items != was.Items+is.Untrained || is.Provenance.TrainedThrough != was.Provenance.TrainedThrough {
 		t.Errorf("from %+v to %+v", was, is)
 	}
+	contains(t, call(t, exitRegressed, "", harmful...).err, "of the network alone") // the blend has counted the new events
 	call(t, exitSuccess, "", nightly...)
 	if is := inspect(t, path); is.Untrained != 0 || is.Provenance.TrainedThrough != is.Blend.CountedThrough {
 		t.Errorf("got %+v", is)

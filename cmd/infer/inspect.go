@@ -112,9 +112,13 @@ func (about inspection) describe(p *page) {
 		p.linef("best epoch\t%d", origin.BestEpoch)
 	}
 	if origin.Steps > 0 {
+		loss := fmt.Sprint("negatives ", config.Negatives)
+		if config.Loss != "" && config.Loss != "sampled" {
+			loss = "loss " + config.Loss
+		}
 		p.linef("training\t%d steps in %s on %d events of %d users", origin.Steps, origin.Precision, origin.Events, origin.Users)
-		p.linef("settings\tepochs %d, batch %d, rate %g, dropout %g, negatives %d, seed %d",
-			config.Epochs, config.Batch, config.Rate, config.Dropout, config.Negatives, config.Seed)
+		p.linef("settings\tepochs %d, batch %d, rate %g, dropout %g, %s, seed %d",
+			config.Epochs, config.Batch, config.Rate, config.Dropout, loss, config.Seed)
 		p.linef("hold-out\t%s", origin.Holdout)
 		if origin.Timed {
 			p.linef("trained through\t%s", time.Unix(origin.TrainedThrough, 0).UTC().Format(time.RFC3339))

@@ -78,7 +78,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	case config.Auto:
 		return nil, inside.Fieldf("auto", "fine-tuning keeps the model's own choices")
 	case !config.Blend && old.Vocabulary.Untrained != nil && tuning.Vocabulary != "new":
-		return nil, inside.Fieldf("blend", "the model has items that only its blend knows: fine-tune it with the blend once more first")
+		return nil, invalid.Errorf("the model has items that only its blend knows: fine-tune it once more before dropping that")
 	case !config.Blend && config.Epochs == 0 && len(tuning.Retire)+len(tuning.Revive) == 0:
 		return nil, inside.Fieldf("epochs", "0 refreshes a blend's counts and items, and the model has no blend; Config.Blend adds one")
 	case config.Epochs == 0 && (tuning.Vocabulary == "new" || split.Holdout == dataset.HoldoutAuto || old.Provenance.Timed != provenance.Timed):

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -12,13 +11,6 @@ import (
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 )
-
-// gateMetric looks far down the lists, so that even a small night shows a broken model.
-const gateMetric = "ndcg@100"
-
-// gateTolerance is the share of that by which a model must surely fall to have regressed. Without it chance
-// alone would stop one night in forty, and a model that is kept goes stale.
-const gateTolerance = 0.02
 
 // Rehearse finds out whether a [FineTune] with these arguments would make a model worse. It fine-tunes on the older two thirds
 // of the new events, and compares the result with the model on the newest third, which neither has learnt.
@@ -34,6 +26,7 @@ func Rehearse(ctx context.Context, from *model.Snapshot, config model.Config, sp
 	// Retired items would count as misses.
 	tuning.Retire, tuning.Revive, options.Checkpoints, options.Logger = nil, nil, Checkpoints{}, nil
 	config.Patience, config.Refit = 0, false
+	config.Blend = config.Blend && inside.File(from).Blend != nil // a new one could be fitted only on the events to compare on
 	t, err := FineTune(from, config, trial, tuning, options)
 	if errors.As(err, &nothingToTrain{}) {
 		return nil, invalid.Errorf("%w: the new events are too few to divide", ErrNoTargets)
@@ -46,64 +39,6 @@ func Rehearse(ctx context.Context, from *model.Snapshot, config model.Config, sp
 		return nil, err
 	}
 	return t.Compare(ctx, from)
-}
-
-// Compare sets the model as it is now against an older one, on those of the split's held-out events that neither has learnt.
-// The error is [ErrNoTargets] if there are none. In a [Group], every rank calls it.
-func (t *Trainer) Compare(ctx context.Context, old *model.Snapshot) (*Comparison, error) {
-	snapshot, err := t.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	type outcome struct {
-		*Comparison
-		Nothing string
-	}
-	found, err := fromRankZero(t.group, func() (outcome, error) {
-		comparison, err := compare(ctx, snapshot, old, t.given, model.Options{Backend: t.lease.Device})
-		if errors.Is(err, ErrNoTargets) {
-			return outcome{Nothing: strings.TrimPrefix(err.Error(), ErrNoTargets.Error())}, nil
-		}
-		return outcome{Comparison: comparison}, err
-	})
-	if err == nil && found.Comparison == nil {
-		err = invalid.Errorf("%w%s", ErrNoTargets, found.Nothing)
-	}
-	return found.Comparison, err
-}
-
-func compare(ctx context.Context, snapshot, old *model.Snapshot, split *dataset.Split, device model.Options) (*Comparison, error) {
-	if split == nil {
-		return nil, ErrNoTargets
-	}
-	m, err := snapshot.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = m.Close() }()
-	options := EvalOptions{SkipTrained: true, brief: true}
-	if options.Against, err = old.Open(model.Options{Beside: m}); err != nil {
-		return nil, err
-	}
-	defer func() { _ = options.Against.Close() }()
-	if slices.Contains(m.Describe().Calls, "recommend") {
-		options.Metric = gateMetric
-	}
-	// An item that has just been retired would count against the new model alone.
-	vocabulary := inside.Contents(m).Vocabulary
-	toModel := vocabulary.FindAll(split.Log.Items)
-	split = withCases(split, func(i int) bool {
-		return !slices.ContainsFunc(split.Cases[i].Targets, func(item int32) bool { return toModel[item] >= 0 && int(toModel[item]) < vocabulary.Retired })
-	})
-	report, err := Evaluate(ctx, m, sampled(split, reportedCases), options)
-	if err != nil {
-		return nil, err
-	}
-	if was, measured := report.Old.Get(gateMetric); measured {
-		report.Against.Tolerance = gateTolerance * was
-		report.Against.Regressed = report.Against.High < -report.Against.Tolerance
-	}
-	return report.Against, nil
 }
 
 // holdOutNewest holds out a third of the events that a model lacks: the newest or, where their times do not tell them apart, every third user's.

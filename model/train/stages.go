@@ -38,7 +38,8 @@ func (t *Trainer) catchesUp() bool { return t.at.Stage != mainStage && !t.at.Ref
 func (t *Trainer) stageConfig() model.Config {
 	config := t.contents.Config
 	if t.catchesUp() {
-		return forFineTuning(config)
+		config = forFineTuning(config)
+		config.Epochs = min(config.Epochs, t.contents.Config.Epochs)
 	}
 	if t.searches() && t.validation == nil {
 		config.Patience = 0

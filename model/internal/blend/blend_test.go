@@ -51,11 +51,11 @@ func TestCountsDoNotDependOnWhenEventsArrive(t *testing.T) {
 
 func TestHistoryInputsFollowTheirDefinitions(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	var scratch Scratch
+	var reader tallier
 	for range 200 {
 		h := randomHistory(random, 1+random.Int32N(30), 1+random.IntN(60))
 		visits, met := slices.Compact(slices.Clone(h.Times)), 0
-		scratch.each(h, make(Items, 30), func(item int32, x *historyInputs) {
+		reader.each(h, make(Items, 30), func(item int32, x *historyInputs) {
 			var times []int64
 			for _, event := range eventsOf(h) {
 				if event.Item == item {
@@ -170,10 +170,10 @@ func TestServedTermsAreThoseThatAreFitted(t *testing.T) {
 	for i := range w[outputAt:] {
 		w[outputAt+i] = float32(random.NormFloat64())
 	}
-	h := randomHistory(random, 40, 50)
-	items := Counts{}.Add(40, nil, slices.Values(eventsOf(h))).Items(nil)
+	h := randomHistory(random, 2000, 1500)
+	items := Counts{}.Add(2000, nil, slices.Values(eventsOf(h))).Items(nil)
 	e := NewSampler(items, 0).Example(h, nil, nil, func(int32) float32 { return 0 })
-	_, got := w.Terms(&Scratch{}, h, items, nil, nil)
+	_, got := NewTerms(&w, items).Append(nil, nil, h)
 	if off, _ := testkit.Errors(got, new(loss).score(&w, e)[:len(e.history)]); !(off < 1e-6) {
 		t.Errorf("they differ by %.1e", off)
 	}
@@ -181,10 +181,10 @@ func TestServedTermsAreThoseThatAreFitted(t *testing.T) {
 
 func BenchmarkTerms(b *testing.B) {
 	h, w, items := randomHistory(rand.New(rand.NewPCG(1, 2)), 4000, 200), prior(keeping, 0.1), make(Items, 4000)
-	var scratch Scratch
+	served := NewTerms(&w, items)
 	var own []int32
 	var terms []float32
 	for b.Loop() {
-		own, terms = w.Terms(&scratch, h, items, own[:0], terms[:0])
+		own, terms = served.Append(own[:0], terms[:0], h)
 	}
 }

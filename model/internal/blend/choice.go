@@ -10,6 +10,7 @@ import (
 // What is served is therefore the best, by NDCG@10, of those weights, the rules, and some steps between.
 type choice struct {
 	name    string
+	isRule  bool
 	weights Weights
 }
 
@@ -36,23 +37,26 @@ func rules(use use) (all []choice) {
 }
 
 func (f *Fit) choices(use use) []choice {
-	all := []choice{{"fitted", f.Fitted}}
+	all := []choice{{"fitted", false, f.Fitted}}
 	for _, rule := range rules(use) {
 		for i := range historyInputCount { // which its output weights of 0 leave without effect
 			copy(rule.weights.input(i)[:hiddenUnits], f.Fitted.input(i)[:])
 		}
 		all = append(all,
-			choice{fmt.Sprintf("half way to the rule %q", rule.name), f.Fitted.towards(&rule.weights, 0.5)},
-			choice{fmt.Sprintf("most of the way to the rule %q", rule.name), f.Fitted.towards(&rule.weights, 0.8)},
-			choice{fmt.Sprintf("the rule %q", rule.name), rule.weights})
+			choice{fmt.Sprintf("half way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.5)},
+			choice{fmt.Sprintf("most of the way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.8)},
+			choice{fmt.Sprintf("the rule %q", rule.name), true, rule.weights})
 	}
 	return all
 }
 
+// clearLead is the multiple of every rule's merit from which the fitted weights are served as they are.
+const clearLead = 1.1
+
 // choose adds some examples to each choice's merit, and serves the best.
 func (f Fit) choose(use use, examples []*Example) Fit {
 	choices, fade := f.choices(use), math.Exp(-float64(len(examples))/memory)
-	merits, best := make([]float64, len(choices)), 0
+	merits, best, bestRule := make([]float64, len(choices)), 0, 0.0
 	for i, c := range choices {
 		if merits[i] = merit(&c.weights, examples); len(f.Merits) == len(merits) {
 			merits[i] += fade * f.Merits[i]
@@ -60,6 +64,12 @@ func (f Fit) choose(use use, examples []*Example) Fit {
 		if merits[i] > merits[best] {
 			best = i
 		}
+		if c.isRule {
+			bestRule = max(bestRule, merits[i])
+		}
+	}
+	if merits[0] > clearLead*bestRule { // a step towards a far worse rule wins only by chance
+		best = 0
 	}
 	f.Merits, f.Served, f.Choice = merits, choices[best].weights, choices[best].name
 	return f

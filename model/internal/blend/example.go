@@ -34,7 +34,7 @@ type Sampler struct {
 	first   int // the items before it are retired
 	leaders [spans][]int32
 	random  *rand.Rand
-	scratch Scratch
+	reader  tallier
 	places  map[int32]int32
 }
 
@@ -62,7 +62,7 @@ func (s *Sampler) Example(h History, targets, nearest []int32, cosine func(item 
 			e.candidates = append(e.candidates, candidate{s.items[item], cosine(item), count})
 		}
 	}
-	s.scratch.each(h, s.items, func(item int32, x *historyInputs) {
+	s.reader.each(h, s.items, func(item int32, x *historyInputs) {
 		if add(item, 1); int(item) >= s.first {
 			e.history = append(e.history, *x)
 		}

@@ -22,7 +22,6 @@ const (
 	monthInput       // the item's trend inputs for a month and for a day
 	dayInput
 
-	// These are 0 for an item that the user had once, as most are.
 	eventsInput // log of the user's events of the item
 	visitsInput // log of the visits that had it
 	periodInput // log(1 + mean days between those)
@@ -34,6 +33,9 @@ type historyInputs [historyInputCount]float32
 
 // fadePerVisit is what a visit still counts for after the next.
 const fadePerVisit = 0.8
+
+// leastFading keeps clear of denormal numbers, which are slow.
+const leastFading = 1e-20
 
 // History is all of a user's known events, oldest first, and the time of a request.
 type History struct {
@@ -50,15 +52,15 @@ type tally struct {
 	newest, oldest                  float32 // days ago
 }
 
-// Scratch is the memory that reading histories reuses. Its zero value is ready.
-type Scratch struct {
+// tallier reads histories, and reuses its memory. Its zero value is ready.
+type tallier struct {
 	slots   []int32 // a hash table of places in tallies, from 1
 	tallies []tally
 	visits  int32
 	idle    float32
 }
 
-func (s *Scratch) tally(h History) {
+func (s *tallier) tally(h History) {
 	shift := 32 - bits.Len(uint(2*len(h.Items)))
 	s.slots = append(s.slots[:0], make([]int32, 1<<(32-shift))...)
 	s.tallies, s.visits = s.tallies[:0], 0
@@ -68,7 +70,7 @@ func (s *Scratch) tally(h History) {
 			if s.visits, daysAgo = s.visits+1, daysAgo+1; h.Times != nil {
 				daysAgo = float32(max(h.Now-h.Times[i], 0)) * (1.0 / day)
 			}
-			weight = max(weight*fadePerVisit, 1e-20) // denormal numbers are slow
+			weight = max(weight*fadePerVisit, leastFading)
 			if s.visits == 1 {
 				s.idle = daysAgo
 			}
@@ -88,24 +90,28 @@ func (s *Scratch) tally(h History) {
 	}
 }
 
+// userInputs sets those that are the same for all items of the history that was tallied.
+func (s *tallier) userInputs(x *historyInputs) {
+	x[oneInput], x[allVisitsInput], x[idleInput] = 1, roughLog(float32(s.visits))/2, roughLog(1+s.idle)/2
+}
+
+// itemInputs sets the others.
+func (s *tallier) itemInputs(x *historyInputs, t *tally, items Items) {
+	x[daysSinceInput], x[visitsSinceInput] = roughLog(1+t.newest)/2, roughLog(float32(1+t.lastVisit))/2
+	x[shareInput], x[fadingInput] = float32(t.visits)/float32(s.visits), t.fading
+	x[monthInput], x[dayInput] = items[t.item][byMonth]/4, items[t.item][byDay]/2
+	x[eventsInput], x[visitsInput] = roughLog(float32(t.events)), roughLog(float32(t.visits))
+	x[periodInput] = roughLog(1+(t.oldest-t.newest)/float32(max(t.visits-1, 1))) / 2
+}
+
 // each visits the distinct items of a history, the newest first, with their inputs.
-func (s *Scratch) each(h History, items Items, visit func(item int32, x *historyInputs)) {
+func (s *tallier) each(h History, items Items, visit func(item int32, x *historyInputs)) {
 	s.tally(h)
 	var x historyInputs
-	x[oneInput], x[allVisitsInput], x[idleInput] = 1, roughLog(float32(s.visits))/2, roughLog(1+s.idle)/2
-	perVisit := 1 / float32(s.visits)
+	s.userInputs(&x)
 	for i := range s.tallies {
-		t := &s.tallies[i]
-		if x[eventsInput], x[visitsInput], x[periodInput] = 0, 0, 0; t.events > 1 {
-			x[eventsInput] = roughLog(float32(t.events))
-		}
-		if t.visits > 1 {
-			x[visitsInput], x[periodInput] = roughLog(float32(t.visits)), roughLog(1+(t.oldest-t.newest)/float32(t.visits-1))/2
-		}
-		x[daysSinceInput], x[visitsSinceInput] = roughLog(1+t.newest)/2, roughLog(float32(1+t.lastVisit))/2
-		x[shareInput], x[fadingInput] = float32(t.visits)*perVisit, t.fading
-		x[monthInput], x[dayInput] = items[t.item][byMonth]/4, items[t.item][byDay]/2
-		visit(t.item, &x)
+		s.itemInputs(&x, &s.tallies[i], items)
+		visit(s.tallies[i].item, &x)
 	}
 }
 
@@ -115,22 +121,4 @@ func roughLog(x float32) float32 {
 	bits := math.Float32bits(x)
 	fraction := math.Float32frombits(bits&(1<<23-1)|127<<23) - 1
 	return math.Ln2 * (float32(int32(bits>>23)-127) + fraction*(1.3466-0.3466*fraction))
-}
-
-// Terms appends each distinct item of a history, and its history term.
-func (w *Weights) Terms(s *Scratch, h History, items Items, own []int32, terms []float32) ([]int32, []float32) {
-	var user, sums layer
-	first := len(own)
-	s.each(h, items, func(item int32, x *historyInputs) {
-		if len(own) == first {
-			w.accumulate(&user, &layer{}, x[:daysSinceInput], 0)
-		}
-		end := eventsInput
-		if x[eventsInput] > 0 {
-			end = historyInputCount
-		}
-		w.accumulate(&sums, &user, x[daysSinceInput:end], daysSinceInput)
-		own, terms = append(own, item), append(terms, w.output(&sums))
-	})
-	return own, terms
 }

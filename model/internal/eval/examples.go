@@ -67,9 +67,8 @@ type embedded struct {
 }
 
 func embedCases(ctx context.Context, m *model.Model, split *dataset.Split) (users []embedded, err error) {
-	plain := *inside.Contents(m)
-	plain.Blend = nil
-	network, err := inside.Overlay(m, &plain)
+	plain := inside.Contents(m)
+	network, err := inside.WithoutBlend(m)
 	if err != nil {
 		return nil, err
 	}

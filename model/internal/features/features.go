@@ -34,11 +34,17 @@ func (s *Spec) Readable(events Events) Events {
 	if !s.Timed && slices.ContainsFunc(events.Times, func(time int64) bool { return time != 0 }) {
 		clear(events.Times)
 	}
+	if s.ReadsAll() {
+		return s.Known(events)
+	}
 	return events.keep(s.Reads)
 }
 
 // Known returns the events of the model's items, which a blend reads. It works in their own memory.
 func (s *Spec) Known(events Events) Events {
+	if !slices.Contains(events.Items, Unknown) { // the usual case, which every request pays for
+		return events
+	}
 	return events.keep(func(item int32) bool { return item != Unknown })
 }
 

@@ -34,6 +34,13 @@ func Overlay(m *model.Model, contents *modelfile.Contents) (*model.Model, error)
 	return overlay.(*model.Model), err
 }
 
+// WithoutBlend is the [Overlay] of a model's network alone.
+func WithoutBlend(m *model.Model) (*model.Model, error) {
+	plain := *Contents(m)
+	plain.Blend, plain.Counted = nil, nil
+	return Overlay(m, &plain)
+}
+
 // Probe fails if a model cannot give finite scores.
 func Probe(s *model.Snapshot) error { return bridge.Probe(s) }
 
