@@ -45,8 +45,8 @@ func TestAttentionPlansCanBeLaunched(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
 	coin, upTo := func() bool { return random.IntN(2) == 0 }, func(bits int) int { return random.IntN(1 << random.IntN(bits+1)) }
 	for range 5000 {
-		d := &device{multiprocessors: 1 + upTo(8), ampere: coin() && coin(), deterministic: coin()}
-		d.forced = forcedAttention{coin() && coin(), 4, upTo(8)}
+		d := &device{multiprocessors: 1 + upTo(8), ampere: random.IntN(4) == 0, deterministic: coin()}
+		d.forced = forcedAttention{random.IntN(4) == 0, 4, upTo(8)}
 		w := denseWork(upTo(10), upTo(15), 1+upTo(5))
 		if w.heads, w.softmax = w.keyHeads*(1+upTo(2)), coin(); coin() {
 			w.Keys = upTo(17)
