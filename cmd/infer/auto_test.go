@@ -37,7 +37,9 @@ func TestANightlyJobWithNoFlags(t *testing.T) {
 	old, nightly := readFile(t, path), []string{"train", "--device", "cpu", "--from", path, "--out", path, log}
 	harmful := slices.Concat(nightly, []string{"--rate", "3", "--epochs", "5"})
 	contains(t, call(t, exitRegressed, "", harmful...).err, "neither has learnt", "a regression", "--force")
-	contains(t, call(t, exitRegressed, "", append(harmful, "--holdout", "2025-06-26")...).err, "a regression")
+	for _, holdout := range []string{"2025-06-26", "auto"} {
+		contains(t, call(t, exitRegressed, "", append(harmful, "--holdout", holdout)...).err, "a regression")
+	}
 	if files := testkit.Must(os.ReadDir(filepath.Dir(path)))(t); readFile(t, path) != old || len(files) != 1 {
 		t.Errorf("the model was replaced, or the folder has %v", files)
 	}

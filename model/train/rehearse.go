@@ -19,6 +19,9 @@ func Rehearse(ctx context.Context, from *model.Snapshot, config model.Config, sp
 	if from == nil || split == nil {
 		return nil, invalid.Errorf("rehearsing needs a model and a log")
 	}
+	if split.Holdout == dataset.HoldoutAuto { // whose events are learnt too
+		split, _ = split.Log.Split(dataset.HoldoutNone)
+	}
 	trial, err := holdOutNewest(from, split)
 	if err != nil {
 		return nil, err
