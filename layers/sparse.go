@@ -133,8 +133,8 @@ func (s *sparseTable) rows() kernels.SparseRows {
 	return kernels.SparseRows{IDs: s.set.IDs, Values: s.param.grad, Live: s.set.Count, Least: s.frozenRows}
 }
 
-func (s *sparseTable) update(rate float32) error {
-	if err := s.device.RowAdagrad(kernels.RowAdagrad{Table: s.param.master, Squares: s.squares, Grads: s.rows(), Rate: rate, Eps: adagradEps}); err != nil {
+func (s *sparseTable) update(rate, eps float32) error {
+	if err := s.device.RowAdagrad(kernels.RowAdagrad{Table: s.param.master, Squares: s.squares, Grads: s.rows(), Rate: rate, Eps: max(eps, adagradEps)}); err != nil {
 		return err
 	}
 	return s.emptySet()

@@ -17,6 +17,7 @@ type Update struct {
 	Step       int64   // from 1
 	Rate       float32 // AdamW's
 	SparseRate float32 // Adagrad's
+	SparseEps  float32 // added to the root that divides Adagrad's steps; 0 is next to nothing
 	Clip       float32 // the largest norm of all gradients together; 0 for no limit
 	// Guard measures the gradient, and skips the step if it is not finite. Clip implies it.
 	Guard bool
@@ -112,7 +113,7 @@ func (t *Trainable) Update(u Update) error {
 	if err != nil || t.sparse == nil {
 		return err
 	}
-	return t.sparse.update(u.SparseRate) // a gradient that was not finite is zero by now, and changes nothing
+	return t.sparse.update(u.SparseRate, u.SparseEps) // a gradient that was not finite is zero by now, and changes nothing
 }
 
 // average leaves the mean over the whole batch in the gradients of every rank.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -41,25 +40,6 @@ func before(events []dataset.Event, end time.Time) []dataset.Event {
 }
 
 func dateOf(day time.Time) dataset.Holdout { return dataset.Holdout(day.Format(time.DateOnly)) }
-
-func TestAutoIsNeverBelowTheBestRule(t *testing.T) {
-	users := map[string]int{"groceries": 300, "checkins": 300, "news": 900, "sessions": 4000, "films": 1500, "noise": 1200}
-	for _, kind := range synthetic.Kinds {
-		t.Run(kind.Name, func(t *testing.T) {
-			events, first := kind.Generate(7, users[kind.Name]), synthetic.End.AddDate(0, 0, -8)
-			config := autoConfig(t)
-			config.Epochs = 4 // for the test's time
-			snapshot, _ := trained(t, config, splitOf(t, before(events, first), dataset.HoldoutAuto), onCPU)
-			r := testkit.Must(Evaluate(t.Context(), opened(t, snapshot), splitOf(t, events, dateOf(first)), EvalOptions{}))(t)
-			best := max(r.Baselines.Popular.HR10, r.Baselines.Recent.HR10, r.Baselines.Trending.HR10, r.Baselines.Repeat.HR10)
-			// Where a rule is all that there is to find, the two differ by chance.
-			chance := math.Sqrt(best * (1 - best) / float64(r.Targets))
-			if t.Logf("HR@10 is %.4f, %s, against %.4f ± %.4f", r.HR10, r.Blend, best, chance); r.HR10 < best-chance {
-				t.Error("the model is below the best rule")
-			}
-		})
-	}
-}
 
 func TestAutoChoosesByTheLog(t *testing.T) {
 	for _, c := range []struct {

@@ -138,10 +138,18 @@ func (t *Trainer) start(p *microBatch) error {
 	config := t.stageConfig()
 	t.contents.Provenance.Steps++
 	t.updates++
-	return t.state.Update(layers.Update{
+	tableRate := cmp.Or(config.TableRate, t.objective.tableRate())
+	update := layers.Update{
 		AdamW: layers.AdamW{Beta1: 0.9, Beta2: 0.98, Eps: 1e-8, WeightDecay: config.WeightDecay},
-		Step:  t.updates, Rate: p.factor * config.Rate, SparseRate: p.factor * cmp.Or(config.TableRate, t.objective.tableRate()), Clip: config.Clip, Guard: true,
-	})
+		Step:  t.updates, Rate: p.factor * config.Rate, SparseRate: p.factor * tableRate, Clip: config.Clip, Guard: true,
+	}
+	if config.Blend && t.Unlearnt {
+		// A fresh optimiser takes whole steps however small a gradient is, so night after night it would push away all the
+		// items that are only ever negatives. An epsilon near one target's gradient keeps their steps in proportion.
+		update.AdamW.Eps = 0.5 / float32(max(p.targets, 1))
+		update.SparseEps = update.AdamW.Eps * tableRate / config.Rate
+	}
+	return t.state.Update(update)
 }
 
 // finish waits for a micro-batch. After a step's last, it agrees on the outcome with the other ranks.
