@@ -31,7 +31,7 @@ func count(contents *modelfile.Contents, log *dataset.Log, events iter.Seq[blend
 	if err != nil {
 		return err
 	}
-	contents.Vocabulary = growth.Vocabulary
+	contents.Vocabulary, contents.Catalogue = growth.Vocabulary, contents.Catalogue.Pick(growth.Sources, growth.Len())
 	contents.Blend = contents.Blend.Counting(growth.Len(), nil, InItemsOf(growth.Vocabulary, log, events))
 	return nil
 }

@@ -3,19 +3,21 @@ package modelfile
 
 import (
 	"encoding/json"
+	"errors"
 	"strconv"
 
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/blend"
+	"github.com/transducer/transducer/model/internal/catalogue"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
 
-// Format is the newest version. A model that needs nothing of it, such as an import, is written in format 1.
-const Format = 2
+// Format is the newest version. A model is written in the oldest that holds all of it, so an import is in format 1.
+const Format = 3
 
 // The keys of a model file's metadata.
 const (
@@ -34,6 +36,17 @@ type Contents struct {
 	Learnt     *learnt.Record   // nil in an import, and in format 1
 	Blend      *blend.Blend     // nil in a model without one
 	Counted    *learnt.Record   // the events in the blend's counts; nil if they are those of Learnt
+	Catalogue  *catalogue.Table // a row for each item; nil in a model without one
+}
+
+func (c *Contents) format() int {
+	switch {
+	case c.Catalogue != nil:
+		return 3
+	case c.Learnt != nil || c.Blend != nil:
+		return 2
+	}
+	return 1
 }
 
 // Features says what the model reads.
@@ -61,10 +74,7 @@ type Settings struct{ Config, Provenance any }
 
 // Build makes a model of the tensors that put stores, one for each parameter.
 func Build(contents Contents, settings Settings, params []*layers.Param, put func(*weights.File, *layers.Param) error) (*File, error) {
-	format := Format
-	if contents.Learnt == nil && contents.Blend == nil {
-		format = 1
-	}
+	format := contents.format()
 	file := &weights.File{Metadata: map[string]string{formatKey: strconv.Itoa(format)}, Tensors: map[string]weights.Tensor{}}
 	parts := map[string]any{configKey: settings.Config, provenanceKey: settings.Provenance}
 	if contents.Schema != nil {
@@ -80,7 +90,7 @@ func Build(contents Contents, settings Settings, params []*layers.Param, put fun
 	contents.Vocabulary.Store(file.Tensors)
 	contents.Learnt.Store(file.Tensors, learntName)
 	contents.Counted.Store(file.Tensors, countedName)
-	if err := contents.Blend.Store(file); err != nil {
+	if err := errors.Join(contents.Blend.Store(file), contents.Catalogue.Store(file)); err != nil {
 		return nil, err
 	}
 	for _, p := range params {

@@ -12,6 +12,7 @@ import (
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/blend"
+	"github.com/transducer/transducer/model/internal/catalogue"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/internal/vocab"
@@ -67,6 +68,9 @@ func Read(file *weights.File, shape arch.Shape, timed bool) (_ *File, err error)
 		return nil, err
 	}
 	if f.Blend, err = blend.Load(file, f.Vocabulary.Len()); err != nil {
+		return nil, err
+	}
+	if f.Catalogue, err = catalogue.Load(file, f.Vocabulary.Len()); err != nil {
 		return nil, err
 	}
 	for _, p := range f.Network().Params {

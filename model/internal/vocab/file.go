@@ -20,9 +20,9 @@ const (
 
 // Store adds the vocabulary to a file's tensors.
 func (v *Vocabulary) Store(tensors map[string]weights.Tensor) {
-	storeTexts(tensors, idsName, v.IDs)
+	StoreTexts(tensors, idsName, v.IDs)
 	if v.Labels != nil {
-		storeTexts(tensors, labelsName, v.Labels)
+		StoreTexts(tensors, labelsName, v.Labels)
 	}
 	if v.Counts != nil {
 		tensors[countsName] = weights.FromInt64(v.Counts)
@@ -43,19 +43,19 @@ func (v *Vocabulary) Store(tensors map[string]weights.Tensor) {
 
 // Load is the reverse of Store.
 func Load(tensors map[string]weights.Tensor) (*Vocabulary, error) {
-	ids, err := loadTexts(tensors, idsName)
+	ids, err := LoadTexts(tensors, idsName)
 	if err != nil {
 		return nil, err
 	}
 	var labels []string
 	if _, found := tensors[labelsName]; found {
-		if labels, err = loadTexts(tensors, labelsName); err != nil {
+		if labels, err = LoadTexts(tensors, labelsName); err != nil {
 			return nil, err
 		}
 	}
 	var counts []int64
 	if _, found := tensors[countsName]; found {
-		if counts, err = loadIntegers(tensors, countsName); err != nil {
+		if counts, err = LoadIntegers(tensors, countsName); err != nil {
 			return nil, err
 		}
 	}
@@ -74,7 +74,7 @@ func Load(tensors map[string]weights.Tensor) (*Vocabulary, error) {
 	if _, found := tensors[retiredName]; !found {
 		return v, nil
 	}
-	retired, err := loadIntegers(tensors, retiredName)
+	retired, err := LoadIntegers(tensors, retiredName)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,8 @@ func Load(tensors map[string]weights.Tensor) (*Vocabulary, error) {
 	return v, nil
 }
 
-func storeTexts(tensors map[string]weights.Tensor, name string, texts []string) {
+// StoreTexts adds a list of texts to a file's tensors.
+func StoreTexts(tensors map[string]weights.Tensor, name string, texts []string) {
 	lengths := make([]int64, len(texts))
 	for i, text := range texts {
 		lengths[i] = int64(len(text))
@@ -94,12 +95,13 @@ func storeTexts(tensors map[string]weights.Tensor, name string, texts []string) 
 	tensors[name+lengthsSuffix] = weights.FromInt64(lengths)
 }
 
-func loadTexts(tensors map[string]weights.Tensor, name string) ([]string, error) {
+// LoadTexts is the reverse of StoreTexts.
+func LoadTexts(tensors map[string]weights.Tensor, name string) ([]string, error) {
 	blob, found := tensors[name]
 	if !found {
 		return nil, fmt.Errorf("tensor %q is missing", name)
 	}
-	lengths, err := loadIntegers(tensors, name+lengthsSuffix)
+	lengths, err := LoadIntegers(tensors, name+lengthsSuffix)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +118,8 @@ func loadTexts(tensors map[string]weights.Tensor, name string) ([]string, error)
 	return texts, nil
 }
 
-func loadIntegers(tensors map[string]weights.Tensor, name string) ([]int64, error) {
+// LoadIntegers returns the values of a tensor that must be there.
+func LoadIntegers(tensors map[string]weights.Tensor, name string) ([]int64, error) {
 	tensor, found := tensors[name]
 	if !found {
 		return nil, fmt.Errorf("tensor %q is missing", name)
