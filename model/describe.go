@@ -19,13 +19,24 @@ type Description struct {
 	Calls      []string     `json:"calls"`             // which of "recommend", "score" and "embed" it answers
 	Items      int          `json:"items"`
 	Retired    int          `json:"retired,omitempty"`   // of the items
-	Untrained  int          `json:"untrained,omitempty"` // of the items: those that only the blend knows
+	Untrained  int          `json:"untrained,omitempty"` // of the items: those that the network has had no event of
 	Blend      *BlendInfo   `json:"blend,omitempty"`
+	Columns    []Column     `json:"columns,omitempty"` // of the catalogue
 	Labelled   bool         `json:"labelled"`
 	Parameters int          `json:"parameters"`
 	Tensors    []TensorInfo `json:"tensors"`
 	FP8Layers  []string     `json:"fp8_layers"`  // the linear layers that are FP8
 	WideLayers []string     `json:"wide_layers"` // the others, which a GPU runs in bf16
+}
+
+// Column describes one attribute of a model's items.
+type Column struct {
+	Name   string `json:"name"`
+	Kind   string `json:"kind"`             // "category", "tags", "text", "number", "vector", "boolean" or "date"
+	Learnt bool   `json:"learnt"`           // whether the network reads it; rules can use any column
+	Filled int    `json:"filled"`           // the items that have a value
+	Values int    `json:"values,omitempty"` // the distinct ones of a category or of tags
+	Dim    int    `json:"dim,omitempty"`    // of a vector
 }
 
 // BlendInfo describes a model's blend.
@@ -99,6 +110,9 @@ func (s *Snapshot) Describe() Description {
 	if b := s.file.Blend; b != nil {
 		d.Blend = &BlendInfo{CountedThrough: b.Counts.Time, Keep: b.Keep.Choice, Drop: b.Drop.Choice}
 	}
+	for _, c := range s.file.Catalogue.All() {
+		d.Columns = append(d.Columns, Column{c.Name, string(c.Kind), c.Learnt, c.Filled(), len(c.Values), c.Dim})
+	}
 	for _, untrained := range vocabulary.Untrained {
 		if untrained {
 			d.Untrained++
@@ -123,7 +137,7 @@ func (d Description) clone() Description {
 	if d.Provenance.Report = slices.Clone(d.Provenance.Report); d.Blend != nil {
 		d.Blend = new(*d.Blend)
 	}
-	d.Provenance.Log, d.Calls = slices.Clone(d.Provenance.Log), slices.Clone(d.Calls)
+	d.Provenance.Log, d.Calls, d.Columns = slices.Clone(d.Provenance.Log), slices.Clone(d.Calls), slices.Clone(d.Columns)
 	d.FP8Layers, d.WideLayers, d.Tensors = slices.Clone(d.FP8Layers), slices.Clone(d.WideLayers), slices.Clone(d.Tensors)
 	for i := range d.Tensors {
 		d.Tensors[i].Shape = slices.Clone(d.Tensors[i].Shape)

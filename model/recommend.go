@@ -49,7 +49,7 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 	query.Excluded = appendKnown(items, vocabulary, request.Exclude)
 	query.Top = min(cmp.Or(request.Top, DefaultTop), vocabulary.Len())
 	switch allowed := query.Allowed; {
-	case knowsNone:
+	case knowsNone || len(query.Items) == 0 && c.blend == nil:
 		return c.fallBack(query, reply)
 	case len(query.Items) == 0:
 		c.withoutNetwork(query)

@@ -74,7 +74,7 @@ func (about inspection) describe(p *page) {
 		items += fmt.Sprintf(", %d of them retired", about.Retired)
 	}
 	if about.Untrained > 0 {
-		items += fmt.Sprintf(", %d of them known only to the blend", about.Untrained)
+		items += fmt.Sprintf(", %d of them not trained on", about.Untrained)
 	}
 	if origin.RowIDs {
 		items += ", named by row number"
@@ -94,6 +94,13 @@ func (about inspection) describe(p *page) {
 	}
 	p.linef("parameters\t%d", about.Parameters)
 	p.linef("items\t%s", items)
+	for _, column := range about.Columns {
+		use := "for rules"
+		if column.Learnt {
+			use = "learnt from"
+		}
+		p.linef("column %s\t%s, %s; %d items have it", printable(column.Name), column.Kind, use, column.Filled)
+	}
 	p.linef("seen items\t%s", cmp.Or(origin.Seen, model.SeenDrop))
 	if b := about.Blend; b != nil {
 		p.linef("blend\tfor keep, %s; for drop, %s", printable(b.Keep), printable(b.Drop))

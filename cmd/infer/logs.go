@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/transducer/transducer/model"
@@ -13,48 +12,50 @@ import (
 
 // readingFlags say how to read logs. They are unset by default, so that what a model remembers can stand in.
 type readingFlags struct {
-	Format    string   `placeholder:"FORMAT" help:"table, sequences (a line is a user, then items), jsonl or parquet. The default, auto, goes by each file's content."`
-	Header    string   `placeholder:"yes|no" help:"Whether a table's first row is a header, if that cannot be seen."`
-	Quote     string   `placeholder:"csv|backslash|none" help:"How a table's cells are quoted: as in CSV, with \\\" as Spark writes, or not at all. The default, auto, reads CSV and stops where a file looks otherwise."`
-	User      string   `placeholder:"COLUMN" help:"The user's column, by name or by position from 1. The usual names need no flag."`
-	Item      string   `placeholder:"COLUMN" help:"The item's column."`
-	Time      string   `placeholder:"COLUMN" help:"The time's column, two as in date+time, or none to keep the order of the file."`
-	Order     string   `placeholder:"COLUMN" help:"A column of numbers that orders the events of one time, such as those of one day."`
-	Action    string   `placeholder:"COLUMN" help:"A column that says what the user did, such as an event's type or a rating."`
-	Label     string   `placeholder:"COLUMN" help:"A column of display names for the items."`
-	Labels    string   `placeholder:"FILE" help:"A table of items and their display names. --label is then a column of it."`
-	Timezone  string   `placeholder:"ZONE" help:"The zone of days, and of times that name none, such as Europe/London. The default is UTC."`
-	DateOrder *string  `enum:"dmy,mdy" placeholder:"dmy|mdy" help:"Whether 03/04/2024 has the day or the month first, if no date in the log settles it."`
-	TimeUnit  string   `placeholder:"days|seconds" help:"Whether times such as 45322.5 are a spreadsheet's day numbers."`
-	Missing   []string `placeholder:"WORD" help:"Words that stand for an unknown user or item, such as NULL,NA, or none if they are ids."`
-	Where     []string `sep:"none" placeholder:"CONDITION" help:"Keep the rows that meet a condition, such as 'Quantity>0' or event=view,cart. May be repeated."`
-	DropItems *string  `placeholder:"FILE" help:"Drop the events of the items in this file, one id a line."`
-	Until     string   `placeholder:"DATE" help:"Drop the events after this day or moment."`
-	MinEvents *int     `placeholder:"N" help:"Drop the users who have fewer events."`
+	Format        string   `placeholder:"FORMAT" help:"table, sequences (a line is a user, then items), jsonl or parquet. The default, auto, goes by each file's content."`
+	Header        string   `placeholder:"yes|no" help:"Whether a table's first row is a header, if that cannot be seen."`
+	Quote         string   `placeholder:"csv|backslash|none" help:"How a table's cells are quoted: as in CSV, with \\\" as Spark writes, or not at all. The default, auto, reads CSV and stops where a file looks otherwise."`
+	User          string   `placeholder:"COLUMN" help:"The user's column, by name or by position from 1. The usual names need no flag."`
+	Item          string   `placeholder:"COLUMN" help:"The item's column."`
+	Time          string   `placeholder:"COLUMN" help:"The time's column, two as in date+time, or none to keep the order of the file."`
+	Order         string   `placeholder:"COLUMN" help:"A column of numbers that orders the events of one time, such as those of one day."`
+	Action        string   `placeholder:"COLUMN" help:"A column that says what the user did, such as an event's type or a rating."`
+	Label         string   `placeholder:"COLUMN" help:"A column of display names for the items."`
+	Labels        string   `placeholder:"FILE" help:"A table of items and their display names. --label is then a column of it."`
+	CatalogueItem string   `placeholder:"COLUMN" help:"The column of ids in --catalogue or --labels, if it has neither the log's name nor a usual one."`
+	Timezone      string   `placeholder:"ZONE" help:"The zone of days, and of times that name none, such as Europe/London. The default is UTC."`
+	DateOrder     *string  `enum:"dmy,mdy" placeholder:"dmy|mdy" help:"Whether 03/04/2024 has the day or the month first, if no date in the log settles it."`
+	TimeUnit      string   `placeholder:"days|seconds" help:"Whether times such as 45322.5 are a spreadsheet's day numbers."`
+	Missing       []string `placeholder:"WORD" help:"Words that stand for an unknown user or item, such as NULL,NA, or none if they are ids."`
+	Where         []string `sep:"none" placeholder:"CONDITION" help:"Keep the rows that meet a condition, such as 'Quantity>0' or event=view,cart. May be repeated."`
+	DropItems     *string  `placeholder:"FILE" help:"Drop the events of the items in this file, one id a line."`
+	Until         string   `placeholder:"DATE" help:"Drop the events after this day or moment."`
+	MinEvents     *int     `placeholder:"N" help:"Drop the users who have fewer events."`
 }
 
 // over lays the flags over the defaults, all but --drop-items. An empty --where or --missing clears its list.
 func (f readingFlags) over(defaults dataset.Options) dataset.Options {
 	options := dataset.Options{
-		Format:    cmp.Or(f.Format, defaults.Format),
-		Header:    cmp.Or(f.Header, defaults.Header),
-		Quote:     cmp.Or(f.Quote, defaults.Quote),
-		Columns:   defaults.Columns,
-		Labels:    f.Labels,
-		User:      cmp.Or(f.User, defaults.User),
-		Item:      cmp.Or(f.Item, defaults.Item),
-		Time:      cmp.Or(f.Time, defaults.Time),
-		Order:     cmp.Or(f.Order, defaults.Order),
-		Action:    cmp.Or(f.Action, defaults.Action),
-		Label:     cmp.Or(f.Label, defaults.Label),
-		Timezone:  cmp.Or(f.Timezone, defaults.Timezone),
-		DateOrder: *cmp.Or(f.DateOrder, &defaults.DateOrder),
-		TimeUnit:  cmp.Or(f.TimeUnit, defaults.TimeUnit),
-		Missing:   defaults.Missing,
-		Where:     defaults.Where,
-		DropItems: defaults.DropItems,
-		Until:     f.Until,
-		MinEvents: *cmp.Or(f.MinEvents, &defaults.MinEvents),
+		Format:        cmp.Or(f.Format, defaults.Format),
+		Header:        cmp.Or(f.Header, defaults.Header),
+		Quote:         cmp.Or(f.Quote, defaults.Quote),
+		Columns:       defaults.Columns,
+		Labels:        f.Labels,
+		CatalogueItem: f.CatalogueItem,
+		User:          cmp.Or(f.User, defaults.User),
+		Item:          cmp.Or(f.Item, defaults.Item),
+		Time:          cmp.Or(f.Time, defaults.Time),
+		Order:         cmp.Or(f.Order, defaults.Order),
+		Action:        cmp.Or(f.Action, defaults.Action),
+		Label:         cmp.Or(f.Label, defaults.Label),
+		Timezone:      cmp.Or(f.Timezone, defaults.Timezone),
+		DateOrder:     *cmp.Or(f.DateOrder, &defaults.DateOrder),
+		TimeUnit:      cmp.Or(f.TimeUnit, defaults.TimeUnit),
+		Missing:       defaults.Missing,
+		Where:         defaults.Where,
+		DropItems:     defaults.DropItems,
+		Until:         f.Until,
+		MinEvents:     *cmp.Or(f.MinEvents, &defaults.MinEvents),
 	}
 	if f.Labels != "" {
 		options.Label = f.Label
@@ -91,10 +92,7 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 			console.warn(*f.DropItems + " is empty, so no item is dropped")
 		}
 	}
-	if i := slices.Index(paths, "-"); i >= 0 {
-		paths = slices.Replace(slices.Clone(paths), i, i+1, os.Stdin.Name())
-	}
-	if log, err = dataset.Read(ctx, paths, options); err != nil {
+	if log, err = dataset.Read(ctx, withStdin(paths), options); err != nil {
 		return nil, err
 	}
 	if f.DropItems != nil {

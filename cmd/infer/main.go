@@ -27,6 +27,7 @@ type commands struct {
 	Embed     embedCommand     `cmd:"" help:"Give the vector of each request's user, or those of all items."`
 	Histories historiesCommand `cmd:"" help:"Turn logs into one request for each user, as recommend reads them."`
 	Import    importCommand    `cmd:"" help:"Make a model from a checkpoint of Meta's HSTU or SASRec."`
+	Catalogue catalogueCommand `cmd:"" help:"Add items to a model and change their attributes, with no training."`
 	Convert   convertCommand   `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
 	Inspect   inspectCommand   `cmd:"" help:"Describe a model file."`
 	Serve     serveCommand     `cmd:"" help:"Answer requests over HTTP."`

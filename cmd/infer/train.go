@@ -24,6 +24,7 @@ type trainCommand struct {
 	Deterministic bool    `help:"Repeat bit for bit on a GPU, at some cost in speed. The CPU always does."`
 
 	Settings    configFlags     `embed:"" group:"Model and optimiser:"`
+	Items       catalogueFlags  `embed:"" group:"The catalogue:"`
 	Tuning      tuningFlags     `embed:"" group:"Fine-tuning:"`
 	Checkpoints checkpointFlags `embed:"" group:"Checkpoints and records:"`
 	Records     recordFlags     `embed:"" group:"Checkpoints and records:"`
@@ -83,6 +84,9 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	}
 	if options.Backend != nil {
 		defer func() { _ = options.Backend.Close() }()
+	}
+	if err := c.Items.addTo(ctx, &options, c.Reading.over(start.reading)); err != nil {
+		return err
 	}
 	split, err := c.Reading.read(ctx, c.Logs, start.reading, console)
 	if err != nil {

@@ -1,64 +1,147 @@
 package dataset
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"slices"
+	"sort"
 
+	"github.com/transducer/transducer/model/dataset/internal/jsonl"
+	"github.com/transducer/transducer/model/dataset/internal/parquet"
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 	"github.com/transducer/transducer/model/dataset/internal/table"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
-// readCatalogue labels the log's items from a table of items. Its labels win over the log's.
-func (r *reader) readCatalogue(ctx context.Context) error {
-	// The table is seldom from the program that wrote the log, so it gets the log's quoting only if it needs it.
-	labels, layout, err := r.readLabels(ctx, "")
-	if errors.Is(err, table.ErrQuote) && r.options.Quote != "" {
-		labels, layout, err = r.readLabels(ctx, r.options.Quote)
+// Catalogue is a table of items, as [ReadCatalogue] reads it or as a program fills it.
+// Its columns get their kinds when package train gives it to a model.
+type Catalogue struct {
+	Items   []string // the id of each row
+	Columns []Attribute
+
+	files   []catalogueFile
+	records []int // of each row, in its file
+}
+
+// Attribute is a column of a catalogue. A row has its value in one of Cells, Lists and Vectors, or has none.
+// A slice may end before the last row.
+type Attribute struct {
+	Name    string
+	Cells   []string // as in CSV, such as "Acme", "19.99", "true", "2024-01-31" or "gift|wood"
+	Lists   [][]string
+	Vectors [][]float32
+	Omitted []bool // the rows that say nothing of the attribute, so that a model keeps the value it has
+}
+
+type catalogueFile struct {
+	place    string // the path, and what a record is called
+	firstRow int
+}
+
+// Place says where a row, counted from 0, came from, as in "items.csv: line 7".
+func (c *Catalogue) Place(row int) string {
+	if row >= len(c.records) {
+		return fmt.Sprint("row ", row+1)
 	}
+	file := sort.Search(len(c.files), func(i int) bool { return c.files[i].firstRow > row }) - 1
+	return fmt.Sprint(c.files[file].place, " ", c.records[row])
+}
+
+// ReadCatalogue makes one table of items of the files and folders, in any format that [Read] takes but sequences.
+// Of the options it uses CatalogueItem, Quote, DateOrder and Missing. Item, as the name of a log's column, is looked for too.
+func ReadCatalogue(ctx context.Context, paths []string, options Options) (*Catalogue, error) {
+	r, err := readItems(ctx, paths, options, false)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	item, label := layout.Name(layout.Item), layout.Name(layout.Label)
-	if items := r.vocabularies[itemText]; len(labels) == 0 && items.len() > 0 {
-		return fmt.Errorf("it labels none of the log's items, such as %s, with the item in column %s and the label in %s", scan.Excerpt(items.texts.At(0)), item, label)
+	if len(r.Items) == 0 {
+		return nil, fmt.Errorf("%s lists no items", paths[0])
 	}
-	for item, label := range labels {
-		r.setLabel(item, label, math.MaxInt64)
+	for i := range r.Columns {
+		r.Columns[i].settleDates(options.DateOrder)
 	}
-	r.summary.Columns = append(r.summary.Columns, fmt.Sprintf("of the labels, item %s, label %s", item, label))
+	return &r.Catalogue, nil
+}
+
+// readItems uses the options' quoting only if it is needed: the table is seldom from the program that wrote the log.
+func readItems(ctx context.Context, paths []string, options Options, onlyLabels bool) (*itemReader, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	files, err := findFiles(ctx, paths, &Summary{})
+	if err != nil {
+		return nil, err
+	}
+	times, err := timeparse.New("", "", "")
+	if err != nil {
+		return nil, err
+	}
+	format := schema.Options{
+		Roles: schema.ItemRoles(options.CatalogueItem, options.Item, options.Label), OfItems: true, OnlyLabels: onlyLabels,
+		Zone: times.Zone(), Prober: new(timeparse.Prober),
+	}
+	r := &itemReader{options: options}
+	if err = r.readFiles(ctx, files, format); errors.Is(err, table.ErrQuote) && options.Quote != "" {
+		r, format.Quote = &itemReader{options: options}, options.Quote
+		err = r.readFiles(ctx, files, format)
+	}
+	return r, err
+}
+
+func (r *itemReader) readFiles(ctx context.Context, paths []string, options schema.Options) error {
+	for _, r.path = range paths {
+		// A folder above one file, such as an export's date, says nothing of its items.
+		if len(paths) > 1 {
+			options.Partitions = partitionsOf(r.path)
+		}
+		err := scan.Open(ctx, r.path, func(content scan.Content) error {
+			if content.IsParquet {
+				return parquet.Read(ctx, content.File, options, r)
+			}
+			switch first, err := content.Sample(); {
+			case first == nil:
+				return err
+			case jsonl.Recognise(first):
+				return jsonl.ReadItems(ctx, content.Lines, options, r)
+			default:
+				return table.ReadItems(ctx, content.Lines, first, options, r)
+			}
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.path, err)
+		}
+	}
 	return nil
 }
 
-// readLabels returns the first label of each of the log's items.
-func (r *reader) readLabels(ctx context.Context, quote string) (labels map[int32][]byte, layout *schema.Layout, err error) {
-	labels = map[int32][]byte{}
-	options := schema.Options{Quote: quote, Prober: r.formatOptions.Prober}
-	options.Item.Given, options.Label.Given = r.options.Item, r.options.Label
-	err = scan.Open(ctx, r.options.Labels, func(content scan.Content) error {
-		if content.IsParquet {
-			return errors.New("this is a Parquet file; give the labels as CSV")
+// settleDates rewrites a column in ISO 8601, if all its cells are dates and the order of day and month is known.
+func (a *Attribute) settleDates(order string) {
+	times, err := timeparse.New("", "", order)
+	if err != nil {
+		return
+	}
+	var prober timeparse.Prober
+	var micros []int64
+	for _, cell := range a.Cells {
+		if !scan.HasDigit([]byte(cell)) && len(cell) <= len("NULL") {
+			continue
 		}
-		first, err := content.Sample()
-		if first == nil {
-			return cmp.Or(err, errors.New("the file is empty"))
+		if !isSpeltDate([]byte(cell), &prober) {
+			return
 		}
-		layout, err = table.ReadLabels(ctx, content.Lines, first, options, func(id, label []byte) error {
-			item, known := r.vocabularies[itemText].find(id)
-			if !known || len(label) == 0 || string(label) == databaseNull || labels[item] != nil {
-				return nil
-			}
-			if err := checkText(label); err != nil {
-				return fmt.Errorf("the label %w", err)
-			}
-			labels[item] = bytes.Clone(label)
-			return nil
-		})
-		return err
-	})
-	return labels, layout, err
+		moment, err := times.Read([]byte(cell), len(micros), 0)
+		if micros = append(micros, moment); err != nil {
+			return
+		}
+	}
+	if _, err := times.Settle(slices.Values([][]int64{micros})); err != nil {
+		return
+	}
+	for row, cell := range a.Cells {
+		if scan.HasDigit([]byte(cell)) {
+			a.Cells[row], micros = spellDate(micros[0]), micros[1:]
+		}
+	}
 }

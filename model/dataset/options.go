@@ -34,6 +34,8 @@ type Options struct {
 	Columns []string `json:"columns,omitempty"`
 	// Labels is the path of a table of items and their display names. Label is then a column of that table.
 	Labels string `json:"-"`
+	// CatalogueItem is the column of ids in a table of items, if it has neither the log's name nor a usual one.
+	CatalogueItem string `json:"-"`
 
 	// Timezone is the IANA zone of times that name none, and of days. The default is UTC.
 	Timezone string `json:"timezone,omitempty"`

@@ -48,8 +48,8 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 		return nil, err
 	}
 	if options.Labels != "" {
-		if err := r.readCatalogue(ctx); err != nil {
-			return nil, fmt.Errorf("Options.Labels %s: %w", options.Labels, err)
+		if err := r.readLabels(ctx); err != nil {
+			return nil, fmt.Errorf("Options.Labels %w", err)
 		}
 		options.Label = "" // it is no column of the next log
 	}

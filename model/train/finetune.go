@@ -77,16 +77,16 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	switch {
 	case config.Auto:
 		return nil, inside.Fieldf("auto", "fine-tuning keeps the model's own choices")
-	case !config.Blend && old.Vocabulary.Untrained != nil && tuning.Vocabulary != "new":
+	case !config.Blend && old.Vocabulary.Untrained != nil && old.Catalogue == nil && tuning.Vocabulary != "new":
 		return nil, invalid.Errorf("the model has items that only its blend knows: fine-tune it once more before dropping that")
-	case !config.Blend && config.Epochs == 0 && len(tuning.Retire)+len(tuning.Revive) == 0:
+	case !config.Blend && config.Epochs == 0 && len(tuning.Retire)+len(tuning.Revive) == 0 && options.Catalogue == nil:
 		return nil, inside.Fieldf("epochs", "0 refreshes a blend's counts and items, and the model has no blend; Config.Blend adds one")
 	case config.Epochs == 0 && (tuning.Vocabulary == "new" || split.Holdout == dataset.HoldoutAuto || old.Provenance.Timed != provenance.Timed):
 		return nil, inside.Fieldf("epochs", "0 keeps the network as it is, so it goes with neither a new vocabulary, the hold-out auto, nor a log that gains or loses its times")
 	}
-	t := &Trainer{given: split, split: split, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
+	t := &Trainer{given: split, split: split, newItems: options, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
 	provenance.From, provenance.Steps, provenance.Seen = parent.Weights.ID, old.Provenance.Steps, old.Provenance.Seen
-	t.contents = contents{modelfile.Contents{Schema: old.Schema}, config, provenance}
+	t.contents = contents{modelfile.Contents{Vocabulary: old.Vocabulary, Catalogue: old.Catalogue, Schema: old.Schema}, config, provenance}
 	if config.Blend {
 		t.contents.Blend = blend.New(config.Temperature)
 	}
@@ -113,7 +113,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 		t.keepTraining(old)
 	}
 	t.OldItems, t.oldCounts = len(growth.Sources), growth.Counts
-	t.relists = kept != nil && len(tuning.Retire)+len(tuning.Revive) > 0
+	t.relists = kept != nil && (len(tuning.Retire)+len(tuning.Revive) > 0 || options.Catalogue != nil)
 	return t.open(options, nil, func() error {
 		t.logTuning(old, growth)
 		values, err := readParameters(parent.Weights, "", parent.Network().Params)

@@ -39,7 +39,7 @@ func New(config model.Config, split *dataset.Split, options Options) (*Trainer, 
 	if config.Auto {
 		options.Seen = cmp.Or(options.Seen, model.SeenAuto)
 	}
-	t := &Trainer{contents: newContents(config, provenance, nil), given: split, split: split}
+	t := &Trainer{contents: newContents(config, provenance, nil), given: split, split: split, newItems: options}
 	return t.open(options, t.startAfresh, func() error { return t.load(nil) })
 }
 
@@ -50,6 +50,10 @@ func (t *Trainer) startAfresh() (err error) {
 		if *config = t.chooseSettings(); config.Validate() != nil {
 			return config.Validate()
 		}
+	}
+	if !config.Blend && (t.options.Catalogue != nil || t.options.Features != nil) {
+		_, err = t.grow(nil, t.split, nil, nil)
+		return err
 	}
 	if !config.Blend {
 		t.contents.Vocabulary, err = vocab.New(log.Items, log.Labels, nil)
@@ -101,6 +105,9 @@ func NewForCount(config model.Config, items int, options Options) (*Trainer, err
 func newWithoutLog(config model.Config, items int, vocabulary *vocab.Vocabulary, options Options) (*Trainer, error) {
 	if config.Auto || config.Blend || options.Seen == model.SeenAuto {
 		return nil, invalid.Errorf("Config.Auto, Config.Blend and Options.Seen=auto need a log: start from a preset such as hstu")
+	}
+	if options.Catalogue != nil || options.Features != nil {
+		return nil, invalid.Errorf("Options.Catalogue and Options.Features need a log")
 	}
 	t := &Trainer{contents: newContents(config, model.Provenance{Timed: true}, vocabulary), items: items}
 	return t.open(options, nil, func() error { return t.load(nil) })

@@ -72,6 +72,12 @@ func Resume(c *Checkpoint, config model.Config, split *dataset.Split, options Op
 		options.Deterministic = options.Deterministic || c.run.Deterministic
 	}
 	restore := t.restore
+	if digest := options.catalogueDigest(); digest != "" && digest != t.Listing {
+		if contents.Catalogue == nil {
+			return nil, invalid.Errorf("the checkpoint has no catalogue, and resuming cannot add one")
+		}
+		grown, t.newItems = true, Options{Options: options.Options, Catalogue: options.Catalogue, Features: unlearntNew(listingOf(options.Catalogue), contents.Catalogue, nil)}
+	}
 	if grown {
 		if restore, err = t.moveOn(); err != nil {
 			return nil, err

@@ -97,6 +97,9 @@ func (t *Trainer) grow(old *vocab.Vocabulary, split *dataset.Split, retire, revi
 	if err != nil {
 		return nil, err
 	}
+	if err := t.growCatalogue(cmp.Or(old, c.Vocabulary), growth, retire); err != nil {
+		return nil, err
+	}
 	if c.Blend != nil && !c.Blend.Counts.Empty() {
 		c.Blend = c.Blend.Counting(growth.Len(), growth.Sources, slices.Values([]blend.Event{}))
 	}

@@ -30,6 +30,11 @@ type Options struct {
 	// [model.SeenAuto] for a config that is Auto, else [model.SeenDrop].
 	Seen        model.Seen
 	Checkpoints Checkpoints
+	// Catalogue, if set, gives the items attributes, and adds those that have no events. It updates any that the model has, as [UpdateCatalogue] does.
+	Catalogue *dataset.Catalogue
+	// Features lists the catalogue's columns to learn from, each as "COLUMN" or "COLUMN:KIND", or is "none". An entry that ends in
+	// ":rules" is not learnt from, and leaves the other columns as they were. By default a column's name and values decide.
+	Features []string
 	// Group, if set, shares each step among its ranks. Close leaves it open.
 	Group *Group
 }
@@ -56,6 +61,7 @@ type Trainer struct {
 	curves   Curves
 	fallback parameters // what early stopping goes back to: the best epoch or, for a refit, the start
 	options  Options
+	newItems Options // their catalogue and features, until the model has taken those in
 
 	lease     lease.Lease
 	group     *Group
@@ -84,7 +90,8 @@ func contentsOf(s *model.Snapshot) contents {
 type setup struct {
 	FP8Layers []string `json:"fp8_layers,omitempty"` // the weights that the model stores in FP8
 	Freeze    []string `json:"freeze,omitempty"`
-	Tuning    string   `json:"tuning,omitempty"` // a digest
+	Tuning    string   `json:"tuning,omitempty"`  // a digest
+	Listing   string   `json:"listing,omitempty"` // a digest of Options.Catalogue
 	// Of the model that is fine-tuned: how many items it gave, their counts, and the time it was trained through.
 	OldItems   int   `json:"old_items,omitempty"`
 	OldThrough int64 `json:"old_through,omitempty"`
@@ -97,7 +104,7 @@ type setup struct {
 	// StageEvents counts those that the earlier stages predicted.
 	StageEvents int `json:"stage_events,omitempty"`
 	oldCounts   []int64
-	relists     bool // whether items are retired or revived, which needs no new event
+	relists     bool // whether items are retired, revived or described anew, which needs no new event
 }
 
 // Config is the run's, with all that it chose from the log.

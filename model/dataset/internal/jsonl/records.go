@@ -17,13 +17,17 @@ const (
 	notInList = -1
 )
 
+var null = fastjson.MustParse("null")
+
 // flattener turns objects into columns: {"user":{"id":7},"history":[{"item":"a"}]}
 // has the column user.id, and the list history.item.
 type flattener struct {
 	// leaf takes a value that is no object, and no list unless it is inside one. In a list, element is its index.
-	leaf   func(path []byte, value *fastjson.Value, element int) error
-	parser fastjson.Parser
-	path   []byte
+	leaf func(path []byte, value *fastjson.Value, element int) error
+	// keepsEmpty makes a null of an empty list.
+	keepsEmpty bool
+	parser     fastjson.Parser
+	path       []byte
 }
 
 func (j *flattener) flatten(line []byte) error {
@@ -51,6 +55,9 @@ func (j *flattener) visit(value *fastjson.Value, pathLen, element int) (err erro
 		})
 		return err
 	case kind == fastjson.TypeArray && element == notInList:
+		if j.keepsEmpty && len(value.GetArray()) == 0 {
+			return j.leaf(j.path[:pathLen], null, element)
+		}
 		for i, inner := range value.GetArray() {
 			if err := j.visit(inner, pathLen, i); err != nil {
 				return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +33,8 @@ type reader struct {
 	zone   *time.Location
 	layout *schema.Layout
 	sink   schema.Sink
+	// ofItems says that no option tells which columns are times.
+	ofItems bool
 }
 
 // Read gives the sink a record for each row.
@@ -52,7 +55,7 @@ func Read(ctx context.Context, source *os.File, options schema.Options, sink sch
 	if err != nil {
 		return damaged(err)
 	}
-	r := reader{file: file, leaves: appendLeaves(nil, file.Root()), zone: options.Zone, sink: sink}
+	r := reader{file: file, leaves: appendLeaves(nil, file.Root()), zone: options.Zone, sink: sink, ofItems: options.OfItems}
 	if err := r.findLayout(options); err != nil {
 		return err
 	}
@@ -71,6 +74,9 @@ func (r *reader) findLayout(options schema.Options) error {
 	layout.Empty = r.file.NumRows() == 0
 	if err := options.Assign(layout); err != nil {
 		return err
+	}
+	if options.OfItems { // a list inside a list is no attribute
+		layout.Kept = slices.DeleteFunc(layout.Kept, func(column int) bool { return column < len(names) && r.leaves[column].MaxRepetitionLevel() > 1 })
 	}
 	for _, column := range layout.Used() {
 		switch leaf := r.leaves[column]; {
@@ -129,7 +135,9 @@ func (r *reader) sample(column int, spell spelling) (values [][]byte) {
 
 // spellingOf writes a column of raw bytes in hexadecimal.
 func (r *reader) spellingOf(column int) spelling {
-	if columnType := r.leaves[column].Type(); !isBinary(columnType) {
+	if columnType := r.leaves[column].Type(); r.ofItems && isTimestamp(columnType) {
+		return asDate(speller(columnType, r.zone))
+	} else if !isBinary(columnType) {
 		return speller(columnType, r.zone)
 	}
 	rawOverText := 0

@@ -105,6 +105,25 @@ func spellMoment(text []byte, moment time.Time) []byte {
 	return text
 }
 
+func isTimestamp(columnType parquet.Type) bool {
+	if annotation := columnType.LogicalType(); annotation != nil {
+		_, is := annotation.Value.(*format.TimestampType)
+		return is
+	}
+	return columnType.Kind() == parquet.Int96
+}
+
+// asDate spells a timestamp so that it cannot pass for a number.
+func asDate(spell spelling) spelling {
+	return func(text []byte, value parquet.Value) []byte {
+		spelt := spell(text, value)
+		if seconds, err := strconv.ParseFloat(string(spelt[len(text):]), 64); err == nil {
+			return time.Unix(int64(seconds), 0).UTC().AppendFormat(spelt[:len(text)], time.RFC3339)
+		}
+		return spelt
+	}
+}
+
 // spellFloat writes 13853 for 13853.0 and nothing for NaN: pandas stores whole numbers with gaps so.
 func spellFloat(text []byte, number float64, bits int) []byte {
 	if math.IsNaN(number) {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -33,15 +34,25 @@ var usualLabels = [][]string{
 
 // plainName makes "User ID", "user_id" and "userId" one name.
 func plainName(name string) string {
-	if base, kind, typed := strings.Cut(name, ":"); typed && recBoleType.MatchString(kind) {
-		name = base
-	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			return unicode.ToLower(r)
 		}
 		return -1
-	}, name)
+	}, WithoutType(name))
+}
+
+// WithoutType drops the type that RecBole adds to a column's name.
+func WithoutType(name string) string {
+	if base, kind, typed := strings.Cut(name, ":"); typed && recBoleType.MatchString(kind) {
+		return base
+	}
+	return name
+}
+
+// IsLabelName reports whether a column is named like one of display names.
+func IsLabelName(name string) bool {
+	return slices.ContainsFunc(usualLabels, func(group []string) bool { return slices.Contains(group, plainName(name)) })
 }
 
 var recBoleType = regexp.MustCompile(`(?i)^\s*(token|float)(_seq)?$`)

@@ -28,14 +28,9 @@ func NewRole(option, given string) Role {
 	return Role{strings.TrimSpace(given), option, usualNames[option]}
 }
 
-// CatalogueRoles are the item and the label of a table of items, given the log's options.
-func CatalogueRoles(item, label string) (Role, Role) {
-	return Role{"", "Item", append(slices.Clone(usualNames["Item"]), []string{plainName(item)}, []string{"id"})}, Role{label, "Label", usualLabels}
-}
-
 func (r Role) optionName() string { return "Options." + r.option }
 
-func (r Role) noun() string { return strings.ToLower(r.option) }
+func (r Role) noun() string { return strings.ToLower(strings.TrimPrefix(r.option, "Catalogue")) }
 
 // IsPosition reports whether the column was given by its position.
 func (r Role) IsPosition() bool {
@@ -140,6 +135,9 @@ var ErrNoColumn = errors.New("column was recognised")
 
 // Assign finds the column of each role.
 func (o Options) Assign(l *Layout) (err error) {
+	if o.OfItems {
+		return o.assignItems(l)
+	}
 	for _, wanted := range []struct {
 		Role
 		column   *int

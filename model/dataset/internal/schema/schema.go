@@ -18,6 +18,8 @@ type Options struct {
 	Zone                  *time.Location
 	Partitions            []Partition
 	Prober                *timeparse.Prober
+	// OfItems says that a record describes an item, and OnlyLabels that nothing but its label is wanted.
+	OfItems, OnlyLabels bool
 }
 
 // The values of the options.

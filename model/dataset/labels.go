@@ -1,0 +1,40 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+)
+
+// readLabels gives each of the log's items its first label in a table of items. Those win over the log's.
+func (r *reader) readLabels(ctx context.Context) error {
+	table, err := readItems(ctx, []string{r.options.Labels}, r.options, true)
+	if err != nil {
+		return err
+	}
+	if len(table.Columns) == 0 {
+		return fmt.Errorf("%s: the file is empty", r.options.Labels)
+	}
+	items, labelled := r.vocabularies[itemText], map[int32]bool{}
+	for _, column := range table.Columns {
+		for row, label := range column.Cells {
+			item, known := items.find([]byte(table.Items[row]))
+			if !known || label == "" || label == databaseNull || labelled[item] {
+				continue
+			}
+			if err := checkText([]byte(label)); err != nil {
+				return fmt.Errorf("%s: the label %w", table.Place(row), err)
+			}
+			labelled[item] = true
+			r.setLabel(item, []byte(label), math.MaxInt64)
+		}
+	}
+	item, label := table.layout.Name(table.layout.Item), table.layout.Name(table.layout.Label)
+	if len(labelled) == 0 && items.len() > 0 {
+		return fmt.Errorf("%s: it labels none of the log's items, such as %s, with the item in column %s and the label in %s", r.options.Labels, scan.Excerpt(items.texts.At(0)), item, label)
+	}
+	r.summary.Columns = append(r.summary.Columns, fmt.Sprintf("of the labels, item %s, label %s", item, label))
+	return nil
+}
