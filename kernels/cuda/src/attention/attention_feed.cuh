@@ -107,17 +107,15 @@ struct Feeder : JobReader<S> {
       Step& step = w.steps[stage][t];
       uint32_t of_tile = (S::kSpan > 1 ? by_member(seen[t]) : 0) | pass << 24;
       int offset = S::kSoftmax || !S::kTakesTimes ? 0 : first_offset(tile);
-      if (lane == 0) {  // the fields before `members`, in two stores
+      if (lane == 0) {  // which also announces the step
         reinterpret_cast<int4*>(&step)[0] = make_int4(tile.row, tile.pad, tile.position, of_step);
         reinterpret_cast<int4*>(&step)[1] = make_int4(of_tile, head, split | (chosen != 0) << 16, offset);
-      }
-      if (lane < S::kMembers) {
-        int member = this->lane_member();
-        const Entry& e = w.entries[member];
-        reinterpret_cast<int4&>(step.members[member]) = make_int4(e.tile.row, e.tile.pad, e.tile.position, e.sequence);
+        _Pragma("unroll 1") for (int member = 0; member < S::kMembers; member++) {  // unrolled, it would spill
+          const Entry& e = w.entries[member];
+          reinterpret_cast<int4&>(step.members[member]) = make_int4(e.tile.row, e.tile.pad, e.tile.position, e.sequence);
+        }
       }
     }
-    if (S::kMembers > 1) __syncwarp();
     w.step_ring.full[stage].arrive_if(lane == 0);
     __syncwarp();  // the step also comes with its tiles, whichever lane sends those
   }

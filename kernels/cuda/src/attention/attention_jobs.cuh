@@ -18,12 +18,12 @@ struct JobReader {
 
   // Copies what every job needs of the header into shared memory.
   DEVICE void read_header() {
-    constexpr int kListWords = sizeof(w.lists) / sizeof(int), kMaskWords = sizeof(w.mask) / sizeof(int);
+    constexpr int kListWords = sizeof(w.lists) / sizeof(int);
     int lane = this->lane();
     int of_lists = reinterpret_cast<const int*>(header().lists[S::kTeams])[lane % kListWords];
-    int of_mask = reinterpret_cast<const int*>(&header().mask)[lane % kMaskWords];
+    MaskRule mask = header().mask;
     if (lane < kListWords) reinterpret_cast<int*>(w.lists)[lane] = of_lists;
-    if (lane < kMaskWords) reinterpret_cast<int*>(&w.mask)[lane] = of_mask;
+    if (lane == 0) w.mask = mask;  // members read it, so it comes from the lane that announces their steps
     __syncwarp();
   }
 

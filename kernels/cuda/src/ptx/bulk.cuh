@@ -29,23 +29,6 @@ DEVICE void await_store_reads() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
-// Loads a box into the same place, and signals the same barrier, in both blocks of a cluster.
-DEVICE void tma_load_to_pair(void* to, const TensorMap& map, Barrier& done, int x, int y) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-      "[%0], [%1, {%3, %4}], [%2], %5;" ::"r"(shared_address(to)),
-      "l"(&map), "r"(shared_address(&done)), "r"(x), "r"(y), "h"(uint16_t(0b11))
-      : "memory");
-}
-
-// Arrives at this barrier's twin in the cluster's block of the given rank.
-DEVICE void arrive_in_block(Barrier& barrier, int rank) {
-  asm volatile("{\n.reg .b32 twin;\nmapa.shared::cluster.u32 twin, %0, %1;\nmbarrier.arrive.shared::cluster.b64 _, [twin];\n}" ::
-                   "r"(shared_address(&barrier)),
-               "r"(rank)
-               : "memory");
-}
-
 // Orders no memory by itself: fence_barrier_init or a block-wide sync must.
 DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory"); }
 
