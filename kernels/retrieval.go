@@ -42,6 +42,9 @@ type TopK struct {
 	Search
 	IDs    Tensor // I32 [U, K]
 	Scores Tensor // F32 [U, K]
+	// ExcludedScores, if given, gets the score of each id that a live query excludes, without
+	// a term, or −∞ where something else bars the item too. A caller can then rank those itself.
+	ExcludedScores Tensor // F32, as long as Excluded
 }
 
 // Rank finds the place, from 1, of each query's target among the eligible items,

@@ -32,10 +32,25 @@ func (s Search) args(f *graph.Frame, queries *graph.Value) kernels.Search {
 
 // TopK returns each query's k best items and their scores, one row a query.
 func (s Search) TopK(b *graph.Builder, queries *graph.Value, k int) (ids, scores *graph.Value) {
+	return s.topK(b, queries, k, nil)
+}
+
+// TopKAndExcluded is TopK, and also returns the score that each of Excluded would have had.
+func (s Search) TopKAndExcluded(b *graph.Builder, queries *graph.Value, k int) (ids, scores, excludedScores *graph.Value) {
+	excludedScores = b.New(graph.Shape{Type: kernels.F32, Rows: 1, Cols: s.Excluded.Cols})
+	ids, scores = s.topK(b, queries, k, excludedScores)
+	return ids, scores, excludedScores
+}
+
+func (s Search) topK(b *graph.Builder, queries *graph.Value, k int, excludedScores *graph.Value) (ids, scores *graph.Value) {
 	ids = b.New(graph.Shape{Type: kernels.I32, Rows: queries.Rows, Cols: k, Live: queries.Live})
 	scores = b.New(graph.Shape{Type: kernels.F32, Rows: queries.Rows, Cols: k, Live: queries.Live})
-	b.Apply(graph.Op{Name: "top k", In: s.inputs(queries), Out: list{ids, scores}, Launch: func(f *graph.Frame) error {
-		return f.Device.TopK(kernels.TopK{Search: s.args(f, queries), IDs: f.Tensor(ids), Scores: f.Tensor(scores)})
+	out := list{ids, scores}
+	if excludedScores != nil {
+		out = append(out, excludedScores)
+	}
+	b.Apply(graph.Op{Name: "top k", In: s.inputs(queries), Out: out, Launch: func(f *graph.Frame) error {
+		return f.Device.TopK(kernels.TopK{Search: s.args(f, queries), IDs: f.Tensor(ids), Scores: f.Tensor(scores), ExcludedScores: f.Tensor(excludedScores)})
 	}})
 	return ids, scores
 }

@@ -2,11 +2,13 @@ package model
 
 import (
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 
 	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/engine"
+	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
@@ -47,11 +49,44 @@ func (b *blended) engineScorings() []engine.Scoring {
 	return b.scorings
 }
 
-// prepare gives a query its scoring and, if the user's own items may be recommended, their history terms.
-func (b *blended) prepare(query *engine.Query, seen Seen, history blend.History) {
+// prepare gives a query its scoring and, if the user's own items may be recommended, the history that their terms come from.
+func (b *blended) prepare(query *engine.Query, seen Seen, whole features.Events, timed bool) {
 	if query.Scoring = dropScoring; seen == SeenKeep {
-		query.Scoring = keepScoring
-		query.TermItems, query.Terms = b.history.Append(query.TermItems, query.Terms, history)
+		if query.Scoring, query.Own = keepScoring, whole; !timed {
+			query.Own.Times = nil
+		}
+	}
+}
+
+// addTerms computes a query's history terms, unless it has them or needs none.
+func (b *blended) addTerms(query *engine.Query) {
+	if len(query.Own.Items) > 0 && len(query.Terms) == 0 {
+		query.TermItems, query.Terms = b.history.Append(query.TermItems, query.Terms, blend.History{Items: query.Own.Items, Times: query.Own.Times, Now: query.Now})
+	}
+}
+
+// mergeOwn gives the user's own items, which a search scored apart, their places among those that it found.
+func mergeOwn(query *engine.Query) {
+	slices.Sort(query.Excluded)
+	event := len(query.Own.Items) - 1
+	for i, item := range query.TermItems { // the newest first
+		for query.Own.Items[event] != item {
+			event--
+		}
+		score, place := query.OwnScores[event]+query.Terms[i], len(query.Found)
+		if score < -math.MaxFloat32 {
+			continue
+		}
+		for place > 0 && (score > query.Values[place-1] || score == query.Values[place-1] && item < query.Found[place-1]) {
+			place--
+		}
+		if place == query.Top {
+			continue
+		}
+		if _, excluded := slices.BinarySearch(query.Excluded, item); !excluded {
+			kept := min(len(query.Found), query.Top-1)
+			query.Found, query.Values = slices.Insert(query.Found[:kept], place, item), slices.Insert(query.Values[:kept], place, score)
+		}
 	}
 }
 
@@ -60,6 +95,7 @@ func (c *call) termsOf(query *engine.Query) func(item int32, cosine float32) Ter
 	if query.Scoring == 0 {
 		return func(_ int32, cosine float32) Terms { return Terms{Sequence: cosine} }
 	}
+	c.blend.addTerms(query)
 	scoring, history := c.blend.scorings[query.Scoring-1], make(map[int32]float32, len(query.Terms))
 	for i, item := range query.TermItems {
 		history[item] = query.Terms[i]
@@ -73,6 +109,7 @@ func (t Terms) sum() float32 { return t.Sequence + t.Trend + t.History }
 
 // withoutNetwork answers a query whose known items are all new to the network, by the other two terms.
 func (c *call) withoutNetwork(query *engine.Query) {
+	c.blend.addTerms(query)
 	eligible, left := c.eligibility(query), query.Top+len(query.TermItems)
 	query.Candidates = slices.Clone(query.TermItems)
 	for _, item := range c.blend.leaders[query.Scoring-1]() {

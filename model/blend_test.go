@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
+	"github.com/transducer/transducer/kernels/cpu"
 	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/model"
@@ -113,6 +115,37 @@ func TestTheBlendsTopIsExactOverTheCatalogue(t *testing.T) {
 			checkExactTop(t, device, testkit.Must(blendedOf(architecture))(t), 3)
 		}
 	})
+}
+
+// A GPU scores the user's own items apart, and the host gives them their terms and places.
+func TestOwnItemsScoredApartGiveTheSameLists(t *testing.T) {
+	snapshot, random := testkit.Must(blendedShop())(t), rand.New(rand.NewPCG(1, 2))
+	all, _, err := snapshot.ItemVectors()
+	testkit.Check(t, err)
+	var requests []model.Request
+	for i, request := range slices.Repeat(shopRequests(21), 6) {
+		request.Seen, request.Top = model.SeenKeep, []int{1, 10, 2 * len(all)}[i%3]
+		for _, event := range request.History {
+			if i%2 == 0 && random.IntN(8) == 0 {
+				request.Exclude = append(request.Exclude, event.Item)
+			}
+		}
+		if i%5 == 0 {
+			request.Allow = all[random.IntN(len(all)/2):]
+		}
+		requests = append(requests, request)
+	}
+	replies := func(claim bool) []model.Reply {
+		device := cpu.New()
+		testkit.CloseLater(t, device)
+		return testkit.Must(open(t, snapshot, &kerneltest.Spy{Device: device, ClaimGPU: claim}).RecommendBatch(t.Context(), requests))(t)
+	}
+	want := replies(false)
+	for i, got := range replies(true) {
+		if worst := disagreement(t, got.Items, want[i].Items); !(worst <= 1e-4) || got.Err != nil {
+			t.Errorf("request %d is off by %.1e: %+v", i, worst, got)
+		}
+	}
 }
 
 func TestAStrangerGetsWhatIsTrending(t *testing.T) {

@@ -54,6 +54,7 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 		return nil, err
 	}
 	for _, p := range microBatches {
+		c.addTerms(p)
 		if err := p.task.Wait(); err != nil {
 			return nil, err // and the workspace stays the engine's
 		}
@@ -69,6 +70,26 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 	clear(c.queries)
 	workspaces.Put(c.workspace)
 	return c.replies, nil
+}
+
+// addTerms computes the history terms that a micro-batch's searches did not wait for, while the device works on it.
+func (c *call) addTerms(p *microBatch) {
+	const perEvent = 50 * time.Nanosecond
+	queries, events := c.queries[p.first:p.end], 0
+	for i := range queries {
+		if queries[i].Apart {
+			events += len(queries[i].Own.Items)
+		}
+	}
+	if events == 0 {
+		return
+	}
+	runtime.Gosched() // the dispatcher, which waits for this core, must start the device first
+	spread.Ranges(len(queries), time.Duration(events)*perEvent, func(first, end int) {
+		for i := first; i < end; i++ {
+			c.blend.addTerms(&queries[i])
+		}
+	})
 }
 
 // divide cuts the requests into micro-batches, and gives each that is not refused its allow list and capacity for its ids.
@@ -92,7 +113,7 @@ func (c *call) divide() (microBatches []*microBatch) {
 	}
 	c.items, c.times = slices.Grow(c.items[:0], ids)[:ids], slices.Grow(c.times[:0], ids)[:ids]
 	if c.blend != nil {
-		c.termItems, c.terms = slices.Grow(c.termItems[:0], ids), slices.Grow(c.terms[:0], ids)
+		c.termItems, c.terms, c.ownScores = slices.Grow(c.termItems[:0], ids), slices.Grow(c.terms[:0], ids), slices.Grow(c.ownScores[:0], ids)
 	}
 	return microBatches
 }
@@ -107,7 +128,7 @@ func (c *call) preprocess(i int) {
 	if start, end := c.starts[i], c.starts[i+1]; reply.Err == nil {
 		query.Items, query.Times = c.items[start:start:end], c.times[start:start:end]
 		if c.blend != nil {
-			query.TermItems, query.Terms = c.termItems[start:start:end], c.terms[start:start:end]
+			query.TermItems, query.Terms, query.OwnScores = c.termItems[start:start:end], c.terms[start:start:end], c.ownScores[start:start:end]
 		}
 		reply.Err = c.handler.preprocess(c, request, query, reply)
 	}
@@ -135,7 +156,7 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 		return sent
 	}
 	perID := 30 * time.Nanosecond
-	if c.blend != nil {
+	if c.blend != nil && !c.model.slot.RunsBeside() {
 		perID *= 3
 	}
 	spread.Ranges(len(c.requests), time.Duration(len(c.items))*perID, func(first, end int) {
@@ -166,8 +187,8 @@ type workspace struct {
 	items   []int32
 	times   []int64
 	// The same capacity again, in a model with a blend.
-	termItems []int32
-	terms     []float32
+	termItems        []int32
+	terms, ownScores []float32
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

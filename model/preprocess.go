@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/engine"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/invalid"
@@ -17,7 +16,7 @@ const noKnownItem = "it has no item that the model knows"
 
 // resolve gives a query the history that the network reads, and notes in reply what it left
 // out. It returns all of the history's known items, with capacity after them for the request's other ids.
-// Unless seen is empty, the query also gets the terms of the model's blend.
+// Unless seen is empty, the query also gets the scoring of the model's blend.
 func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *Reply) ([]int32, error) {
 	events := features.Events{Items: query.Items[:len(request.History)], Times: query.Times[:len(request.History)]}
 	history, timed, acted, err := inOrder(request.History, events.Times)
@@ -53,14 +52,10 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	events = c.Features.Known(events)
 	known, now := events.Items, c.now(request, events.Times, timed)
 	if c.blend != nil && seen != "" {
-		whole := blend.History{Items: known}
-		if timed {
-			whole.Times, whole.Now = events.Times, now
-		}
-		c.blend.prepare(query, seen, whole)
+		c.blend.prepare(query, seen, events, timed)
 	}
 	if !c.Features.ReadsAll() && slices.ContainsFunc(known, c.Vocabulary.IsUntrained) {
-		events.Items = slices.Clone(known)
+		events.Items, events.Times = slices.Clone(known), slices.Clone(events.Times)
 	}
 	events = c.Features.Readable(events)
 	query.Sequence, query.User = c.Features.Window(events, len(events.Items), now), engine.UserKey(request.User)

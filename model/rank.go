@@ -17,7 +17,8 @@ func (r targetRanker) preprocess(c *call, request *Request, query *engine.Query,
 		return err
 	}
 	if query.Mode == engine.TopKMode {
-		query.Mode, query.Top = engine.RankMode, 0
+		query.Mode, query.Top, query.Apart = engine.RankMode, 0, false
+		c.blend.addTerms(query)
 		query.Target, _ = c.Vocabulary.Find(request.Candidates[0])
 	} else {
 		reply.rank = int32(1 + slices.IndexFunc(reply.Items, func(s Scored) bool { return s.Item == request.Candidates[0] }))

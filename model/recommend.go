@@ -58,11 +58,17 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 		query.Mode, query.Candidates = engine.ScoreMode, allowed
 	default:
 		query.Mode = engine.TopKMode
+		if query.Apart = len(query.Own.Items) > 0 && c.model.slot.RunsBeside(); !query.Apart {
+			c.blend.addTerms(query)
+		}
 	}
 	return nil
 }
 
 func (recommender) postprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
+	if query.Apart {
+		mergeOwn(query)
+	}
 	if query.Mode == engine.ScoreMode {
 		c.keepBest(query)
 	} else if len(query.Found) == 0 && c.anyEligible(query) { // a search passes over NaN

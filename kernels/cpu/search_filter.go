@@ -29,6 +29,12 @@ func (f *filter) mask(query int) (words []int32, masked bool) {
 	return words, true
 }
 
+// allows reports whether a query's mask, if any, has an item.
+func (f *filter) allows(query, item int) bool {
+	words, masked := f.mask(query)
+	return !masked || item/32 < len(words) && words[item/32]>>(item%32)&1 != 0
+}
+
 // mark sets the bits of the items, from firstItem on, that are barred from a query.
 func (f *filter) mark(barred bitmap, query, firstItem int) {
 	clear(barred)

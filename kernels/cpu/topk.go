@@ -77,13 +77,42 @@ func writeBest(ids []int32, scores []float32, keys []uint64) {
 	}
 }
 
+// scoreExcluded writes the ExcludedScores of a [kernels.TopK].
+func (s *search) scoreExcluded(p *pool, queries int, scores []float32) {
+	excluded := s.filter.excluded
+	p.spans(queries, (1+int(excluded.offsets[queries])/queries)*s.a.values.cols, func(_ *worker, first, end int) {
+		for u := first; u < end; u++ {
+			start, _ := excluded.span(u)
+			for i, id := range excluded.of(u) {
+				score := notEligible
+				if item := int(id); item >= s.eligible.first && item < s.b.values.rows && s.filter.allows(u, item) {
+					if score = s.scale * vec.Dot(s.a.values.row(u), s.b.values.row(item)); s.bias != nil {
+						score += s.bias[item]
+					}
+				}
+				if math.IsNaN(float64(score)) {
+					score = float32(math.Inf(-1))
+				}
+				scores[start+i] = score
+			}
+		}
+	})
+}
+
 func (d *device) TopK(args kernels.TopK) error {
 	b := d.bind("TopK", check.TopK(args, kernels.F32))
 	s, ids, scores := b.search(&args.Search), viewOf[int32](&b, args.IDs), b.matrix(args.Scores)
+	excludedScores := b.floats(args.ExcludedScores)
 	return b.launch(func() error {
 		queries, err := s.start(d)
-		if err != nil || queries == 0 || ids.cols == 0 {
+		if err != nil || queries == 0 {
 			return err
+		}
+		if excludedScores != nil {
+			s.scoreExcluded(d.pool, queries, excludedScores)
+		}
+		if ids.cols == 0 {
+			return nil
 		}
 		k := max(1, min(ids.cols, s.eligible.count))
 		waveRows := max(1, min(queries, waveKeys/k))

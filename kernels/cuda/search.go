@@ -57,6 +57,8 @@ type excludeParams struct {
 	scores            scores
 	offsets, excluded driver.Pointer
 	capacity          int64
+	excludedScores    driver.Pointer
+	adjustments       adjustments
 }
 
 type selectParams struct {
@@ -90,7 +92,8 @@ func scoreRows(s kernels.Search) int {
 }
 
 // eachScoreBlock calls use with the dot products of each group of queries, in which excluded items are NaN.
-func (o *operation) eachScoreBlock(s kernels.Search, use func(block scores, rows int)) {
+// Their scores go to excludedScores, if it is present.
+func (o *operation) eachScoreBlock(s kernels.Search, excludedScores kernels.Tensor, use func(block scores, rows int)) {
 	queries, items, step := o.input(s.Queries), o.input(s.Items), scoreRows(s)
 	inGroup, values := o.scratch(kernels.I32, 1, 1), o.scratch(kernels.F32, step, items.Rows)
 	for first := 0; first < queries.Rows && o.err == nil; first += step {
@@ -104,7 +107,7 @@ func (o *operation) eachScoreBlock(s kernels.Search, use func(block scores, rows
 		block := scores{o.matrix(values), extent{o.address(s.Live), int32(queries.Rows), int32(items.Rows)}, int32(first), int32(s.First)}
 		if s.Excluded.Present() {
 			excludeKernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: blockThreads},
-				&excludeParams{block, o.address(s.ExcludedOffsets), o.address(s.Excluded), int64(s.Excluded.Cols)})
+				&excludeParams{block, o.address(s.ExcludedOffsets), o.address(s.Excluded), int64(s.Excluded.Cols), o.address(excludedScores), o.adjustments(s)})
 		}
 		use(block, rows)
 	}
@@ -123,7 +126,7 @@ func (d *device) TopK(args kernels.TopK) error {
 			ids: o.matrix(args.IDs), bestScores: o.matrix(args.Scores),
 			lastKeys: o.address(o.scratch(kernels.I64, 1, held)), adjustments: o.adjustments(args.Search),
 		}
-		o.eachScoreBlock(args.Search, func(block scores, rows int) {
+		o.eachScoreBlock(args.Search, args.ExcludedScores, func(block scores, rows int) {
 			for first := 0; first < k; first += placesPerPass {
 				params.scores, params.firstPlace, params.k = block, int32(first), int32(min(k-first, placesPerPass))
 				params.from, params.length = matrix{}, int32(args.Items.Rows)
@@ -148,7 +151,7 @@ func (d *device) Rank(args kernels.Rank) error {
 		if adjusted(args.Search) || args.Items.Rows >= longRanking {
 			kernel = rankAdjustedKernel
 		}
-		o.eachScoreBlock(args.Search, func(block scores, rows int) {
+		o.eachScoreBlock(args.Search, kernels.Tensor{}, func(block scores, rows int) {
 			kernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: rankingThreads},
 				&rankParams{block, o.address(args.Targets), o.address(args.Ranks), o.adjustments(args.Search)})
 		})

@@ -12,6 +12,7 @@ type Spy struct {
 	kernels.Device
 	Limit      int  // on the bytes held, if not 0
 	ClaimFP8   bool // say that FP8 runs on hardware, so that models use it
+	ClaimGPU   bool // say that it is cuda:0, so that models overlap their own work with the device's
 	Unrecorded bool // a Program calls its launches afresh at each run
 	// Buffers is what has been allocated and not yet forgotten by the test.
 	Buffers       []kernels.Buffer
@@ -22,6 +23,9 @@ type Spy struct {
 func (s *Spy) Info() kernels.Info {
 	info := s.Device.Info()
 	info.FP8 = info.FP8 || s.ClaimFP8
+	if s.ClaimGPU {
+		info.ID = "cuda:0"
+	}
 	return info
 }
 

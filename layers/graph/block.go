@@ -81,6 +81,15 @@ func (p *Plan) Upload() error {
 
 // Download waits for the device and fetches every output in one Read.
 func (p *Plan) Download() error {
+	return p.download(len(p.block.host))
+}
+
+// DownloadUpTo is Download, but it stops after the first length elements of one output.
+func (p *Plan) DownloadUpTo(output *Value, length int) error {
+	return p.download(output.offset + length*output.Type.Size())
+}
+
+func (p *Plan) download(end int) error {
 	k := &p.block
-	return p.arena.device.Read(k.host[k.outputsStart:], k.buffer, k.outputsStart)
+	return p.arena.device.Read(k.host[k.outputsStart:end], k.buffer, k.outputsStart)
 }

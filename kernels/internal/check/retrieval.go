@@ -11,6 +11,10 @@ func TopK(args kernels.TopK, float kernels.DType) error {
 	c.search(&args.Search)
 	c.output("IDs", args.IDs, kernels.I32, args.Queries.Rows, anySize)
 	c.output("Scores", args.Scores, kernels.F32, args.Queries.Rows, args.IDs.Cols)
+	if given(args.ExcludedScores) {
+		c.input("Excluded", args.Excluded, kernels.I32, 1, anySize)
+		c.output("ExcludedScores", args.ExcludedScores, kernels.F32, 1, args.Excluded.Cols)
+	}
 	return c.err
 }
 

@@ -27,7 +27,10 @@ func batchRows(network *arch.Network, info kernels.Info) int {
 }
 
 // load is the capacity that some queries need in a plan.
-type load struct{ rows, excluded, terms, masks, candidates, top int }
+type load struct {
+	rows, excluded, terms, masks, candidates, top int
+	apart                                         bool
+}
 
 // batch is the queries of one run of a plan.
 type batch struct {
@@ -61,7 +64,8 @@ func (c *batch) add(j job) (taken int) {
 		more := c.load
 		more.rows, more.candidates = c.rows+query.Rows()-matched, c.candidates+len(query.Candidates)
 		if c.mode == TopKMode || c.mode == RankMode {
-			more.excluded, more.terms, more.top = c.excluded+len(query.Excluded), c.terms+len(query.Terms), max(c.top, query.Top)
+			more.excluded, more.terms, more.top = c.excluded+query.excludedCount(), c.terms+query.termCount(), max(c.top, query.Top)
+			more.apart = c.apart || query.Apart
 			if query.Allowed != nil && (count == 1 || !sameMask(query, c.queries[count-2])) {
 				more.masks++
 			}
@@ -85,7 +89,7 @@ func (c *batch) add(j job) (taken int) {
 // milliseconds to make, so what costs little to have spare follows the number of rows.
 func (c *batch) key() planKey {
 	const rowsPerSequence, spareSequences, idsPerRow = 32, 64, 4
-	key := planKey{mode: c.mode, scoring: c.scoring, cached: c.cached, Capacity: features.CapacityFor(c.rows, len(c.queries)), top: c.top}
+	key := planKey{mode: c.mode, scoring: c.scoring, cached: c.cached, apart: c.apart, Capacity: features.CapacityFor(c.rows, len(c.queries)), top: c.top}
 	if len(c.queries) > 1 {
 		key.Sequences = max(key.Sequences, min(key.Rows/rowsPerSequence, spareSequences))
 	}

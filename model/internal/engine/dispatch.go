@@ -38,7 +38,7 @@ func onHost(info kernels.Info) bool { return info.ID == "cpu" }
 func (e *Engine) advance(running, next *batch) {
 	e.turn.Lock()
 	next.step(e.prepare)
-	running.step(func(c *batch) error { return c.plan.Download() })
+	running.step((*batch).download)
 	next.step(func(c *batch) error { return c.plan.Run() })
 	e.turn.Unlock()
 	if running == nil {
@@ -73,6 +73,14 @@ func (c *batch) step(do func(*batch) error) {
 		}
 	}()
 	c.err = do(c)
+}
+
+// download leaves out the spare capacity of the one output that has much.
+func (c *batch) download() error {
+	if c.apart {
+		return c.plan.DownloadUpTo(c.plan.head.(*searchHead).excludedScores, c.excluded)
+	}
+	return c.plan.Download()
 }
 
 func (e *Engine) prepare(c *batch) (err error) {

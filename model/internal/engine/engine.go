@@ -43,6 +43,9 @@ func Start(device lease.Lease, m Model, limits Limits) (*Slot, error) {
 // Info describes the device.
 func (e *Engine) Info() kernels.Info { return e.info }
 
+// RunsBeside reports whether the host is free while the device works.
+func (e *Engine) RunsBeside() bool { return !onHost(e.info) }
+
 // Err is the error, if any, after which the device can do no more.
 func (e *Engine) Err() error {
 	if lost := e.lost.Load(); lost != nil {

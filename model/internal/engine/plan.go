@@ -16,6 +16,7 @@ type planKey struct {
 	mode    Mode
 	scoring int
 	cached  bool
+	apart   bool // whether any query is
 	features.Capacity
 	excluded, terms, masks, candidates, top int
 }

@@ -32,7 +32,30 @@ type Query struct {
 	Target            int32   // for RankMode
 	Candidates        []int32 // for ScoreMode
 
-	Found  []int32
-	Values []float32
-	Rank   int32
+	// Own is the user's whole history, if its items get Terms. With Apart, a TopKMode search does not find those items
+	// but gives their OwnScores, and reads no terms, so that the caller can compute these in the meantime.
+	Own   features.Events
+	Apart bool
+
+	Found     []int32
+	Values    []float32
+	OwnScores []float32 // one for each event, without its term; −∞ if the item is retired or masked
+	Rank      int32
+}
+
+// apart returns the items that a search excludes before those of Excluded.
+func (q *Query) apart() []int32 {
+	if !q.Apart {
+		return nil
+	}
+	return q.Own.Items
+}
+
+func (q *Query) excludedCount() int { return len(q.apart()) + len(q.Excluded) }
+
+func (q *Query) termCount() int {
+	if q.Apart {
+		return 0
+	}
+	return len(q.Terms)
 }

@@ -13,6 +13,7 @@ import (
 type searchHead struct {
 	search         layers.Search
 	ids, scores    *graph.Value // in TopKMode
+	excludedScores *graph.Value // there too, for queries that are Apart; the last output
 	targets, ranks *graph.Value // in RankMode
 }
 
@@ -32,10 +33,14 @@ func newSearchHead(d *declaration) head {
 		s.MaskOf = b.Input("mask of each user", kernels.I32, d.Sequences)
 		s.Masks = b.InputRows("masks", kernels.I32, d.masks, maskWords(d.catalogue.units.Rows))
 	}
-	if d.mode == RankMode {
+	switch {
+	case d.mode == RankMode:
 		h.ranks = s.Rank(b, users, h.targets)
 		b.Output(h.ranks)
-	} else {
+	case d.apart:
+		h.ids, h.scores, h.excludedScores = s.TopKAndExcluded(b, users, d.top)
+		b.Output(h.ids, h.scores, h.excludedScores)
+	default:
 		h.ids, h.scores = s.TopK(b, users, d.top)
 		b.Output(h.ids, h.scores)
 	}
@@ -53,19 +58,20 @@ func (h *searchHead) fill(plan *graph.Plan, queries []*Query) func(query, firstR
 	if s.Masks != nil {
 		h.fillMasks(plan, queries)
 	}
-	excludedAt := fillOffsets(plan, s.ExcludedOffsets, queries, func(q *Query) int { return len(q.Excluded) })
+	excludedAt := fillOffsets(plan, s.ExcludedOffsets, queries, (*Query).excludedCount)
 	excluded := graph.Fill[int32](plan, s.Excluded, int(excludedAt[len(queries)]))
 	var termsAt, termItems []int32
 	var terms []float32
 	if s.Terms != nil {
-		termsAt = fillOffsets(plan, s.TermOffsets, queries, func(q *Query) int { return len(q.Terms) })
+		termsAt = fillOffsets(plan, s.TermOffsets, queries, (*Query).termCount)
 		total := int(termsAt[len(queries)])
 		termItems, terms = graph.Fill[int32](plan, s.TermItems, total), graph.Fill[float32](plan, s.Terms, total)
 	}
 	return func(i, _ int) {
 		query := queries[i]
-		features.TableRows(excluded[excludedAt[i]:], query.Excluded)
-		if len(query.Terms) > 0 {
+		features.TableRows(excluded[excludedAt[i]:], query.apart())
+		features.TableRows(excluded[int(excludedAt[i])+len(query.apart()):], query.Excluded)
+		if query.termCount() > 0 {
 			features.TableRows(termItems[termsAt[i]:], query.TermItems)
 			copy(terms[termsAt[i]:], query.Terms)
 		}
@@ -129,6 +135,12 @@ func (h *searchHead) collect(plan *graph.Plan, queries []*Query) {
 			found[count] = ids[count] - arch.FirstItemRow
 		}
 		copy(values[:count], graph.Row[float32](plan, h.scores, row))
-		query.Found, query.Values, found, values = found[:count], values[:count], found[count:], values[count:]
+		query.Found, query.Values, found, values = found[:count:count], values[:count:count], found[count:], values[count:]
+	}
+	if h.excludedScores != nil {
+		scores := graph.Row[float32](plan, h.excludedScores, 0)
+		for _, query := range queries {
+			query.OwnScores, scores = append(query.OwnScores[:0], scores[:len(query.apart())]...), scores[query.excludedCount():]
+		}
 	}
 }

@@ -104,13 +104,20 @@ struct ExcludeParams {
   Scores scores;
   const int *offsets, *excluded;
   int64_t capacity;
+  float* excluded_scores;  // may be null
+  Adjustments adjustments;
 };
 
 KERNEL(kThreads) search_exclude(const ExcludeParams p) {
   await_previous_kernel();
   if (p.scores.is_dead()) return;
-  int64_t end = min(int64_t(p.offsets[p.scores.query() + 1]), p.capacity);
-  for (int64_t i = int64_t(max(p.offsets[p.scores.query()], 0)) + threadIdx.x; i < end; i += kThreads) {
+  int64_t first = int64_t(max(p.offsets[p.scores.query()], 0)) + threadIdx.x, end = min(int64_t(p.offsets[p.scores.query() + 1]), p.capacity);
+  if (p.excluded_scores) {
+    AdjustedScores adjusted(p.scores, p.adjustments);
+    for (int64_t i = first; i < end; i += kThreads) p.excluded_scores[i] = fmaxf(adjusted.score(p.excluded[i]), -INFINITY);  // which replaces NaN
+    __syncthreads();  // an id may repeat
+  }
+  for (int64_t i = first; i < end; i += kThreads) {
     uint32_t item = p.excluded[i];
     if (item < p.scores.extent.cols) p.scores.values.row(blockIdx.y)[item] = NAN;
   }

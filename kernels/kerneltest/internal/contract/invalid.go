@@ -161,6 +161,7 @@ func invalidSearch(r *rig.Rig) {
 		"two sizes of K":             func(args *kernels.TopK) { args.Scores.Cols-- },
 		"items of another width":     func(args *kernels.TopK) { args.Items.Cols-- },
 		"exclusions without offsets": func(args *kernels.TopK) { args.ExcludedOffsets = kernels.Tensor{} },
+		"short excluded scores":      func(args *kernels.TopK) { args.ExcludedScores = r.F32s(1, args.Excluded.Cols-1) },
 		"negative First":             func(args *kernels.TopK) { args.First = -1 },
 		"infinite Scale":             func(args *kernels.TopK) { args.Scale = float32(math.Inf(1)) },
 		"a short bias":               func(args *kernels.TopK) { args.Bias.Cols-- },

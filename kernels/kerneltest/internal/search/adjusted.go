@@ -73,7 +73,7 @@ func adjustedSearchCases(l *rig.List, add func(searchCase, ...rig.Variant)) {
 
 // adjust adds the case's adjustments to the arguments and to the expected scores.
 func (c searchCase) adjust(r *rig.Rig, s *search) {
-	s.args.Scale, s.termItems = c.scale, make([][]int, c.Rows.Capacity)
+	s.args.Scale, s.termItems, s.termless = c.scale, make([][]int, c.Rows.Capacity), s.scores
 	if c.adjustments == (adjustments{}) {
 		return
 	}
@@ -91,8 +91,11 @@ func (c searchCase) adjust(r *rig.Rig, s *search) {
 	if c.terms > 0 {
 		c.drawTerms(r, s, each)
 	}
+	s.termless.Data = slices.Clone(s.scores.Data)
 	for i, query := range s.checked {
 		each[query].Apply(s.scores.Row(i))
+		each[query].Terms = nil
+		each[query].Apply(s.termless.Row(i))
 	}
 }
 

@@ -78,8 +78,9 @@ type search struct {
 	scores   reference.Matrix
 	rankings [][]int
 	bound    float64
-	// termItems lists, for each query, the items that have a term.
-	termItems [][]int
+	// termItems lists, for each query, the items that have a term, and excluded those that it excludes.
+	termItems, excluded [][]int
+	termless            reference.Matrix // the scores without the terms
 }
 
 func (c searchCase) draw(r *rig.Rig) (queries, items reference.Matrix) {
@@ -130,7 +131,7 @@ func (c searchCase) setUp(r *rig.Rig) search {
 		}
 		s.rankings = append(s.rankings, ranking)
 	}
-	if c.excluded > 0 {
+	if s.excluded = excluded; c.excluded > 0 {
 		s.args.ExcludedOffsets, s.args.Excluded = idLists(r, "ExcludedOffsets", "Excluded", excluded)
 	}
 	return s
@@ -158,7 +159,13 @@ func (s search) mayStandAt(index, id, place int) bool {
 func (c searchCase) topK(r *rig.Rig) {
 	s := c.setUp(r)
 	args := kernels.TopK{Search: s.args, IDs: r.Output("IDs", kernels.I32, c.Rows.Capacity, c.k), Scores: r.Output("Scores", kernels.F32, c.Rows.Capacity, c.k)}
+	if c.excluded > 0 && c.k != 1 {
+		args.ExcludedScores = r.Output("ExcludedScores", kernels.F32, 1, args.Excluded.Cols)
+	}
 	r.Launch(func() error { return r.Device.TopK(args) })
+	if args.ExcludedScores.Present() {
+		c.checkExcludedScores(r, s, args.ExcludedScores)
+	}
 	got := r.Download(args.IDs, s.checked)
 	ids, scores := reference.New(got.Rows, c.k), reference.New(got.Rows, c.k)
 	for i, ranking := range s.rankings {
@@ -180,6 +187,22 @@ func (c searchCase) topK(r *rig.Rig) {
 	}
 	r.Compare("IDs", args.IDs, s.checked, c.k, 0, ids.Row)
 	r.Compare("Scores", args.Scores, s.checked, c.k, s.bound, scores.Row)
+}
+
+func (c searchCase) checkExcludedScores(r *rig.Rig, s search, got kernels.Tensor) {
+	start := 0
+	for query, ids := range s.excluded {
+		if i, checked := slices.BinarySearch(s.checked, query); checked && len(ids) > 0 {
+			want := slices.Repeat([]float64{math.Inf(-1)}, len(ids))
+			for place, id := range ids {
+				if id >= c.first && id < c.items && !math.IsNaN(s.termless.At(i, id)) {
+					want[place] = s.termless.At(i, id)
+				}
+			}
+			r.Compare("ExcludedScores", got.SliceCols(start, len(ids)), []int{0}, len(ids), s.bound, func(int) []float64 { return want })
+		}
+		start += len(ids)
+	}
 }
 
 func (c searchCase) rank(r *rig.Rig) {
