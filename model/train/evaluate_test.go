@@ -26,7 +26,7 @@ func skewedEvents(users int) (events []dataset.Event) {
 		day := int64(12_000)
 		for range 4 + random.IntN(12) {
 			day += random.Int64N(4)
-			item := int(catalogue * math.Pow(random.Float64(), 3))
+			item := int(smallItems * math.Pow(random.Float64(), 3))
 			events = append(events, dataset.Event{User: fmt.Sprint(user), Item: fmt.Sprint(item), Time: time.Unix(day*86400, 0)})
 		}
 	}
@@ -95,7 +95,7 @@ func counted(split *dataset.Split, c dataset.Case, days int64) (items []int32) {
 
 func byRecommend(t *testing.T, m *model.Model, log *dataset.Log) func(dataset.Case) []int32 {
 	return func(c dataset.Case) (items []int32) {
-		request := model.Request{Now: time.Unix(c.Now, 0), Top: catalogue, Seen: model.SeenKeep}
+		request := model.Request{Now: time.Unix(c.Now, 0), Top: smallItems, Seen: model.SeenKeep}
 		for i, item := range c.History.Items {
 			request.History = append(request.History, model.Event{Item: log.Items[item], Time: time.Unix(c.History.Times[i], 0)})
 		}

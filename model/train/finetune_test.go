@@ -75,7 +75,7 @@ func TestFineTuningAddsThreeItems(t *testing.T) {
 		child, steps := tuned(t, parent, split, Tuning{}, on(device))
 		old, now := contentsOf(parent), contentsOf(child)
 		if !slices.Equal(now.Vocabulary.IDs, slices.Concat(old.Vocabulary.IDs, []string{"00", "1a", "z"})) ||
-			now.Vocabulary.Label(catalogue) != "New 00" || now.Vocabulary.Counts[catalogue] != 40 || now.Vocabulary.Counts[0] != old.Vocabulary.Counts[0] {
+			now.Vocabulary.Label(smallItems) != "New 00" || now.Vocabulary.Counts[smallItems] != 40 || now.Vocabulary.Counts[0] != old.Vocabulary.Counts[0] {
 			t.Errorf("the vocabulary is %+v", now.Vocabulary)
 		}
 		if p := now.Provenance; p.From != parent.Describe().ID || p.Since != 1e9+86400 || p.TrainedThrough != 1e9+86402 ||
@@ -116,7 +116,7 @@ func TestRetiredItemsAreContextOnly(t *testing.T) {
 	parent, split := twoDays(t, onCPU)
 	child, steps := tuned(t, parent, split, Tuning{Retire: []string{"5", "z", "none"}}, onCPU)
 	recommended := after(t, child, 100, "4")
-	if len(recommended) != catalogue || slices.Contains(recommended, "5") || slices.Contains(recommended, "z") || steps[0].Tokens != 16*2 {
+	if len(recommended) != smallItems || slices.Contains(recommended, "5") || slices.Contains(recommended, "z") || steps[0].Tokens != 16*2 {
 		t.Errorf("%d targets, and then %v", steps[0].Tokens, recommended)
 	}
 	if popular := after(t, child, 100); slices.Contains(popular, "5") || slices.Equal(after(t, child, 100, "5"), popular) {

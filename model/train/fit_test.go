@@ -92,7 +92,7 @@ func TestWarnings(t *testing.T) {
 	for i := 5; i < len(baskets); i += 6 {
 		baskets[i].Time = baskets[i-1].Time
 	}
-	repeats := cyclicEvents(10, 2*catalogue)
+	repeats := cyclicEvents(10, 2*smallItems)
 	for _, c := range []struct {
 		split     *dataset.Split
 		seen      model.Seen

@@ -39,7 +39,7 @@ func uploaded(t *testing.T, trainer *Trainer, histories []dataset.History) *step
 	return plan
 }
 
-const catalogue = 40
+const smallItems = 40
 
 // smallConfig has heads and rows that need padding.
 func smallConfig(t *testing.T) model.Config {
@@ -49,7 +49,7 @@ func smallConfig(t *testing.T) model.Config {
 }
 
 func newSmall(t *testing.T, config model.Config, options Options) *Trainer {
-	items := make([]string, catalogue)
+	items := make([]string, smallItems)
 	for i := range items {
 		items[i] = fmt.Sprint(i)
 	}
@@ -66,7 +66,7 @@ func randomBatch(seed uint64, tokens ...int) []dataset.History {
 		h, now := &histories[i], int64(1e9)
 		for range count + 1 {
 			now += int64(math.Exp(12 * random.Float64()))
-			h.Items, h.Times = append(h.Items, random.Int32N(catalogue)), append(h.Times, now)
+			h.Items, h.Times = append(h.Items, random.Int32N(smallItems)), append(h.Times, now)
 		}
 	}
 	return histories
@@ -77,7 +77,7 @@ func cyclicEvents(users, length int) (events []dataset.Event) {
 	for user := range users {
 		for step := range length {
 			events = append(events, dataset.Event{
-				User: fmt.Sprint(user), Item: fmt.Sprint((7*user + step) % catalogue), Time: time.Unix(int64(1e9+3600*step), 0),
+				User: fmt.Sprint(user), Item: fmt.Sprint((7*user + step) % smallItems), Time: time.Unix(int64(1e9+3600*step), 0),
 			})
 		}
 	}
@@ -102,9 +102,9 @@ func fitted(t *testing.T, config model.Config, split *dataset.Split, options Opt
 func randomEvents(seed uint64, users, longest int) (events []dataset.Event) {
 	random := rand.New(rand.NewPCG(seed, 1))
 	for user := range users {
-		item, hour := random.IntN(catalogue), 0
+		item, hour := random.IntN(smallItems), 0
 		for range 1 + random.IntN(longest) {
-			item, hour = (item+1+random.IntN(3))%catalogue, hour+random.IntN(2)
+			item, hour = (item+1+random.IntN(3))%smallItems, hour+random.IntN(2)
 			events = append(events, dataset.Event{User: fmt.Sprint(user), Item: fmt.Sprint(item), Time: time.Unix(int64(1e9+3600*hour), 0)})
 		}
 	}

@@ -34,7 +34,7 @@ func shopEvents(users, length int) (events []dataset.Event) {
 	random := rand.New(rand.NewPCG(8, 9))
 	for user := range users {
 		for step := range length {
-			item, phone := random.IntN(catalogue), random.IntN(2)
+			item, phone := random.IntN(smallItems), random.IntN(2)
 			events = append(events, dataset.Event{
 				User: fmt.Sprint(user), Item: fmt.Sprint(item), Time: time.Unix(int64(1e9+step*step*100), 0),
 				Action: [...]string{"skip", "skip", "buy", "buy"}[user%2+1-item%2+phone],
@@ -138,7 +138,7 @@ func TestCandidatesDoNotSeeEachOther(t *testing.T) {
 		newest.History, newest.Candidates = newest.History[15-config.MaxLen:], []string{"3", "7"}
 		for _, reply := range testkit.Must(m.ScoreBatch(t.Context(), []model.Request{other, request, newest}))(t)[1:] {
 			last := len(reply.Items) - 1
-			for name, scale := range map[string]float64{"bought": 1, "watched": catalogue} {
+			for name, scale := range map[string]float64{"bought": 1, "watched": smallItems} {
 				if got, want := reply.Tasks[name][last], alone.Tasks[name][0]; !(math.Abs(float64(got-want)) <= scale*kerneltest.Bound(device, 1e-5, 2e-2)) {
 					t.Errorf("%s is %v among %d others, and %v alone", name, got, last, want)
 				}
@@ -258,7 +258,7 @@ func TestRankerIsFineTunedAndCompared(t *testing.T) {
 }
 
 func TestRankersTableRateFollowsItsEventsPerItem(t *testing.T) {
-	for users, want := range map[int]float32{10: 0.001, 400: 0.00012 * 400 * 15 / catalogue, 1200: 0.05} {
+	for users, want := range map[int]float32{10: 0.001, 400: 0.00012 * 400 * 15 / smallItems, 1200: 0.05} {
 		trainer := testkit.Must(New(rankerConfig(t), shopSplit(t, shopEvents(users, 16)), onCPUOnly))(t)
 		testkit.CloseLater(t, trainer)
 		if got := trainer.objective.tableRate(); math.Abs(float64(got-want)) > 1e-6 {

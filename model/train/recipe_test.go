@@ -121,7 +121,7 @@ func TestRecipeRefusals(t *testing.T) {
 }
 
 func TestNewForCountNumbersItsItems(t *testing.T) {
-	trainer := testkit.Must(NewForCount(smallConfig(t), catalogue, onCPU))(t)
+	trainer := testkit.Must(NewForCount(smallConfig(t), smallItems, onCPU))(t)
 	testkit.CloseLater(t, trainer)
 	if got, want := testkit.Must(trainer.Snapshot())(t), testkit.Must(newSmall(t, smallConfig(t), onCPU).Snapshot())(t); got.Describe().ID != want.Describe().ID {
 		t.Error("the model is not that of the ids 0, 1, 2 and so on")

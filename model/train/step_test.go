@@ -216,7 +216,7 @@ func TestStepRefusals(t *testing.T) {
 		"empty":   nil,
 		"1 items": {{Items: []int32{1}, Times: []int64{1}}},
 		"0 times": {{Items: []int32{1, 2}}},
-		"item 40": {{Items: []int32{1, catalogue}, Times: []int64{1, 2}}},
+		"item 40": {{Items: []int32{1, smallItems}, Times: []int64{1, 2}}},
 		"item -1": {{Items: []int32{-1, 1}, Times: []int64{1, 2}}},
 		"seconds": {{Items: []int32{1, 2}, Times: []int64{1, math.MaxInt64}}},
 	} {
