@@ -17,6 +17,8 @@ import (
 type blended struct {
 	*blend.Blend
 	history  *blend.Terms
+	actions  *features.Actions
+	unseen   *blend.Terms      // those under dropScoring, if some actions leave an item unseen
 	scorings []engine.Scoring  // for keepScoring and dropScoring
 	trending func() []int32    // the items in the order of the fallback
 	leaders  [2]func() []int32 // and in that of each scoring's bias
@@ -33,7 +35,10 @@ func newBlended(contents *modelfile.Contents) *blended {
 		return nil
 	}
 	items := contents.Blend.Counts.Items(contents.Vocabulary.Untrained)
-	b := &blended{Blend: contents.Blend, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
+	b := &blended{Blend: contents.Blend, actions: contents.Actions, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
+	if contents.Actions.SomeLead() {
+		b.unseen = blend.NewTerms(&b.Drop.Served, items)
+	}
 	for i, w := range []*blend.Weights{&b.Keep.Served, &b.Drop.Served} {
 		b.scorings = append(b.scorings, engine.Scoring{Scale: w.Sequence(), Bias: w.Trends(items)})
 		b.leaders[i] = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.scorings[i].Bias) })
@@ -52,7 +57,10 @@ func (b *blended) engineScorings() []engine.Scoring {
 // prepare gives a query its scoring and, if the user's own items may be recommended, the history that their terms come from.
 func (b *blended) prepare(query *engine.Query, seen Seen, whole features.Events, timed bool) {
 	if query.Scoring = dropScoring; seen == SeenKeep {
-		if query.Scoring, query.Own = keepScoring, whole; !timed {
+		query.Scoring = keepScoring
+	}
+	if seen == SeenKeep || b.unseen != nil {
+		if query.Own = whole; !timed {
 			query.Own.Times = nil
 		}
 	}
@@ -60,8 +68,14 @@ func (b *blended) prepare(query *engine.Query, seen Seen, whole features.Events,
 
 // addTerms computes a query's history terms, unless it has them or needs none.
 func (b *blended) addTerms(query *engine.Query) {
-	if len(query.Own.Items) > 0 && len(query.Terms) == 0 {
-		query.TermItems, query.Terms = b.history.Append(query.TermItems, query.Terms, blend.History{Items: query.Own.Items, Times: query.Own.Times, Now: query.Now})
+	if len(query.Own.Items) == 0 || len(query.Terms) > 0 {
+		return
+	}
+	history := blend.History{Items: query.Own.Items, Times: query.Own.Times, Now: query.Now, Acts: blend.Acts{Of: query.Own.Actions, Actions: b.actions}}
+	if query.Scoring == keepScoring {
+		query.TermItems, query.Terms = b.history.Append(query.TermItems, query.Terms, history)
+	} else {
+		query.TermItems, query.Terms = b.unseen.AppendActed(query.TermItems, query.Terms, history, true)
 	}
 }
 

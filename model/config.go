@@ -29,6 +29,9 @@ type Config struct {
 	Tasks string `json:"tasks,omitempty"`
 	// Context names the log's columns, separated by ",", whose values a ranker's requests may give.
 	Context string `json:"context,omitempty"`
+	// TargetAction has a retrieval model read each event's action, and names those that it
+	// predicts, separated by ",", or is "all". If it is empty, the model treats all events alike.
+	TargetAction string `json:"target_action,omitempty"`
 
 	Dropout     float32 `json:"dropout"`
 	Temperature float32 `json:"temperature"` // divides the scores in the loss
@@ -63,7 +66,7 @@ type Config struct {
 	// Blend adds trend and history terms to a retrieval model's scores, fitted on validation events.
 	Blend bool `json:"blend,omitempty"`
 	// Auto has training choose from its log each of these that is zero or empty: Dim, Blocks, Heads, MaxLen,
-	// Negatives, Batch, Epochs, Loss, Predict, Windows and TableOptimizer; and Dropout, if it is negative.
+	// Negatives, Batch, Epochs, Loss, Predict, Windows, TableOptimizer and TargetAction; and Dropout, if it is negative.
 	// A trained model has the choices instead.
 	Auto bool `json:"auto,omitempty"`
 }

@@ -133,6 +133,9 @@ func (c Config) validateTasks() error {
 		if c.Context != "" {
 			return fieldf("context", "only a ranker reads it: use the preset ranker")
 		}
+		if c.TargetAction != "" && strings.Trim(c.TargetAction, ", \t") == "" {
+			return fieldf("target_action", "%.40q names no action; give some, such as purchase,cart, or all", c.TargetAction)
+		}
 		return nil
 	}
 	tasks, err := features.ParseTasks(c.Tasks)
@@ -150,6 +153,8 @@ func (c Config) validateTasks() error {
 		return fieldf("auto", "it is for retrieval models: use the preset ranker")
 	case c.Loss != "":
 		return fieldf("loss", "a ranker's loss follows from its tasks")
+	case c.TargetAction != "":
+		return fieldf("target_action", "a ranker predicts its tasks, such as Config.Tasks=wanted=%.40s", c.TargetAction)
 	case c.Predict != "":
 		return fieldf("predict", "a ranker predicts its tasks")
 	}

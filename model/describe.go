@@ -16,6 +16,7 @@ type Description struct {
 	Config     Config       `json:"config"`
 	Provenance Provenance   `json:"provenance"`
 	Signals    *Signals     `json:"signals,omitempty"` // of a ranker
+	Actions    []ActionInfo `json:"actions,omitempty"` // that a retrieval model reads
 	Calls      []string     `json:"calls"`             // which of "recommend", "score" and "embed" it answers
 	Items      int          `json:"items"`
 	Retired    int          `json:"retired,omitempty"`   // of the items
@@ -105,7 +106,7 @@ func (s *Snapshot) Describe() Description {
 	d := Description{
 		ID: s.file.Weights.ID, Format: s.file.Format, Config: s.config, Provenance: s.provenance, Signals: signalsOf(s.file.Schema),
 		Calls: handlersOf(network).names(), Items: vocabulary.Len(), Retired: vocabulary.Retired, Labelled: vocabulary.Labels != nil,
-		FP8Layers: []string{}, WideLayers: []string{},
+		FP8Layers: []string{}, WideLayers: []string{}, Actions: describeActions(s.file.Actions),
 	}
 	if b := s.file.Blend; b != nil {
 		d.Blend = &BlendInfo{CountedThrough: b.Counts.Time, Keep: b.Keep.Choice, Drop: b.Drop.Choice}
@@ -138,6 +139,7 @@ func (d Description) clone() Description {
 		d.Blend = new(*d.Blend)
 	}
 	d.Provenance.Log, d.Calls, d.Columns = slices.Clone(d.Provenance.Log), slices.Clone(d.Calls), slices.Clone(d.Columns)
+	d.Actions = slices.Clone(d.Actions)
 	d.FP8Layers, d.WideLayers, d.Tensors = slices.Clone(d.FP8Layers), slices.Clone(d.WideLayers), slices.Clone(d.Tensors)
 	for i := range d.Tensors {
 		d.Tensors[i].Shape = slices.Clone(d.Tensors[i].Shape)

@@ -28,6 +28,10 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 		if events.Actions, err = actionsOf(request.History, history, c.Schema); err != nil {
 			return nil, err
 		}
+	} else if c.Actions != nil {
+		var unknown bool
+		events.Actions, unknown = numberActions(history, c.Actions)
+		readsActions = !unknown
 	}
 	if !timed {
 		clear(events.Times)
@@ -55,7 +59,7 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 		c.blend.prepare(query, seen, events, timed)
 	}
 	if !c.Features.ReadsAll() && slices.ContainsFunc(known, c.Vocabulary.IsUntrained) {
-		events.Items, events.Times = slices.Clone(known), slices.Clone(events.Times)
+		events.Items, events.Times, events.Actions = slices.Clone(known), slices.Clone(events.Times), slices.Clone(events.Actions)
 	}
 	events = c.Features.Readable(events)
 	query.Sequence, query.User = c.Features.Window(events, len(events.Items), now), engine.UserKey(request.User)

@@ -44,6 +44,8 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 	knowsNone := len(items) == 0
 	if seen == SeenKeep {
 		items = items[len(items):]
+	} else if c.Actions.SomeLead() {
+		items = c.seenItems(request)
 	}
 	vocabulary := c.Vocabulary
 	query.Excluded = appendKnown(items, vocabulary, request.Exclude)

@@ -22,7 +22,7 @@ const (
 type Event struct {
 	Item   string
 	Time   time.Time // of all events of a history, or of none
-	Action string    // what the user did, such as "click"; only a ranker reads it
+	Action string    // what the user did, such as "click"; a model that was trained with actions reads it
 }
 
 // Request asks about one user. Zero values are the defaults.

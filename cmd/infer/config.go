@@ -26,6 +26,8 @@ type configFlags struct {
 	KeyHeads     *int    `placeholder:"N" help:"Heads of keys and values in a transformer block; it divides --heads."`
 	FeedForward  *int    `placeholder:"N" help:"The hidden width of a SASRec or transformer block, or of a ranker's head."`
 
+	TargetAction *string `placeholder:"ACTION,…|all" help:"The actions that a retrieval model predicts, such as purchase,cart. It reads all of them in a history. The preset auto takes all, but for those such as remove_from_cart."`
+
 	Task    []string `sep:"none" placeholder:"NAME=ACTION,…" help:"What a ranker predicts, such as liked=8,9,10; give it once for each task. NAME alone predicts the action as a number, and NAME:COLUMN another column."`
 	Context *string  `placeholder:"COLUMN,…" help:"Columns of categories, such as a device, that a ranker's requests may give too."`
 

@@ -17,6 +17,7 @@ type evalCommand struct {
 	Model        string `required:"" placeholder:"MODEL" help:"The model file."`
 	JSON         bool   `help:"Print one JSON object."`
 	Cutoffs      []int  `placeholder:"K" help:"The lengths of list to judge besides 10, such as 1,5,200. The default is 50."`
+	TargetAction string `placeholder:"ACTION,…|all" help:"Take only the events with these actions as targets. The default is those that the model predicts."`
 	AllowTrained bool   `xor:"trained" help:"Evaluate even on targets that a model was trained on."`
 	SkipTrained  bool   `xor:"trained" help:"Leave out the targets that a model was trained on, instead of refusing."`
 	deviceFlag
@@ -53,7 +54,7 @@ func (c *evalCommand) check(options train.EvalOptions) error {
 func (c *evalCommand) Run(ctx context.Context, console *console) error {
 	options := train.EvalOptions{
 		Seen: c.seen(), SeenWindow: c.SeenWindow, Cutoffs: c.Cutoffs, AllowTrained: c.AllowTrained, SkipTrained: c.SkipTrained,
-		Metric: c.Gate.Metric, Tolerance: c.Gate.Tolerance,
+		TargetAction: c.TargetAction, Metric: c.Gate.Metric, Tolerance: c.Gate.Tolerance,
 	}
 	if err := c.check(options); err != nil {
 		return err
@@ -81,6 +82,9 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutAuto))
 	} else if trained.Holdout != string(dataset.HoldoutNone) {
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, trained.Holdout)
+	}
+	if c.TargetAction != "" {
+		defaults.Action = cmp.Or(defaults.Action, dataset.AutoAction)
 	}
 	split, err := c.Reading.read(ctx, c.Logs, defaults, console)
 	if err != nil {
@@ -112,8 +116,8 @@ func (c *evalCommand) evaluateUnlearnt(ctx context.Context, m *model.Model, auto
 	switch {
 	case about.Report == nil || !errors.Is(err, train.ErrLearnt):
 		return err
-	case options.Against != nil || c.Cutoffs != nil || c.SeenWindow || cmp.Or(c.seen(), about.Seen) != about.Seen:
-		return errors.New("the model has learnt every event of this log, and the report that it keeps has no other --against, --cutoffs or --seen: " +
+	case options.Against != nil || c.Cutoffs != nil || c.SeenWindow || c.TargetAction != "" && c.TargetAction != m.Describe().Config.TargetAction || cmp.Or(c.seen(), about.Seen) != about.Seen:
+		return errors.New("the model has learnt every event of this log, and the report that it keeps has no other --against, --cutoffs, --target-action or --seen: " +
 			"give a log with later days, or train with a --holdout such as a date")
 	}
 	return printStoredReport(about.Report, "the model has learnt every event of this log, so this is the report that train stored before it learnt the newest", c.JSON, console)

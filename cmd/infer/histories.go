@@ -67,7 +67,7 @@ func (c *historiesCommand) Run(ctx context.Context, console *console) error {
 
 func (c *historiesCommand) defaults() (dataset.Options, error) {
 	if c.Model == "" {
-		return dataset.Options{}, nil
+		return dataset.Options{Action: dataset.AutoAction}, nil
 	}
 	snapshot, err := model.Read(c.Model)
 	if err != nil {

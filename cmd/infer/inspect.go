@@ -92,6 +92,7 @@ func (about inspection) describe(p *page) {
 	if about.Signals != nil {
 		describeSignals(p, about.Signals)
 	}
+	describeActions(p, about.Actions)
 	p.linef("parameters\t%d", about.Parameters)
 	p.linef("items\t%s", items)
 	for _, column := range about.Columns {
@@ -137,6 +138,24 @@ func (about inspection) describe(p *page) {
 	p.linef("FP8 layers\t%s", cmp.Or(strings.Join(about.FP8Layers, ", "), "none"))
 	if len(about.WideLayers) > 0 {
 		p.linef("other linear layers\t%s (bf16 on a GPU)", strings.Join(about.WideLayers, ", "))
+	}
+}
+
+func describeActions(p *page, actions []model.ActionInfo) {
+	var all, predicted, unseen []string
+	for _, action := range actions {
+		if all = append(all, action.Name); action.Predicted {
+			predicted = append(predicted, action.Name)
+		} else if !action.Seen {
+			unseen = append(unseen, action.Name)
+		}
+	}
+	if all != nil {
+		p.linef("actions\t%s", printable(all...))
+		p.linef("predicted actions\t%s", printable(predicted...))
+	}
+	if unseen != nil {
+		p.linef("not seen after\t%s", printable(unseen...))
 	}
 }
 

@@ -19,7 +19,7 @@ type readingFlags struct {
 	Item          string   `placeholder:"COLUMN" help:"The item's column."`
 	Time          string   `placeholder:"COLUMN" help:"The time's column, two as in date+time, or none to keep the order of the file."`
 	Order         string   `placeholder:"COLUMN" help:"A column of numbers that orders the events of one time, such as those of one day."`
-	Action        string   `placeholder:"COLUMN" help:"A column that says what the user did, such as an event's type or a rating."`
+	Action        string   `placeholder:"COLUMN" help:"A column that says what the user did, such as an event's type or a rating; none reads no actions. auto, the default of a new retrieval model and of histories, takes a column with a name such as event_type."`
 	Label         string   `placeholder:"COLUMN" help:"A column of display names for the items."`
 	Labels        string   `placeholder:"FILE" help:"A table of items and their display names. --label is then a column of it."`
 	CatalogueItem string   `placeholder:"COLUMN" help:"The column of ids in --catalogue or --labels, if it has neither the log's name nor a usual one."`

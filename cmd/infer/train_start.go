@@ -90,6 +90,9 @@ func (c *trainCommand) readStart(console *console) (_ *start, err error) {
 	}
 	s.config, err = c.Settings.resolve(inherited)
 	s.reading.Columns = s.config.Columns()
+	if inherited == nil && (s.config.Auto || s.config.TargetAction != "") {
+		s.reading.Action = dataset.AutoAction
+	}
 	return s, err
 }
 

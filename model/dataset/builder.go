@@ -27,6 +27,7 @@ const (
 // builder collects events from any format. While a reader fills one chunk, another goroutine
 // numbers the texts of the one before. Times are Unix microseconds, so that fractions of a second still order events.
 type builder struct {
+	guessing              bool // whether actions may be missing
 	timed, acted, ordered bool
 	summary               Summary
 	events                int

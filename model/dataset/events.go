@@ -10,7 +10,7 @@ import (
 // Event is one row of a log that is held in memory.
 type Event struct {
 	User, Item string
-	Action     string    // in every event, or in none
+	Action     string    // in every event or in none, unless Options.Action is AutoAction
 	Label      string    // optional
 	Cells      []string  // one for each of Options.Columns
 	Time       time.Time // zero in every event, or in none
@@ -26,6 +26,7 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 		return nil, errors.New("events in memory have no columns for Options.Where to test")
 	}
 	b := newBuilder(slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" }), len(options.Columns))
+	b.guessing = options.Action == AutoAction
 	defer b.numbering.Wait()
 	cells := make([][]byte, len(options.Columns))
 	timed := false

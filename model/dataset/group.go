@@ -33,7 +33,9 @@ func (b *builder) finish(options Options) (*Log, error) {
 		b.orderSources()
 	}
 	orders := b.groupByUser(log, next)
-	b.renumber(log)
+	if b.renumber(log); b.guessing {
+		log.settleGuess()
+	}
 	log.sortHistories(orders)
 
 	summary := &log.Summary

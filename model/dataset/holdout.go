@@ -63,6 +63,7 @@ type Split struct {
 	Validation Holdout
 
 	trainEvents []int // for each user
+	isInner     bool  // whether it divides the training events of another
 }
 
 // Case asks for Targets, given History, at the time Now.
@@ -72,7 +73,7 @@ type Case struct {
 	Held    History // the events that follow it and are asked for
 	Now     int64   // the time of the first of them
 	Day     int64   // under a date, the first second of their day; else 0
-	Targets []int32 // their distinct items
+	Targets []int32 // their distinct items; after Split.Targeting, of those that are targets
 }
 
 // Train returns the events of a user that may be trained on. There may be none.
@@ -93,7 +94,7 @@ func (l *Log) Split(holdout Holdout) (*Split, error) {
 	if holdout == HoldoutAuto {
 		split.divide(HoldoutNone, l.History)
 		split = split.Newest()
-		split.Validation = ""
+		split.Validation, split.isInner = "", false
 		return split, nil
 	}
 	split.divide(holdout, l.History)
@@ -118,7 +119,7 @@ func (s *Split) Validate() (*Split, error) {
 	case rule == HoldoutNone:
 		rule = HoldoutLast
 	}
-	inner := &Split{Log: s.Log, Holdout: s.Holdout, Validation: rule}
+	inner := &Split{Log: s.Log, Holdout: s.Holdout, Validation: rule, isInner: true}
 	inner.divide(rule, s.Train)
 	if len(inner.Cases) == 0 {
 		return nil, errors.New("there is nothing to validate on: no user has enough events besides the held-out ones")
@@ -151,7 +152,7 @@ func (s *Split) newestDays() Holdout {
 // Divide holds out more of the training events: each user's from the index that firstHeldOut returns.
 // In a log with times they make a case for each day, as under a date.
 func (s *Split) Divide(firstHeldOut func(user int, events History) int) *Split {
-	inner := &Split{Log: s.Log, Holdout: s.Holdout, Rule: s.Holdout}
+	inner := &Split{Log: s.Log, Holdout: s.Holdout, Rule: s.Holdout, isInner: true}
 	inner.cut(s.Train, firstHeldOut, s.Log.Timed)
 	return inner
 }
@@ -160,7 +161,14 @@ func (s *Split) Divide(firstHeldOut func(user int, events History) int) *Split {
 func (s *Split) divide(rule Holdout, events func(user int) History) {
 	firstHeldOut := rule.cutter(s.Log.zone)
 	s.Rule = rule
-	s.cut(events, func(_ int, history History) int { return firstHeldOut(history.Times) }, rule.IsDate())
+	s.cut(events, func(_ int, history History) int {
+		if rule != HoldoutLast && rule != HoldoutLastTime {
+			return firstHeldOut(history.Times)
+		} else if last := s.Log.lastTarget(history); last >= 0 {
+			return firstHeldOut(history.Times[:last+1])
+		}
+		return len(history.Times)
+	}, rule.IsDate())
 }
 
 func (s *Split) cut(events func(user int) History, firstHeldOut func(user int, events History) int, byDay bool) {
@@ -191,10 +199,14 @@ func (s *Split) cut(events func(user int) History, firstHeldOut func(user int, e
 }
 
 func (s *Split) addCase(user int, day int64, before, held History) {
+	targets := s.Log.targetsIn(held)
+	if len(targets) == 0 {
+		return
+	}
 	if s.Log.Timed && held.Times[0] == before.Times[len(before.Times)-1] {
 		s.Tied++
 	}
-	s.Cases = append(s.Cases, Case{User: user, History: before, Held: held, Now: held.Times[0], Day: day, Targets: distinct(held.Items)})
+	s.Cases = append(s.Cases, Case{User: user, History: before, Held: held, Now: held.Times[0], Day: day, Targets: targets})
 }
 
 // cutter returns a function that finds the first held-out event of a history.

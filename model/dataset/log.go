@@ -18,6 +18,9 @@ type Log struct {
 	offsets []int // user u has events offsets[u] to offsets[u+1]
 	events  History
 	zone    *time.Location
+
+	targetActions []string // nil until Split.Targeting
+	targets       []bool   // whether each of Actions is one; nil for all
 }
 
 // History is a run of one user's events, oldest first. Events at one time are
@@ -50,17 +53,21 @@ func (l *Log) History(user int) History {
 	return l.events.Slice(l.offsets[user], l.offsets[user+1])
 }
 
-// RepeatShare is the share of events whose item the same user had before.
+// RepeatShare is the share of events whose item the same user had before. After [Split.Targeting] it looks only at targets.
 func (l *Log) RepeatShare() float64 {
 	lastUser := make([]int, len(l.Items)) // from 1
-	repeats := 0
+	repeats, events := 0, 0
 	for user := range l.Users {
-		for _, item := range l.History(user).Items {
-			if lastUser[item] == user+1 {
+		history := l.History(user)
+		for event, item := range history.Items {
+			if !l.IsTarget(history, event) {
+				continue
+			}
+			if events++; lastUser[item] == user+1 {
 				repeats++
 			}
 			lastUser[item] = user + 1
 		}
 	}
-	return float64(repeats) / float64(max(l.Events(), 1))
+	return float64(repeats) / float64(max(events, 1))
 }

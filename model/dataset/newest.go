@@ -28,7 +28,7 @@ func (s *Split) Newest() *Split {
 	}
 	var inner *Split
 	for _, rule := range rules {
-		inner = &Split{Log: s.Log, Holdout: s.Holdout, Validation: rule}
+		inner = &Split{Log: s.Log, Holdout: s.Holdout, Validation: rule, isInner: true}
 		if inner.divide(rule, s.Train); len(inner.Cases) >= MinCases {
 			break
 		}
@@ -43,14 +43,17 @@ func (s *Split) returningDays() Holdout {
 	for user := range s.Log.Users {
 		var today *tally
 		var end int64
-		for i, moment := range s.Train(user).Times {
+		history, returned := s.Train(user), false // on a day that is not yet a case
+		for i, moment := range history.Times {
 			if i == 0 || moment >= end {
 				var start int64
 				if start, end = days.around(moment); on[start] == nil {
 					on[start] = &tally{}
 				}
-				today = on[start]
-				today.cases += min(i, 1)
+				today, returned = on[start], i > 0
+			}
+			if returned && s.Log.IsTarget(history, i) {
+				today.cases, returned = today.cases+1, false
 			}
 			today.events++
 			total++

@@ -28,7 +28,7 @@ type Options struct {
 	Item   string `json:"item,omitempty"`
 	Time   string `json:"time,omitempty"`   // "none" reads the log without times
 	Order  string `json:"order,omitempty"`  // a number that orders events of the same time; never guessed
-	Action string `json:"action,omitempty"` // what the user did, such as a click or a rating; never guessed
+	Action string `json:"action,omitempty"` // what the user did, such as a click or a rating; guessed only for AutoAction
 	Label  string `json:"label,omitempty"`  // an item's display name; never guessed
 	// Columns are further columns to keep with each event, such as a ranker's context.
 	Columns []string `json:"columns,omitempty"`

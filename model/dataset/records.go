@@ -40,8 +40,8 @@ func newReader(options Options) (*reader, error) {
 	if err := cmp.Or(timesErr, whereErr); err != nil {
 		return nil, err
 	}
-	r := &reader{builder: newBuilder(options.Action != "", len(options.Columns)), options: options, times: times, conditions: conditions}
-	r.ordered = options.Order != ""
+	r := &reader{builder: newBuilder(options.Action != "" && options.Action != AutoAction, len(options.Columns)), options: options, times: times, conditions: conditions}
+	r.ordered, r.guessing = options.Order != "", options.Action == AutoAction
 	r.formatOptions = schema.Options{
 		Roles: rolesOf(options, conditions), Format: options.Format, Header: options.Header, Quote: options.Quote,
 		Zone: times.Zone(), Prober: new(timeparse.Prober),
@@ -56,6 +56,9 @@ func rolesOf(options Options, conditions []condition) schema.Roles {
 		Time:   schema.NewRole("Time", options.Time),
 		Order:  schema.NewRole("Order", options.Order),
 		Action: schema.NewRole("Action", options.Action),
+	}
+	if roles.GuessAction = options.Action == AutoAction; roles.GuessAction {
+		roles.Action.Given = ""
 	}
 	if options.Labels == "" {
 		roles.Label = schema.NewRole("Label", options.Label)
@@ -72,6 +75,7 @@ func rolesOf(options Options, conditions []condition) schema.Roles {
 // Start begins a file.
 func (r *reader) Start(layout *schema.Layout) {
 	r.layout, r.used = layout, layout.Used()
+	r.guessActions(layout)
 	r.cells, r.fields = make([][]byte, layout.Width), make([]schema.Field, layout.Width)
 	r.times.StartFile(r.path + ": " + layout.Record)
 	if !layout.Empty {
@@ -178,6 +182,9 @@ func (r *reader) addEvent(cells [][]byte, record int) (err error) {
 	}
 	if r.options.Format == "" && schema.IsPrintedList(event.item) {
 		return l.ErrMayBeList(event.item)
+	}
+	if r.guessing && string(event.action) == databaseNull {
+		event.action = nil
 	}
 	if string(event.label) == databaseNull {
 		event.label = nil

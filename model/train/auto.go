@@ -18,14 +18,13 @@ import (
 type traits struct {
 	events, items, users int
 	tied                 int // events that share their time with the one before
-	later, repeats       int // events after a user's first visit, and those of them whose item an earlier visit had
+	later                int // events after a user's first visit
 	longHistory          int // the length that nine in ten histories have at most
 }
 
 func traitsOf(split *dataset.Split) (t traits) {
 	log := split.Log
-	type occurrence struct{ user, visit int } // an item's first by its latest user, from 1
-	firsts, lengths := make([]occurrence, len(log.Items)), []int{}
+	met, lengths := make([]bool, len(log.Items)), []int{}
 	for user := range log.Users {
 		history, visit := split.Train(user), 0
 		for i, item := range history.Items {
@@ -34,13 +33,10 @@ func traitsOf(split *dataset.Split) (t traits) {
 			} else {
 				visit++
 			}
-			if firsts[item].user == 0 {
+			if !met[item] {
 				t.items++
 			}
-			if firsts[item].user != user+1 {
-				firsts[item] = occurrence{user + 1, visit}
-			}
-			t.later, t.repeats = t.later+min(visit-1, 1), t.repeats+min(visit-firsts[item].visit, 1)
+			met[item], t.later = true, t.later+min(visit-1, 1)
 		}
 		if len(history.Items) > 0 {
 			t.events, lengths = t.events+len(history.Items), append(lengths, len(history.Items))
@@ -65,12 +61,15 @@ func (t *Trainer) chooseSeen() model.Seen {
 	if t.contents.Config.Blend {
 		least = 2
 	}
-	log, seen := traitsOf(t.split), model.SeenDrop
-	share := percent(log.repeats, log.later)
+	later, repeats := actionsOf(t.contents.Actions, t.split.Log).repeatsOf(t.split)
+	share, seen, events := percent(repeats, later), model.SeenDrop, "events"
+	if !t.contents.Actions.PredictsAll() {
+		events = "predicted events"
+	}
 	if share >= least {
 		seen = model.SeenKeep
 	}
-	t.announce("seen", seen, "%.0f%% of the events after a user's first visit repeat an item of an earlier one", share)
+	t.announce("seen", seen, "%.0f%% of the %s after a user's first visit repeat an item of an earlier one", share, events)
 	return seen
 }
 
@@ -153,6 +152,6 @@ func withChoices(c, chosen model.Config) model.Config {
 	if c.Dropout < 0 {
 		c.Dropout = chosen.Dropout
 	}
-	c.TableOptimizer, c.Auto = cmp.Or(c.TableOptimizer, chosen.TableOptimizer), false
+	c.TableOptimizer, c.TargetAction, c.Auto = cmp.Or(c.TableOptimizer, chosen.TableOptimizer), cmp.Or(c.TargetAction, chosen.TargetAction), false
 	return c
 }

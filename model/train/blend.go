@@ -41,7 +41,7 @@ func (t *Trainer) fitBlend(ctx context.Context, m *model.Model, snapshot *model.
 		contents.Blend = blend.New(t.contents.Config.Temperature)
 		if !isDaily {
 			everything := func(int, int) bool { return true }
-			events := eval.InItemsOf(contents.Vocabulary, split.Log, eval.Events(len(split.Log.Users), split.Train, everything))
+			events := eval.InItemsOf(contents.Vocabulary, split.Log, eval.Events(split.Log, contents.Actions, split.Train, everything))
 			contents.Blend = contents.Blend.Counting(contents.Vocabulary.Len(), nil, events)
 		}
 	}

@@ -22,6 +22,9 @@ func newCorpus(split *dataset.Split, spec *features.Spec, w windows, fresh selec
 		return nil, inside.Fieldf("predict", "a basket is the events at one time, and this log has no times")
 	}
 	c, read := &corpus{census: census{counts: make([]int64, spec.Vocabulary.Len())}}, reader(split.Log, spec)
+	if !w.actions.PredictsAll() {
+		c.ofAnyAction = make([]int64, len(c.counts))
+	}
 	sample := -1
 	for user := range split.Log.Users {
 		h := timeline{History: split.Train(user)}
@@ -37,9 +40,15 @@ func newCorpus(split *dataset.Split, spec *features.Spec, w windows, fresh selec
 		}
 		h = read(h)
 		for event, item := range h.Items {
-			if h.isFresh(event) {
+			if !h.isFresh(event) {
+				continue
+			}
+			if c.events++; w.actions.of(h.History, event).Predicted {
 				c.counts[item]++
-				c.events++
+				c.predicted++
+			}
+			if c.ofAnyAction != nil {
+				c.ofAnyAction[item]++
 			}
 		}
 		before := len(c.examples)

@@ -9,6 +9,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/eval"
+	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 )
@@ -16,6 +17,9 @@ import (
 // EvalOptions changes the protocol of [Evaluate].
 type EvalOptions struct {
 	Seen model.Seen // by default the model's
+	// TargetAction names the actions of the targets as [model.Config.TargetAction] does. By default they
+	// are those of [dataset.Split.Targeting], if that was called, and otherwise the ones that the model predicts.
+	TargetAction string
 	// Cutoffs are the lengths of list to judge besides 10, up to 2,500. The default is 50.
 	Cutoffs []int
 	// SeenWindow makes [model.SeenDrop] leave out only the items of the newest MaxLen events, as the HSTU paper does.
@@ -77,18 +81,18 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	if split == nil || len(split.Cases) == 0 {
-		return nil, invalid.Errorf("%w: no user has an event that is held out and an earlier one", ErrNoTargets)
-	}
 	about, models := m.Describe(), []*model.Model{m}
+	split, err := options.targets(split, about)
+	if err != nil {
+		return nil, err
+	}
 	if options.Against != nil {
 		if models = append(models, options.Against); !slices.Equal(options.Against.Describe().Calls, about.Calls) {
 			return nil, invalid.Errorf("a ranker can be compared only with a ranker")
 		}
 	}
 	r := &Report{Model: about.ID, Holdout: string(split.Holdout)}
-	split, err := r.admit(models, split, options)
-	if err != nil {
+	if split, err = r.admit(models, split, options); err != nil {
 		return nil, err
 	}
 	measure := evaluateTasks
@@ -99,6 +103,28 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 		return nil, err
 	}
 	return r, nil
+}
+
+// targets returns the split with the actions to measure as its targets.
+func (o EvalOptions) targets(split *dataset.Split, about model.Description) (_ *dataset.Split, err error) {
+	if split == nil || len(split.Cases) == 0 {
+		return nil, invalid.Errorf("%w: no user has an event that is held out and an earlier one", ErrNoTargets)
+	}
+	if _, chosen := split.Log.TargetActions(); chosen && o.TargetAction == "" {
+		return split, nil
+	}
+	if o.TargetAction != "" && about.Signals != nil {
+		return nil, invalid.Errorf("EvalOptions.TargetAction is for retrieval models, and this is a ranker")
+	}
+	if err := checkTargets(features.ParseTargets(o.TargetAction), split.Log); err != nil {
+		return nil, err
+	}
+	config := about.Config
+	config.TargetAction = cmp.Or(o.TargetAction, config.TargetAction)
+	if split, err = targeting(split, config); err == nil && len(split.Cases) == 0 {
+		err = invalid.Errorf("%w: no held-out event with the action %.200s follows an earlier one of its user", ErrNoTargets, config.TargetAction)
+	}
+	return split, err
 }
 
 // modelNames are those of the model and of the one to compare it with.
@@ -119,7 +145,7 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 	if r.Cutoffs = options.cutoffs(); about.Blend != nil {
 		r.Blend = map[model.Seen]string{model.SeenKeep: about.Blend.Keep, model.SeenDrop: about.Blend.Drop}[r.Seen]
 	}
-	rules := eval.Protocol{Seen: r.Seen}
+	rules := eval.Protocol{Seen: r.Seen, Actions: inside.Contents(models[0]).Actions}
 	if options.SeenWindow && r.Seen == model.SeenDrop {
 		rules.SeenWindow = about.Config.MaxLen
 	}
@@ -176,7 +202,12 @@ func protocol(split *dataset.Split, rules eval.Protocol) string {
 	if rules.SeenWindow > 0 {
 		pool = fmt.Sprintf("all items but those of the user's %d events before", rules.SeenWindow)
 	} else if rules.Seen == model.SeenDrop {
-		pool = "all items that are new to the user"
+		if pool = "all items that are new to the user"; rules.Actions.SomeLead() {
+			pool = "all items that are not seen"
+		}
+	}
+	if actions, _ := split.Log.TargetActions(); len(actions) > 0 {
+		pool += "; only events with the action " + invalid.Listed(actions) + " are targets"
 	}
 	return fmt.Sprintf("%s: %s among %s", holdoutName(split), targets, pool)
 }

@@ -36,12 +36,13 @@ type example struct {
 	history             timeline // all of it, in the model's items
 	first, counted, end int
 	sample              int64   // with the seed, the step and a position, it keys the random numbers
-	firsts              []int32 // with windows.onlyNew: for each event of the history, the first that has its item
+	firsts              []int32 // with windows.onlyNew: for each event of the history, the first that made its item seen, or itself
 
 	targets []int32 // one a row, or noTarget: the objective sets them for a step
-	// A ranker's objective also sets the actions that it reads, and rows after those of the events.
-	actions  []int32
-	appended []features.Candidate
+	// It also sets the actions that the network reads, and a ranker's rows after those of the events.
+	actions   []int32
+	anyAction bool // the targets have any action, where the model predicts only some
+	appended  []features.Candidate
 }
 
 const noTarget = -1
@@ -71,6 +72,7 @@ type windows struct {
 	ranker         bool  // which also predicts a history's first event
 	blind          bool  // users who have only held-out events are not numbered, so that they change no random number
 	retired        int32 // items below it are never targets
+	actions        logActions
 }
 
 func (t *Trainer) newWindows() windows {
@@ -79,6 +81,9 @@ func (t *Trainer) newWindows() windows {
 		length: config.MaxLen, stride: config.MaxLen,
 		all: config.Windows == recipe.AllWindows, basket: config.Predict == recipe.PredictBasket || config.Predict == recipe.PredictNew, onlyNew: config.Predict == recipe.PredictNew,
 		blind: config.Blend, ranker: config.Architecture == arch.Ranker,
+	}
+	if t.split != nil {
+		w.actions = actionsOf(contents.Actions, t.split.Log)
 	}
 	if contents.Vocabulary != nil {
 		w.retired = int32(contents.Vocabulary.Retired)
@@ -104,7 +109,7 @@ func (w windows) cut(examples []example, history timeline, user int) []example {
 	}
 	var firsts []int32
 	if w.onlyNew {
-		firsts = firstOccurrences(history.Items)
+		firsts = w.firstOccurrences(history.History)
 	}
 	for sample := int64(user); end > start; sample += 1 << 32 {
 		e := example{history: history, first: max(end-w.length, 0), counted: max(end-w.stride, start), end: end, sample: sample, firsts: firsts}
@@ -122,13 +127,16 @@ func (w windows) cut(examples []example, history timeline, user int) []example {
 	return examples
 }
 
-func firstOccurrences(items []int32) []int32 {
-	firsts, ofItem := make([]int32, len(items)), map[int32]int32{}
-	for event, item := range items {
-		if _, seen := ofItem[item]; !seen {
-			ofItem[item] = int32(event)
+func (w windows) firstOccurrences(history dataset.History) []int32 {
+	firsts, ofItem := make([]int32, len(history.Items)), map[int32]int32{}
+	for event, item := range history.Items {
+		first, seen := ofItem[item]
+		if !seen {
+			if first = int32(event); !w.actions.of(history, event).Leads {
+				ofItem[item] = first
+			}
 		}
-		firsts[event] = ofItem[item]
+		firsts[event] = first
 	}
 	return firsts
 }
@@ -200,9 +208,14 @@ func (w windows) eligible(e *example, first, end int) (fit []int32) {
 		return items
 	}
 	for i, item := range items {
-		if item >= w.retired && e.history.isFresh(first+i) && (!w.onlyNew || int(e.firsts[first+i]) >= first) {
+		if w.isEligible(e, first+i, first) {
 			fit = append(fit, item)
 		}
 	}
 	return fit
+}
+
+// isEligible reports whether an event may be a target, in the basket that starts at first.
+func (w windows) isEligible(e *example, event, first int) bool {
+	return e.history.Items[event] >= w.retired && e.history.isFresh(event) && (!w.onlyNew || int(e.firsts[event]) >= first)
 }

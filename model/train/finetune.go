@@ -9,7 +9,6 @@ import (
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/modelfile"
@@ -84,11 +83,14 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	case config.Epochs == 0 && (tuning.Vocabulary == "new" || split.Holdout == dataset.HoldoutAuto || old.Provenance.Timed != provenance.Timed):
 		return nil, inside.Fieldf("epochs", "0 keeps the network as it is, so it goes with neither a new vocabulary, the hold-out auto, nor a log that gains or loses its times")
 	}
+	if split, err = targeting(split, config); err != nil {
+		return nil, err
+	}
 	t := &Trainer{given: split, split: split, newItems: options, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
 	provenance.From, provenance.Steps, provenance.Seen = parent.Weights.ID, old.Provenance.Steps, old.Provenance.Seen
-	t.contents = contents{modelfile.Contents{Vocabulary: old.Vocabulary, Catalogue: old.Catalogue, Schema: old.Schema}, config, provenance}
+	t.contents = contents{modelfile.Contents{Vocabulary: old.Vocabulary, Catalogue: old.Catalogue, Schema: old.Schema, Actions: old.Actions}, config, provenance}
 	if config.Blend {
-		t.contents.Blend = blend.New(config.Temperature)
+		t.contents.Blend = t.newBlend()
 	}
 	kept := old.Vocabulary
 	if tuning.Vocabulary == "new" {
@@ -205,6 +207,13 @@ func (t *Trainer) logTuning(old contents, growth *vocab.Growth) {
 		action = "refreshing the counts and items of model " + provenance.From
 	}
 	logger.Info(fmt.Sprintf("%s; items: %d kept, %d new, %d retired", action, t.OldItems, t.items-t.OldItems, growth.Retired))
+	for i := old.Actions.Len(); i < t.contents.Actions.Len(); i++ {
+		action := t.contents.Actions.List[i]
+		logger.Info(fmt.Sprintf("the action %.40q is new: the model now reads it, and %s it", action.Name, map[bool]string{true: "predicts", false: "does not predict"}[action.Predicted]))
+	}
+	if old.Actions != nil && t.split.Log.Actions == nil {
+		logger.Warn("the model reads actions and the log has none, so its events are learnt without them; name their column with Options.Action")
+	}
 	if len(growth.Unknown) > 0 {
 		logger.Warn(fmt.Sprintf("neither the model nor the log has %d of the items to retire or revive, such as %q", len(growth.Unknown), growth.Unknown[0]))
 	}
@@ -212,9 +221,9 @@ func (t *Trainer) logTuning(old contents, growth *vocab.Growth) {
 	for _, count := range t.census.counts[t.OldItems:] {
 		ofNewItems += int(count)
 	}
-	if t.OldItems > 0 && 2*ofNewItems > t.census.events {
+	if t.OldItems > 0 && 2*ofNewItems > t.census.predicted {
 		logger.Warn(fmt.Sprintf("%d of the %d events are of items that the model lacks, such as %q where it has %q: check that the ids are spelt alike",
-			ofNewItems, t.census.events, growth.IDs[t.OldItems], old.Vocabulary.IDs[0]))
+			ofNewItems, t.census.predicted, growth.IDs[t.OldItems], old.Vocabulary.IDs[0]))
 	}
 	if old.Provenance.Timed && !provenance.Timed && old.Shape.ReadsTimes() {
 		logger.Warn("the model was trained with times and the log has none: all its events are trained on, and the new model ignores times")

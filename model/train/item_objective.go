@@ -17,7 +17,7 @@ import (
 // nextItem is the objective of retrieval: a softmax over items. Its targets are rows of the item table.
 type nextItem struct {
 	*Trainer
-	targets []int32
+	targets, actions []int32
 	// The rows that the full and the in-batch softmax compare a target with, and the logarithm of their chances.
 	candidates []int32
 	logQ       []float32
@@ -26,11 +26,20 @@ type nextItem struct {
 func (n *nextItem) begin(step int64, examples []example) (shape lossShape, err error) {
 	rows := totalRows(examples)
 	n.targets = slices.Grow(n.targets[:0], rows)[:rows]
+	if n.contents.Actions != nil {
+		n.actions = slices.Grow(n.actions[:0], rows)[:rows]
+	}
 	rest := n.targets
 	for i := range examples {
 		e := &examples[i]
+		if n.contents.Actions != nil {
+			n.readActions(step, e, n.actions[rows-len(rest):][:e.rows()])
+		}
 		e.targets, rest = rest[:e.rows()], rest[e.rows():]
-		n.chooseTargets(step, e)
+		predictsAll := n.contents.Actions.PredictsAll()
+		if e.anyAction = !predictsAll && !n.choosePredicted(step, e); predictsAll || e.anyAction {
+			n.chooseTargets(step, e)
+		}
 	}
 	idsPerRow := 2 // its item and its target
 	switch config, live := n.contents.Config, n.items-int(n.windows.retired); config.Loss {
@@ -54,7 +63,11 @@ func (n *nextItem) share(row int32) float64 {
 	if n.source == nil {
 		return 1 / float64(n.items)
 	}
-	return float64(max(n.census.counts[row-arch.FirstItemRow], 1)) / float64(n.census.events)
+	counts := n.census.counts
+	if n.census.ofAnyAction != nil { // whose windows are most of a step
+		counts = n.census.ofAnyAction
+	}
+	return float64(max(counts[row-arch.FirstItemRow], 1)) / float64(n.census.events)
 }
 
 func (n *nextItem) chooseTargets(step int64, e *example) {
@@ -114,8 +127,6 @@ func (n *nextItem) validate(ctx context.Context, m *model.Model, split *dataset.
 	score, _ := report.Get(options.Metric)
 	return map[string]float64{"hr@10": report.HR10, "ndcg@10": report.NDCG10, "mrr": report.MRR, options.Metric: score}, score, nil
 }
-
-func (*nextItem) check(dataset.History) error { return nil }
 
 func (n *nextItem) seen() model.Seen { return n.contents.Provenance.Seen }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
-	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/lease"
@@ -39,14 +38,23 @@ func New(config model.Config, split *dataset.Split, options Options) (*Trainer, 
 	if config.Auto {
 		options.Seen = cmp.Or(options.Seen, model.SeenAuto)
 	}
+	if config.TargetAction, err = chooseTargetAction(config, split.Log, options.Logger); err != nil {
+		return nil, err
+	}
+	if split, err = targeting(split, config); err != nil {
+		return nil, err
+	}
 	t := &Trainer{contents: newContents(config, provenance, nil), given: split, split: split, newItems: options}
+	if _, err := t.learnActions(split); err != nil {
+		return nil, err
+	}
 	return t.open(options, t.startAfresh, func() error { return t.load(nil) })
 }
 
 // startAfresh settles a new run's config and items. With a blend, nothing depends on the events that are held out.
 func (t *Trainer) startAfresh() (err error) {
 	config, log := &t.contents.Config, t.split.Log
-	if config.Auto {
+	if t.noteLeading(); config.Auto {
 		if *config = t.chooseSettings(); config.Validate() != nil {
 			return config.Validate()
 		}
@@ -67,7 +75,7 @@ func (t *Trainer) startAfresh() (err error) {
 		t.lease.Logger.Warn(fmt.Sprintf("the log is too small to validate on, with fewer than %d users who come back: "+
 			"training cannot stop early, and the blend has standard weights instead of fitted ones", dataset.MinCases))
 	}
-	t.contents.Blend = blend.New(config.Temperature)
+	t.contents.Blend = t.newBlend()
 	_, err = t.grow(nil, trained, nil, nil)
 	return err
 }
@@ -103,8 +111,8 @@ func NewForCount(config model.Config, items int, options Options) (*Trainer, err
 }
 
 func newWithoutLog(config model.Config, items int, vocabulary *vocab.Vocabulary, options Options) (*Trainer, error) {
-	if config.Auto || config.Blend || options.Seen == model.SeenAuto {
-		return nil, invalid.Errorf("Config.Auto, Config.Blend and Options.Seen=auto need a log: start from a preset such as hstu")
+	if config.Auto || config.Blend || config.TargetAction != "" || options.Seen == model.SeenAuto {
+		return nil, invalid.Errorf("Config.Auto, Config.Blend, Config.TargetAction and Options.Seen=auto need a log: start from a preset such as hstu")
 	}
 	if options.Catalogue != nil || options.Features != nil {
 		return nil, invalid.Errorf("Options.Catalogue and Options.Features need a log")

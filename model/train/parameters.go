@@ -128,5 +128,6 @@ func (t *Trainer) grown(values parameters, old *vocab.Vocabulary, sources []int3
 		}
 	}
 	values[table.Name] = rows
+	t.growActions(values)
 	return values
 }

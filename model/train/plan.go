@@ -67,7 +67,7 @@ func (t *Trainer) prepare(step int64, examples []example, shape lossShape) (*ste
 
 func (e *example) sequence(spec *features.Spec) features.Sequence {
 	window := spec.Window(features.Events(e.history.History), e.end, e.history.Times[e.end])
-	window.Actions, window.Appended = e.actions, e.appended
+	window.Actions, window.Appended, window.AnyAction = e.actions, e.appended, e.anyAction
 	return window
 }
 

@@ -22,6 +22,10 @@ func Rehearse(ctx context.Context, from *model.Snapshot, config model.Config, sp
 	if split.Holdout == dataset.HoldoutAuto { // whose events are learnt too
 		split, _ = split.Log.Split(dataset.HoldoutNone)
 	}
+	split, err := targeting(split, config)
+	if err != nil {
+		return nil, err
+	}
 	trial, err := holdOutNewest(from, split)
 	if err != nil {
 		return nil, err
@@ -50,7 +54,7 @@ func holdOutNewest(from *model.Snapshot, split *dataset.Split) (*dataset.Split, 
 	t.recall(contentsOf(from))
 	unlearnt := t.unlearnt()
 	var times []int64
-	for event := range eval.Events(len(split.Log.Users), split.Train, unlearnt.has) {
+	for event := range eval.Events(split.Log, nil, split.Train, unlearnt.has) {
 		times = append(times, event.Time)
 	}
 	if len(times) == 0 {

@@ -49,6 +49,10 @@ func Resume(c *Checkpoint, config model.Config, split *dataset.Split, options Op
 	if err := checkSame(*allowed, config, "the checkpoint has %s, and resuming cannot change that to %s"); err != nil {
 		return nil, err
 	}
+	split, err := targeting(split, config)
+	if err != nil {
+		return nil, err
+	}
 	grown, err := c.checkSplit(split)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,9 @@ func checkSameShape(old, config model.Config) error {
 	reshaped.Architecture, reshaped.Tasks, reshaped.Context = config.Architecture, config.Tasks, config.Context
 	reshaped.Dim, reshaped.Blocks, reshaped.MaxLen, reshaped.Heads = config.Dim, config.Blocks, config.MaxLen, config.Heads
 	reshaped.HeadSize, reshaped.KeyHeads, reshaped.FeedForward = config.HeadSize, config.KeyHeads, config.FeedForward
+	if reshaped.TargetAction = config.TargetAction; sameTargets(old.TargetAction, config.TargetAction) {
+		reshaped.TargetAction = old.TargetAction
+	}
 	return checkSame(old, reshaped, "the model has %s, and fine-tuning cannot change that to %s")
 }
 

@@ -14,10 +14,12 @@ type source interface {
 	epoch(order *rand.Rand, size, from int) iter.Seq[[]example]
 }
 
-// census counts the events that a run predicts.
+// census counts the events that a run learns.
 type census struct {
-	counts      []int64 // of each item
+	counts      []int64 // of each item's predicted events
+	ofAnyAction []int64 // of all of its events, if those are more
 	users       int     // who have an example
 	events      int
+	predicted   int  // of those: the ones whose action the model predicts
 	withContext bool // whether the log has other events too
 }

@@ -73,7 +73,7 @@ func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) {
 		if !c.Blend.Counts.Empty() {
 			counted = cmp.Or(c.Counted, c.Learnt)
 		}
-		events := eval.Events(len(log.Users), trained.Train, eval.Uncounted(c, log))
+		events := eval.Events(log, c.Actions, trained.Train, eval.Uncounted(c, log))
 		c.Blend = c.Blend.Counting(t.items, nil, eval.InItemsOf(c.Vocabulary, log, events))
 		if c.Counted = counted.With(eval.EventsOf(log), func(user, event int) bool { return event < len(trained.Train(user).Items) }); c.Counted.Equal(record) {
 			c.Counted = nil
@@ -92,6 +92,9 @@ func (t *Trainer) grow(old *vocab.Vocabulary, split *dataset.Split, retire, revi
 			offer.Trained[item] = offer.Trained[item] || c.Config.Epochs > 0 && fresh.has(user, event)
 			offer.Wanted[item] = offer.Trained[item] || c.Blend != nil
 		}
+	}
+	if _, err := t.learnActions(split); err != nil {
+		return nil, err
 	}
 	growth, err := vocab.Grow(old, offer, retire, revive)
 	if err != nil {

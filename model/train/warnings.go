@@ -39,6 +39,9 @@ func provenanceWarnings(who string, about model.Description, log *dataset.Log, l
 	if provenance.Timed && !log.Timed && inside.Shape(about.Config).ReadsTimes() {
 		warn("%s was trained with times and the log has none: its events count as simultaneous", who)
 	}
+	if about.Actions != nil && log.Actions == nil {
+		warn("%s reads actions and the log has none: name their column with Options.Action", who)
+	}
 	if leak.Possible {
 		warn("%s was trained through %s, and does not recognise this log: if it holds the same events under other ids or times, the model may have been trained on these targets", who, formatTime(provenance.TrainedThrough))
 	}

@@ -16,6 +16,8 @@ type Blend struct {
 	Keep, Drop, Fallback Fit
 	// Daily says that the fits are for a user's next day, and not for the next event.
 	Daily bool
+	// Acted says that the history term reads actions.
+	Acted bool
 }
 
 // Fit is one set of weights, with what is needed to bring it up to date.

@@ -23,7 +23,7 @@ func randomHistory(random *rand.Rand, items int32, events int) (h History) {
 
 func eventsOf(h History) (events []Event) {
 	for i, item := range h.Items {
-		events = append(events, Event{item, h.Times[i]})
+		events = append(events, Event{Item: item, Time: h.Times[i]})
 	}
 	return events
 }

@@ -39,7 +39,7 @@ func rules(use use) (all []choice) {
 func (f *Fit) choices(use use) []choice {
 	all := []choice{{"fitted", false, f.Fitted}}
 	for _, rule := range rules(use) {
-		for i := range historyInputCount { // which its output weights of 0 leave without effect
+		for i := range historyInputCount + actionInputCount { // which its output weights of 0 leave without effect
 			copy(rule.weights.input(i)[:hiddenUnits], f.Fitted.input(i)[:])
 		}
 		all = append(all,

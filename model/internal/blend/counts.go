@@ -32,6 +32,8 @@ type Counts struct {
 type Event struct {
 	Item int32
 	Time int64
+	// Unpredicted marks an action that the model does not predict. It moves the time on, and adds to no count.
+	Unpredicted bool
 }
 
 // Empty reports whether nothing has been counted.
@@ -65,6 +67,9 @@ func (c Counts) Add(items int, sources []int32, events iter.Seq[Event]) Counts {
 		}
 	}
 	for event := range events {
+		if event.Unpredicted {
+			continue
+		}
 		if event.Time != at {
 			decayFrom(event.Time)
 		}

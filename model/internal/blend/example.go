@@ -19,6 +19,8 @@ const (
 type Example struct {
 	candidates []candidate     // the user's own first
 	history    []historyInputs // of those
+	acted      []actionInputs  // likewise, in a model that reads actions
+	unseen     int             // the last so many of those have had only leading actions
 	targets    []int32         // places among the candidates
 }
 
@@ -62,11 +64,22 @@ func (s *Sampler) Example(h History, targets, nearest []int32, cosine func(item 
 			e.candidates = append(e.candidates, candidate{s.items[item], cosine(item), count})
 		}
 	}
-	s.reader.each(h, s.items, func(item int32, x *historyInputs) {
-		if add(item, 1); int(item) >= s.first {
-			e.history = append(e.history, *x)
-		}
-	})
+	acted := h.Acts.byItem(h)
+	addOwn := func(seen bool) {
+		s.reader.each(h, s.items, func(item int32, x *historyInputs) {
+			if did, isActed := acted[item]; int(item) >= s.first && seen == (did.seen || !isActed) {
+				if add(item, 1); isActed {
+					e.acted = append(e.acted, did.inputs)
+				}
+				e.history = append(e.history, *x)
+			}
+		})
+	}
+	if addOwn(true); h.Acts.Actions.SomeLead() {
+		seen := len(e.history)
+		addOwn(false)
+		e.unseen = len(e.history) - seen
+	}
 	for _, item := range slices.Concat(targets, nearest) {
 		add(item, 1)
 	}
@@ -97,7 +110,10 @@ func (e *Example) view(use use) *Example {
 	v := *e
 	if use != keeping {
 		own := int32(len(e.history))
-		v.candidates, v.history, v.targets = e.candidates[own:], nil, nil
+		if use == dropping {
+			own -= int32(e.unseen)
+		}
+		v.candidates, v.history, v.acted, v.targets = e.candidates[own:], e.history[own:], e.acted[min(int(own), len(e.acted)):], nil
 		for _, place := range e.targets {
 			if place >= own {
 				v.targets = append(v.targets, place-own)

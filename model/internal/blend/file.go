@@ -20,6 +20,7 @@ const (
 type stored struct {
 	Time  int64 `json:"time"`
 	Daily bool  `json:"daily"`
+	Acted bool  `json:"acted,omitempty"`
 	Fits  [uses]struct {
 		Choice string    `json:"choice"`
 		Cases  float64   `json:"cases"`
@@ -32,15 +33,16 @@ func (b *Blend) Store(file *weights.File) error {
 	if b == nil {
 		return nil
 	}
-	state := stored{Time: b.Counts.Time, Daily: b.Daily}
+	state := stored{Time: b.Counts.Time, Daily: b.Daily, Acted: b.Acted}
+	length := storedLen(b.Acted)
 	var values []float32
 	for use, fit := range b.fits() {
 		state.Fits[use].Choice, state.Fits[use].Cases, state.Fits[use].Merits = fit.Choice, fit.Cases, fit.Merits
-		values = slices.Concat(values, fit.Served[:], fit.Fitted[:])
+		values = slices.Concat(values, fit.Served[:length], fit.Fitted[:length])
 	}
 	text, textErr := json.Marshal(state)
 	file.Metadata[metadataKey] = string(text)
-	_, weightsErr := file.Put(weightsName, weights.F32, values, 2*int(uses), weightsLen)
+	_, weightsErr := file.Put(weightsName, weights.F32, values, 2*int(uses), length)
 	_, countsErr := file.Put(countsName, weights.F32, b.Counts.Decayed, len(b.Counts.Decayed)/spans, spans)
 	return errors.Join(textErr, weightsErr, countsErr)
 }
@@ -52,9 +54,11 @@ func Load(file *weights.File, items int) (*Blend, error) {
 		return nil, nil
 	}
 	var state stored
-	values, weightsErr := file.Float32(weightsName, 2*int(uses), weightsLen)
+	stateErr := json.Unmarshal([]byte(text), &state)
+	length := storedLen(state.Acted)
+	values, weightsErr := file.Float32(weightsName, 2*int(uses), length)
 	counts, countsErr := file.Float32(countsName, items, spans)
-	if err := cmp.Or(json.Unmarshal([]byte(text), &state), weightsErr, countsErr); err != nil {
+	if err := cmp.Or(stateErr, weightsErr, countsErr); err != nil {
 		return nil, fmt.Errorf("the blend: %w", err)
 	}
 	// Within these bounds every score is finite.
@@ -63,10 +67,11 @@ func Load(file *weights.File, items int) (*Blend, error) {
 		slices.ContainsFunc(counts, func(c float32) bool { return !(c >= 0 && c <= largestCount) }) {
 		return nil, errors.New("the blend has a weight or a count that is out of range")
 	}
-	b := &Blend{Counts: Counts{Time: state.Time, Decayed: slices.Clone(counts)}, Daily: state.Daily}
+	b := &Blend{Counts: Counts{Time: state.Time, Decayed: slices.Clone(counts)}, Daily: state.Daily, Acted: state.Acted}
 	for use, fit := range b.fits() {
 		fit.Choice, fit.Cases, fit.Merits = state.Fits[use].Choice, state.Fits[use].Cases, state.Fits[use].Merits
-		fit.Served, fit.Fitted = Weights(values[2*use*weightsLen:]), Weights(values[(2*use+1)*weightsLen:])
+		copy(fit.Served[:length], values[2*use*length:])
+		copy(fit.Fitted[:length], values[(2*use+1)*length:])
 		if !(fit.Served.Sequence() > 0) || fit.Cases < 0 {
 			return nil, errors.New("the blend gives the network no weight")
 		}

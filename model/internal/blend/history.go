@@ -42,6 +42,7 @@ type History struct {
 	Items []int32
 	Times []int64 // nil counts each event as a visit, a day after the one before
 	Now   int64
+	Acts  Acts
 }
 
 // tally sums up a user's events of one item.

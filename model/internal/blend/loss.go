@@ -29,6 +29,9 @@ func (l *loss) score(w *Weights, e *Example) []float32 {
 	}
 	for i := range e.history {
 		w.accumulate(&l.sums[i], &layer{}, e.history[i][:], 0)
+		if e.acted != nil {
+			w.accumulate(&l.sums[i], &l.sums[i], e.acted[i][:], historyInputCount)
+		}
 		l.scores[i] += w.output(&l.sums[i])
 	}
 	return l.scores
@@ -87,11 +90,18 @@ func (l *loss) add(w *Weights, e *Example) {
 				through[unit] = slope * w[outputAt+unit]
 			}
 		}
-		for j, input := range &e.history[i] {
-			row := g.input(j)
-			for unit := range row {
-				row[unit] += input * through[unit]
-			}
+		if g.addOuter(e.history[i][:], 0, &through); e.acted != nil {
+			g.addOuter(e.acted[i][:], historyInputCount, &through)
+		}
+	}
+}
+
+// addOuter adds the gradient of the weights of some inputs, from the first on.
+func (w *Weights) addOuter(inputs []float32, first int, through *layer) {
+	for j, input := range inputs {
+		row := w.input(first + j)
+		for unit := range row {
+			row[unit] += input * through[unit]
 		}
 	}
 }

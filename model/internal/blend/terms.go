@@ -30,6 +30,9 @@ var talliers = sync.Pool{New: func() any { return new(tallier) }}
 // Append appends each distinct item of a history, and its term. It runs for every event of
 // every request, so an item that the user had once, as most are, takes a shorter way.
 func (t *Terms) Append(own []int32, terms []float32, h History) ([]int32, []float32) {
+	if h.Acts.Actions != nil {
+		return t.AppendActed(own, terms, h, false)
+	}
 	s, w := talliers.Get().(*tallier), t.weights
 	defer talliers.Put(s)
 	s.tally(h)

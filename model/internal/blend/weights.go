@@ -13,7 +13,7 @@ const (
 	trendAt    = sequenceAt + 1
 	outputAt   = trendAt + len(trendInputs{})
 	inputsAt   = outputAt + hiddenUnits // a layer for each input
-	weightsLen = inputsAt + historyInputCount*len(layer{})
+	weightsLen = inputsAt + (historyInputCount+actionInputCount)*len(layer{})
 )
 
 // layer has a number for each hidden unit, and then one for the linear function.

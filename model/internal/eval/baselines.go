@@ -34,7 +34,7 @@ func newRanking(order []int32, items int) ranking {
 // Baselines are the outcomes of the simple rules.
 type Baselines struct{ Popular, Recent, Trending, Repeat *Outcome }
 
-// baselines are what can be had by counting. They count the training events or, under
+// baselines are what can be had by counting. They count the training events that may be targets or, under
 // a date, all before each case's day, as a nightly job would. Their items are
 // the log's, so their figures do not depend on what the model knows, except that
 // they too give no retired item.
@@ -91,12 +91,17 @@ func (b *baselines) count(events func(user int) dataset.History, end int64) {
 	for user := range b.Split.Log.Users {
 		history, counted, forgotten := events(user), &b.counted[user], &b.forgotten[user]
 		for ; *counted < len(history.Times) && history.Times[*counted] < end; *counted++ {
+			if !b.Split.Log.IsTarget(history, *counted) {
+				continue
+			}
 			b.always[history.Items[*counted]]++
 			b.lately[history.Items[*counted]]++
 			b.fading[history.Items[*counted]] += fade(history.Times[*counted])
 		}
 		for ; *forgotten < *counted && history.Times[*forgotten] < end-recentSeconds; *forgotten++ {
-			b.lately[history.Items[*forgotten]]--
+			if b.Split.Log.IsTarget(history, *forgotten) {
+				b.lately[history.Items[*forgotten]]--
+			}
 		}
 	}
 	order := slices.DeleteFunc(vocab.ByFalling(b.always), func(item int32) bool {
@@ -109,7 +114,7 @@ func (b *baselines) count(events func(user int) dataset.History, end int64) {
 }
 
 func (b *baselines) rankCase(index int) {
-	history := b.Split.Cases[index].History.Items
+	history, actions := b.Split.Cases[index].History.Items, b.Split.Cases[index].History.Actions
 	b.own = b.own[:0]
 	for _, item := range history {
 		if b.ownCount[item]++; b.ownCount[item] == 1 {
@@ -117,8 +122,10 @@ func (b *baselines) rankCase(index int) {
 		}
 	}
 	if b.Seen == model.SeenDrop {
-		for _, item := range history[max(len(history)-cmp.Or(b.SeenWindow, len(history)), 0):] {
-			b.dropped[item] = true
+		for event := max(len(history)-cmp.Or(b.SeenWindow, len(history)), 0); event < len(history); event++ {
+			if actions == nil || !b.Actions.Named(b.Split.Log.Actions[actions[event]]).Leads {
+				b.dropped[history[event]] = true
+			}
 		}
 	}
 	isDropped := func(item int32) bool { return b.dropped[item] }

@@ -29,20 +29,24 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 			return nil
 		}
 		sampler, toModel := blend.NewSampler(contents.Blend.Counts.Items(vocabulary.Untrained), vocabulary.Retired), vocabulary.FindAll(log.Items)
-		known := func(items []int32, times []int64) features.Events {
-			events := features.Events{Times: slices.Clone(times)}
-			for _, item := range items {
-				events.Items = append(events.Items, toModel[item])
+		actions := contents.Actions.FindAll(log.Actions)
+		known := func(h dataset.History) features.Events {
+			events := features.Events{Times: slices.Clone(h.Times)}
+			for event, item := range h.Items {
+				events.Items, events.Actions = append(events.Items, toModel[item]), append(events.Actions, features.Unknown)
+				if h.Actions != nil {
+					events.Actions[event] = actions[h.Actions[event]]
+				}
 			}
 			return contents.Features().Known(events)
 		}
 		for _, index := range day.cases {
 			c, user := &split.Cases[index], users[index]
-			past, targets := known(c.History.Items, c.History.Times), known(c.Targets, make([]int64, len(c.Targets))).Items
+			past, targets := known(c.History), known(dataset.History{Items: c.Targets, Times: make([]int64, len(c.Targets))}).Items
 			if len(past.Items) == 0 || len(targets) == 0 {
 				continue
 			}
-			history := blend.History{Items: past.Items}
+			history := blend.History{Items: past.Items, Acts: blend.Acts{Of: past.Actions, Actions: contents.Actions}}
 			if log.Timed && contents.Timed {
 				history.Times, history.Now = past.Times, c.Now
 			}

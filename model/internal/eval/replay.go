@@ -48,13 +48,17 @@ func InItemsOf(vocabulary *vocab.Vocabulary, log *dataset.Log, events iter.Seq[b
 	}
 }
 
-// Events yields the chosen ones of each user's events.
-func Events(users int, history func(user int) dataset.History, chosen func(user, event int) bool) iter.Seq[blend.Event] {
+// Events yields the chosen ones of each user's events, as a model with some actions, or nil, counts them.
+func Events(log *dataset.Log, actions *features.Actions, history func(user int) dataset.History, chosen func(user, event int) bool) iter.Seq[blend.Event] {
+	numbers := actions.FindAll(log.Actions)
+	isPredicted := func(h dataset.History, event int) bool {
+		return actions.PredictsAll() || h.Actions != nil && actions.At(numbers[h.Actions[event]]).Predicted
+	}
 	return func(yield func(blend.Event) bool) {
-		for user := range users {
+		for user := range log.Users {
 			h := history(user)
 			for event, item := range h.Items {
-				if chosen(user, event) && !yield(blend.Event{Item: item, Time: h.Times[event]}) {
+				if chosen(user, event) && !yield(blend.Event{Item: item, Time: h.Times[event], Unpredicted: !isPredicted(h, event)}) {
 					return
 				}
 			}
@@ -67,7 +71,7 @@ func Events(users int, history func(user int) dataset.History, chosen func(user,
 func replay(contents *modelfile.Contents, log *dataset.Log, days []day, visit func(*modelfile.Contents, day) error) error {
 	var waiting []blend.Event
 	if len(days) > 0 && days[0].start != 0 && contents.Blend != nil && contents.Timed {
-		waiting = slices.Collect(Events(len(log.Users), log.History, Uncounted(contents, log)))
+		waiting = slices.Collect(Events(log, contents.Actions, log.History, Uncounted(contents, log)))
 		slices.SortStableFunc(waiting, func(a, b blend.Event) int { return cmp.Compare(a.Time, b.Time) })
 	}
 	for _, day := range days {

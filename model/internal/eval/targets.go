@@ -9,6 +9,7 @@ import (
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/invalid"
 )
 
@@ -22,6 +23,8 @@ type Protocol struct {
 	SeenWindow int
 	// Listed is how much of each list coverage looks at; 0 leaves it out.
 	Listed int
+	// Actions are the model's. They say which events make an item seen, for the baselines too.
+	Actions *features.Actions
 }
 
 // Set is an evaluation set: the targets of a split's cases, numbered in order.

@@ -13,7 +13,8 @@ import (
 // Spec says what a model reads of events.
 type Spec struct {
 	Vocabulary *vocab.Vocabulary
-	Schema     *Schema // nil unless the model reads actions and contexts, and predicts tasks
+	Schema     *Schema  // nil unless the model is a ranker
+	Actions    *Actions // nil unless a retrieval model reads actions
 	MaxLen     int
 	Timed      bool // whether it was trained with times
 }
@@ -98,9 +99,9 @@ type Sequence struct {
 	Times []int64 // Unix seconds
 	Now   int64   // when the next event happens
 
-	// For a model with a Schema.
-	Actions  []int32     // of each event, or Unknown
-	Appended []Candidate // a row each, after those of the events
+	Actions   []int32     // of each event, or Unknown; nil in a model that reads none
+	Appended  []Candidate // a ranker's: a row each, after those of the events
+	AnyAction bool        // only in training: the rows predict the next event, whatever its action
 
 	Paging
 }

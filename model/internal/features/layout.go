@@ -27,6 +27,9 @@ func (s *Spec) layout(training bool) layout {
 	if s.Schema != nil {
 		return &candidateRows{contexts: len(s.Schema.Contexts), training: training}
 	}
+	if s.Actions != nil {
+		return &actedRows{}
+	}
 	return eventRows{}
 }
 

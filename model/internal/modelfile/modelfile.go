@@ -25,6 +25,7 @@ const (
 	configKey     = "transducer.config"
 	provenanceKey = "transducer.provenance"
 	schemaKey     = "transducer.signals"
+	actionsKey    = "transducer.actions"
 )
 
 // Contents is everything that decides a model's answers but its weights, and the events that it has learnt.
@@ -32,16 +33,17 @@ type Contents struct {
 	Shape      arch.Shape
 	Timed      bool
 	Vocabulary *vocab.Vocabulary
-	Schema     *features.Schema // a ranker's
-	Learnt     *learnt.Record   // nil in an import, and in format 1
-	Blend      *blend.Blend     // nil in a model without one
-	Counted    *learnt.Record   // the events in the blend's counts; nil if they are those of Learnt
-	Catalogue  *catalogue.Table // a row for each item; nil in a model without one
+	Schema     *features.Schema  // a ranker's
+	Actions    *features.Actions // nil unless a retrieval model reads them
+	Learnt     *learnt.Record    // nil in an import, and in format 1
+	Blend      *blend.Blend      // nil in a model without one
+	Counted    *learnt.Record    // the events in the blend's counts; nil if they are those of Learnt
+	Catalogue  *catalogue.Table  // a row for each item; nil in a model without one
 }
 
 func (c *Contents) format() int {
 	switch {
-	case c.Catalogue != nil:
+	case c.Catalogue != nil || c.Actions != nil:
 		return 3
 	case c.Learnt != nil || c.Blend != nil:
 		return 2
@@ -51,7 +53,7 @@ func (c *Contents) format() int {
 
 // Features says what the model reads.
 func (c *Contents) Features() *features.Spec {
-	return &features.Spec{Vocabulary: c.Vocabulary, Schema: c.Schema, MaxLen: c.Shape.MaxLen, Timed: c.Timed}
+	return &features.Spec{Vocabulary: c.Vocabulary, Schema: c.Schema, Actions: c.Actions, MaxLen: c.Shape.MaxLen, Timed: c.Timed}
 }
 
 // Declare declares the model's layers for so many items.
@@ -59,7 +61,7 @@ func (c *Contents) Declare(items int) *arch.Network {
 	if c.Schema != nil {
 		return arch.NewRanker(c.Shape, items, c.Schema.Sizes())
 	}
-	return arch.New(c.Shape, items)
+	return arch.New(c.Shape, items).WithActions(c.Actions.Len(), c.Shape.Dim)
 }
 
 // File is a model in host memory. It never changes.
@@ -79,6 +81,9 @@ func Build(contents Contents, settings Settings, params []*layers.Param, put fun
 	parts := map[string]any{configKey: settings.Config, provenanceKey: settings.Provenance}
 	if contents.Schema != nil {
 		parts[schemaKey] = contents.Schema
+	}
+	if contents.Actions != nil {
+		parts[actionsKey] = contents.Actions
 	}
 	for key, part := range parts {
 		text, err := json.Marshal(part)

@@ -58,6 +58,9 @@ func Read(file *weights.File, shape arch.Shape, timed bool) (_ *File, err error)
 			return nil, fmt.Errorf("the ranker's signals: %w", err)
 		}
 	}
+	if f.Actions, err = features.LoadActions(file.Metadata[actionsKey]); err != nil {
+		return nil, err
+	}
 	if f.Vocabulary, err = vocab.Load(file.Tensors); err != nil {
 		return nil, err
 	}

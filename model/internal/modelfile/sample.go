@@ -43,7 +43,7 @@ func (f *File) Sample(items int) (*File, error) {
 	vocabulary, err := vocab.New(ids, nil, nil)
 	tensors := maps.Clone(f.Weights.Tensors)
 	tensors[table.Name] = weights.FromFloat32(kept, arch.FirstItemRow+items, dim)
-	return &File{Contents: Contents{Shape: f.Shape, Timed: f.Timed, Vocabulary: vocabulary, Schema: f.Schema}, Weights: &weights.File{Tensors: tensors}}, err
+	return &File{Contents: Contents{Shape: f.Shape, Timed: f.Timed, Vocabulary: vocabulary, Schema: f.Schema, Actions: f.Actions}, Weights: &weights.File{Tensors: tensors}}, err
 }
 
 // largest is the greatest magnitude, or NaN if there is one: magnitudes are ordered as their bits are.

@@ -40,6 +40,7 @@ const (
 type row struct {
 	user, item int
 	at         float64
+	action     string
 }
 
 // world is a log in the making.
@@ -53,9 +54,11 @@ func newWorld(seed uint64, days float64) *world {
 	return &world{Rand: rand.New(rand.NewPCG(seed, uint64(days))), days: days}
 }
 
-func (w *world) add(user, item int, at float64) {
+func (w *world) add(user, item int, at float64) { w.act(user, item, at, "") }
+
+func (w *world) act(user, item int, at float64, action string) {
 	if at >= 0 && at < w.days {
-		w.rows = append(w.rows, row{user, item, at})
+		w.rows = append(w.rows, row{user, item, at, action})
 	}
 }
 
@@ -79,7 +82,7 @@ func (w *world) events(users, items int) []dataset.Event {
 	start := End.AddDate(0, 0, -int(w.days))
 	events := make([]dataset.Event, len(w.rows))
 	for i, r := range w.rows {
-		events[i] = dataset.Event{User: userNames[r.user], Item: itemNames[r.item], Time: start.Add(time.Duration(r.at/second) * time.Second)}
+		events[i] = dataset.Event{User: userNames[r.user], Item: itemNames[r.item], Action: r.action, Time: start.Add(time.Duration(r.at/second) * time.Second)}
 	}
 	return events
 }

@@ -27,6 +27,10 @@ var usualNames = map[string][][]string{
 	},
 }
 
+var usualActions = []string{
+	"action", "actiontype", "eventtype", "eventname", "interactiontype", "behaviortype", "behaviourtype", "feedbacktype", "event", "interaction", "behavior", "behaviour",
+}
+
 var usualLabels = [][]string{
 	{"label", "title", "name", "itemname", "productname", "movietitle", "itemtitle", "producttitle", "prodname", "displayname"},
 	{"description"},

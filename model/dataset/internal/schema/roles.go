@@ -21,6 +21,7 @@ type Roles struct {
 	User, Item, Time, Action, Label, Order Role
 	Tested                                 []Role // by each condition
 	Kept                                   []Role // for Options.Columns
+	GuessAction                            bool   // whether a column with a usual name is the action
 }
 
 // NewRole makes the role that an option of that name gives.
@@ -164,5 +165,19 @@ func (o Options) Assign(l *Layout) (err error) {
 	if other, taken := map[int]string{l.User: "user", l.Item: "item"}[l.Time]; taken {
 		return fmt.Errorf("column %s cannot be both the %s and the time", l.Name(l.Time), other)
 	}
+	if o.GuessAction {
+		l.guessAction()
+	}
 	return l.findTextLists(o.Format)
+}
+
+// guessAction takes the first of the usual names that one column has, and that has no other role.
+func (l *Layout) guessAction() {
+	for _, name := range usualActions {
+		found := columnsWhere(l.names, func(text string) bool { return plainName(text) == name })
+		if len(found) == 1 && !slices.Contains([]int{l.User, l.Item, l.Time, l.TimeOfDay, l.Label, l.Order}, found[0]) {
+			l.Action = found[0]
+			return
+		}
+	}
 }
