@@ -46,6 +46,8 @@ type Device interface {
 	AffineNormBackward(AffineNormBackward) error
 	Embed(Embed) error
 	EmbedBackward(EmbedBackward) error
+	EmbedBags(EmbedBags) error
+	EmbedBagsBackward(EmbedBagsBackward) error
 
 	// Matrix products.
 	MatMul(MatMul) error

@@ -30,6 +30,8 @@
 // gradients, and [Trainable.Update] takes one step and clears them. Several runs before one
 // update accumulate the gradient of a larger batch.
 //
+// A [BagTable] adds the rows of items' features to their own, and stands in for a table in those losses and in an [Embedding].
+//
 // # Retrieval
 //
 // [Search] scores a whole catalogue for each query and keeps the best items. It can add a

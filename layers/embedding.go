@@ -36,9 +36,9 @@ func (e *Embedding) Forward(b *graph.Builder, tokens Tokens) *graph.Value {
 			if positions != nil {
 				gradients, dPositions = append(gradients, b.Effect(positions)), e.Positions.grad
 			}
-			b.Apply(graph.Op{Name: "embed backward", In: append(list{dOut[0]}, reads...), Out: gradients, Launch: func(f *graph.Frame) error {
+			b.Apply(graph.Op{Name: "embed backward", In: append(list{dOut[0], e.Items.dComputed}, reads...), Out: gradients, Launch: func(f *graph.Frame) error {
 				return f.Device.EmbedBackward(kernels.EmbedBackward{
-					Embed: args(f, kernels.Tensor{}), DOut: f.Tensor(dOut[0]), DItems: e.Items.grad, DPositions: dPositions,
+					Embed: args(f, kernels.Tensor{}), DOut: f.Tensor(dOut[0]), DItems: e.Items.gradient(f), DPositions: dPositions,
 				})
 			}})
 			return gradients

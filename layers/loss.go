@@ -57,8 +57,8 @@ func (s SampledSoftmax) Forward(b *graph.Builder, queries, positives, negatives 
 		},
 		Backward: func(list) list {
 			dTable := b.Effect(table)
-			b.Apply(graph.Op{Name: "sampled softmax backward", In: append(list{dScores}, reads...), Out: list{dTable}, Launch: func(f *graph.Frame) error {
-				return f.Device.SampledSoftmaxBackward(kernels.SampledSoftmaxBackward{SampledSoftmax: args(f), DTable: s.Table.grad})
+			b.Apply(graph.Op{Name: "sampled softmax backward", In: append(list{dScores, s.Table.dComputed}, reads...), Out: list{dTable}, Launch: func(f *graph.Frame) error {
+				return f.Device.SampledSoftmaxBackward(kernels.SampledSoftmaxBackward{SampledSoftmax: args(f), DTable: s.Table.gradient(f)})
 			}})
 			return list{dQueries, dTable}
 		},

@@ -22,6 +22,8 @@ type Param struct {
 	value        kernels.Tensor    // what layers read
 	master, grad kernels.Tensor    // F32, in training
 	stored       kernels.Quantized // in place of value: a file's FP8 codes, without padded heads
+	// A table that a graph computes has these in place of value and grad.
+	computed, dComputed *graph.Value
 }
 
 // NewMatrix declares a parameter that layers read in the device's float type.
@@ -91,10 +93,20 @@ func (p *Param) in(b *graph.Builder) *graph.Value {
 	switch {
 	case p == nil:
 		return nil
+	case p.computed != nil:
+		return p.computed
 	case p.value.Present():
 		return b.Parameter(p.Name, p.value)
 	}
 	return b.Parameter(p.Name, p.layout(b.Float())) // enough to draw the graph
+}
+
+// gradient is what an op adds to. For a table, the op must list dComputed among what it reads.
+func (p *Param) gradient(f *graph.Frame) kernels.Tensor {
+	if p.computed != nil {
+		return f.Tensor(p.dComputed)
+	}
+	return p.grad
 }
 
 // eachHead calls visit with where each head of each row starts on the host and on the device.

@@ -137,8 +137,8 @@ func (s Softmax) lookUp(b *graph.Builder, ids *graph.Value) *graph.Value {
 		Launch: func(f *graph.Frame) error { return f.Device.Embed(args(f, f.Tensor(out))) },
 		Backward: func(dOut list) list {
 			dTable := list{b.Effect(table)}
-			b.Apply(graph.Op{Name: "look up backward", In: list{dOut[0], table, ids}, Out: dTable, Launch: func(f *graph.Frame) error {
-				return f.Device.EmbedBackward(kernels.EmbedBackward{Embed: args(f, kernels.Tensor{}), DOut: f.Tensor(dOut[0]), DItems: s.Table.grad})
+			b.Apply(graph.Op{Name: "look up backward", In: list{dOut[0], table, ids, s.Table.dComputed}, Out: dTable, Launch: func(f *graph.Frame) error {
+				return f.Device.EmbedBackward(kernels.EmbedBackward{Embed: args(f, kernels.Tensor{}), DOut: f.Tensor(dOut[0]), DItems: s.Table.gradient(f)})
 			}})
 			return dTable
 		},

@@ -10,6 +10,7 @@ type Tokens struct {
 	Live             *graph.Value   // I32 [1, 1]: how many rows there are
 	Items, Positions *graph.Value   // I32 [1, T]
 	Keys             *graph.Value   // I64 [1, T]: random keys; nil outside training
+	StepKey          *graph.Value   // I64 [1, 1]: a random key that all rows and ranks of a step share, for a [BagTable]
 	Features         []*graph.Value // I32 [1, T]: the ids of any further tables
 	Sequences
 }

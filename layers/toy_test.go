@@ -38,13 +38,15 @@ type toy struct {
 	// candidates, if set, replace the sampled negatives.
 	candidates []int32
 	logQ       []float32
+	bags       *BagTable // if set, it stands for the items
 }
 
-func newToy(t *testing.T, device kernels.Device, items int, adjust func(o *TrainOptions, params []*Param)) *toy {
+func newToy(t *testing.T, device kernels.Device, items int, adjust func(o *TrainOptions, params []*Param), more ...*Param) *toy {
 	params := []*Param{
 		NewMatrix("items", Width(items), Width(toyDim), Normal(0.3)), NewMatrix("positions", Width(1), Width(toyDim), Normal(0.1)),
 		NewMatrix("weight", Width(toyDim), Width(toyDim), Normal(0.3)), NewVector("bias", toyDim, Normal(0.1)),
 	}
+	params = append(params, more...)
 	options := TrainOptions{Table: params[0]}
 	adjust(&options, params)
 	m := &toy{Trainable: testkit.Must(NewTrainable(device, params, options))(t), t: t, device: device, arena: graph.NewArena(device), params: params, items: items}
@@ -84,13 +86,17 @@ func (m *toy) backward(part []toyToken) float32 {
 		m.Localize(b, tokens.Live, &tokens.Items)
 		m.Localize(b, nil, &candidates.Rows)
 	}
-	embedding, linear := Embedding{Items: m.params[0], Positions: m.params[1], Scale: 1}, Linear{Weight: m.params[2], Bias: m.params[3]}
+	table := m.params[0]
+	if m.bags != nil {
+		table = m.bags.Forward(b, nil)
+	}
+	embedding, linear := Embedding{Items: table, Positions: m.params[1], Scale: 1}, Linear{Weight: m.params[2], Bias: m.params[3]}
 	queries := linear.Forward(b, Operand{Value: embedding.Forward(b, tokens)}, nil)
 	var loss *graph.Value
 	if m.candidates == nil {
-		loss = SampledSoftmax{Table: m.params[0], Temperature: 0.5}.Forward(b, queries, positives, negatives)
+		loss = SampledSoftmax{Table: table, Temperature: 0.5}.Forward(b, queries, positives, negatives)
 	} else {
-		loss = Softmax{Table: m.params[0], Temperature: 0.5}.Forward(b, queries, candidates)
+		loss = Softmax{Table: table, Temperature: 0.5}.Forward(b, queries, candidates)
 	}
 	b.Output(loss)
 	b.Backward(loss)

@@ -115,6 +115,14 @@ func TestEveryFieldIsChecked(t *testing.T) {
 	embed.Out = x()
 	sweep(t, Embed, embed)
 
+	bags := kernels.EmbedBags{
+		Own: x(), Items: i32s(1, rows), Table: floats(7, cols), OwnDropout: 0.5, Key: tensor(kernels.I64, 1, 1), Live: live,
+		Bags: kernels.Bags{Offsets: i32s(1, 4), Features: i32s(1, 9), Weights: f32s(1, 9)},
+	}
+	sweep(t, EmbedBagsBackward, kernels.EmbedBagsBackward{EmbedBags: bags, DOut: f32s(rows, cols), DOwn: f32s(rows, cols), DTable: f32s(7, cols)})
+	bags.Out = x()
+	sweep(t, EmbedBags, bags)
+
 	capacity := kernels.Capacity{Sequences: 1, Queries: rows, Keys: rows, Longest: 4, Backward: true}
 	attention := kernels.HSTU{
 		Q: x(), K: x(), V: x(), Heads: heads, Schedule: kernels.Schedule{Capacity: capacity, Words: i32s(1, 4)},

@@ -75,6 +75,20 @@ func TestEmbedGradients(t *testing.T) {
 	checkGradient(t, "DPositions", embed.Positions.Table, dPositions, loss)
 }
 
+func TestEmbedBagsGradients(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 1))
+	embed := EmbedBags{
+		Own: normal(random, 6, 4), Table: normal(random, 3, 4), Items: []int{3, 0, -1, 1, 2, 4},
+		Offsets: []int{0, 3, 3, 5, 8, 10}, Features: []int{0, 1, 2, 2, 7, 1, 1, 0, 2, 0}, Weights: normal(random, 1, 10).Data,
+		OwnDropout: 0.5, FeatureDropout: 0.3, Key: 5,
+	}
+	dOut := normal(random, 6, 4)
+	loss := func() float64 { return dot(embed.Forward(Exact).Data, dOut.Data) }
+	dOwn, dTable := embed.Backward(dOut)
+	checkGradient(t, "DOwn", embed.Own, dOwn, loss)
+	checkGradient(t, "DTable", embed.Table, dTable, loss)
+}
+
 func TestAttentionGradients(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 0))
 	for _, denseHeads := range []int{1, 2} {

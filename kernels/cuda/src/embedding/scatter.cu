@@ -3,6 +3,7 @@
 //
 // The order of an item's pairs depends on timing. The exact kernels therefore sum in integers, in
 // units that follow from the item's largest term, and give the same bits in any order.
+#include "fixed_point.cuh"
 #include "keyed.cuh"
 #include "unit_rows.cuh"
 
@@ -32,8 +33,6 @@ struct ScatterParams {
   int items, picks, splits;
   float weight;
 };
-
-DEVICE uint32_t magnitude(float value) { return __float_as_uint(value) & 0x7FFFFFFF; }
 
 KERNEL(kThreads) scatter_measure(const ScatterParams p) {
   await_previous_kernel();
@@ -142,19 +141,6 @@ KERNEL(kMaxTeam) scatter_add(const ScatterParams p) {
   // Ampere's atomics take a single value each.
   !HOPPER && p.splits == 1 ? add_alone(sum, to, share.count) : sum.atomic_add_to(to, share.count);
 }
-
-// Powers of two that take terms up to some magnitude to integers of 30 bits, and back.
-// If that magnitude is not finite, every sum comes back as NaN.
-struct FixedPoint {
-  float scale, unit;
-
-  DEVICE explicit FixedPoint(uint32_t largest) {
-    constexpr int kBias = 127, kPlaces = 29, kNotFinite = 255;
-    int exponent = max(int(largest >> 23), kPlaces + 1);
-    scale = __int_as_float(2 * kBias + kPlaces - exponent << 23);
-    unit = exponent == kNotFinite ? NAN : __int_as_float(exponent - kPlaces << 23);
-  }
-};
 
 // A team sums a sparse item, or all a block's teams a crowded one. blockIdx.y picks a slab of columns.
 template <bool Crowded>
