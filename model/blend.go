@@ -34,7 +34,7 @@ func newBlended(contents *modelfile.Contents) *blended {
 	if contents.Blend == nil {
 		return nil
 	}
-	items := contents.Blend.Counts.Items(contents.Vocabulary.Untrained)
+	items := contents.BlendItems()
 	b := &blended{Blend: contents.Blend, actions: contents.Actions, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
 	if contents.Actions.SomeLead() {
 		b.unseen = blend.NewTerms(&b.Drop.Served, items)

@@ -48,6 +48,9 @@ type Config struct {
 	Predict string `json:"predict,omitempty"` // the next "event" (the default), one of the next "basket", or one of those that is "new" to the user
 	Windows string `json:"windows,omitempty"` // of a long history: the "last" (the default) or "all"
 
+	// IDDropout is how often a step leaves out an item's own row, so that the features of a catalogue learn to stand for it. 0 is 0.5.
+	IDDropout float32 `json:"id_dropout,omitempty"`
+
 	Schedule string `json:"schedule,omitempty"` // of the rate: "constant" (the default), "cosine" or "linear"
 	// Warmup is how long the rate takes to rise: a number of steps or, below 1, a share of all steps.
 	Warmup     float32 `json:"warmup,omitempty"`

@@ -110,6 +110,7 @@ func (c Config) validateRecipe() error {
 		{"clip", float64(c.Clip), maxClip},
 		{"accumulate", float64(c.Accumulate), maxAccumulate},
 		{"table_rate", float64(c.TableRate), maxRate},
+		{"id_dropout", float64(c.IDDropout), 1},
 		{"patience", float64(c.Patience), maxEpochs},
 	} {
 		if !(number.value >= 0 && number.value <= number.most) {
@@ -119,6 +120,8 @@ func (c Config) validateRecipe() error {
 	switch {
 	case c.Warmup > 1 && c.Warmup != float32(int(c.Warmup)):
 		return fieldf("warmup", "%v is neither a whole number of steps nor a share below 1", c.Warmup)
+	case c.IDDropout == 1:
+		return fieldf("id_dropout", "1 would leave nothing of the ids: it must be below that")
 	case c.Loss == recipe.FullLoss && c.TableOptimizer == recipe.Adagrad:
 		return fieldf("loss", "the full softmax changes every item in every step, so it does not go with the sparse optimiser adagrad")
 	}

@@ -46,12 +46,12 @@ func (s *Snapshot) ItemVectors() (ids []string, vectors []float32, err error) {
 	if handlersOf(network)[embedCall] == nil {
 		return nil, nil, errOnlyScores()
 	}
-	if vectors, err = network.Items.UnitVectors(s.file.Weights); err != nil {
+	if vectors, err = network.UnitVectors(s.file.Weights); err != nil {
 		return nil, nil, err
 	}
 	vocabulary, dim := s.file.Vocabulary, s.config.Dim
 	for item := vocabulary.Retired; item < vocabulary.Len(); item++ {
-		if !vocabulary.IsUntrained(int32(item)) {
+		if s.file.HasVector(int32(item)) {
 			copy(vectors[len(ids)*dim:], vectors[(arch.FirstItemRow+item)*dim:][:dim])
 			ids = append(ids, vocabulary.IDs[item])
 		}

@@ -94,7 +94,7 @@ func (c *call) list(request *Request, query *engine.Query, reply *Reply) {
 	termsOf := c.termsOf(query)
 	for i, item := range query.Found {
 		terms := termsOf(item, 0)
-		if !c.Vocabulary.IsUntrained(item) && len(query.Items) > 0 {
+		if c.HasVector(item) && len(query.Items) > 0 {
 			terms.Sequence = query.Values[i] - terms.Trend - terms.History
 		}
 		reply.Items[i].Terms = &terms

@@ -40,6 +40,7 @@ type configFlags struct {
 	Negatives   *int     `placeholder:"N" help:"Negatives sampled for each event."`
 	Temperature *float32 `placeholder:"T" help:"Divides the scores in the loss."`
 	Dropout     *float32 `placeholder:"P" help:"The dropout rate."`
+	IDDropout   *float32 `name:"id-dropout" placeholder:"P" help:"With a catalogue, how often an item is known only by its features in training; by default 0.5."`
 
 	Rate           *float32 `placeholder:"R" help:"AdamW's learning rate."`
 	WeightDecay    *float32 `placeholder:"W" help:"AdamW's weight decay."`

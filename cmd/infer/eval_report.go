@@ -46,26 +46,33 @@ func addRetrieval(p *page, report *train.Report) {
 		addScores(p, fmt.Sprintf("%d new to the user", report.New.Targets), report.New, columns)
 		addScores(p, fmt.Sprintf("%d repeated", report.Repeated.Targets), report.Repeated, columns)
 	}
+	if untrained := report.Untrained; untrained.Targets > report.UnknownTargets {
+		addScores(p, fmt.Sprintf("%d never trained on", untrained.Targets), untrained, columns)
+		addRow(p, "model, among only such items", report.AmongUntrained, columns)
+	}
 }
 
 func addScores(p *page, title string, scores train.Scores, columns []string) {
 	p.linef("\n%s\t%s", title, strings.Join(columns, "\t"))
-	row := func(name string, metrics train.Metrics) {
-		for _, column := range columns {
-			value, measured := metrics.Get(strings.ToLower(column))
-			if !measured {
-				return
-			}
-			name += fmt.Sprintf("\t%.4f", value)
-		}
-		p.linef("%s", name)
-	}
+	row := func(name string, metrics train.Metrics) { addRow(p, name, metrics, columns) }
 	row("model", scores.Metrics)
 	row("old model", scores.Old)
 	row("popular", scores.Baselines.Popular)
 	row("recent", scores.Baselines.Recent)
 	row("trending", scores.Baselines.Trending)
 	row("repeat", scores.Baselines.Repeat)
+}
+
+// addRow leaves out metrics that were not measured.
+func addRow(p *page, name string, metrics train.Metrics, columns []string) {
+	for _, column := range columns {
+		value, measured := metrics.Get(strings.ToLower(column))
+		if !measured {
+			return
+		}
+		name += fmt.Sprintf("\t%.4f", value)
+	}
+	p.linef("%s", name)
 }
 
 func describeComparison(c *train.Comparison) string {

@@ -45,7 +45,7 @@ func (t *Trainer) fitBlend(ctx context.Context, m *model.Model, snapshot *model.
 			contents.Blend = contents.Blend.Counting(contents.Vocabulary.Len(), nil, events)
 		}
 	}
-	vectors, err := file.Network().Items.UnitVectors(file.Weights)
+	vectors, err := file.Network().UnitVectors(file.Weights)
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ func (t *Trainer) checkpoint() (*Checkpoint, error) {
 		Format: runFormat, Events: t.digest(), LogEnd: log.Summary.Last, LogEvents: log.Events(), Until: log.Options.Until, Deterministic: t.options.Deterministic,
 		setup: t.setup, Updates: t.updates, At: t.at, Epochs: t.curves.Epochs,
 	}}
-	if c.model, err = t.snapshotOf(t.contents, values, nil); err != nil {
+	if c.model, err = t.snapshotOf(t.contents, t.ofModel(values), nil); err != nil {
 		return nil, err
 	}
 	text, err := json.Marshal(c.run)
@@ -80,9 +80,10 @@ func (t *Trainer) checkpoint() (*Checkpoint, error) {
 	if t.oldCounts != nil {
 		c.file.Tensors[oldCountsName] = weights.FromInt64(t.oldCounts)
 	}
+	fallback := t.ofModel(t.fallback)
 	for _, p := range t.network.Params {
-		if t.fallback != nil {
-			c.file.Tensors[fallbackPrefix+p.Name] = weights.FromFloat32(t.fallback[p.Name], p.Shape()...)
+		if fallback != nil {
+			c.file.Tensors[fallbackPrefix+p.Name] = weights.FromFloat32(fallback[p.Name], c.file.Tensors[p.Name].Shape...)
 		}
 		moments, err := t.state.Moments(p)
 		if err != nil {

@@ -162,19 +162,22 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 		}
 	}
 	r.Protocol, r.Users, r.Items, r.UnknownTargets = protocol(split, rules), set.Users, ranked[0].Items, ranked[0].Unknown
-	r.record(set, ranked[0].Outcome, func(s *Scores) *Metrics { return &s.Metrics })
+	r.record(set, ranked[0], ranked[0].Outcome, func(s *Scores) *Metrics { return &s.Metrics })
+	if among := ranked[0].OfUntrained(ranked[0].AmongUntrained); among != nil {
+		r.AmongUntrained = metricsOf(eval.Means(among, r.Cutoffs))
+	}
 	if !options.brief {
 		b, err := set.Baselines(ctx, ranked[0])
 		if err != nil {
 			return err
 		}
-		r.record(set, b.Popular, func(s *Scores) *Metrics { return &s.Baselines.Popular })
-		r.record(set, b.Recent, func(s *Scores) *Metrics { return &s.Baselines.Recent })
-		r.record(set, b.Trending, func(s *Scores) *Metrics { return &s.Baselines.Trending })
-		r.record(set, b.Repeat, func(s *Scores) *Metrics { return &s.Baselines.Repeat })
+		r.record(set, ranked[0], b.Popular, func(s *Scores) *Metrics { return &s.Baselines.Popular })
+		r.record(set, ranked[0], b.Recent, func(s *Scores) *Metrics { return &s.Baselines.Recent })
+		r.record(set, ranked[0], b.Trending, func(s *Scores) *Metrics { return &s.Baselines.Trending })
+		r.record(set, ranked[0], b.Repeat, func(s *Scores) *Metrics { return &s.Baselines.Repeat })
 	}
 	if options.Against != nil {
-		r.record(set, ranked[1].Outcome, func(s *Scores) *Metrics { return &s.Old })
+		r.record(set, ranked[0], ranked[1].Outcome, func(s *Scores) *Metrics { return &s.Old })
 		by, _ := options.metric()
 		r.Against = newComparison(set.Compare(ranked[0].Ranks, ranked[1].Ranks, by), options)
 	}
@@ -183,11 +186,14 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 }
 
 // record puts an outcome in its place in each of a report's scores.
-func (r *Report) record(set *eval.Set, o *eval.Outcome, place func(*Scores) *Metrics) {
+func (r *Report) record(set *eval.Set, model *eval.Ranked, o *eval.Outcome, place func(*Scores) *Metrics) {
 	fresh, repeated := set.ByRepetition(o)
 	r.Targets, *place(&r.Scores) = len(o.Ranks), metricsOf(o.Means(r.Cutoffs))
 	r.New.Targets, *place(&r.New) = len(fresh), metricsOf(eval.Means(fresh, r.Cutoffs))
 	r.Repeated.Targets, *place(&r.Repeated) = len(repeated), metricsOf(eval.Means(repeated, r.Cutoffs))
+	if untrained := model.OfUntrained(o.Ranks); untrained != nil {
+		r.Untrained.Targets, *place(&r.Untrained) = len(untrained), metricsOf(eval.Means(untrained, r.Cutoffs))
+	}
 }
 
 func protocol(split *dataset.Split, rules eval.Protocol) string {

@@ -76,7 +76,7 @@ type windows struct {
 }
 
 func (t *Trainer) newWindows() windows {
-	contents, config := &t.contents, t.contents.Config
+	contents, config := t.trained(), t.contents.Config
 	w := windows{
 		length: config.MaxLen, stride: config.MaxLen,
 		all: config.Windows == recipe.AllWindows, basket: config.Predict == recipe.PredictBasket || config.Predict == recipe.PredictNew, onlyNew: config.Predict == recipe.PredictNew,

@@ -88,7 +88,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	}
 	t := &Trainer{given: split, split: split, newItems: options, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
 	provenance.From, provenance.Steps, provenance.Seen = parent.Weights.ID, old.Provenance.Steps, old.Provenance.Seen
-	t.contents = contents{modelfile.Contents{Vocabulary: old.Vocabulary, Catalogue: old.Catalogue, Schema: old.Schema, Actions: old.Actions}, config, provenance}
+	t.contents = contents{modelfile.Contents{Vocabulary: old.Vocabulary, Catalogue: old.Catalogue, ItemFeatures: old.ItemFeatures, Schema: old.Schema, Actions: old.Actions}, config, provenance}
 	if config.Blend {
 		t.contents.Blend = t.newBlend()
 	}
@@ -206,7 +206,7 @@ func (t *Trainer) logTuning(old contents, growth *vocab.Growth) {
 	if t.contents.Config.Epochs == 0 {
 		action = "refreshing the counts and items of model " + provenance.From
 	}
-	logger.Info(fmt.Sprintf("%s; items: %d kept, %d new, %d retired", action, t.OldItems, t.items-t.OldItems, growth.Retired))
+	logger.Info(fmt.Sprintf("%s; items: %d kept, %d new, %d retired", action, t.OldItems, growth.Len()-t.OldItems, growth.Retired))
 	for i := old.Actions.Len(); i < t.contents.Actions.Len(); i++ {
 		action := t.contents.Actions.List[i]
 		logger.Info(fmt.Sprintf("the action %.40q is new: the model now reads it, and %s it", action.Name, map[bool]string{true: "predicts", false: "does not predict"}[action.Predicted]))
@@ -218,7 +218,7 @@ func (t *Trainer) logTuning(old contents, growth *vocab.Growth) {
 		logger.Warn(fmt.Sprintf("neither the model nor the log has %d of the items to retire or revive, such as %q", len(growth.Unknown), growth.Unknown[0]))
 	}
 	var ofNewItems int
-	for _, count := range t.census.counts[t.OldItems:] {
+	for _, count := range t.census.counts[t.training.among(t.OldItems):] {
 		ofNewItems += int(count)
 	}
 	if t.OldItems > 0 && 2*ofNewItems > t.census.predicted {

@@ -15,10 +15,10 @@ func (t *Trainer) freeze(training *layers.TrainOptions) error {
 	for _, part := range t.Freeze {
 		found := part == oldItems
 		if found {
-			training.FrozenRows = arch.FirstItemRow + t.OldItems
+			training.FrozenRows = arch.FirstItemRow + t.training.among(t.OldItems)
 		}
 		for _, p := range params {
-			if p.Name == part || strings.HasPrefix(p.Name, part+".") {
+			if freezes(part, p.Name) {
 				frozen[p], found = true, true
 			}
 		}
@@ -26,7 +26,7 @@ func (t *Trainer) freeze(training *layers.TrainOptions) error {
 			return inside.Fieldf("freeze", "%.40q is not one of: %s, or a part of one such as blocks.0", part, strings.Join(partNames(params), ", "))
 		}
 	}
-	if fresh := t.items - t.OldItems; frozen[t.network.Items.IDs()] && fresh > 0 {
+	if fresh := t.items - t.training.among(t.OldItems); frozen[t.network.Items.IDs()] && fresh > 0 {
 		t.lease.Logger.Warn(fmt.Sprintf("the items are frozen, so the %d new ones keep their random vectors; freeze %s to train only those", fresh, oldItems))
 	} else if training.FrozenRows > 0 && fresh == 0 {
 		frozen[t.network.Items.IDs()] = true
@@ -36,6 +36,15 @@ func (t *Trainer) freeze(training *layers.TrainOptions) error {
 	}
 	training.Frozen = slices.DeleteFunc(slices.Clone(params), func(p *layers.Param) bool { return !frozen[p] })
 	return nil
+}
+
+// freezes reports whether a part of Tuning.Freeze holds a whole parameter. Old items keep their vectors only if their features do.
+func freezes(part, name string) bool {
+	return name == part || strings.HasPrefix(name, part+".") || part == oldItems && name == arch.FeaturesName
+}
+
+func (t *Trainer) freezesFeatures() bool {
+	return slices.ContainsFunc(t.Freeze, func(part string) bool { return freezes(part, arch.FeaturesName) })
 }
 
 func partNames(params []*layers.Param) []string {

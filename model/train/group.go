@@ -121,6 +121,7 @@ func (t *Trainer) checkRanksAgree() error {
 		value any
 	}{
 		{"logs", t.digest()},
+		{"catalogues", []any{t.Listing, t.contents.ItemFeatures.Columns(), t.contents.ItemFeatures.Len()}},
 		{"checkpoint, which every rank must be able to read", []any{t.at, t.updates}},
 		{"settings", []any{t.contents.Config, t.FP8Layers, t.Tuning, t.contents.Provenance.From}},
 	} {

@@ -159,6 +159,9 @@ func (t *Trainer) open(options Options, settle, fill func() error) (_ *Trainer, 
 
 func (t *Trainer) beginStage(fill func() error) error {
 	t.contents.Shape, t.contents.Timed = inside.Shape(t.contents.Config), t.contents.Provenance.Timed
+	if err := t.chooseItems(); err != nil {
+		return err
+	}
 	if t.windows = t.newWindows(); t.split != nil {
 		if err := t.study(); err != nil {
 			return err
@@ -178,7 +181,7 @@ func (t *Trainer) build(options Options) (err error) {
 			return err
 		}
 	}
-	t.network, t.spec = t.contents.Declare(t.items), t.contents.Features()
+	t.network, t.spec = t.trained().Declare(t.items), t.trained().Features()
 	t.negatives = layers.UniformNegatives{
 		PerToken: config.Negatives, First: arch.FirstItemRow + retired, Count: t.items - retired, Stream: arch.NegativesStream,
 	}.Forward
@@ -197,6 +200,8 @@ func (t *Trainer) build(options Options) (err error) {
 	if t.link != nil {
 		training.Ranks = t.link
 	}
-	t.state, err = layers.NewTrainable(t.lease.Device, t.network.Params, training)
-	return err
+	if t.state, err = layers.NewTrainable(t.lease.Device, t.network.Params, training); err != nil {
+		return err
+	}
+	return t.network.Items.Train(t.state, t.idDropout(), featureDropout)
 }

@@ -83,11 +83,11 @@ func (t *Trainer) snapshotOf(c contents, values parameters, fp8 []string) (_ *mo
 		if slices.Contains(fp8, p.Name) {
 			dtype = weights.E4M3
 		}
-		stored := values[p.Name]
+		stored, shape := values[p.Name], p.Shape()
 		if p == t.network.Items.IDs() {
-			stored = withoutUntrained(stored, c.Vocabulary, c.Config.Dim)
+			stored, shape[0] = withoutUntrained(stored, c.Vocabulary, c.Config.Dim), arch.FirstItemRow+c.Vocabulary.Len()
 		}
-		_, err := file.Put(p.Name, dtype, stored, p.Shape()...)
+		_, err := file.Put(p.Name, dtype, stored, shape...)
 		return err
 	})
 	if err != nil {
@@ -116,18 +116,19 @@ func withoutUntrained(table []float32, vocabulary *vocab.Vocabulary, dim int) []
 	return table
 }
 
-// grown returns an older model's parameters with a table of this one's items.
-// sources is its item for each of the first of those. The others, and its untrained ones, start afresh.
+// grown returns an older model's parameters with tables of this network's items and features. sources is the older model's
+// item for each of this model's first. The others start afresh, as do its untrained ones and new features.
 func (t *Trainer) grown(values parameters, old *vocab.Vocabulary, sources []int32) parameters {
 	table := t.network.Items.IDs()
 	was, rows, width := values[table.Name], table.Draw(t.initialRandom(slices.Index(t.network.Params, table))), table.Shape()[1]
 	copy(rows, was[:arch.FirstItemRow*width])
-	for item, source := range sources {
-		if !old.IsUntrained(source) {
+	for item := range t.training.among(len(sources)) {
+		if source := sources[t.training.modelItem(item)]; !old.IsUntrained(source) {
 			copy(rows[(item+arch.FirstItemRow)*width:], was[(int(source)+arch.FirstItemRow)*width:][:width])
 		}
 	}
 	values[table.Name] = rows
 	t.growActions(values)
+	t.growFeatures(values)
 	return values
 }

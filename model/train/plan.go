@@ -33,6 +33,9 @@ func (t *Trainer) newStepPlan(key planKey) (p *stepPlan, err error) {
 	b, attention := graph.NewBuilder(device.Info()), t.spec.Attention(key.Capacity, true)
 	p = &stepPlan{tokens: t.spec.Declare(b, attention, device.ScheduleLen(attention))}
 	p.tokens.Keys = b.Input("random keys", kernels.I64, key.Rows)
+	if t.contents.ItemFeatures != nil {
+		p.tokens.StepKey = b.Input("the step's key", kernels.I64, 1)
+	}
 	p.loss, p.fillTargets = t.objective.declare(b, p.tokens.Tokens, key)
 	b.Output(p.loss)
 	b.Keep(b.Backward(p.loss)...)
@@ -58,6 +61,9 @@ func (t *Trainer) prepare(step int64, examples []example, shape lossShape) (*ste
 		return nil, err
 	}
 	seed, keys := t.contents.Config.Seed, graph.Fill[int64](p.Plan, p.tokens.Keys, rows)
+	if p.tokens.StepKey != nil {
+		graph.Fill[int64](p.Plan, p.tokens.StepKey, 1)[0] = keyed.Key(seed, step, 0, -1) // a position that no token has
+	}
 	return p, p.tokens.Fill(t.lease.Device, p.Plan, len(examples), func(i int) *features.Sequence { return &p.sequences[i] }, func(i, firstRow int) {
 		for position := range examples[i].rows() {
 			keys[firstRow+position] = keyed.Key(seed, step, examples[i].sample, position)

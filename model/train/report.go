@@ -21,6 +21,10 @@ type Report struct {
 	Scores // on all targets
 	// New and Repeated divide the targets by whether the user had the item before. They have no coverage.
 	New, Repeated Scores
+	// Untrained has the targets whose items the network was never trained on, ranked in the same lists. For a model
+	// with item features, AmongUntrained ranks them on a shelf of only such items.
+	Untrained      Scores
+	AmongUntrained Metrics
 	// Tasks are a ranker's, in its order. Its Scores have only Targets, and its UnknownTargets are left out.
 	Tasks    []TaskScores
 	Against  *Comparison // nil without EvalOptions.Against

@@ -31,6 +31,12 @@ func (r Report) MarshalJSON() ([]byte, error) {
 			delete(report, retrievalOnly)
 		}
 	}
+	if r.Untrained.Targets > 0 {
+		untrained := r.Untrained.object(object{})
+		if report["untrained"] = untrained; r.AmongUntrained.byName != nil {
+			untrained["among_untrained"] = r.AmongUntrained.byName
+		}
+	}
 	if r.Against != nil {
 		report["against"] = r.Against
 	}
@@ -67,7 +73,7 @@ func (r *Report) UnmarshalJSON(text []byte) error {
 		Seen                            model.Seen
 		Users, Items                    int
 		UnknownTargets                  int `json:"unknown_targets"`
-		New, Repeated                   object
+		New, Repeated, Untrained        object
 		Tasks                           map[string]object
 		Against                         *Comparison
 		Warnings                        []string
@@ -80,6 +86,7 @@ func (r *Report) UnmarshalJSON(text []byte) error {
 		Protocol: fields.Protocol, Model: fields.Model, Holdout: fields.Holdout, Seen: fields.Seen, Blend: fields.Blend,
 		Users: fields.Users, Items: fields.Items, UnknownTargets: fields.UnknownTargets, Against: fields.Against, Warnings: fields.Warnings,
 		Scores: scoresIn(all), New: scoresIn(fields.New), Repeated: scoresIn(fields.Repeated),
+		Untrained: scoresIn(fields.Untrained), AmongUntrained: metricsOf(metricsIn(fields.Untrained["among_untrained"])),
 	}
 	for name := range r.byName {
 		if digits, found := strings.CutPrefix(name, "hr@"); found {

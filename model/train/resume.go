@@ -160,19 +160,19 @@ func (c *Checkpoint) hasFallback() bool {
 }
 
 func (t *Trainer) restore(c *Checkpoint) error {
-	params := t.network.Params
 	if at := t.at; at.Epoch < 0 || at.Batch < 0 || at.Batch >= t.epochSteps() {
 		return invalid.Errorf("epoch %d has no step %d", at.Epoch+1, at.Batch+1)
 	}
+	params, vocabulary := inside.File(c.model).Network().Params, t.contents.Vocabulary
 	values, err := readParameters(c.file, "", params)
 	if err != nil {
 		return err
 	}
-	if vocabulary := t.contents.Vocabulary; vocabulary.Untrained != nil { // whose rows the file has as zeros
-		sources := make([]int32, t.items)
-		for item := range sources {
-			sources[item] = int32(item)
-		}
+	sources := make([]int32, vocabulary.Len())
+	for item := range sources {
+		sources[item] = int32(item)
+	}
+	if vocabulary.Untrained != nil { // whose rows the file has as zeros
 		values = t.grown(values, vocabulary, sources)
 	}
 	if err := t.load(values); err != nil {
@@ -182,8 +182,11 @@ func (t *Trainer) restore(c *Checkpoint) error {
 		if t.fallback, err = readParameters(c.file, fallbackPrefix, params); err != nil {
 			return err
 		}
+		if t.training.modelItems != nil {
+			t.fallback = t.grown(t.fallback, vocabulary, sources)
+		}
 	}
-	for _, p := range params {
+	for _, p := range t.network.Params {
 		moments, err := t.state.Moments(p) // zeros, which show what the optimiser keeps
 		if err != nil {
 			return err

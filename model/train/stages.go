@@ -155,6 +155,7 @@ func (t *Trainer) advanceTo(stage int) error {
 	if err != nil {
 		return err
 	}
+	values = t.ofModel(values)
 	if t.split, err = t.stageSplit(stage); err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func (t *Trainer) validateEpoch(ctx context.Context) (map[string]float64, error)
 }
 
 func (t *Trainer) measure(ctx context.Context, values parameters) (v verdict, err error) {
-	network := t.contents
+	network := *t.trained()
 	network.Blend = nil
 	snapshot, err := t.snapshotOf(network, values, t.FP8Layers)
 	if err != nil {

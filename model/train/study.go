@@ -36,7 +36,7 @@ func (t *Trainer) study() (err error) {
 		t.count(trained, t.contents.Learnt)
 		return nil
 	}
-	examples, err := newCorpus(trained, t.contents.Features(), t.windows, fresh)
+	examples, err := newCorpus(trained, t.trained().Features(), t.windows, fresh)
 	if err != nil {
 		return err
 	}
@@ -46,11 +46,12 @@ func (t *Trainer) study() (err error) {
 	}
 	if config := t.contents.Config; config.Blend && t.Unlearnt && len(examples.examples) > 0 {
 		random := rand.New(rand.NewPCG(config.Seed, uint64(trained.Through)+uint64(t.census.events)))
-		examples.replay(trained, t.contents.Features(), t.windows, replayedPerEvent*float64(t.census.events), random)
+		examples.replay(trained, t.trained().Features(), t.windows, replayedPerEvent*float64(t.census.events), random)
 	}
-	counts := slices.Clone(t.census.counts)
-	for item, count := range t.oldCounts {
-		counts[item] += count
+	counts := make([]int64, t.contents.Vocabulary.Len())
+	copy(counts, t.oldCounts)
+	for item, count := range t.census.counts {
+		counts[t.training.modelItem(item)] += count
 	}
 	t.contents.Vocabulary = t.contents.Vocabulary.WithCounts(counts)
 	provenance := &t.contents.Provenance
@@ -74,7 +75,7 @@ func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) {
 			counted = cmp.Or(c.Counted, c.Learnt)
 		}
 		events := eval.Events(log, c.Actions, trained.Train, eval.Uncounted(c, log))
-		c.Blend = c.Blend.Counting(t.items, nil, eval.InItemsOf(c.Vocabulary, log, events))
+		c.Blend = c.Blend.Counting(c.Vocabulary.Len(), nil, eval.InItemsOf(c.Vocabulary, log, events))
 		if c.Counted = counted.With(eval.EventsOf(log), func(user, event int) bool { return event < len(trained.Train(user).Items) }); c.Counted.Equal(record) {
 			c.Counted = nil
 		}

@@ -42,7 +42,8 @@ type Options struct {
 // Trainer holds a model in training, with its optimiser. It is not safe for concurrent use.
 type Trainer struct {
 	contents contents // a trainer from NewForCount has no Vocabulary until its first snapshot
-	items    int
+	items    int      // of the network
+	training inTraining
 	setup
 
 	given             *dataset.Split  // nil without a log
@@ -123,7 +124,7 @@ func (t *Trainer) Snapshot() (*model.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.snapshotOf(t.contents, values, t.FP8Layers)
+	return t.snapshotOf(t.contents, t.ofModel(values), t.FP8Layers)
 }
 
 // Save writes the [Trainer.Snapshot] to a model file.

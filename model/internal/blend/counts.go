@@ -3,6 +3,7 @@ package blend
 import (
 	"iter"
 	"math"
+	"slices"
 )
 
 const day = 24 * 60 * 60
@@ -84,10 +85,15 @@ func (c Counts) Add(items int, sources []int32, events iter.Seq[Event]) Counts {
 	return added
 }
 
-// trendInputs are log(1 + count) under each half-life, and then 1 for an item that the network has not been trained on.
-type trendInputs [spans + 1]float32
+// trendInputs are log(1 + count) under each half-life, and then flags for an item that the network has not been trained on.
+type trendInputs [inputCount]float32
 
-const untrainedInput = spans
+const (
+	untrainedInput = spans + iota // it has no vector, so this stands in for its cosine
+	describedInput                // it has events, and its vector is that of its features alone
+	eventlessInput                // it has no event: only a catalogue lists it
+	inputCount
+)
 
 // Items is what the terms read of every item.
 type Items []trendInputs
@@ -101,6 +107,19 @@ func (c Counts) Items(untrained []bool) Items {
 		}
 		if untrained != nil && untrained[item] {
 			items[item][untrainedInput] = 1
+			if slices.Max(items[item][:spans]) == 0 {
+				items[item][eventlessInput] = 1
+			}
+		}
+	}
+	return items
+}
+
+// Describing marks, in place, the untrained items that have a vector all the same.
+func (items Items) Describing(hasFeatures func(item int32) bool) Items {
+	for item := range items {
+		if x := &items[item]; x[untrainedInput] == 1 && hasFeatures(int32(item)) {
+			x[untrainedInput], x[describedInput] = 0, 1-x[eventlessInput]
 		}
 	}
 	return items

@@ -134,7 +134,7 @@ func (e *Example) withSomeUntrained(random *rand.Rand) *Example {
 	changed.candidates = slices.Clone(e.candidates)
 	for i := range changed.candidates {
 		if c := &changed.candidates[i]; random.IntN(oneIn) == 0 {
-			c.cosine, c.trend[untrainedInput] = 0, 1
+			c.cosine, c.trend[untrainedInput], c.trend[describedInput] = 0, 1, 0
 		}
 	}
 	return &changed

@@ -76,6 +76,7 @@ func descend(w Weights, use use, examples []*Example, isFirst bool) Weights {
 			}
 			w[i] -= size * move
 		}
+		w[trendAt+eventlessInput] = max(w[trendAt+eventlessInput], leastEventless)
 		if w[sequenceAt] = max(w[sequenceAt], leastSequence); use == fallingBack {
 			w[sequenceAt] = leastSequence
 		}

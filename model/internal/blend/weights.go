@@ -27,6 +27,9 @@ type Weights [weightsLen]float32
 // leastSequence lets the network break ties even in a plain rule.
 const leastSequence = 1e-3
 
+// leastEventless keeps new items within reach. A log cannot tell an item that nobody wants from one that nobody was shown.
+const leastEventless = -3
+
 // Sequence multiplies the cosine.
 func (w *Weights) Sequence() float32 { return w[sequenceAt] }
 

@@ -118,7 +118,7 @@ func (v *Version) loadParam(file *weights.File, into *layers.Weights, p *layers.
 		}
 		return into.LoadFP8(p, file.Tensors[p.Name].Data, scales)
 	}
-	values, err := file.Float32(p.Name, p.Shape()...)
+	values, err := v.network.Served(file, p)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 		if contents.Blend.Counts.Empty() {
 			return nil
 		}
-		sampler, toModel := blend.NewSampler(contents.Blend.Counts.Items(vocabulary.Untrained), vocabulary.Retired), vocabulary.FindAll(log.Items)
+		sampler, toModel := blend.NewSampler(contents.BlendItems(), vocabulary.Retired), vocabulary.FindAll(log.Items)
 		actions := contents.Actions.FindAll(log.Actions)
 		known := func(h dataset.History) features.Events {
 			events := features.Events{Times: slices.Clone(h.Times)}
@@ -77,8 +77,8 @@ func embedCases(ctx context.Context, m *model.Model, split *dataset.Split) (user
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, network.Close()) }()
-	toModel := plain.Vocabulary.FindAll(split.Log.Items)
-	reads := func(item int32) bool { return plain.Features().Reads(toModel[item]) }
+	spec, toModel := plain.Features(), plain.Vocabulary.FindAll(split.Log.Items)
+	reads := func(item int32) bool { return spec.Reads(toModel[item]) }
 	for cases := range slices.Chunk(split.Cases, max(entriesAtOnce/8/plain.Shape.MaxLen, 1)) {
 		requests := make([]model.Request, len(cases))
 		for i := range cases {

@@ -25,7 +25,10 @@ type Ranked struct {
 	*Outcome
 	Items   int // that it can recommend
 	Unknown int // targets that it cannot: misses
+	// AmongUntrained, for a model with item features, has the rank of each untrained target among the untrained items.
+	AmongUntrained []int32
 
+	untrained  []bool // of each target
 	vocabulary *vocab.Vocabulary
 	toModel    []int32 // the model's item for each of the log's, or features.Unknown
 }
@@ -50,6 +53,9 @@ type evaluator struct {
 // Rank has a model rank every target. Under a date, a blend's counts and items move on each day.
 func (s *Set) Rank(ctx context.Context, m *model.Model) (*Ranked, error) {
 	own, e := inside.Contents(m), &evaluator{Set: s, Ranked: &Ranked{Outcome: s.newOutcome(0, 0)}}
+	if e.untrained = s.findUntrained(own.Vocabulary); own.ItemFeatures != nil && s.Listed > 0 {
+		e.AmongUntrained = make([]int32, len(e.Ranks))
+	}
 	err := replay(own, s.Split.Log, daysOf(s.Split), func(contents *modelfile.Contents, day day) (err error) {
 		if e.model = m; contents != own {
 			if e.model, err = inside.Overlay(m, contents); err != nil {
@@ -66,7 +72,10 @@ func (s *Set) Rank(ctx context.Context, m *model.Model) (*Ranked, error) {
 				}
 			}
 		}
-		return nil
+		if e.AmongUntrained == nil {
+			return nil
+		}
+		return e.rankAmongUntrained(ctx, day.cases)
 	})
 	if err == nil && e.Unknown == len(e.Ranks) {
 		err = noKnownTarget(s.Split, own.Vocabulary.IDs[own.Vocabulary.Retired])
@@ -132,19 +141,24 @@ func (e *evaluator) collect(ctx context.Context) error {
 	return nil
 }
 
-func (e *evaluator) readList(index int, list []model.Scored) {
+// placeTargets notes in ranks where a list has each of a case's targets.
+func (e *evaluator) placeTargets(ranks []int32, index int, list []model.Scored) {
 	targetOf := map[string]int{}
 	for i, target := range e.Split.Cases[index].Targets {
 		targetOf[e.Split.Log.Items[target]] = e.first[index] + i
 	}
 	for i, scored := range list {
 		if target, isTarget := targetOf[scored.Item]; isTarget {
-			e.Ranks[target] = int32(i + 1)
+			ranks[target] = int32(i + 1)
 		}
-		if i < e.Listed {
-			if item, known := e.vocabulary.Find(scored.Item); known {
-				e.show(item, i+1)
-			}
+	}
+}
+
+func (e *evaluator) readList(index int, list []model.Scored) {
+	e.placeTargets(e.Ranks, index, list)
+	for i, scored := range list[:min(len(list), e.Listed)] {
+		if item, known := e.vocabulary.Find(scored.Item); known {
+			e.show(item, i+1)
 		}
 	}
 }

@@ -17,6 +17,8 @@ type Spec struct {
 	Actions    *Actions // nil unless a retrieval model reads actions
 	MaxLen     int
 	Timed      bool // whether it was trained with times
+	// Described, unless nil, reports whether an item has features, which stand for it if it is untrained.
+	Described func(item int32) bool
 }
 
 // Unknown stands for an item that a model lacks, and for an action or a context that is not given.
@@ -50,9 +52,11 @@ func (s *Spec) Known(events Events) Events {
 }
 
 // Reads reports whether the network reads the events of an item.
-func (s *Spec) Reads(item int32) bool { return item != Unknown && !s.Vocabulary.IsUntrained(item) }
+func (s *Spec) Reads(item int32) bool {
+	return item != Unknown && (!s.Vocabulary.IsUntrained(item) || s.Described != nil && s.Described(item))
+}
 
-// ReadsAll reports whether it reads those of every item in the vocabulary.
+// ReadsAll reports whether it is sure to read those of every item in the vocabulary.
 func (s *Spec) ReadsAll() bool { return s.Vocabulary.Untrained == nil }
 
 // keep moves the events of some items up, and drops the others.

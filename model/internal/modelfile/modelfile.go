@@ -11,6 +11,7 @@ import (
 	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/catalogue"
 	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/itemfeatures"
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
@@ -39,6 +40,8 @@ type Contents struct {
 	Blend      *blend.Blend      // nil in a model without one
 	Counted    *learnt.Record    // the events in the blend's counts; nil if they are those of Learnt
 	Catalogue  *catalogue.Table  // a row for each item; nil in a model without one
+	// ItemFeatures is what the network reads of the catalogue, or nil if that is nothing.
+	ItemFeatures *itemfeatures.Schema
 }
 
 func (c *Contents) format() int {
@@ -53,15 +56,19 @@ func (c *Contents) format() int {
 
 // Features says what the model reads.
 func (c *Contents) Features() *features.Spec {
-	return &features.Spec{Vocabulary: c.Vocabulary, Schema: c.Schema, Actions: c.Actions, MaxLen: c.Shape.MaxLen, Timed: c.Timed}
+	spec := &features.Spec{Vocabulary: c.Vocabulary, Schema: c.Schema, Actions: c.Actions, MaxLen: c.Shape.MaxLen, Timed: c.Timed}
+	if c.ItemFeatures != nil {
+		spec.Described = c.isDescribed
+	}
+	return spec
 }
 
 // Declare declares the model's layers for so many items.
 func (c *Contents) Declare(items int) *arch.Network {
 	if c.Schema != nil {
-		return arch.NewRanker(c.Shape, items, c.Schema.Sizes())
+		return c.withItemFeatures(arch.NewRanker(c.Shape, items, c.Schema.Sizes()))
 	}
-	return arch.New(c.Shape, items).WithActions(c.Actions.Len(), c.Shape.Dim)
+	return c.withItemFeatures(arch.New(c.Shape, items).WithActions(c.Actions.Len(), c.Shape.Dim))
 }
 
 // File is a model in host memory. It never changes.
@@ -95,7 +102,7 @@ func Build(contents Contents, settings Settings, params []*layers.Param, put fun
 	contents.Vocabulary.Store(file.Tensors)
 	contents.Learnt.Store(file.Tensors, learntName)
 	contents.Counted.Store(file.Tensors, countedName)
-	if err := errors.Join(contents.Blend.Store(file), contents.Catalogue.Store(file)); err != nil {
+	if err := errors.Join(contents.Blend.Store(file), contents.Catalogue.Store(file), contents.ItemFeatures.Store(file)); err != nil {
 		return nil, err
 	}
 	for _, p := range params {

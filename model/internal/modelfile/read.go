@@ -14,6 +14,7 @@ import (
 	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/catalogue"
 	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/itemfeatures"
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
@@ -74,6 +75,9 @@ func Read(file *weights.File, shape arch.Shape, timed bool) (_ *File, err error)
 		return nil, err
 	}
 	if f.Catalogue, err = catalogue.Load(file, f.Vocabulary.Len()); err != nil {
+		return nil, err
+	}
+	if f.ItemFeatures, err = itemfeatures.Load(file, f.Catalogue); err != nil {
 		return nil, err
 	}
 	for _, p := range f.Network().Params {

@@ -17,7 +17,7 @@ func (f *File) Sample(items int) (*File, error) {
 	table := network.Items.IDs()
 	var rows []float32
 	for _, p := range network.Params {
-		values, err := f.Weights.Float32(p.Name)
+		values, err := network.Served(f.Weights, p)
 		if err != nil {
 			return nil, err
 		}

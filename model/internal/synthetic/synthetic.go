@@ -62,8 +62,13 @@ func (w *world) act(user, item int, at float64, action string) {
 	}
 }
 
-// events shuffles the ids, so that their order says nothing of popularity or age.
 func (w *world) events(users, items int) []dataset.Event {
+	events, _ := w.named(users, items)
+	return events
+}
+
+// named returns the events and each item's id. It shuffles the ids, so that their order says nothing of popularity or age.
+func (w *world) named(users, items int) ([]dataset.Event, []string) {
 	names := func(prefix string, n int) []string {
 		names := make([]string, n)
 		for i, id := range w.Perm(n) {
@@ -84,7 +89,7 @@ func (w *world) events(users, items int) []dataset.Event {
 	for i, r := range w.rows {
 		events[i] = dataset.Event{User: userNames[r.user], Item: itemNames[r.item], Action: r.action, Time: start.Add(time.Duration(r.at/second) * time.Second)}
 	}
-	return events
+	return events, itemNames
 }
 
 // stay returns when a user joins and leaves. Half are there from the start, and a quarter drift away.

@@ -20,7 +20,8 @@ type Vocabulary struct {
 	Counts []int64  // nil, or how often each item was trained on
 	// Retired counts the first items, which histories may hold but which are never recommended.
 	Retired int
-	// Untrained is nil, or marks the items that only a blend knows. The network skips their events, and their vectors are zero.
+	// Untrained is nil, or marks the items that the network was not trained on. Their own rows are zero. Unless
+	// they have features, so are their vectors, and the network skips their events.
 	Untrained []bool
 	index     index
 	// Popular lists the items by falling count, with the retired ones last.
