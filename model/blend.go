@@ -9,6 +9,7 @@ import (
 	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/engine"
 	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/itemfeatures"
 	"github.com/transducer/transducer/model/internal/modelfile"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
@@ -16,12 +17,13 @@ import (
 // blended is a model's blend, made ready to serve.
 type blended struct {
 	*blend.Blend
-	history  *blend.Terms
-	actions  *features.Actions
-	unseen   *blend.Terms      // those under dropScoring, if some actions leave an item unseen
-	scorings []engine.Scoring  // for keepScoring and dropScoring
-	trending func() []int32    // the items in the order of the fallback
-	leaders  [2]func() []int32 // and in that of each scoring's bias
+	history   *blend.Terms
+	actions   *features.Actions
+	unseen    *blend.Terms      // those under dropScoring, if some actions leave an item unseen
+	scorings  []engine.Scoring  // for keepScoring and dropScoring
+	trending  func() []int32    // the items in the order of the fallback
+	leaders   [2]func() []int32 // and in that of each scoring's bias
+	untrained *itemfeatures.Index
 }
 
 // The values of a query's Scoring, besides 0 for the plain cosine.
@@ -36,7 +38,7 @@ func newBlended(contents *modelfile.Contents) *blended {
 	}
 	items := contents.BlendItems()
 	b := &blended{Blend: contents.Blend, actions: contents.Actions, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
-	if contents.Actions.SomeLead() {
+	if b.untrained = contents.IndexUntrained(); contents.Actions.SomeLead() {
 		b.unseen = blend.NewTerms(&b.Drop.Served, items)
 	}
 	for i, w := range []*blend.Weights{&b.Keep.Served, &b.Drop.Served} {
@@ -54,15 +56,20 @@ func (b *blended) engineScorings() []engine.Scoring {
 	return b.scorings
 }
 
-// prepare gives a query its scoring and, if the user's own items may be recommended, the history that their terms come from.
+// prepare gives a query its scoring, the untrained items that match its history and, if the user's own items may be recommended, the history that their terms come from.
 func (b *blended) prepare(query *engine.Query, seen Seen, whole features.Events, timed bool) {
 	if query.Scoring = dropScoring; seen == SeenKeep {
 		query.Scoring = keepScoring
 	}
+	if !timed {
+		whole.Times = nil
+	}
 	if seen == SeenKeep || b.unseen != nil {
-		if query.Own = whole; !timed {
-			query.Own.Times = nil
-		}
+		query.Own = whole
+	}
+	query.Matched, query.Matches = b.untrained.Matches(whole.Items, whole.Times)
+	for i := range query.Matches {
+		query.Matches[i] *= b.scorings[query.Scoring-1].Scale
 	}
 }
 
@@ -114,8 +121,12 @@ func (c *call) termsOf(query *engine.Query) func(item int32, cosine float32) Ter
 	for i, item := range query.TermItems {
 		history[item] = query.Terms[i]
 	}
+	matches := make(map[int32]float32, len(query.Matches))
+	for i, item := range query.Matched {
+		matches[item] = query.Matches[i]
+	}
 	return func(item int32, cosine float32) Terms {
-		return Terms{Sequence: scoring.Scale * cosine, Trend: scoring.Bias[item], History: history[item]}
+		return Terms{Sequence: scoring.Scale*cosine + matches[item], Trend: scoring.Bias[item], History: history[item]}
 	}
 }
 

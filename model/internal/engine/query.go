@@ -37,6 +37,10 @@ type Query struct {
 	Own   features.Events
 	Apart bool
 
+	// Matched lists more distinct items, none of them in the history, to whose scores any search adds Matches.
+	Matched []int32
+	Matches []float32
+
 	Found     []int32
 	Values    []float32
 	OwnScores []float32 // one for each event, without its term; −∞ if the item is retired or masked
@@ -55,7 +59,7 @@ func (q *Query) excludedCount() int { return len(q.apart()) + len(q.Excluded) }
 
 func (q *Query) termCount() int {
 	if q.Apart {
-		return 0
+		return len(q.Matches)
 	}
-	return len(q.Terms)
+	return len(q.Matches) + len(q.Terms)
 }

@@ -72,8 +72,11 @@ func (h *searchHead) fill(plan *graph.Plan, queries []*Query) func(query, firstR
 		features.TableRows(excluded[excludedAt[i]:], query.apart())
 		features.TableRows(excluded[int(excludedAt[i])+len(query.apart()):], query.Excluded)
 		if query.termCount() > 0 {
-			features.TableRows(termItems[termsAt[i]:], query.TermItems)
-			copy(terms[termsAt[i]:], query.Terms)
+			own := query.termCount() - len(query.Matches)
+			features.TableRows(termItems[termsAt[i]:], query.TermItems[:own])
+			features.TableRows(termItems[int(termsAt[i])+own:], query.Matched)
+			copy(terms[termsAt[i]:], query.Terms[:own])
+			copy(terms[int(termsAt[i])+own:], query.Matches)
 		}
 	}
 }

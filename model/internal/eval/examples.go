@@ -11,7 +11,9 @@ import (
 	"github.com/transducer/transducer/model/internal/blend"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/itemfeatures"
 	"github.com/transducer/transducer/model/internal/modelfile"
+	"github.com/transducer/transducer/model/internal/vocab"
 )
 
 // Examples turns a split's cases into what a blend is fitted on. The model's network must not have been
@@ -29,7 +31,7 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 			return nil
 		}
 		sampler, toModel := blend.NewSampler(contents.BlendItems(), vocabulary.Retired), vocabulary.FindAll(log.Items)
-		actions := contents.Actions.FindAll(log.Actions)
+		actions, untrained := contents.Actions.FindAll(log.Actions), contents.IndexUntrained()
 		known := func(h dataset.History) features.Events {
 			events := features.Events{Times: slices.Clone(h.Times)}
 			for event, item := range h.Items {
@@ -50,8 +52,9 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 			if log.Timed && contents.Timed {
 				history.Times, history.Now = past.Times, c.Now
 			}
-			examples = append(examples, sampler.Example(history, targets, user.nearest, func(item int32) (cosine float32) {
-				if int(item)*dim < len(vectors) {
+			likeness, likest := matchesOf(untrained, history)
+			examples = append(examples, sampler.Example(history, targets, slices.Concat(user.nearest, likest), func(item int32) (cosine float32) {
+				if cosine = likeness[item]; int(item)*dim < len(vectors) {
 					for i, value := range user.vector {
 						cosine += value * vectors[int(item)*dim+i]
 					}
@@ -62,6 +65,18 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 		return ctx.Err()
 	})
 	return examples, err
+}
+
+// matchesOf returns what is added to the cosines of untrained items, and the few that get the most.
+func matchesOf(untrained *itemfeatures.Index, history blend.History) (likeness map[int32]float32, likest []int32) {
+	items, values := untrained.Matches(history.Items, history.Times)
+	likeness = make(map[int32]float32, len(items))
+	for _, i := range vocab.ByFalling(values) {
+		if likeness[items[i]] = values[i]; len(likest) < blend.Nearest/2 {
+			likest = append(likest, items[i])
+		}
+	}
+	return likeness, likest
 }
 
 // embedded is what the network alone makes of a case. It is empty if the network knows nothing of its history.

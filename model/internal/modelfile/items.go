@@ -4,6 +4,7 @@ import (
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/blend"
+	"github.com/transducer/transducer/model/internal/itemfeatures"
 )
 
 // HasVector reports whether the network knows an item: it was trained on it, or has features for it.
@@ -18,6 +19,17 @@ func (c *Contents) isDescribed(item int32) bool {
 // BlendItems returns what a blend's terms read of every item.
 func (c *Contents) BlendItems() blend.Items {
 	return c.Blend.Counts.Items(c.Vocabulary.Untrained).Describing(c.isDescribed)
+}
+
+// IndexUntrained indexes the untrained items by their features. A blend adds the likeness that it finds to their cosines.
+func (c *Contents) IndexUntrained() *itemfeatures.Index {
+	var untrained []int32
+	for item, isUntrained := range c.Vocabulary.Untrained {
+		if isUntrained && item >= c.Vocabulary.Retired {
+			untrained = append(untrained, int32(item))
+		}
+	}
+	return c.ItemFeatures.NewIndex(c.Catalogue, untrained)
 }
 
 // withItemFeatures gives a new network the model's, if it has any.
