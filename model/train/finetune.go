@@ -118,11 +118,11 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	t.relists = kept != nil && (len(tuning.Retire)+len(tuning.Revive) > 0 || options.Catalogue != nil)
 	return t.open(options, nil, func() error {
 		t.logTuning(old, growth)
-		values, err := readParameters(parent.Weights, "", parent.Network().Params)
+		values, err := t.inherit(parent, growth.Sources)
 		if err != nil {
 			return err
 		}
-		if values = t.grown(values, old.Vocabulary, growth.Sources); config.Patience > 0 && config.Refit {
+		if config.Patience > 0 && config.Refit {
 			t.fallback = values
 		}
 		return t.load(values)

@@ -262,3 +262,22 @@ func TestABlendScoresUntrainedItemsAlikeOnEveryPath(t *testing.T) {
 		t.Errorf("of %d untrained targets, got %+v and %+v", untrained, r.Untrained, r.AmongUntrained)
 	}
 }
+
+func TestFineTuningAddsAndDropsFeatures(t *testing.T) {
+	events := shelfEvents(64, 6)
+	plain, _ := trained(t, shelfConfig(t), splitOf(t, events, dataset.HoldoutNone), onCPU)
+	from := func(parent *model.Snapshot, options Options) *model.Snapshot {
+		trainer := testkit.Must(FineTune(parent, FineTuneConfig(parent), splitOf(t, events, dataset.HoldoutNone), Tuning{AllEvents: true}, options))(t)
+		testkit.CloseLater(t, trainer)
+		start := testkit.Must(trainer.Snapshot())(t)
+		if worst, _ := testkit.Errors(servedVector(t, start, "9"), servedVector(t, parent, "9")); !(worst < 1e-5) {
+			t.Errorf("an old item's vector has moved by %v before any step", worst)
+		}
+		return start
+	}
+	added, options := from(plain, described(onCPU)), onCPU
+	checkShelves(t, opened(t, added), smallItems)
+	if options.Features = []string{"none"}; contentsOf(from(added, options)).ItemFeatures != nil {
+		t.Error("the features are still there")
+	}
+}

@@ -122,6 +122,11 @@ func (t *Trainer) grown(values parameters, old *vocab.Vocabulary, sources []int3
 	table := t.network.Items.IDs()
 	was, rows, width := values[table.Name], table.Draw(t.initialRandom(slices.Index(t.network.Params, table))), table.Shape()[1]
 	copy(rows, was[:arch.FirstItemRow*width])
+	for item := range t.items {
+		if t.contents.ItemFeatures.Describes(t.contents.Catalogue, t.training.modelItem(item)) { // it starts where its features put it
+			clear(rows[(item+arch.FirstItemRow)*width:][:width])
+		}
+	}
 	for item := range t.training.among(len(sources)) {
 		if source := sources[t.training.modelItem(item)]; !old.IsUntrained(source) {
 			copy(rows[(item+arch.FirstItemRow)*width:], was[(int(source)+arch.FirstItemRow)*width:][:width])

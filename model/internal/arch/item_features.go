@@ -32,11 +32,9 @@ type featured struct {
 // AddItemFeatures gives a new network's items features.
 func (n *Network) AddItemFeatures(features ItemFeatures) {
 	plain := n.Items.(table)
-	rows := n.add(layers.NewMatrix(FeaturesName, layers.Width(features.Count), layers.Width(plain.dim()), layers.TruncatedNormal(featureInit*plain.deviation)))
+	rows := n.add(layers.NewMatrix(FeaturesName, layers.Width(features.Count), layers.Width(plain.dim()), layers.TruncatedNormal(plain.deviation)))
 	n.Items = &featured{table: plain, features: features, bags: layers.BagTable{Own: plain.rows, Features: rows}}
 }
-
-const featureInit = 1.0
 
 func (f *featured) Train(state *layers.Trainable, idDropout, featureDropout float32) error {
 	f.training, f.bags.OwnDropout, f.bags.FeatureDropout = true, idDropout, featureDropout

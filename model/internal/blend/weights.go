@@ -27,13 +27,17 @@ type Weights [weightsLen]float32
 // leastSequence lets the network break ties even in a plain rule.
 const leastSequence = 1e-3
 
-// leastEventless keeps new items within reach. A log cannot tell an item that nobody wants from one that nobody was shown.
-const leastEventless = -3
+// An item without events starts at usualEventless, and its weight moves it from there. leastEventless
+// keeps it within reach, since a log cannot tell an item that nobody wants from one that nobody was shown.
+const usualEventless, leastEventless = -2, -3
 
 // Sequence multiplies the cosine.
 func (w *Weights) Sequence() float32 { return w[sequenceAt] }
 
 func (w *Weights) trend(x *trendInputs) (term float32) {
+	if x[eventlessInput] != 0 {
+		term = usualEventless
+	}
 	for i, input := range x {
 		term += w[trendAt+i] * input
 	}

@@ -42,13 +42,13 @@ func (s *Schema) Len() int {
 	return len(s.keys)
 }
 
-// Columns names those that are read.
+// Columns lists those that are read, each as its name and its kind.
 func (s *Schema) Columns() (names []string) {
 	if s == nil {
 		return nil
 	}
 	for _, c := range s.columns {
-		names = append(names, c.Name)
+		names = append(names, c.Name+":"+string(c.Kind))
 	}
 	return names
 }
