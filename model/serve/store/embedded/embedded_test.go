@@ -1,0 +1,69 @@
+package embedded
+
+import (
+	"compress/gzip"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model/serve/store"
+	"github.com/transducer/transducer/model/serve/store/internal/storetest"
+)
+
+func open(t *testing.T, folder string) *folderStore {
+	s := testkit.Must(Open(folder))(t)
+	testkit.CloseLater(t, s)
+	return s.(*folderStore)
+}
+
+func TestStore(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) func() store.Store {
+		folder := filepath.Join(t.TempDir(), "new", "events")
+		return func() store.Store { return open(t, folder) }
+	})
+}
+
+func TestFormat1Opens(t *testing.T) {
+	file, folder := testkit.Must(os.Open("../../../../testdata/store-format-1.db.gz"))(t), t.TempDir()
+	testkit.CloseLater(t, file)
+	testkit.Check(t, os.WriteFile(filepath.Join(folder, fileName), testkit.Must(io.ReadAll(testkit.Must(gzip.NewReader(file))(t)))(t), 0o600))
+	storetest.CheckKept(t, open(t, folder))
+}
+
+func TestRefusals(t *testing.T) {
+	folder := t.TempDir()
+	refused := func(folder string, words ...string) {
+		t.Helper()
+		_, err := Open(folder)
+		testkit.Fails(t, err, words...)
+	}
+	s := open(t, folder)
+	refused(folder, "another server", folder)
+	testkit.Check(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) }))
+	testkit.Check(t, s.Close())
+	refused(folder, "format 2", "upgrade")
+	path := filepath.Join(folder, fileName)
+	refused(path, "not a directory")
+	testkit.Check(t, os.WriteFile(path, []byte("user,item\n"), 0o600))
+	refused(folder, "invalid")
+}
+
+func TestAFullStoreRefusesWholeBatches(t *testing.T) {
+	s := open(t, t.TempDir())
+	want := storetest.Fill(t, s, 3, 10)
+	s.db.MaxSize = 1
+	batch := slices.Repeat([]store.Event{{User: "u", Item: "i", Time: time.Unix(1, 0)}}, 100_000)
+	_, err := s.Append(t.Context(), batch)
+	testkit.Fails(t, err, "maximum size")
+	want.Check(t, s)
+	s.db.MaxSize = 0
+	if added := testkit.Must(s.Append(t.Context(), batch))(t); added != len(batch) {
+		t.Errorf("with room again, %d events were added", added)
+	}
+}
