@@ -28,6 +28,7 @@ const (
 // numbers the texts of the one before. Times are Unix microseconds, so that fractions of a second still order events.
 type builder struct {
 	guessing              bool // whether actions may be missing
+	exported              bool // whether they may in the file that is being read
 	timed, acted, ordered bool
 	summary               Summary
 	events                int

@@ -16,7 +16,7 @@ func (b *builder) check(r *row) error {
 	if err := checkID(r.item); err != nil {
 		return fmt.Errorf("the item %w", err)
 	}
-	if b.acted && !b.guessing && len(r.action) == 0 {
+	if b.acted && !b.guessing && !b.exported && len(r.action) == 0 {
 		return errors.New("the action is empty; every event needs one")
 	}
 	if err := checkID(r.action); err != nil {

@@ -75,6 +75,7 @@ func rolesOf(options Options, conditions []condition) schema.Roles {
 // Start begins a file.
 func (r *reader) Start(layout *schema.Layout) {
 	r.layout, r.used = layout, layout.Used()
+	r.exported = layout.IsExport
 	r.guessActions(layout)
 	r.cells, r.fields = make([][]byte, layout.Width), make([]schema.Field, layout.Width)
 	r.times.StartFile(r.path + ": " + layout.Record)

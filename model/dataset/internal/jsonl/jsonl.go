@@ -46,7 +46,9 @@ func Read(ctx context.Context, lines *scan.Lines, options schema.Options, sink s
 	if err != nil {
 		return err
 	}
+	options, isExport := options.ForKeys(names)
 	layout := options.NewLayout("line", names, len(names), func(column int) [][]byte { return samples[column] })
+	layout.IsExport = isExport
 	if err := options.Assign(layout); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ type Layout struct {
 	Record    string // what a record is called: a line or a row
 	Width     int    // the file's own columns
 	HasHeader bool
+	IsExport  bool // of a server, whose events need no action
 	Empty     bool // the file is known to have no records
 
 	User, Item, Time, Action, Label, Order int
