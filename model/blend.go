@@ -36,9 +36,14 @@ func newBlended(contents *modelfile.Contents) *blended {
 	if contents.Blend == nil {
 		return nil
 	}
+	return blendedWith(contents, contents.IndexUntrained())
+}
+
+// blendedWith takes the part that is slow to make, and that does not depend on the counts.
+func blendedWith(contents *modelfile.Contents, untrained *itemfeatures.Index) *blended {
 	items := contents.BlendItems()
-	b := &blended{Blend: contents.Blend, actions: contents.Actions, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
-	if b.untrained = contents.IndexUntrained(); contents.Actions.SomeLead() {
+	b := &blended{Blend: contents.Blend, actions: contents.Actions, untrained: untrained, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
+	if contents.Actions.SomeLead() {
 		b.unseen = blend.NewTerms(&b.Drop.Served, items)
 	}
 	for i, w := range []*blend.Weights{&b.Keep.Served, &b.Drop.Served} {

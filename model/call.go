@@ -47,7 +47,7 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 		return nil, err
 	}
 	defer admitted.End()
-	c := &call{Call: admitted, served: servedBy(admitted.Version), model: m, requests: requests, replies: make([]Reply, len(requests))}
+	c := &call{Call: admitted, served: admitted.CallOwner().(*served), model: m, requests: requests, replies: make([]Reply, len(requests))}
 	c.handler, c.workspace = c.handlers[kind], workspaces.Get().(*workspace)
 	microBatches := c.divide()
 	if err := c.submit(ctx, microBatches); err != nil {

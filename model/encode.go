@@ -15,13 +15,16 @@ func (r Request) MarshalJSON() ([]byte, error) {
 		Time   *int64 `json:"time,omitempty"`
 		Action string `json:"action,omitempty"`
 	}
-	history := make([]event, len(r.History))
+	var history []event // none at all lets a server use the stored one
+	if r.History != nil {
+		history = make([]event, len(r.History))
+	}
 	for i, e := range r.History {
 		history[i] = event{e.Item, unixSeconds(e.Time), e.Action}
 	}
 	return marshal(struct {
 		User       string            `json:"user,omitempty"`
-		History    []event           `json:"history"`
+		History    []event           `json:"history,omitzero"`
 		Now        *int64            `json:"now,omitempty"`
 		Top        int               `json:"top,omitempty"`
 		Exclude    []string          `json:"exclude,omitempty"`

@@ -74,6 +74,9 @@ func (c *benchCommand) print(console *console, caseWidth int, m bench.Measuremen
 	if m.MemoryBytes > 0 {
 		memory = byteSize(m.MemoryBytes)
 	}
+	if m.EventsPerSecond > 0 {
+		m.Work = fmt.Sprintf("%.0f events a second stored; %s", m.EventsPerSecond, m.Work)
+	}
 	if m.PerSecond > 0 {
 		m.Work = fmt.Sprintf("%.0f a second, p99 %.1f ms: %s", m.PerSecond, m.P99Micros/1000, m.Work)
 	}

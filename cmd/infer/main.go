@@ -30,7 +30,7 @@ type commands struct {
 	Catalogue catalogueCommand `cmd:"" help:"Add items to a model and change their attributes, with no training."`
 	Convert   convertCommand   `cmd:"" help:"Store a model in f32, bf16 or FP8, compressed or plain."`
 	Inspect   inspectCommand   `cmd:"" help:"Describe a model file."`
-	Serve     serveCommand     `cmd:"" help:"Answer requests over HTTP."`
+	Serve     serveCommand     `cmd:"" help:"Answer requests over HTTP and gRPC, and keep users' events."`
 	Bench     benchCommand     `cmd:"" help:"Time the kernels and whole models."`
 	Devices   devicesCommand   `cmd:"" help:"List the devices that can run a model."`
 

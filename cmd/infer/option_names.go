@@ -18,6 +18,8 @@ var irregularFlags = map[string]string{
 	"AllRows":    "items all",
 	"CacheBytes": "cache",
 	"DType":      "dtype",
+	"TLSCert":    "tls-cert",
+	"TLSKey":     "tls-key",
 	"Tasks":      "task",
 }
 

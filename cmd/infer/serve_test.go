@@ -6,16 +6,20 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model/serve"
 )
 
 // served is infer serve, running in this process on a copy of the shop's model.
 type served struct {
 	t         *testing.T
 	path, url string
+	before    string // the notes until it listened
 	notes     *bufio.Scanner
 }
 
@@ -27,7 +31,13 @@ func startServing(t *testing.T, flags ...string) *served {
 		status <- run(t.Context(), args, &console{out: io.Discard, err: stderr})
 		_ = stderr.Close()
 	}()
-	s.url = strings.Fields(s.await("serving model"))[4]
+	for s.url == "" {
+		if note := s.await(""); strings.HasPrefix(note, "serving model") {
+			s.url = note[strings.LastIndex(note, " ")+1:]
+		} else {
+			s.before += note + "\n"
+		}
+	}
 	t.Cleanup(func() {
 		if rest := testkit.Must(io.ReadAll(notes))(t); <-status != exitSuccess || !strings.HasPrefix(string(rest), "stopping") {
 			t.Errorf("stopping gives a failure, or the notes %q", rest)
@@ -84,6 +94,37 @@ func TestAReloadKeepsEveryRoute(t *testing.T) {
 	contains(t, s.ask(http.MethodPost, "/v1/recommend", "", `{"history":[{"item":"0101","time":1751360400}]}`), `"score"`)
 }
 
+func TestServeNamedModels(t *testing.T) {
+	partitioned := filepath.Join(t.TempDir(), "day=1")
+	testkit.Check(t, os.WriteFile(partitioned, nil, 0o600))
+	t.Chdir(filepath.Dir(partitioned))
+	for flags, want := range map[string][]serve.ModelFile{
+		"day=1|":                           {{Path: "day=1"}},
+		"a=day=1 b-2=x.model|a=90% b-2=10": {{Name: "a", Path: "day=1", Share: 90}, {Name: "b-2", Path: "x.model", Share: 10}},
+	} {
+		models, split, _ := strings.Cut(flags, "|")
+		command := serveCommand{Model: strings.Fields(models), Split: strings.Fields(split)}
+		if got := testkit.Must(command.modelFiles())(t); !slices.Equal(got, want) {
+			t.Errorf("%s gives %v", flags, got)
+		}
+	}
+}
+
+func TestServeLoadsLogsOnce(t *testing.T) {
+	folder := t.TempDir()
+	second := writeFile(t, "more.csv", "customer;product;time\nnew one;0101;2025-07-01 10:00\nnew one;0102;2025-07-01 09:00\n")
+	for _, says := range []string{"stored 6230 events", "stored 0 events, and left out 6230"} {
+		t.Run(says, func(t *testing.T) {
+			s := startServing(t, "--store", folder, "--load", shopLog, second)
+			contains(t, s.before, says)
+			asked := `{"user":"new one","history":[{"item":"0102","time":"2025-07-01T09:00:00Z"},{"item":"0101","time":"2025-07-01T10:00:00Z"}]}`
+			contains(t, s.ask(http.MethodPost, "/v1/recommend", "", `{"user":"new one"}`), s.ask(http.MethodPost, "/v1/recommend", "", asked), `"score"`)
+		})
+	}
+	untimed := writeFile(t, "untimed.csv", "customer,product\nc1,0101\n")
+	contains(t, call(t, exitFailure, "", "serve", "--model", shopModel, "--store", folder, "--load", untimed, "--time", "none").err, "trained with times")
+}
+
 func TestServeRefusesBadSettings(t *testing.T) {
 	serve := func(status int, says string, flags ...string) {
 		t.Helper()
@@ -94,6 +135,15 @@ func TestServeRefusesBadSettings(t *testing.T) {
 	serve(exitWrongCall, "above 0", "--max-queue", "0")
 	serve(exitFailure, "one token", "--token-file", writeFile(t, "token", "\n"))
 	serve(exitWrongCall, "--model is given 2 times", "--model", shopModel)
+	serve(exitWrongCall, "--load needs --store", "--load", shopLog)
+	serve(exitWrongCall, "need --load", "--where", "price>0")
+	serve(exitWrongCall, "unexpected argument", shopLog)
+	serve(exitWrongCall, "is empty", "--store", "")
+	serve(exitWrongCall, "--tls-key", "--tls-cert", "cert.pem")
+	serve(exitWrongCall, `no --model is called "next"`, "--split", "next=10")
+	serve(exitWrongCall, "such as live=90", "--split", "90")
+	serve(exitFailure, "INFER_ADMIN_TOKEN", "--admin-token", "")
+	serve(exitFailure, `"level":"ERROR","msg":"infer: `, "--log-format", "json")
 	serve(exitWrongCall, "--token-file or --token, or --allow-anonymous", "--listen", ":8080")
 	serve(exitFailure, "absent.model", "--listen", ":8080", "--allow-anonymous")
 	serve(exitFailure, "absent.model", "--listen", ":8080", "--token", "sesame")

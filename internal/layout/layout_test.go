@@ -67,8 +67,10 @@ func TestImportsRunOneWay(t *testing.T) {
 
 func TestLoadingAModelLinksNoReaderTrainerOrServer(t *testing.T) {
 	for pkg, barred := range map[string][]string{
-		"model":       {"model/dataset", "model/train", "model/internal/eval", "model/internal/ranks", "model/serve", "parquet", "net/http", "prometheus", "kong"},
-		"model/serve": {"model/dataset", "model/train", "model/internal/eval", "model/internal/ranks", "parquet", "kong"},
+		"model":                      {"model/dataset", "model/train", "model/internal/eval", "model/internal/ranks", "model/serve", "parquet", "net/http", "prometheus", "kong"},
+		"model/serve":                {"model/dataset", "model/train", "model/internal/eval", "model/internal/ranks", "parquet", "kong", "bbolt", "valkey", "google.golang.org/grpc"},
+		"model/serve/store/embedded": {"valkey", "net/http"},
+		"model/serve/store/valkey":   {"bbolt"},
 	} {
 		for path := range list(t, "-deps", module+pkg) {
 			if slices.ContainsFunc(barred, func(part string) bool { return strings.Contains(path, part) }) {

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -10,27 +11,33 @@ import (
 
 // The memory that a request is taken to need, from its decoding to its encoded reply.
 const (
-	bytesPerEvent = 256 // decoded, sorted, resolved and perhaps reported as unknown
-	bytesPerID    = 128 // of a filter
-	bytesPerItem  = 512 // of the reply
-	bodyCopies    = 3   // its text is copied into ids, and may be repeated in the reply
+	bytesPerEvent   = 256  // decoded, sorted, resolved and perhaps reported as unknown
+	bytesPerID      = 128  // of a filter
+	bytesPerItem    = 512  // of the reply
+	bytesPerRequest = 2048 // of a batch
+	bodyCopies      = 3    // its text is copied into ids, and may be repeated in the reply
 
 	// ownBytes are each request's own, so that large requests cannot crowd out ordinary ones.
 	ownBytes = 128 << 10
 )
 
-var errNoMemory = fmt.Errorf("%w, and they hold all the memory for requests", model.ErrOverloaded)
+var (
+	errNoPlace  = model.ErrOverloaded
+	errNoMemory = fmt.Errorf("%w, and they hold all the memory for requests", errNoPlace)
+)
 
 // admission counts the requests in progress, and the memory that they share.
 type admission struct {
 	maxRequests, maxBytes int64
 	requests, bytes       atomic.Int64
+	atStore               atomic.Int64 // of the requests
 }
 
 // ticket is one request's place, and its memory.
 type ticket struct {
 	admission *admission
 	bytes     int64
+	atStore   bool
 }
 
 // enter returns nil if there is no place.
@@ -54,6 +61,22 @@ func addBelow(count *atomic.Int64, more, limit int64) bool {
 	}
 }
 
+// enterStore keeps a quarter of the places from requests that wait for the store, so that one that hangs cannot hold up the others.
+func (t *ticket) enterStore() error {
+	a := t.admission
+	if t.atStore = t.atStore || addBelow(&a.atStore, 1, a.maxRequests-a.maxRequests/4); !t.atStore {
+		return &storeError{errors.New("too many requests are waiting for it")}
+	}
+	return nil
+}
+
+func (t *ticket) leaveStore() {
+	if t.atStore {
+		t.atStore = false
+		t.admission.atStore.Add(-1)
+	}
+}
+
 func shared(bytes int64) int64 { return max(bytes-ownBytes, 0) }
 
 // reserve takes more memory if other requests hold less than the limit. So the total can pass
@@ -69,15 +92,23 @@ func (t *ticket) reserveBelow(limit int64, bytes int) error {
 	return nil
 }
 
-// settle replaces the estimate with what the request still holds.
+// settle replaces the estimate with what the request still holds. One that was not admitted holds nothing.
 func (t *ticket) settle(bytes int) {
-	t.admission.bytes.Add(shared(int64(bytes)) - shared(t.bytes))
+	if t == nil {
+		return
+	}
+	if more := shared(int64(bytes)) - shared(t.bytes); more != 0 {
+		t.admission.bytes.Add(more)
+	}
 	t.bytes = int64(bytes)
 }
 
 func (t *ticket) leave() {
-	t.settle(0)
-	t.admission.requests.Add(-1)
+	if t != nil {
+		t.leaveStore()
+		t.settle(0)
+		t.admission.requests.Add(-1)
+	}
 }
 
 // meteredBody reserves a body's bytes as they arrive, so a slow client holds only what it has sent. Bodies

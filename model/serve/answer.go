@@ -1,160 +1,147 @@
 package serve
 
 import (
-	"context"
+	"bytes"
+	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"os"
-	"time"
+	"slices"
+	"strconv"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/bridge"
 )
 
-// statusClientGone is nginx's, and is only counted: nobody is left to receive it.
-const statusClientGone = 499
-
-type modelCall func(context.Context, model.Request) (model.Reply, error)
-
-func (s *Server) answering(call modelCall) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// The deadlines are set here, so that a slow client loses its ticket in any server. Only a writer without a connection refuses them.
-		connection := http.NewResponseController(w)
-		_ = connection.SetReadDeadline(time.Now().Add(s.options.Timeout))
-		body, reply := http.MaxBytesReader(w, r.Body, s.options.MaxBody), model.Reply{Err: s.checkHeaders(r)}
-		var ticket *ticket
-		if reply.Err == nil {
-			if ticket = s.admission.enter(); ticket == nil {
-				reply.Err = model.ErrOverloaded
-			} else {
-				defer ticket.leave()
-				reply = s.answer(r.Context(), call, body, ticket)
-			}
+// jsonRoute makes a handler of a function that returns a reply's text, or nil if it has written the reply itself.
+func (s *Server) jsonRoute(route string, allowed guard, reply func(*exchange) ([]byte, error)) http.Handler {
+	return s.exchanging(route, func(x *exchange) {
+		var text []byte
+		status, err := http.StatusOK, x.admit(allowed)
+		if err == nil {
+			text, err = reply(x)
 		}
-		status, text := s.encode(r, reply)
-		if ticket != nil {
-			ticket.settle(len(text))
+		if err != nil {
+			refused := x.refuse(err)
+			status, text = refused.status, refused.body(x.user)
 		}
-		if status == http.StatusTooManyRequests {
-			w.Header().Set("Retry-After", "1")
-			// A client that is still sending would see a reset in place of the reply. One that waits to be asked is not asked.
-			if ticket != nil || r.Header.Get("Expect") == "" {
-				_, _ = io.Copy(io.Discard, body)
-			}
+		if text != nil {
+			x.startWriting(len(text))
+			send(x.w, status, text)
 		}
-		_ = connection.SetWriteDeadline(time.Now().Add(s.options.Timeout))
-		send(w, status, text)
 	})
 }
 
-func (s *Server) checkHeaders(r *http.Request) error {
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return invalidf("the body has the Content-Encoding %.40q; send it uncompressed", encoding)
-	}
-	if r.ContentLength > s.options.MaxBody {
-		return s.bodyTooLarge()
-	}
-	return nil
-}
-
-func (s *Server) answer(ctx context.Context, call modelCall, body io.Reader, ticket *ticket) model.Reply {
-	text, err := s.receive(body, ticket)
+// receiveText returns the body as UTF-8, and reserves the memory for decoding its texts.
+func (x *exchange) receiveText() ([]byte, error) {
+	text, err := x.receive()
 	if err != nil {
-		return model.Reply{Err: err}
+		return nil, err
 	}
-	request, err := s.decode(text, ticket)
-	if err != nil {
-		return model.Reply{User: request.User, Err: err}
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
-	defer cancel()
-	reply, err := call(ctx, request)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("there was no answer within the limit of %v: %w", s.options.Timeout, err)
-	}
-	reply.User, reply.Err = request.User, err
-	return reply
-}
-
-func (s *Server) receive(body io.Reader, ticket *ticket) ([]byte, error) {
-	text, err := io.ReadAll(meteredBody{transform.NewReader(body, unicode.BOMOverride(transform.Nop)), ticket})
-	switch _, cut := errors.AsType[*http.MaxBytesError](err); {
-	case err == nil, errors.Is(err, errNoMemory):
-		return text, err
-	case cut:
-		return nil, s.bodyTooLarge()
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, &refusal{status: http.StatusRequestTimeout, Code: "timeout", Message: fmt.Sprintf("the body did not arrive within %v", s.options.Timeout)}
-	}
-	return nil, invalidf("the body cannot be read: %v", err)
-}
-
-// decode checks each list's length, and reserves its memory, before the list is made.
-func (s *Server) decode(text []byte, ticket *ticket) (model.Request, error) {
-	limits := &s.options
-	request, err := model.ParseRequestWithin(text, func(field string, length int) error {
-		switch {
-		case field == "history" && length > limits.MaxHistory:
-			return tooLarge(field, "it has %d events, and the limit is %d", length, limits.MaxHistory)
-		case field == "history":
-			return ticket.reserve(length * bytesPerEvent)
-		case field == "candidates" && length > limits.MaxCandidates:
-			return tooLarge(field, "it has %d entries, and the limit is %d", length, limits.MaxCandidates)
-		case field == "candidates":
-			return ticket.reserve(length * bytesPerItem)
+	if !bytes.HasPrefix(text, []byte("{")) {
+		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+			return nil, invalidf("the body cannot be read: %v", err)
 		}
-		return ticket.reserve(length * bytesPerID)
-	})
+	}
+	return text, x.ticket.reserve(len(text) * bodyCopies)
+}
+
+func (x *exchange) decode(text []byte) (q query, err error) {
+	q.Request, err = model.ParseRequestWithin(text, x.admitList)
+	if err == nil {
+		q.name, q.Ignored, err = x.modelNamed(text, q.Ignored)
+	}
+	return q, err
+}
+
+// modelNamed takes "model" from the fields that a request had no use for. A server of one model without a name has none either.
+func (s *Server) modelNamed(text []byte, ignored []string) (name string, others []string, err error) {
+	place := slices.Index(ignored, "model")
+	if place < 0 || s.models[0].name == "" {
+		return "", ignored, nil
+	}
+	name, err = bridge.ParseName(text, "model")
+	return name, slices.Delete(ignored, place, place+1), err
+}
+
+func answering(call modelCall, ranks bool) func(*exchange) ([]byte, error) {
+	return func(x *exchange) ([]byte, error) {
+		text, err := x.receiveText()
+		if err != nil {
+			return nil, err
+		}
+		q, err := x.decode(text)
+		if x.user = q.User; err != nil {
+			return nil, err
+		}
+		x.releaseBody()
+		a, err := x.ask(x.r.Context(), call, ranks, q)
+		if err != nil {
+			return nil, err
+		}
+		return a.line()
+	}
+}
+
+func (x *exchange) answerBatch() ([]byte, error) {
+	text, err := x.receiveText()
 	if err != nil {
-		return request, err
+		return nil, err
 	}
-	if request.Top > limits.MaxTop && s.model.Describe().Items > limits.MaxTop {
-		return request, tooLarge("top", "it is %d, and the limit is %d", request.Top, limits.MaxTop)
+	parts, ignored, err := bridge.ParseBatch(text, x.admitList)
+	if err != nil {
+		return nil, err
 	}
-	return request, ticket.reserve(len(text)*bodyCopies + min(request.Top, limits.MaxTop)*bytesPerItem)
+	queries := make([]query, len(parts))
+	for i, part := range parts {
+		q, err := x.decode(part)
+		if err != nil && !errors.Is(err, model.ErrInvalid) {
+			return nil, within("requests", i, err)
+		}
+		queries[i], queries[i].err = q, err
+	}
+	answers, err := x.askBatch(x.r.Context(), queries)
+	if err != nil {
+		return nil, err
+	}
+	replies := make([]json.RawMessage, len(answers))
+	for i, a := range answers {
+		if replies[i], err = a.line(); err != nil {
+			return nil, err
+		}
+	}
+	return jsonLine(struct {
+		Replies []json.RawMessage `json:"replies"`
+		Ignored []string          `json:"ignored,omitempty"`
+	}{replies, ignored}), nil
 }
 
-func (s *Server) bodyTooLarge() error {
-	return tooLarge("", "the body is larger than the limit of %d bytes", s.options.MaxBody)
+// line fails for a score that is not a number.
+func (a answer) line() ([]byte, error) {
+	text, err := a.MarshalJSON()
+	if err == nil && a.name != "" {
+		text = append(strconv.AppendQuote(append(text[:len(text)-1], `,"model_name":`...), a.name), '}') // a name is plain ASCII
+	}
+	return append(text, '\n'), err
 }
 
-func tooLarge(field, format string, args ...any) error {
-	return &refusal{http.StatusRequestEntityTooLarge, "too_large", field, fmt.Sprintf(format, args...)}
+func jsonLine(value any) []byte {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // it is given only text and finite numbers
+	return line.Bytes()
 }
 
-func (s *Server) encode(r *http.Request, reply model.Reply) (status int, text []byte) {
-	if refused, found := errors.AsType[*refusal](reply.Err); found {
-		return refused.status, refused.body()
-	}
-	text, err := reply.MarshalJSON()
-	if err != nil { // a score that is not a number
-		reply.Err = err
-		text, _ = reply.MarshalJSON()
-	}
-	if status = statusOf(reply.Err); status == http.StatusInternalServerError {
-		s.options.Logger.Error(fmt.Sprintf("%s failed: %v", r.URL.Path, reply.Err))
-	}
-	return status, append(text, '\n')
-}
+func sendJSON(w http.ResponseWriter, status int, value any) { send(w, status, jsonLine(value)) }
 
-func statusOf(err error) int {
-	switch {
-	case err == nil:
-		return http.StatusOK
-	case errors.Is(err, model.ErrInvalid):
-		return http.StatusBadRequest
-	case errors.Is(err, model.ErrOverloaded):
-		return http.StatusTooManyRequests
-	case errors.Is(err, model.ErrClosed):
-		return http.StatusServiceUnavailable
-	case errors.Is(err, context.DeadlineExceeded):
-		return http.StatusGatewayTimeout
-	case errors.Is(err, context.Canceled):
-		return statusClientGone
-	}
-	return http.StatusInternalServerError
+var jsonType, noSniffing = []string{"application/json"}, []string{"nosniff"}
+
+func send(w http.ResponseWriter, status int, body []byte) {
+	header := w.Header()
+	header["Content-Type"], header["X-Content-Type-Options"] = jsonType, noSniffing // replies repeat users' text
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // the client has gone
 }

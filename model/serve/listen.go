@@ -37,11 +37,21 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	longest := 4 * s.options.Timeout // for the headers, the body, the answer and the reply
 	server := &http.Server{
 		Handler: clients.dismissing(s), ConnState: clients.track, MaxHeaderBytes: headerBytes,
-		ReadTimeout: s.options.Timeout, WriteTimeout: longest, IdleTimeout: idleTime,
+		ReadTimeout: s.options.Timeout, WriteTimeout: longest, IdleTimeout: idleTime, Protocols: new(http.Protocols),
 		ErrorLog: slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelInfo),
 	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true) // for gRPC
 	accepting := make(chan error, 1)
-	go func() { accepting <- server.Serve(clients) }()
+	go func() {
+		if s.certificate == nil {
+			accepting <- server.Serve(clients)
+			return
+		}
+		server.TLSConfig = s.certificate.config()
+		accepting <- server.ServeTLS(clients, "", "")
+	}()
 	for checks := time.Tick(deviceCheckTime); ctx.Err() == nil && s.model.Err() == nil; {
 		select {
 		case err := <-accepting:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/serve/store"
 )
 
 // Options configure a [Server]. A field that is zero takes its value from [DefaultOptions].
@@ -16,6 +17,8 @@ type Options struct {
 	MaxHistory    int   // events
 	MaxCandidates int
 	MaxTop        int
+	MaxBatch      int // requests in a batch
+	MaxEvents     int // events that are posted together
 
 	// MaxQueue is the most requests in progress, from their headers to the end of their replies. More get 429.
 	MaxQueue int
@@ -31,30 +34,45 @@ type Options struct {
 	// AllowAnonymous lets [Server.Serve] answer other machines without a token.
 	AllowAnonymous bool
 
-	// Watch is how often to look whether the model's file or TokenFile has changed. Negative is never.
+	// AdminToken, or else the one in AdminTokenFile, is needed to post, export and delete events, and opens the other routes
+	// too. Without one, a server that has no token at all and is not open to others takes those requests from its own machine.
+	AdminToken, AdminTokenFile string
+	// TLSCert and TLSKey name PEM files, with which [Server.Serve] speaks TLS. New ones take the place of the old.
+	TLSCert, TLSKey string
+
+	// Store, if set, keeps users' events, so that a request needs only its user. It stays the caller's to close, after the server.
+	Store store.Store
+	// Refresh is how often the store's new events are added to the trend counts. Negative is never.
+	Refresh time.Duration
+
+	// Watch is how often to look whether the file of a model, a token or a certificate has changed. Negative is never.
 	Watch time.Duration
 	// DrainDelay is how long [Server.Serve] goes on accepting once /readyz fails.
 	DrainDelay time.Duration
-	// Logger, if set, is told of reloads and faults.
-	Logger *slog.Logger
+	// Logger, if set, is told of reloads and faults and, with LogRequests, of every request.
+	Logger      *slog.Logger
+	LogRequests bool
 }
 
 // DefaultOptions returns what zero Options stand for.
 func DefaultOptions() Options {
 	return Options{
-		MaxBody: 4 << 20, MaxHistory: 20_000, MaxCandidates: 10_000, MaxTop: 10_000,
-		MaxQueue: 1024, MaxMemory: 256 << 20, Timeout: 10 * time.Second, Watch: time.Second,
+		MaxBody: 4 << 20, MaxHistory: 20_000, MaxCandidates: 10_000, MaxTop: 10_000, MaxBatch: 1000, MaxEvents: 10_000,
+		MaxQueue: 1024, MaxMemory: 256 << 20, Timeout: 10 * time.Second, Watch: time.Second, Refresh: time.Second,
 	}
 }
 
 func (o Options) resolve() (Options, error) {
 	defaults := DefaultOptions()
 	o.Watch, o.Logger = cmp.Or(o.Watch, defaults.Watch), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.Refresh = cmp.Or(o.Refresh, defaults.Refresh)
 	err := cmp.Or(
 		fill("MaxBody", &o.MaxBody, defaults.MaxBody),
 		fill("MaxHistory", &o.MaxHistory, defaults.MaxHistory),
 		fill("MaxCandidates", &o.MaxCandidates, defaults.MaxCandidates),
 		fill("MaxTop", &o.MaxTop, defaults.MaxTop),
+		fill("MaxBatch", &o.MaxBatch, defaults.MaxBatch),
+		fill("MaxEvents", &o.MaxEvents, defaults.MaxEvents),
 		fill("MaxQueue", &o.MaxQueue, defaults.MaxQueue),
 		fill("MaxMemory", &o.MaxMemory, defaults.MaxMemory),
 		fill("Timeout", &o.Timeout, defaults.Timeout),

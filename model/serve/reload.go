@@ -1,23 +1,31 @@
 package serve
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/transducer/transducer/model"
 )
 
 // modelFile is where a model came from.
 type modelFile struct {
-	path string
-	seen os.FileInfo
+	path    string
+	seen    os.FileInfo
+	written atomic.Int64 // when the file that is being served was, in Unix seconds
 }
 
-// changed reports whether the file is there, and differs from when it was last looked at.
+// serving notes that the file that was last seen has been loaded.
+func (f *modelFile) serving() {
+	if f.seen != nil {
+		f.written.Store(f.seen.ModTime().Unix())
+	}
+}
+
+// changed reports whether the file is there, and differs from when it was last looked at. Polling also sees
+// a link that is pointed elsewhere, and a file on a network.
 func (f *modelFile) changed() bool {
 	now, err := os.Stat(f.path)
 	if err != nil || os.SameFile(now, f.seen) && now.Size() == f.seen.Size() && now.ModTime().Equal(f.seen.ModTime()) {
@@ -27,75 +35,93 @@ func (f *modelFile) changed() bool {
 	return true
 }
 
-// watch polls, which also sees a link that is pointed elsewhere and a file on a network.
-func (s *Server) watch() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		for ticks := time.Tick(s.options.Watch); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				_ = s.reload(false) // it is logged
-			}
-		}
-	})
-	return func() {
-		cancel()
-		watching.Wait()
-	}
+// secret is a token or a certificate that is read again.
+type secret struct {
+	kind, news string
+	read       func() (changed bool, err error)
+	failure    string // of the last reading, which is logged once
 }
 
-// Reload reads Options.TokenFile and, after [Open], the model's file now, whether or not they have changed.
-// If one cannot be used, the old token or model stays, and the error is logged as well as returned.
+// rereadable is false for a pipe, as from a shell's <(...).
+func rereadable(path string) bool {
+	file, err := os.Stat(path)
+	return err == nil && file.Mode().IsRegular()
+}
+
+func (s *Server) readSecrets() error {
+	var errs [3]error
+	s.token, errs[0] = newToken("Token", s.options.Token, s.options.TokenFile)
+	s.adminToken, errs[1] = newToken("AdminToken", s.options.AdminToken, s.options.AdminTokenFile)
+	s.certificate, errs[2] = newCertificate(s.options)
+	if t := s.token; t != nil && t.path != "" {
+		s.secrets = append(s.secrets, &secret{kind: "token", news: "requests now need the new token in " + t.path, read: t.read})
+	}
+	if t := s.adminToken; t != nil && t.path != "" {
+		s.secrets = append(s.secrets, &secret{kind: "admin token", news: "events now need the new admin token in " + t.path, read: t.read})
+	}
+	if c := s.certificate; c != nil && rereadable(c.chainPath) && rereadable(c.keyPath) {
+		s.secrets = append(s.secrets, &secret{kind: "certificate", news: "connections now get the new certificate in " + c.chainPath, read: c.read})
+	}
+	return cmp.Or(errs[:]...)
+}
+
+// Reload reads the files of tokens, of the certificate and, after [Open], of the models now, whether or not they have
+// changed. If one cannot be used, what it would replace stays, and the error is logged as well as returned.
 func (s *Server) Reload() error { return s.reload(true) }
 
 // reload tries a bad model file again only once it changes, unless it is forced to.
-func (s *Server) reload(forced bool) error {
+func (s *Server) reload(forced bool) (err error) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	var err error
-	if s.token != nil && s.token.path != "" {
-		err = s.reloadToken(forced)
+	for _, secret := range s.secrets {
+		err = errors.Join(err, s.reloadSecret(secret, forced))
 	}
-	if s.file != nil && (s.file.changed() || forced) {
-		err = errors.Join(err, s.reloadModel())
+	for _, m := range s.models {
+		for _, part := range m.parts() {
+			if part.file != nil && (part.file.changed() || forced) {
+				err = errors.Join(err, s.reloadModel(m, part))
+			}
+		}
 	}
 	return err
 }
 
-func (s *Server) reloadToken(forced bool) error {
-	changed, err := s.token.read()
+func (s *Server) reloadSecret(secret *secret, forced bool) error {
+	changed, err := secret.read()
 	if err != nil {
-		if forced || err.Error() != s.token.failure {
-			s.options.Logger.Error(fmt.Sprintf("the old token stays in force, since the new one cannot be read: %v", err))
+		if forced || err.Error() != secret.failure {
+			s.options.Logger.Error(fmt.Sprintf("the old %s stays in force, since the new one cannot be read: %v", secret.kind, err))
 		}
-		s.token.failure = err.Error()
+		secret.failure = err.Error()
 		return err
 	}
-	if s.token.failure = ""; changed {
-		s.options.Logger.Info(fmt.Sprintf("requests now need the new token in %s", s.token.path))
+	if secret.failure = ""; changed {
+		s.options.Logger.Info(secret.news)
 	}
 	return nil
 }
 
-func (s *Server) reloadModel() error {
-	old := s.model.ID()
-	snapshot, err := model.Read(s.file.path)
+func (s *Server) reloadModel(m *served, part loaded) error {
+	old, as := part.model.ID(), ""
+	if m.name != "" {
+		as = " as " + m.name
+	}
+	snapshot, err := model.Read(part.file.path)
 	if err == nil && snapshot.Describe().ID == old {
-		s.options.Logger.Info(fmt.Sprintf("%s holds model %s, which is being served already", s.file.path, old))
+		s.options.Logger.Info(fmt.Sprintf("%s holds model %s, which is being served already", part.file.path, old))
 		return nil
 	}
 	if err == nil {
-		err = s.model.Replace(snapshot)
+		err = part.model.Replace(snapshot)
 	}
 	if err != nil {
-		s.metrics.reloads.WithLabelValues("failed").Inc()
-		s.options.Logger.Error(fmt.Sprintf("model %s goes on serving, since the new file cannot be loaded: %v", old, err))
+		m.metrics.reloads.WithLabelValues("failed").Inc()
+		s.options.Logger.Error(fmt.Sprintf("model %s goes on serving%s, since the new file cannot be loaded: %v", old, as, err))
 		return err
 	}
-	s.metrics.reloads.WithLabelValues("ok").Inc()
-	s.options.Logger.Info(fmt.Sprintf("now serving model %s, in place of %s", s.model.ID(), old))
+	part.file.serving()
+	_ = s.recount(s.running, m) // the next refresh tries again, and reports it
+	m.metrics.reloads.WithLabelValues("ok").Inc()
+	s.options.Logger.Info(fmt.Sprintf("now serving model %s%s, in place of %s", part.model.ID(), as, old))
 	return nil
 }

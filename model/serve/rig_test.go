@@ -24,6 +24,7 @@ import (
 const (
 	shopModel    = "../../testdata/shop.model"
 	shopModelFP8 = "../../testdata/shop-fp8.model"
+	shopBlend    = "../../testdata/shop-blend.model"
 	shopRequests = "../../testdata/requests.jsonl"
 )
 
@@ -56,8 +57,10 @@ type running struct {
 	ended   func() error
 }
 
-func start(t *testing.T, options Options) *running {
-	r := open(t, options)
+func start(t *testing.T, options Options) *running { return startWith(t, options, shopModel) }
+
+func startWith(t *testing.T, options Options, path string) *running {
+	r := openWith(t, options, 0, ModelFile{Path: path})
 	r.serve(testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t))
 	t.Cleanup(func() { testkit.Check(t, r.ended()) })
 	return r
@@ -65,13 +68,20 @@ func start(t *testing.T, options Options) *running {
 
 // open leaves it to the test to serve.
 func open(t *testing.T, options Options) *running {
-	r := &running{t: t, device: &held{Device: cpu.New()}, path: filepath.Join(t.TempDir(), "shop.model"), client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	return openWith(t, options, 0, ModelFile{Path: shopModel})
+}
+
+func openWith(t *testing.T, options Options, cacheBytes int, files ...ModelFile) *running {
+	r := &running{t: t, device: &held{Device: cpu.New()}, client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
 	testkit.CloseLater(t, r.device)
-	replace(t, r.path, contentOf(t, shopModel))
-	if options.Watch == 0 {
+	for i, file := range files {
+		files[i].Path = filepath.Join(t.TempDir(), "shop.model")
+		replace(t, files[i].Path, contentOf(t, file.Path))
+	}
+	if r.path = files[0].Path; options.Watch == 0 {
 		options.Watch = -1
 	}
-	r.Server = testkit.Must(Open(t.Context(), r.path, model.Options{Backend: r.device}, options))(t)
+	r.Server = testkit.Must(OpenAll(t.Context(), files, model.Options{Backend: r.device, CacheBytes: cacheBytes}, options))(t)
 	testkit.CloseLater(t, r.Server)
 	r.request, _, _ = strings.Cut(contentOf(t, shopRequests), "\n")
 	return r
@@ -157,6 +167,11 @@ func (r *running) post(path, body string, status int, parts ...string) string {
 func (r *running) get(path string, status int, parts ...string) string {
 	r.t.Helper()
 	return r.expect("GET "+path, nil, "", status, parts...)
+}
+
+func (r *running) awaitMetric(line string) {
+	r.t.Helper()
+	r.until(func() bool { return strings.Contains(r.get("/metrics", 200), "\ntransducer_"+line+"\n") })
 }
 
 func (r *running) until(happened func() bool) {

@@ -1,54 +1,77 @@
 package serve
 
 import (
-	"cmp"
-	"context"
 	_ "embed"
-	"encoding/json"
+	"maps"
 	"net/http"
-
-	"github.com/transducer/transducer/model"
+	"slices"
+	"strings"
 )
 
 //go:embed openapi.json
 var openAPI []byte
 
 func (s *Server) addRoutes() {
-	s.routes = http.NewServeMux()
-	for path, call := range map[string]modelCall{"/v1/recommend": s.recommend, "/v1/score": s.score, "/v1/embed": s.model.Embed} {
-		s.route(http.MethodPost, path, s.metrics.observe(path, s.token.guard(s.answering(call))))
+	routes := map[string]map[string]http.Handler{}
+	add := func(method, path string, handler http.Handler) {
+		if routes[path] == nil {
+			routes[path] = map[string]http.Handler{}
+		}
+		routes[path][method] = handler
 	}
-	s.route(http.MethodGet, "/v1/model", s.token.guard(http.HandlerFunc(s.describe)))
-	s.route(http.MethodGet, "/metrics", s.token.guard(s.metrics.handler()))
-	s.route(http.MethodGet, "/openapi.json", s.token.guard(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { send(w, http.StatusOK, openAPI) })))
-	s.route(http.MethodGet, "/healthz", http.HandlerFunc(s.live))
-	s.route(http.MethodGet, "/readyz", http.HandlerFunc(s.ready))
-	s.routes.Handle("/", &refusal{status: http.StatusNotFound, Code: "not_found", Message: "there is no such route; /openapi.json lists them"})
+	addJSON := func(method, path string, allowed guard, reply func(*exchange) ([]byte, error)) {
+		add(method, path, s.jsonRoute(path, allowed, reply))
+	}
+	addJSON(http.MethodPost, "/v1/recommend", s.asUser, answering((*served).recommend, true))
+	addJSON(http.MethodPost, "/v1/recommend/batch", s.asUser, (*exchange).answerBatch)
+	addJSON(http.MethodPost, "/v1/score", s.asUser, answering((*served).score, false))
+	addJSON(http.MethodPost, "/v1/embed", s.asUser, answering((*served).embed, false))
+	addJSON(http.MethodPost, "/v1/events", s.asAdmin, (*exchange).postEvents)
+	addJSON(http.MethodGet, "/v1/events", s.asAdmin, (*exchange).exportLog)
+	addJSON(http.MethodDelete, "/v1/users/{user}", s.asAdmin, (*exchange).deleteByPath)
+	add(http.MethodGet, "/v1/model", s.guarded(s.describe))
+	add(http.MethodGet, "/metrics", s.guarded(s.metrics.handler().ServeHTTP))
+	add(http.MethodGet, "/openapi.json", s.guarded(func(w http.ResponseWriter, _ *http.Request) { send(w, http.StatusOK, openAPI) }))
+	add(http.MethodGet, "/healthz", http.HandlerFunc(s.live))
+	add(http.MethodGet, "/readyz", http.HandlerFunc(s.ready))
+
+	s.routes = http.NewServeMux()
+	for path, methods := range routes {
+		for method, handler := range methods {
+			s.routes.Handle(method+" "+path, handler)
+		}
+		allowed := slices.Sorted(maps.Keys(methods))
+		s.routes.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			refusef(http.StatusMethodNotAllowed, "", "%s takes %s", path, strings.Join(allowed, " or ")).ServeHTTP(w, r)
+		})
+	}
+	s.addGRPC()
+	s.routes.Handle("/", refusef(http.StatusNotFound, "", "there is no such route; /openapi.json lists them"))
 }
 
-func (s *Server) route(method, path string, handler http.Handler) {
-	s.routes.Handle(method+" "+path, handler)
-	s.routes.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Allow", method)
-		(&refusal{status: http.StatusMethodNotAllowed, Code: "wrong_method", Message: path + " takes " + method}).ServeHTTP(w, r)
+// guarded is for routes that an operator needs most when the queue is full, so they take no place in it.
+func (s *Server) guarded(next http.HandlerFunc) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := s.asUser(r); err != nil {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			refusalOf(err).ServeHTTP(w, r)
+			return
+		}
+		next(w, r)
 	})
-}
-
-// recommend keeps the default number of items within the limit too.
-func (s *Server) recommend(ctx context.Context, request model.Request) (model.Reply, error) {
-	request.Top = cmp.Or(request.Top, min(model.DefaultTop, s.options.MaxTop))
-	return s.model.Recommend(ctx, request)
-}
-
-func (s *Server) score(ctx context.Context, request model.Request) (model.Reply, error) {
-	return s.model.Score(ctx, request, nil)
 }
 
 func (s *Server) describe(w http.ResponseWriter, _ *http.Request) {
-	about := s.model.Describe()
-	sendJSON(w, http.StatusOK, map[string]any{
-		"model": about.ID, "items": about.Items, "config": about.Config, "device": s.model.Device().ID, "calls": about.Calls,
-	})
+	about := s.models[0].describe()
+	if s.models[0].name != "" {
+		var all []map[string]any
+		for _, m := range s.models {
+			all = append(all, m.describe())
+		}
+		about["models"] = all
+	}
+	sendJSON(w, http.StatusOK, about)
 }
 
 // deviceLost is the probes' body. They need no token, so the cause goes only to the log.
@@ -62,6 +85,7 @@ func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
 	sendJSON(w, http.StatusOK, map[string]string{"status": "ok"})
 }
 
+// ready does not look at the store: all replicas share it, and they still answer requests that bring a history.
 func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 	switch {
 	case s.model.Err() != nil:
@@ -71,32 +95,4 @@ func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 	default:
 		sendJSON(w, http.StatusOK, map[string]string{"status": "ready", "model": s.model.ID()})
 	}
-}
-
-// refusal is an error of the server's own, in the form that a model.Reply gives one.
-type refusal struct {
-	status  int
-	Code    string `json:"code"`
-	Field   string `json:"field,omitempty"`
-	Message string `json:"message"`
-}
-
-func (r *refusal) Error() string { return r.Message }
-
-func (r *refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) { send(w, r.status, r.body()) }
-
-func (r *refusal) body() []byte { return jsonLine(map[string]any{"error": r}) }
-
-func jsonLine(value any) []byte {
-	body, _ := json.Marshal(value) // it is given only text and finite numbers
-	return append(body, '\n')
-}
-
-func sendJSON(w http.ResponseWriter, status int, value any) { send(w, status, jsonLine(value)) }
-
-func send(w http.ResponseWriter, status int, body []byte) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff") // replies repeat users' text
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // the client has gone
 }

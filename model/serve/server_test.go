@@ -57,19 +57,22 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestUnknownIDsOfAllowAreReported(t *testing.T) {
-	start(t, Options{}).post("/v1/recommend", `{"history":["0101"],"allow":["0102","102","102"]}`, 200, `"item":"0102"`, `"unknown":["102"]`)
+	r := start(t, Options{})
+	r.post("/v1/recommend", `{"history":["0101"],"allow":["0102","102","102"]}`, 200, `"item":"0102"`, `"unknown":["102"]`)
+	r.post("/v1/recommend", `{"history":["7","8"]}`, 200, `"fallback"`)
+	r.get("/metrics", 200, "unknown_items_total 3", "replies_total 2", `fallbacks_total{kind="popular"} 1`, "model_data_age_seconds")
 }
 
 func TestEveryDescribedRouteIsServed(t *testing.T) {
-	r := start(t, Options{})
+	r := start(t, Options{Store: inFolder(t)})
 	var description struct{ Paths map[string]map[string]any }
 	testkit.Check(t, json.Unmarshal([]byte(r.get("/openapi.json", 200)), &description))
 	for path, methods := range description.Paths {
 		for method := range methods {
-			r.expect(strings.ToUpper(method)+" "+path, strings.NewReader(strings.Replace(r.request, "{", `{"candidates":[],`, 1)), "", 200)
+			r.expect(strings.ToUpper(method)+" "+path, strings.NewReader(strings.Replace(r.request, "{", `{"candidates":[],"events":[],"requests":[],`, 1)), "", 200)
 		}
 	}
-	if len(description.Paths) != 8 {
+	if len(description.Paths) != 11 {
 		t.Errorf("%d routes are described", len(description.Paths))
 	}
 }
@@ -77,6 +80,7 @@ func TestEveryDescribedRouteIsServed(t *testing.T) {
 func TestBadOptionsAreRefusedBeforeTheModelIsRead(t *testing.T) {
 	for says, options := range map[string]Options{
 		"Options.MaxMemory": {MaxMemory: -1}, "Options.Timeout": {Timeout: -1}, "0 words": {Token: " "}, "not both": {Token: "a", TokenFile: "b"},
+		"Options.AdminToken must": {AdminToken: "a b"}, "Options.TLSKey": {TLSCert: "a"},
 	} {
 		_, err := Open(t.Context(), "absent.model", model.Options{}, options)
 		kerneltest.Refused(t, err, says)

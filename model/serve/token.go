@@ -16,25 +16,24 @@ import (
 
 const maxTokenBytes = 4 << 10
 
-// token is the bearer token that requests need. A nil one lets all pass.
+// token is a bearer token. A nil one matches nothing.
 type token struct {
-	digest  atomic.Pointer[[sha256.Size]byte] // so that comparing takes as long for a token of any length
-	path    string                            // to read again, if any
-	failure string                            // of the last reading of the file, which is logged once
+	digest atomic.Pointer[[sha256.Size]byte] // so that comparing takes as long for a token of any length
+	path   string                            // to read again, if any
 }
 
-func newToken(options Options) (*token, error) {
-	t := &token{path: options.TokenFile}
+// newToken takes the option of a name, and that name's option for a file.
+func newToken(name, text, path string) (*token, error) {
+	t := &token{path: path}
 	var err error
 	switch {
-	case options.Token != "" && options.TokenFile != "":
-		err = invalidf("give Options.Token or Options.TokenFile, not both")
-	case options.Token != "":
-		_, err = t.set(options.Token, "Options.Token")
-	case options.TokenFile != "":
+	case text != "" && path != "":
+		err = invalidf("give Options.%s or Options.%[1]sFile, not both", name)
+	case text != "":
+		_, err = t.set(text, "Options."+name)
+	case path != "":
 		_, err = t.read()
-		// A pipe, as from a shell's <(...), can be read only once.
-		if file, _ := os.Stat(t.path); file != nil && !file.Mode().IsRegular() {
+		if !rereadable(path) {
 			t.path = ""
 		}
 	default:
@@ -70,18 +69,11 @@ func (t *token) read() (changed bool, err error) {
 	return t.set(string(text), t.path)
 }
 
-func (t *token) guard(next http.Handler) http.Handler {
+func (t *token) matches(r *http.Request) bool {
 	if t == nil {
-		return next
+		return false
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		digest := sha256.Sum256([]byte(strings.TrimSpace(given)))
-		if strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(digest[:], t.digest.Load()[:]) == 1 {
-			next.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		(&refusal{status: http.StatusUnauthorized, Code: "unauthorized", Message: "send the header Authorization: Bearer TOKEN, with the server's token"}).ServeHTTP(w, r)
-	})
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	digest := sha256.Sum256([]byte(strings.TrimSpace(given)))
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(digest[:], t.digest.Load()[:]) == 1
 }

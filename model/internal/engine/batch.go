@@ -36,6 +36,7 @@ type load struct {
 type batch struct {
 	serial  int64
 	version *Version
+	edition *edition
 	cache   *userCache // nil if its model has none
 	mode    Mode
 	scoring int
@@ -51,7 +52,7 @@ type batch struct {
 // add takes as many of a job's queries as fit, and returns their number.
 func (c *batch) add(j job) (taken int) {
 	call := j.task.call
-	if call.Version != c.version || j.queries[0].Mode != c.mode || j.queries[0].Scoring != c.scoring {
+	if call.began != c.edition || j.queries[0].Mode != c.mode || j.queries[0].Scoring != c.scoring {
 		return 0
 	}
 	words, rows := maskWords(c.version.catalogue.units.Rows), c.version.batchRows

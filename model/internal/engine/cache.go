@@ -2,12 +2,10 @@ package engine
 
 import (
 	"container/list"
-	"hash/maphash"
 
+	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/model/internal/features"
 )
-
-var userSeed = maphash.MakeSeed()
 
 // UserKey is a user's key in the cache, or 0 for no user. Two users with one key
 // only slow each other down, since nothing is reused without comparing histories.
@@ -15,7 +13,7 @@ func UserKey(user string) uint64 {
 	if user == "" {
 		return 0
 	}
-	return maphash.String(userSeed, user) | 1
+	return keyed.Hash(user) | 1
 }
 
 // userCache says whose rows lie in which pages. It belongs to the dispatcher, and runs ahead

@@ -12,6 +12,7 @@ const firstMicroBatchRows = 1 << 14
 // Call is one caller's use of a slot. It keeps its model through a reload.
 type Call struct {
 	*Version
+	began   *edition
 	ctx     context.Context
 	holders atomic.Int32 // the caller, and each task that is not done
 	more    bool         // whether another task is on its way; the queue's mutex guards it
@@ -36,6 +37,7 @@ func (s *Slot) Begin(ctx context.Context) (*Call, error) {
 	}
 	s.Counters.Calls.Add(1)
 	call.Version = s.Current()
+	call.began = call.edition.Load()
 	call.calls.Add(1)
 	return call, nil
 }

@@ -21,9 +21,10 @@ func (e *Engine) dispatch() {
 	}
 }
 
-func (e *Engine) newBatch(v *Version, first *Query) *batch {
+func (e *Engine) newBatch(call *Call, first *Query) *batch {
+	v := call.Version
 	e.batches++
-	c := &batch{serial: e.batches, version: v, mode: first.Mode, scoring: first.Scoring}
+	c := &batch{serial: e.batches, version: v, edition: call.began, mode: first.Mode, scoring: first.Scoring}
 	if v.slot.cache.serves(v) {
 		c.cache = &v.slot.cache
 	}
@@ -90,6 +91,9 @@ func (e *Engine) prepare(c *batch) (err error) {
 		return err
 	}
 	if err := c.plan.fill(e.lease.Device, c.queries); err != nil {
+		return err
+	}
+	if err := c.uploadBiases(e.lease.Device); err != nil {
 		return err
 	}
 	return c.plan.Upload()

@@ -16,6 +16,7 @@ type queue struct {
 	mutex   sync.Mutex
 	changed sync.Cond
 	arrived []job
+	chores  []func() // on what is the dispatcher's own
 	stopped bool
 
 	waiting, served []job // the dispatcher's own
@@ -33,9 +34,13 @@ func (q *queue) update(change func()) {
 func (q *queue) await(running *batch) bool {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	for len(q.arrived)+len(q.waiting)+len(q.served) == 0 && !q.stopped && (running == nil || len(running.jobs) == 1 && running.jobs[0].task.call.more) {
+	for len(q.arrived)+len(q.waiting)+len(q.served)+len(q.chores) == 0 && !q.stopped && (running == nil || len(running.jobs) == 1 && running.jobs[0].task.call.more) {
 		q.changed.Wait()
 	}
+	for _, chore := range q.chores {
+		chore()
+	}
+	q.chores = nil
 	q.waiting = append(append(q.waiting, q.arrived...), q.served...)
 	clear(q.arrived)
 	clear(q.served)
@@ -45,7 +50,7 @@ func (q *queue) await(running *batch) bool {
 
 // take merges the oldest job with the later ones of its model, mode and scoring, as far as they fit.
 // It returns nil if there is none. What remains of a call that it serves goes behind all others.
-func (q *queue) take(newBatch func(*Version, *Query) *batch) *batch {
+func (q *queue) take(newBatch func(*Call, *Query) *batch) *batch {
 	var c *batch
 	left := q.waiting[:0]
 	for _, j := range q.waiting {
@@ -55,7 +60,7 @@ func (q *queue) take(newBatch func(*Version, *Query) *batch) *batch {
 			continue
 		}
 		if c == nil {
-			c = newBatch(call.Version, j.queries[0])
+			c = newBatch(call, j.queries[0])
 		}
 		if call.batch != c {
 			j.queries = j.queries[c.add(j):]

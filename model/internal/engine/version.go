@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
@@ -34,6 +35,8 @@ type Version struct {
 	layout    cacheLayout
 	batchRows int
 	calls     sync.WaitGroup
+	edition   atomic.Pointer[edition]
+	uploaded  *edition // whose biases the device has
 
 	network      *arch.Network
 	small, large *layers.Weights
@@ -95,6 +98,8 @@ func (s *Slot) complete(v *Version, scorings []Scoring, err error) (*Version, er
 		s.retire(v)
 		return nil, s.watch(err)
 	}
+	v.Rescore(scorings, v.Owner)
+	v.uploaded = v.edition.Load()
 	return v, nil
 }
 

@@ -28,22 +28,23 @@ type result struct {
 	kerneltest.Timing
 	memory int
 	// Under load.
-	p99       time.Duration
-	perSecond float64
+	p99                        time.Duration
+	perSecond, eventsPerSecond float64
 }
 
 // Measurement is a line of the JSON output.
 type Measurement struct {
-	Case        string  `json:"case"`
-	Pass        string  `json:"pass"`
-	Micros      float64 `json:"micros"` // the median
-	Device      string  `json:"device"`
-	Runs        int     `json:"runs"`
-	TFLOPS      float64 `json:"tflops,omitempty"`       // kernels only
-	MemoryBytes int     `json:"memory_bytes,omitempty"` // models only: all that they hold on the device
-	P99Micros   float64 `json:"p99_micros,omitempty"`   // under load only, as is the next
-	PerSecond   float64 `json:"per_second,omitempty"`
-	Work        string  `json:"work"`
+	Case            string  `json:"case"`
+	Pass            string  `json:"pass"`
+	Micros          float64 `json:"micros"` // the median
+	Device          string  `json:"device"`
+	Runs            int     `json:"runs"`
+	TFLOPS          float64 `json:"tflops,omitempty"`       // kernels only
+	MemoryBytes     int     `json:"memory_bytes,omitempty"` // models only: all that they hold on the device
+	P99Micros       float64 `json:"p99_micros,omitempty"`   // under load only, as is the next
+	PerSecond       float64 `json:"per_second,omitempty"`
+	EventsPerSecond float64 `json:"events_per_second,omitempty"` // that were stored meanwhile
+	Work            string  `json:"work"`
 }
 
 // Measure runs the benchmark. A wrong result is an error, and has no time.
@@ -55,7 +56,7 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 	return Measurement{
 		Case: b.Case, Pass: b.Pass, Work: b.work, Device: device.Info().Name, Runs: r.Runs, MemoryBytes: r.memory,
 		Micros:    float64(r.Median) / float64(time.Microsecond),
-		P99Micros: float64(r.p99) / float64(time.Microsecond), PerSecond: math.Round(r.perSecond),
+		P99Micros: float64(r.p99) / float64(time.Microsecond), PerSecond: math.Round(r.perSecond), EventsPerSecond: math.Round(r.eventsPerSecond),
 		TFLOPS: math.Round(b.flops/float64(r.Median)) / 1000,
 	}, nil
 }

@@ -72,12 +72,13 @@ var (
 	tinyServing  = Benchmark{run: serving{size: tiny, lengths: []int{20, 3}}.run}
 	tinyCached   = Benchmark{run: cachedRanking{tiny, 8, 70, 8, 20, 1 << 20}.run}
 	tinyLibrary  = Benchmark{run: load{serving{size: tiny, lengths: []int{20, 3, 7, 1}}, 2, 0, callLibrary}.run}
-	tinyHTTP     = Benchmark{run: load{serving{size: tiny, lengths: []int{20, 3, 7, 1}}, 2, 0, callServer}.run}
+	tinyHTTP     = Benchmark{run: load{serving{size: tiny, lengths: []int{20, 3, 7, 1}}, 2, 0, callServer(goClient)}.run}
+	tinyByUser   = Benchmark{run: load{serving{size: tiny, lengths: []int{20, 3, 7, 1}}, 2, 0, callByUser(socketClient)}.run}
 )
 
 func TestModelsAreMeasured(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		for _, b := range []Benchmark{tinyTraining, tinyServing, tinyCached, tinyLibrary, tinyHTTP} {
+		for _, b := range []Benchmark{tinyTraining, tinyServing, tinyCached, tinyLibrary, tinyHTTP, tinyByUser} {
 			m, err := b.Measure(t.Context(), device)
 			if err != nil || m.Runs < 3 || m.MemoryBytes < 2*tiny.items*tiny.dim || m.Device != device.Info().Name {
 				t.Errorf("got %+v and %v", m, err)
@@ -103,7 +104,7 @@ func (d inattentive) HSTU(args kernels.HSTU) error {
 func TestWrongResultsAreNotReported(t *testing.T) {
 	device := inattentive{cpu.New()}
 	defer func() { _ = device.Close() }()
-	for _, b := range []Benchmark{tinyTraining, tinyServing, tinyCached, tinyLibrary, tinyHTTP} {
+	for _, b := range []Benchmark{tinyTraining, tinyServing, tinyCached, tinyLibrary, tinyHTTP, tinyByUser} {
 		if m, err := b.Measure(t.Context(), device); err == nil || m.Micros != 0 {
 			t.Errorf("got %+v and %v, want only an error", m, err)
 		}

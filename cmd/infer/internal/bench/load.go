@@ -1,14 +1,8 @@
 package bench
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"slices"
 	"time"
 
@@ -17,7 +11,6 @@ import (
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/kerneltest"
 	"github.com/transducer/transducer/model"
-	"github.com/transducer/transducer/model/serve"
 )
 
 // load times single requests from callers that each ask again as soon as they are answered.
@@ -31,19 +24,24 @@ type load struct {
 // client is a way to reach a model.
 type client interface {
 	// ask sends a user's request. One user is only ever asked for by one goroutine.
-	ask(ctx context.Context, user int) error
-	// finish returns each user's last reply.
-	finish() ([]model.Reply, error)
+	ask(ctx context.Context, caller, user int) error
+	// finish returns each user's last reply, and may add to the result.
+	finish(context.Context, *result) ([]model.Reply, error)
 }
 
 func loadBenchmarks() []Benchmark {
 	library := load{serving{size: small, lengths: kerneltest.Jagged(1024, maxLen)}, 256, time.Second, callLibrary}
-	overHTTP := library
-	overHTTP.connect = callServer
+	through := func(connect func(context.Context, *model.Model, []model.Request) (client, error)) load {
+		return load{library.serving, library.callers, library.duration, connect}
+	}
 	work := "256 callers of top 10, jagged 200; " + small.String()
+	stored := fmt.Sprintf("by user id, while %d events a second are offered; %s", eventsPerSecond, work)
 	return []Benchmark{
 		{Case: "L1", Pass: "library", work: work, run: library.run},
-		{Case: "L1", Pass: "http", work: work, run: overHTTP.run},
+		{Case: "L1", Pass: "http", work: work, run: through(callServer(goClient)).run},
+		{Case: "L1", Pass: "socket", work: work, run: through(callServer(socketClient)).run},
+		{Case: "L2", Pass: "http", work: stored, run: through(callByUser(goClient)).run},
+		{Case: "L2", Pass: "socket", work: stored, run: through(callByUser(socketClient)).run},
 	}
 }
 
@@ -56,7 +54,7 @@ func (l load) run(ctx context.Context, device kernels.Device) (result, error) {
 		if _, err = l.drive(ctx, client); err == nil {
 			timed, err = l.drive(ctx, client)
 		}
-		replies, finishErr := client.finish()
+		replies, finishErr := client.finish(ctx, &timed)
 		if err != nil {
 			return result{}, nil, err
 		}
@@ -71,7 +69,7 @@ func (l load) drive(ctx context.Context, client client) (result, error) {
 	for caller := range l.callers {
 		group.Go(func() error {
 			for turn, before := caller, time.Since(start); turn < users || before < l.duration; turn += l.callers {
-				if err := client.ask(ctx, turn%users); err != nil {
+				if err := client.ask(ctx, caller, turn%users); err != nil {
 					return err
 				}
 				after := time.Since(start)
@@ -101,72 +99,11 @@ func callLibrary(_ context.Context, m *model.Model, requests []model.Request) (c
 	return &libraryClient{m, requests, make([]model.Reply, len(requests))}, nil
 }
 
-func (c *libraryClient) ask(ctx context.Context, user int) (err error) {
+func (c *libraryClient) ask(ctx context.Context, _, user int) (err error) {
 	c.replies[user], err = c.model.Recommend(ctx, c.requests[user])
 	return err
 }
 
-func (c *libraryClient) finish() ([]model.Reply, error) { return c.replies, nil }
-
-// httpClient keeps its connections to a server in this process. It encodes before the
-// clock starts and decodes after it stops, to leave the server as much of the host as it can.
-type httpClient struct {
-	http.Client
-	url               string
-	requests, replies [][]byte
-	stop              func() error
-}
-
-func callServer(ctx context.Context, m *model.Model, requests []model.Request) (client, error) {
-	c := &httpClient{replies: make([][]byte, len(requests))}
-	for _, request := range requests {
-		body, err := request.MarshalJSON()
-		if err != nil {
-			return nil, err
-		}
-		c.requests = append(c.requests, body)
-	}
-	server, err := serve.New(m, serve.Options{})
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, errors.Join(err, server.Close())
-	}
-	c.url, c.Transport = fmt.Sprintf("http://%s/v1/recommend", listener.Addr()), &http.Transport{MaxIdleConnsPerHost: len(requests), WriteBufferSize: 16 << 10}
-	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan error)
-	go func() { ended <- server.Serve(ctx, listener) }()
-	c.stop = func() error {
-		cancel()
-		return errors.Join(<-ended, server.Close())
-	}
-	return c, nil
-}
-
-func (c *httpClient) ask(ctx context.Context, user int) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(c.requests[user]))
-	if err != nil {
-		return err
-	}
-	response, err := c.Do(request)
-	if err != nil {
-		return err
-	}
-	c.replies[user], err = io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", response.Status, bytes.TrimSpace(c.replies[user]))
-	}
-	return errors.Join(err, response.Body.Close())
-}
-
-func (c *httpClient) finish() ([]model.Reply, error) {
-	c.CloseIdleConnections()
-	err := c.stop()
-	replies := make([]model.Reply, len(c.replies))
-	for user := 0; user < len(replies) && err == nil; user++ {
-		err = json.Unmarshal(c.replies[user], &replies[user])
-	}
-	return replies, err
+func (c *libraryClient) finish(context.Context, *result) ([]model.Reply, error) {
+	return c.replies, nil
 }
