@@ -65,7 +65,7 @@ const MaxTasks = 64
 //	log(1 + eᶻ) − y × z for a binary task, and (z − y)² / 2 for a regression.
 type TaskLoss struct {
 	Outputs     Tensor // F32 [T, K]; ignored where there is no label
-	Offsets     Tensor // F32 [1, K]
+	Offsets     Tensor // F32 [1, K] for all rows, or [1, T × K] as the labels are
 	Labels      Tensor // F32 [1, T × K], row after row; NaN is no label
 	Regressions uint64 // bit k is set if task k is one
 	Live        Tensor

@@ -32,7 +32,7 @@ type TaskLoss struct {
 
 // Forward returns the loss, F32 [1, 1].
 func (l TaskLoss) Forward(b *graph.Builder, outputs *graph.Value) *graph.Value {
-	if l.Offsets.Cols != outputs.Cols || l.Labels.Cols != outputs.Rows*outputs.Cols {
+	if l.Offsets.Cols != outputs.Cols && l.Offsets.Cols != l.Labels.Cols || l.Labels.Cols != outputs.Rows*outputs.Cols {
 		b.Failf("outputs %v, offsets %v and labels %v do not agree", outputs.Shape, l.Offsets.Shape, l.Labels.Shape)
 	}
 	gradient := outputs.Shape

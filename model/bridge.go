@@ -23,6 +23,9 @@ func init() {
 	}
 	bridge.Overlay = func(m any, contents *modelfile.Contents) (any, error) { return m.(*Model).overlay(contents) }
 	bridge.Probe = func(snapshot any) error { return snapshot.(*Snapshot).probe() }
+	bridge.Adjust = func(ctx context.Context, m, requests any) (any, error) {
+		return m.(*Model).ask(ctx, adjustCall, requests.([]Request))
+	}
 	bridge.Rank = func(ctx context.Context, m, requests any) ([]int32, error) {
 		return m.(*Model).rank(ctx, requests.([]Request))
 	}

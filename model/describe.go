@@ -50,9 +50,20 @@ type BlendInfo struct {
 
 // Signals is a ranker's feature schema: what it reads besides items and times, and what it predicts.
 type Signals struct {
-	Actions  []string  `json:"actions"` // sorted; none if its log had no action column
-	Contexts []Context `json:"contexts,omitempty"`
-	Tasks    []Task    `json:"tasks"`
+	Actions   []string       `json:"actions"` // sorted; none if its log had no action column
+	Contexts  []Context      `json:"contexts,omitempty"`
+	Tasks     []Task         `json:"tasks"`
+	Retriever *RetrieverInfo `json:"retriever,omitempty"` // if it was trained for one, and so can be in a [Chain]
+}
+
+// RetrieverInfo describes a ranker's place in a [Chain].
+type RetrieverInfo struct {
+	ID         string `json:"id"`         // of the retriever that it was first trained for
+	Candidates int    `json:"candidates"` // how many of a retriever's best items it reorders
+	// The ranker's term is the sum of these times the logarithms of its predictions of the task "chosen" and of its first task.
+	// They are 0 if it did not surely improve on the retriever.
+	ChosenWeight float32 `json:"chosen_weight"`
+	TaskWeight   float32 `json:"task_weight"`
 }
 
 // Context is a category that a ranker's requests may give, such as the device, with its known values.
@@ -76,6 +87,9 @@ func signalsOf(schema *features.Schema) *Signals {
 		return nil
 	}
 	signals := &Signals{Actions: schema.Actions}
+	if r := schema.Retriever; r != nil {
+		signals.Retriever = &RetrieverInfo{r.ID, r.Candidates, r.Chosen, r.Task}
+	}
 	for _, context := range schema.Contexts {
 		signals.Contexts = append(signals.Contexts, Context(context))
 	}

@@ -52,6 +52,7 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		Sequence float32 `json:"sequence"`
 		Trend    float32 `json:"trend"`
 		History  float32 `json:"history"`
+		Ranker   float32 `json:"ranker,omitempty"`
 	}
 	type item struct {
 		Item  string             `json:"item"`
@@ -73,12 +74,13 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 	return marshal(struct {
 		User     string    `json:"user,omitempty"`
 		Model    string    `json:"model"`
+		Ranker   string    `json:"ranker,omitempty"`
 		Items    []item    `json:"items,omitzero"`
 		Vector   []float32 `json:"vector,omitzero"`
 		Fallback string    `json:"fallback,omitempty"`
 		Unknown  []string  `json:"unknown,omitempty"`
 		Ignored  []string  `json:"ignored,omitempty"`
-	}{r.User, r.Model, items, r.Vector, r.Fallback, r.Unknown, r.Ignored})
+	}{r.User, r.Model, r.Ranker, items, r.Vector, r.Fallback, r.Unknown, r.Ignored})
 }
 
 func (r Reply) tasksOf(item int) map[string]float32 {

@@ -20,7 +20,8 @@ const (
 	recommendCall callKind = iota
 	scoreCall
 	embedCall
-	rankCall // evaluation's
+	rankCall   // evaluation's
+	adjustCall // a chain's
 	callKinds
 )
 
@@ -31,7 +32,7 @@ func handlersOf(network *arch.Network) handlers {
 	if _, embeds := network.Head.(arch.Embedder); embeds {
 		return handlers{recommendCall: recommender{}, scoreCall: cosineScorer{}, embedCall: embedder{}, rankCall: targetRanker{}}
 	}
-	return handlers{scoreCall: taskScorer{}}
+	return handlers{scoreCall: taskScorer{}, adjustCall: adjuster{}}
 }
 
 func (h handlers) names() (names []string) {

@@ -3,6 +3,7 @@ package model
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/transducer/transducer/model/internal/engine"
 	"github.com/transducer/transducer/model/internal/features"
@@ -55,6 +56,9 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 
 	events = c.Features.Known(events)
 	known, now := events.Items, c.now(request, events.Times, timed)
+	if reply.now = request.Now; timed {
+		reply.now = time.Unix(now, 0)
+	}
 	if c.blend != nil && seen != "" {
 		c.blend.prepare(query, seen, events, timed)
 	}

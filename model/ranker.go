@@ -16,6 +16,12 @@ func (taskScorer) preprocess(c *call, request *Request, query *engine.Query, rep
 		return err
 	}
 	reply.ignore("explain", request.Explain)
+	c.appendCandidates(request, query, reply)
+	return nil
+}
+
+// appendCandidates gives each of a query's candidates its row, and the reply room for their predictions.
+func (c *call) appendCandidates(request *Request, query *engine.Query, reply *Reply) {
 	schema, unused := c.Schema, maps.Clone(request.Context)
 	context := make([]int32, len(schema.Contexts))
 	for i, known := range schema.Contexts {
@@ -37,7 +43,6 @@ func (taskScorer) preprocess(c *call, request *Request, query *engine.Query, rep
 	if len(query.Candidates) > 0 {
 		query.Mode = engine.TasksMode
 	}
-	return nil
 }
 
 func (taskScorer) postprocess(c *call, _ *Request, query *engine.Query, reply *Reply) error {
@@ -52,6 +57,47 @@ func (taskScorer) postprocess(c *call, _ *Request, query *engine.Query, reply *R
 	}
 	for i, score := range reply.Tasks[tasks[0].Name] {
 		reply.Items[i].Score = score
+	}
+	return nil
+}
+
+// adjuster gives a chain the ranker's term for each candidate. It refuses nothing that a retriever accepts:
+// an unknown action is a missing one, and an unknown item is one about which nothing has been learnt.
+type adjuster struct{ taskScorer }
+
+func (adjuster) preprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
+	isUnknown := func(e Event) bool {
+		return e.Action != "" && features.Find(c.Schema.Actions, e.Action) == features.Unknown
+	}
+	if reply.ignore("history.action", slices.ContainsFunc(request.History, isUnknown)); reply.Ignored != nil {
+		request = new(*request)
+		request.History = slices.Clone(request.History)
+		for i, event := range request.History {
+			if isUnknown(event) {
+				request.History[i].Action = ""
+			}
+		}
+	}
+	items, err := c.resolve(request, "", query, reply)
+	if err != nil {
+		return err
+	}
+	query.Candidates, reply.Items = items[len(items):][:len(request.Candidates)], make([]Scored, len(request.Candidates))
+	c.Vocabulary.FindEach(query.Candidates, func(i int) string { return request.Candidates[i] })
+	c.appendCandidates(request, query, reply)
+	return nil
+}
+
+func (a adjuster) postprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
+	if err := a.taskScorer.postprocess(c, request, query, reply); err != nil {
+		return err
+	}
+	for i := range reply.Items {
+		if item := &reply.Items[i]; c.Schema.Retriever == nil { // as a reload may just have brought in
+			item.Score = 0
+		} else {
+			item.Score = c.Schema.Retriever.Term(item.Score, reply.Tasks[features.ChosenTask][i])
+		}
 	}
 	return nil
 }

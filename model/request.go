@@ -60,12 +60,14 @@ type Terms struct {
 	Sequence float32 // from the network
 	Trend    float32 // from how often everyone had the item lately
 	History  float32 // from how often and when this user had it
+	Ranker   float32 // from the ranker of a [Chain]
 }
 
 // Reply answers a Request.
 type Reply struct {
 	User    string
 	Model   string               // the ID of the model that answered
+	Ranker  string               // that of the ranker, if a [Chain]'s reordered the items
 	Items   []Scored             // from Recommend, the best first; from Score, in the candidates' order
 	Tasks   map[string][]float32 // from a ranker: for each task, its prediction for each of Items
 	Vector  []float32            // from Embed
@@ -77,7 +79,8 @@ type Reply struct {
 	Err  error
 	Line int
 
-	rank int32 // evaluation's
+	rank int32     // evaluation's
+	now  time.Time // the request's as the model took it, for a chain
 }
 
 // checkSizes refuses what is out of range before any work is done on a request.

@@ -23,6 +23,7 @@ type evalCommand struct {
 	deviceFlag
 	seenFlag
 	seenWindowFlag
+	rankerFlag
 
 	Gate    gateFlags `embed:"" group:"Comparing with an old model:"`
 	Reading logFlags  `embed:"" group:"Reading the logs (by default as for training):"`
@@ -45,7 +46,7 @@ func (c *evalCommand) check(options train.EvalOptions) error {
 		return usageError{err}
 	case c.Reading.Holdout == string(dataset.HoldoutNone):
 		return usagef("--holdout none leaves nothing to evaluate")
-	case c.Gate.Against == "" && c.Gate != gateFlags{}:
+	case c.Gate.Against == "" && c.Gate != gateFlags{} && (c.Ranker == "" || c.Gate.Tolerance != 0):
 		return usagef("--metric and --tolerance need --against")
 	}
 	return c.Reading.check()
@@ -71,8 +72,13 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 		defer func() { _ = options.Against.Close() }()
 	}
 
-	trained := m.Describe().Provenance
-	defaults, err := remembered(c.Model, trained)
+	if options.Ranker, err = c.loadRanker(m, console); err != nil {
+		return err
+	}
+	defer closeIfOpen(options.Ranker)
+
+	trained := cmp.Or(options.Ranker, m).Describe().Provenance
+	defaults, err := remembered(cmp.Or(c.Ranker, c.Model), trained)
 	if err != nil {
 		return err
 	}
@@ -100,7 +106,7 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 func (c *evalCommand) evaluateUnlearnt(ctx context.Context, m *model.Model, auto *dataset.Split, options train.EvalOptions, console *console) (err error) {
 	options.SkipTrained = true
 	holdouts := []dataset.Holdout{dataset.HoldoutAuto, dataset.HoldoutLast}
-	if day := train.DayAfter(auto.Log, m, options.Against); day != "" {
+	if day := train.DayAfter(auto.Log, m, options.Against, options.Ranker); day != "" {
 		holdouts = slices.Insert(holdouts, 0, day)
 	}
 	for _, holdout := range holdouts {
@@ -112,11 +118,11 @@ func (c *evalCommand) evaluateUnlearnt(ctx context.Context, m *model.Model, auto
 			return err
 		}
 	}
-	about := m.Describe().Provenance
+	about := cmp.Or(options.Ranker, m).Describe().Provenance
 	switch {
 	case about.Report == nil || !errors.Is(err, train.ErrLearnt):
 		return err
-	case options.Against != nil || c.Cutoffs != nil || c.SeenWindow || c.TargetAction != "" && c.TargetAction != m.Describe().Config.TargetAction || cmp.Or(c.seen(), about.Seen) != about.Seen:
+	case options.Against != nil || c.Cutoffs != nil || c.SeenWindow || c.TargetAction != "" && c.TargetAction != m.Describe().Config.TargetAction || c.seen() != "" && c.seen() != m.Describe().Provenance.Seen:
 		return errors.New("the model has learnt every event of this log, and the report that it keeps has no other --against, --cutoffs, --target-action or --seen: " +
 			"give a log with later days, or train with a --holdout such as a date")
 	}

@@ -19,6 +19,9 @@ func reportPage(report *train.Report) *page {
 	for _, task := range report.Tasks {
 		addTask(&p, task)
 	}
+	if c := report.Gain; c != nil {
+		p.linef("\nthe chain's %s against its retriever's: %+.4f, 95%% interval %+.4f to %+.4f: %s", c.Metric, c.Difference, c.Low, c.High, verdict(c))
+	}
 	if c := report.Against; c != nil {
 		p.linef("\n%s", describeComparison(c))
 	}
@@ -55,7 +58,12 @@ func addRetrieval(p *page, report *train.Report) {
 func addScores(p *page, title string, scores train.Scores, columns []string) {
 	p.linef("\n%s\t%s", title, strings.Join(columns, "\t"))
 	row := func(name string, metrics train.Metrics) { addRow(p, name, metrics, columns) }
-	row("model", scores.Metrics)
+	if _, isChain := scores.Retriever.Get("mrr"); isChain {
+		row("chain", scores.Metrics)
+		row("retriever", scores.Retriever)
+	} else {
+		row("model", scores.Metrics)
+	}
 	row("old model", scores.Old)
 	row("popular", scores.Baselines.Popular)
 	row("recent", scores.Baselines.Recent)

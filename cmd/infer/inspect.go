@@ -160,7 +160,13 @@ func describeActions(p *page, actions []model.ActionInfo) {
 }
 
 func describeSignals(p *page, signals *model.Signals) {
-	for _, task := range signals.Tasks {
+	tasks := signals.Tasks
+	if r := signals.Retriever; r != nil {
+		tasks = tasks[:len(tasks)-1]
+		p.linef("retriever\t%s, or one of its kind; it reorders the best %d", printable(r.ID), r.Candidates)
+		p.linef("weights in a chain\t%g for chosen, %g for the first task", r.ChosenWeight, r.TaskWeight)
+	}
+	for _, task := range tasks {
 		if task.Regression {
 			p.linef("task %s\tthe number in %s; mean %.4g, deviation %.4g", task.Name, cmp.Or(printable(task.Column), "the action"), task.Mean, task.Deviation)
 		} else {

@@ -25,7 +25,8 @@ type meter struct {
 
 	bar           *progressbar.ProgressBar
 	start, shown  time.Time
-	steps, tokens int // since start, which is later than a resumed run's
+	prepared      time.Duration // before start, as when a ranker's candidates are found
+	steps, tokens int           // since start, which is later than a resumed run's
 	validation    string
 	latest        train.Progress
 }
@@ -36,6 +37,9 @@ func newMeter(console *console) *meter {
 }
 
 func (m *meter) update(progress train.Progress) {
+	if waited := m.now().Sub(m.start); m.steps == 0 && m.prepared == 0 && waited > 2*logLineInterval {
+		m.prepared, m.start, m.shown = waited, m.now(), m.now()
+	}
 	m.steps, m.tokens, m.latest = m.steps+1, m.tokens+progress.Tokens, progress
 	if progress.Validation != nil {
 		m.validation = ", validation " + listMetrics(progress.Validation)
@@ -86,7 +90,7 @@ func (m *meter) close() {
 		_ = m.bar.Clear()
 	}
 	if m.latest.Step > 0 {
-		m.console.notef("%s, took %s", m.status(), m.now().Sub(m.start).Round(redrawInterval))
+		m.console.notef("%s, took %s", m.status(), (m.prepared + m.now().Sub(m.start)).Round(redrawInterval))
 	}
 }
 

@@ -7,6 +7,34 @@ import (
 	"testing"
 )
 
+func TestChainFromLogToRecommendations(t *testing.T) {
+	var rows strings.Builder
+	rows.WriteString("user,item,time,stars\n")
+	for event := range 1500 { // even items get 5 stars
+		item := event * event % 101 % 20
+		fmt.Fprintf(&rows, "u%d,i%d,%d,%d\n", event%150, item, 1e9+1000*int64(event), 5-item%2*4)
+	}
+	log, folder := writeFile(t, "ratings.csv", rows.String()), t.TempDir()
+	retriever, ranker := filepath.Join(folder, "retriever.model"), filepath.Join(folder, "ranker.model")
+	small := []string{"train", "--dim", "8", "--blocks", "1", "--epochs", "2", "--max-len", "8", log, "--out"}
+	call(t, exitSuccess, "", append(small, retriever)...)
+	trained := call(t, exitSuccess, "", append(small, ranker, "--retriever", retriever, "--action", "stars", "--task", "liked=5", "--rate", "0.03", "--table-rate", "0.05", "--batch", "8")...)
+	contains(t, trained.err, "stand-in")
+	contains(t, trained.out, "\nchain ", "\nretriever ", `the action "5"`, "against its retriever's")
+	contains(t, call(t, exitSuccess, "", "inspect", ranker).out, "reorders the best 200", "format 3")
+	report := decodeLines[struct {
+		Ranker string
+		Gain   struct{ Difference float64 }
+	}](t, call(t, exitSuccess, "", "eval", "--json", "--model", retriever, "--ranker", ranker, log).out)[0]
+	if report.Ranker == "" || report.Gain.Difference <= 0 {
+		t.Errorf("%+v", report)
+	}
+	const request = `{"history":["i1"],"explain":true}`
+	contains(t, call(t, exitSuccess, request, "recommend", "--model", retriever, "--ranker", ranker).out, `"ranker":"`, `"terms":`)
+	contains(t, call(t, exitFailure, request, "recommend", "--model", retriever, "--ranker", retriever).err, "is no ranker", "--retriever")
+	contains(t, call(t, exitFailure, "", "train", "--from", ranker, "--out", ranker, log).err, "--retriever")
+}
+
 func TestRankerFromLogToScores(t *testing.T) {
 	var rows strings.Builder
 	rows.WriteString("user,item,time,stars,device,seconds\n")

@@ -19,6 +19,7 @@ type trainCommand struct {
 	deviceFlag
 	Seen *model.Seen `enum:"auto,drop,keep" placeholder:"auto|drop|keep" help:"Whether items in a user's history may be recommended again. By default, auto, it is keep where users repeat items; with --from, the model's."`
 	seenWindowFlag
+	Retriever     string  `placeholder:"MODEL" help:"Train a ranker to reorder this model's best items, for --ranker. By default the logs are read as for that model."`
 	Precision     *string `enum:"f32,bf16,fp8" placeholder:"f32|bf16|fp8" help:"What to compute in. The default is the device's own: f32 on the CPU, bf16 on a GPU."`
 	ForceFP8      bool    `name:"force-fp8" help:"Use FP8 in every block's linear layers, even those too narrow to gain. Implies --precision fp8."`
 	Deterministic bool    `help:"Repeat bit for bit on a GPU, at some cost in speed. The CPU always does."`
@@ -74,7 +75,7 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	if err != nil {
 		return err
 	}
-	if group.Rank() == 0 {
+	if options.Retriever = start.retriever; group.Rank() == 0 {
 		if err := c.checkOutputs(console); err != nil {
 			return err
 		}
@@ -102,7 +103,7 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	if options.Precision == "fp8" {
 		noteIfNoFP8(snapshot.Describe(), console)
 	}
-	return c.evaluateTrained(ctx, snapshot, split, options.Options, console)
+	return c.evaluateTrained(ctx, snapshot, split, options, console)
 }
 
 // openFor opens this rank's device, so that a wrong one is found before the logs are read.
@@ -201,7 +202,7 @@ func noteBestEpoch(about model.Description, curves train.Curves, console *consol
 const learntSince = "the report is on the newest events, which the model has since learnt too"
 
 // evaluateTrained prints a new model's figures on those of the held-out events that are new to it.
-func (c *trainCommand) evaluateTrained(ctx context.Context, snapshot *model.Snapshot, split *dataset.Split, options model.Options, console *console) error {
+func (c *trainCommand) evaluateTrained(ctx context.Context, snapshot *model.Snapshot, split *dataset.Split, options train.Options, console *console) error {
 	if split.Holdout == dataset.HoldoutAuto && len(split.Cases) == 0 {
 		console.warn(fmt.Sprintf("the model's quality was not measured: fewer than %d users have an event to hold out after an earlier one", dataset.MinCases))
 	}
@@ -210,12 +211,20 @@ func (c *trainCommand) evaluateTrained(ctx context.Context, snapshot *model.Snap
 	} else if split.Holdout == dataset.HoldoutAuto {
 		return printStoredReport(stored, learntSince, false, console)
 	}
-	trained, err := snapshot.Open(options)
+	trained, err := snapshot.Open(options.Options)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = trained.Close() }()
-	err = evaluate(ctx, trained, split, train.EvalOptions{SkipTrained: true, SeenWindow: c.SeenWindow}, false, console)
+	measured, how := trained, train.EvalOptions{SkipTrained: true, SeenWindow: c.SeenWindow}
+	if options.Retriever != nil {
+		if measured, err = options.Retriever.Open(model.Options{Beside: trained}); err != nil {
+			return err
+		}
+		defer closeIfOpen(measured)
+		how.Ranker = trained
+	}
+	err = evaluate(ctx, measured, split, how, false, console)
 	if errors.Is(err, train.ErrNoTargets) {
 		console.notef("%v", err)
 		return nil

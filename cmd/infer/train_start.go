@@ -46,11 +46,11 @@ func (f tuningFlags) withSince(tuning train.Tuning, reading dataset.Options) (_ 
 
 // start is what a run begins from: a checkpoint, else a model, else nothing.
 type start struct {
-	checkpoint *train.Checkpoint
-	parent     *model.Snapshot
-	flags      tuningFlags
-	settings   configFlags
-	tuning     train.Tuning
+	checkpoint        *train.Checkpoint
+	parent, retriever *model.Snapshot
+	flags             tuningFlags
+	settings          configFlags
+	tuning            train.Tuning
 
 	config  model.Config
 	reading dataset.Options
@@ -61,6 +61,11 @@ func (c *trainCommand) readStart(console *console) (_ *start, err error) {
 	s := &start{flags: c.Tuning, settings: c.Settings}
 	if c.Tuning.From != "" {
 		if err := s.readParent(); err != nil {
+			return nil, err
+		}
+	}
+	if c.Retriever != "" {
+		if s.retriever, err = model.Read(c.Retriever); err != nil {
 			return nil, err
 		}
 	}
@@ -82,13 +87,24 @@ func (c *trainCommand) readStart(console *console) (_ *start, err error) {
 	case s.parent != nil:
 		inherited, earlier = new(train.FineTuneConfig(s.parent)), s.parent.Describe().Provenance
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutNone))
+	case s.retriever != nil:
+		s.settings.Preset = cmp.Or(s.settings.Preset, "ranker")
+		fallthrough
 	default:
 		c.Reading.Holdout = cmp.Or(c.Reading.Holdout, string(dataset.HoldoutAuto))
 	}
 	if s.reading, err = dataset.Remembered(earlier.Log); err != nil {
 		return nil, err
 	}
-	s.config, err = c.Settings.resolve(inherited)
+	if inherited == nil && s.retriever != nil {
+		if s.reading, err = remembered(c.Retriever, s.retriever.Describe().Provenance); err != nil {
+			return nil, err
+		}
+		if c.Settings.Task != nil {
+			s.reading.Action = cmp.Or(s.reading.Action, dataset.AutoAction)
+		}
+	}
+	s.config, err = s.settings.resolve(inherited)
 	s.reading.Columns = s.config.Columns()
 	if inherited == nil && (s.config.Auto || s.config.TargetAction != "") {
 		s.reading.Action = dataset.AutoAction

@@ -17,7 +17,7 @@ func (d *device) TaskLoss(args kernels.TaskLoss) error {
 		sum, share := 0.0, 1/float64(max(rows, 1))
 		for i := range rows {
 			for task, output := range outputs.row(i) {
-				z, y, slope := float64(output+offsets[task]), float64(labels[i*outputs.cols+task]), 0.0
+				z, y, slope := float64(output+offsets[(i*outputs.cols+task)%len(offsets)]), float64(labels[i*outputs.cols+task]), 0.0
 				switch {
 				case math.IsNaN(y):
 				case regressions>>task&1 != 0:

@@ -207,8 +207,5 @@ func (a logActions) repeatsOf(split *dataset.Split) (later, repeats int) {
 
 // sameTargets reports whether two configs' target actions differ at most in their order and spaces.
 func sameTargets(a, b string) bool {
-	sorted := func(text string) []string {
-		return slices.Compact(slices.Sorted(slices.Values(features.ParseTargets(text))))
-	}
-	return (a == "") == (b == "") && slices.Equal(sorted(a), sorted(b))
+	return (a == "") == (b == "") && features.SameTargets(a, b)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -18,7 +19,7 @@ import (
 type EvalOptions struct {
 	Seen model.Seen // by default the model's
 	// TargetAction names the actions of the targets as [model.Config.TargetAction] does. By default they
-	// are those of [dataset.Split.Targeting], if that was called, and otherwise the ones that the model predicts.
+	// are those of [dataset.Split.Targeting], if that was called, and otherwise those of the Ranker's first task or the ones that the model predicts.
 	TargetAction string
 	// Cutoffs are the lengths of list to judge besides 10, up to 2,500. The default is 50.
 	Cutoffs []int
@@ -28,7 +29,9 @@ type EvalOptions struct {
 	// Targets that a model was trained on are an error. AllowTrained measures them all the same, and SkipTrained leaves them out.
 	AllowTrained, SkipTrained bool
 
-	// Against is an old model to compare with, by Metric ("ndcg@10" by default).
+	// Ranker, if set, reorders the model's lists as in a [model.Chain]. The report is then of the chain, beside the retriever alone.
+	Ranker *model.Model
+	// Against is an old model to compare with, by Metric ("ndcg@10" by default). With a Ranker it may be an old ranker for the same retriever.
 	// Tolerance is the fall in that metric that is no regression.
 	Against   *model.Model
 	Metric    string
@@ -87,8 +90,13 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 		return nil, err
 	}
 	if options.Against != nil {
-		if models = append(models, options.Against); !slices.Equal(options.Against.Describe().Calls, about.Calls) {
+		if models = append(models, options.Against); !slices.Equal(options.Against.Describe().Calls, about.Calls) && options.Ranker == nil {
 			return nil, invalid.Errorf("a ranker can be compared only with a ranker")
+		}
+	}
+	for _, ranker := range options.rankers() {
+		if _, err := model.NewChain(m, ranker); err != nil {
+			return nil, err
 		}
 	}
 	r := &Report{Model: about.ID, Holdout: string(split.Holdout)}
@@ -103,6 +111,17 @@ func Evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 		return nil, err
 	}
 	return r, nil
+}
+
+// rankers lists those that are measured in a chain.
+func (o EvalOptions) rankers() []*model.Model {
+	switch {
+	case o.Ranker == nil:
+		return nil
+	case o.Against != nil && o.Against.Describe().Signals != nil:
+		return []*model.Model{o.Ranker, o.Against}
+	}
+	return []*model.Model{o.Ranker}
 }
 
 // targets returns the split with the actions to measure as its targets.
@@ -120,6 +139,9 @@ func (o EvalOptions) targets(split *dataset.Split, about model.Description) (_ *
 		return nil, err
 	}
 	config := about.Config
+	if o.Ranker != nil && o.Ranker.Describe().Signals != nil {
+		config.TargetAction = strings.Join(chainTargets(inside.Contents(o.Ranker).Schema.Tasks, config), ",")
+	}
 	config.TargetAction = cmp.Or(o.TargetAction, config.TargetAction)
 	if split, err = targeting(split, config); err == nil && len(split.Cases) == 0 {
 		err = invalid.Errorf("%w: no held-out event with the action %.200s follows an earlier one of its user", ErrNoTargets, config.TargetAction)
@@ -154,11 +176,27 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 	}
 	set, ranked := eval.NewSet(split, rules), make([]*eval.Ranked, len(models))
 	for i, m := range models {
-		if ranked[i], err = set.Rank(ctx, m); err != nil {
+		if i > 0 && len(options.rankers()) > 1 {
+			ranked[i], err = set.Rerank(ctx, models[0], m, ranked[0])
+		} else {
+			ranked[i], err = set.Rank(ctx, m)
+		}
+		if err != nil {
 			return ofModel(i, err)
 		}
 		if unknown, all := ranked[i].Unknown, len(set.Repeated); float64(unknown) >= manyUnknown*float64(all) {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("%d of %d targets are items that %s does not know or has retired, and count as misses", unknown, all, modelNames[i]))
+		}
+	}
+	by, _ := options.metric()
+	if alone := ranked[0]; options.Ranker != nil {
+		if ranked[0], err = set.Rerank(ctx, models[0], options.Ranker, alone); err != nil {
+			return err
+		}
+		r.record(set, alone, alone.Outcome, func(s *Scores) *Metrics { return &s.Retriever })
+		r.Ranker, r.Gain = options.Ranker.ID(), newComparison(set.Compare(ranked[0].Ranks, alone.Ranks, by), EvalOptions{Against: models[0]})
+		if r.Gain.Regressed {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the chain is worse than its retriever alone: %s falls by %.4f; train the ranker afresh, or leave it out", r.Gain.Metric, -r.Gain.Difference))
 		}
 	}
 	r.Protocol, r.Users, r.Items, r.UnknownTargets = protocol(split, rules), set.Users, ranked[0].Items, ranked[0].Unknown
@@ -178,7 +216,6 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 	}
 	if options.Against != nil {
 		r.record(set, ranked[0], ranked[1].Outcome, func(s *Scores) *Metrics { return &s.Old })
-		by, _ := options.metric()
 		r.Against = newComparison(set.Compare(ranked[0].Ranks, ranked[1].Ranks, by), options)
 	}
 	r.Warnings = slices.Concat(splitWarnings(split, r.Seen), r.Warnings, r.baselineWarnings())

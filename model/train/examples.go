@@ -88,7 +88,7 @@ func (t *Trainer) newWindows() windows {
 	if contents.Vocabulary != nil {
 		w.retired = int32(contents.Vocabulary.Retired)
 	}
-	if t.Unlearnt || contents.Provenance.Since != 0 { // no new event is left out, or predicted without its past
+	if t.Unlearnt || contents.Provenance.Since != 0 || t.retrieval != nil { // no new event is left out, or predicted without its past
 		w.all, w.stride = true, (w.length+1)/2
 	}
 	return w

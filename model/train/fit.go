@@ -83,6 +83,9 @@ func (t *Trainer) Fit(ctx context.Context, progress func(Progress)) error {
 	if err := t.checkRanksAgree(); err != nil {
 		return err
 	}
+	if err := t.retrieve(ctx); err != nil {
+		return err
+	}
 	// What lies between stages is short, and no checkpoint could stand for it.
 	between, f := context.WithoutCancel(ctx), &fitting{Trainer: t, progress: progress, saved: time.Now()}
 	if err := t.refitBlend(between); err != nil {

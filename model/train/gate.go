@@ -34,7 +34,7 @@ func (t *Trainer) Compare(ctx context.Context, old *model.Snapshot) (*Comparison
 		Nothing string
 	}
 	found, err := fromRankZero(t.group, func() (outcome, error) {
-		comparison, err := compare(ctx, snapshot, old, t.given, model.Options{Backend: t.lease.Device})
+		comparison, err := t.compare(ctx, snapshot, old)
 		if errors.Is(err, ErrNoTargets) {
 			return outcome{Nothing: strings.TrimPrefix(err.Error(), ErrNoTargets.Error())}, nil
 		}
@@ -46,11 +46,12 @@ func (t *Trainer) Compare(ctx context.Context, old *model.Snapshot) (*Comparison
 	return found.Comparison, err
 }
 
-func compare(ctx context.Context, snapshot, old *model.Snapshot, split *dataset.Split, device model.Options) (*Comparison, error) {
+func (t *Trainer) compare(ctx context.Context, snapshot, old *model.Snapshot) (*Comparison, error) {
+	split := t.given
 	if split == nil {
 		return nil, ErrNoTargets
 	}
-	m, err := snapshot.Open(device)
+	m, err := snapshot.Open(model.Options{Backend: t.lease.Device})
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +68,12 @@ func compare(ctx context.Context, snapshot, old *model.Snapshot, split *dataset.
 		return !slices.ContainsFunc(split.Cases[i].Targets, func(item int32) bool { return toModel[item] >= 0 && int(toModel[item]) < vocabulary.Retired })
 	})
 	split = sampled(split, reportedCases)
-	served, err := compareOn(ctx, m, against, split, gateTolerance)
+	served, err := t.compareOn(ctx, m, against, split, gateTolerance)
 	if inside.Contents(m).Blend == nil || err == nil && served.Regressed || err != nil && !errors.Is(err, ErrNoTargets) {
 		return served, err
 	}
 	// The networks can be compared even on events that a blend has already counted.
-	alone, aloneErr := compareNetworks(ctx, m, against, split)
+	alone, aloneErr := t.compareNetworks(ctx, m, against, split)
 	switch {
 	case aloneErr == nil && (served == nil || alone.Regressed):
 		return alone, nil
@@ -82,12 +83,12 @@ func compare(ctx context.Context, snapshot, old *model.Snapshot, split *dataset.
 	return nil, aloneErr
 }
 
-func compareOn(ctx context.Context, m, old *model.Model, split *dataset.Split, tolerance float64) (*Comparison, error) {
+func (t *Trainer) compareOn(ctx context.Context, m, old *model.Model, split *dataset.Split, tolerance float64) (*Comparison, error) {
 	options := EvalOptions{Against: old, SkipTrained: true, brief: true}
-	if slices.Contains(m.Describe().Calls, "recommend") {
+	if slices.Contains(m.Describe().Calls, "recommend") || t.retrieval != nil {
 		options.Metric = gateMetric
 	}
-	report, err := Evaluate(ctx, m, split, options)
+	report, err := t.retrieval.evaluate(ctx, m, split, options)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +99,7 @@ func compareOn(ctx context.Context, m, old *model.Model, split *dataset.Split, t
 	return c, nil
 }
 
-func compareNetworks(ctx context.Context, m, old *model.Model, split *dataset.Split) (*Comparison, error) {
+func (t *Trainer) compareNetworks(ctx context.Context, m, old *model.Model, split *dataset.Split) (*Comparison, error) {
 	networks := []*model.Model{m, old}
 	for i, blended := range networks {
 		network, err := inside.WithoutBlend(blended)
@@ -108,7 +109,7 @@ func compareNetworks(ctx context.Context, m, old *model.Model, split *dataset.Sp
 		defer func() { _ = network.Close() }()
 		networks[i] = network
 	}
-	c, err := compareOn(ctx, networks[0], networks[1], split, networkTolerance)
+	c, err := t.compareOn(ctx, networks[0], networks[1], split, networkTolerance)
 	if err == nil {
 		c.Metric += " of the network alone"
 	}

@@ -2,6 +2,7 @@ package train
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,15 +20,19 @@ var ErrLearnt = fmt.Errorf("%w", ErrNoTargets)
 func (r *Report) admit(models []*model.Model, split *dataset.Split, options EvalOptions) (*dataset.Split, error) {
 	var faults []string
 	trained, targets := make([]bool, len(split.Cases)), countTargets(split.Cases)
+	names := modelNames[:len(models):len(models)]
+	if options.Ranker != nil {
+		models, names = append(slices.Clip(models), options.Ranker), append(names, "the ranker")
+	}
 	for i, m := range models {
 		about := m.Describe()
 		var leak eval.Leak
 		if !options.AllowTrained && split.Validation == "" {
 			leak = eval.FindLeak(about.Provenance, inside.Contents(m), split)
 		}
-		r.Warnings = append(r.Warnings, provenanceWarnings(modelNames[i], about, split.Log, leak)...)
+		r.Warnings = append(r.Warnings, provenanceWarnings(names[i], about, split.Log, leak)...)
 		if leak.Targets > 0 {
-			faults = append(faults, fmt.Sprintf("%s was trained on %d of these %d targets (%s)", modelNames[i], leak.Targets, targets, howTrained(about.Provenance)))
+			faults = append(faults, fmt.Sprintf("%s was trained on %d of these %d targets (%s)", names[i], leak.Targets, targets, howTrained(about.Provenance)))
 		}
 		for c, leaks := range leak.Cases {
 			trained[c] = trained[c] || leaks
@@ -113,7 +118,7 @@ func leakAdvice(split *dataset.Split, models []*model.Model, untrained int) stri
 	if untrained > 0 {
 		ways = append(ways, fmt.Sprintf("measure the other %d with EvalOptions.SkipTrained", untrained))
 	}
-	afresh := [...]string{1: "train afresh", 2: "train both afresh"}[len(models)]
+	afresh := [...]string{1: "train afresh", 2: "train both afresh", 3: "train all three afresh"}[len(models)]
 	return strings.Join(append(ways, afresh+" with Split.Holdout="+string(split.Holdout)), ", or ")
 }
 

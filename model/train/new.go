@@ -25,6 +25,11 @@ import (
 // New initialises a model, to be trained on a split by [Trainer.Fit]. It logs
 // what it chooses for a config that is Auto, and warnings about what in the log may mislead.
 func New(config model.Config, split *dataset.Split, options Options) (*Trainer, error) {
+	return newLike(config, split, options, modelfile.Contents{})
+}
+
+// newLike is New with the catalogue of another model, if that has one.
+func newLike(config model.Config, split *dataset.Split, options Options, like modelfile.Contents) (*Trainer, error) {
 	provenance, err := provenanceOf(split)
 	if err != nil {
 		return nil, err
@@ -45,6 +50,9 @@ func New(config model.Config, split *dataset.Split, options Options) (*Trainer, 
 		return nil, err
 	}
 	t := &Trainer{contents: newContents(config, provenance, nil), given: split, split: split, newItems: options}
+	if like.Catalogue != nil {
+		t.contents.Vocabulary, t.contents.Catalogue = like.Vocabulary, like.Catalogue
+	}
 	if _, err := t.learnActions(split); err != nil {
 		return nil, err
 	}
@@ -59,7 +67,7 @@ func (t *Trainer) startAfresh() (err error) {
 			return config.Validate()
 		}
 	}
-	if !config.Blend && (t.options.Catalogue != nil || t.options.Features != nil) {
+	if !config.Blend && (t.contents.Catalogue != nil || t.options.Catalogue != nil || t.options.Features != nil) {
 		_, err = t.grow(nil, t.split, nil, nil)
 		return err
 	}
@@ -142,6 +150,9 @@ func (t *Trainer) open(options Options, settle, fill func() error) (_ *Trainer, 
 	}
 	if settle != nil {
 		err = settle()
+	}
+	if err == nil {
+		err = t.settleRetriever()
 	}
 	if err == nil {
 		err = t.beginStage(fill)

@@ -9,6 +9,7 @@ import (
 type Report struct {
 	Protocol       string
 	Model          string
+	Ranker         string // the id of EvalOptions.Ranker
 	Holdout        string
 	Seen           model.Seen
 	Blend          string // what the model's blend serves, as [model.BlendInfo] says; empty without one
@@ -28,6 +29,7 @@ type Report struct {
 	// Tasks are a ranker's, in its order. Its Scores have only Targets, and its UnknownTargets are left out.
 	Tasks    []TaskScores
 	Against  *Comparison // nil without EvalOptions.Against
+	Gain     *Comparison // of the chain over its retriever; nil without EvalOptions.Ranker
 	Warnings []string
 }
 
@@ -41,7 +43,8 @@ type Scores struct {
 		Trending Metrics // the same with each event halved for every day of its age
 		Repeat   Metrics // the user's own most frequent items, then the popular ones
 	}
-	Old Metrics // of EvalOptions.Against
+	Old       Metrics // of EvalOptions.Against
+	Retriever Metrics // of the model alone, with EvalOptions.Ranker
 }
 
 // Metrics are means over targets.

@@ -40,6 +40,9 @@ func (r Report) MarshalJSON() ([]byte, error) {
 	if r.Against != nil {
 		report["against"] = r.Against
 	}
+	if r.Gain != nil {
+		report["ranker"], report["gain"] = r.Ranker, r.Gain
+	}
 	if r.Blend != "" {
 		report["blend"] = r.Blend
 	}
@@ -63,27 +66,30 @@ func (s Scores) object(fields object) object {
 	if s.Old.byName != nil {
 		fields["old"] = s.Old.byName
 	}
+	if s.Retriever.byName != nil {
+		fields["retriever"] = s.Retriever.byName
+	}
 	return fields
 }
 
 // UnmarshalJSON reads what MarshalJSON writes, such as a model's [model.Provenance.Report]. Tasks come in the order of their names.
 func (r *Report) UnmarshalJSON(text []byte) error {
 	var fields struct {
-		Protocol, Model, Holdout, Blend string
-		Seen                            model.Seen
-		Users, Items                    int
-		UnknownTargets                  int `json:"unknown_targets"`
-		New, Repeated, Untrained        object
-		Tasks                           map[string]object
-		Against                         *Comparison
-		Warnings                        []string
+		Protocol, Model, Holdout, Blend, Ranker string
+		Seen                                    model.Seen
+		Users, Items                            int
+		UnknownTargets                          int `json:"unknown_targets"`
+		New, Repeated, Untrained                object
+		Tasks                                   map[string]object
+		Against, Gain                           *Comparison
+		Warnings                                []string
 	}
 	var all object
 	if err := cmp.Or(json.Unmarshal(text, &fields), json.Unmarshal(text, &all)); err != nil {
 		return err
 	}
 	*r = Report{
-		Protocol: fields.Protocol, Model: fields.Model, Holdout: fields.Holdout, Seen: fields.Seen, Blend: fields.Blend,
+		Protocol: fields.Protocol, Model: fields.Model, Holdout: fields.Holdout, Seen: fields.Seen, Blend: fields.Blend, Ranker: fields.Ranker, Gain: fields.Gain,
 		Users: fields.Users, Items: fields.Items, UnknownTargets: fields.UnknownTargets, Against: fields.Against, Warnings: fields.Warnings,
 		Scores: scoresIn(all), New: scoresIn(fields.New), Repeated: scoresIn(fields.Repeated),
 		Untrained: scoresIn(fields.Untrained), AmongUntrained: metricsOf(metricsIn(fields.Untrained["among_untrained"])),
@@ -120,7 +126,7 @@ func metricsIn(value any) (metrics map[string]float64) {
 func scoresIn(fields object) Scores {
 	targets, _ := fields["targets"].(float64)
 	baselines, _ := fields["baselines"].(object)
-	s := Scores{Targets: int(targets), Metrics: metricsOf(metricsIn(fields)), Old: metricsOf(metricsIn(fields["old"]))}
+	s := Scores{Targets: int(targets), Metrics: metricsOf(metricsIn(fields)), Old: metricsOf(metricsIn(fields["old"])), Retriever: metricsOf(metricsIn(fields["retriever"]))}
 	for name, metrics := range map[string]*Metrics{"popular": &s.Baselines.Popular, "recent": &s.Baselines.Recent, "trending": &s.Baselines.Trending, "repeat": &s.Baselines.Repeat} {
 		*metrics = metricsOf(metricsIn(baselines[name]))
 	}

@@ -86,7 +86,7 @@ const reportedCases = 20_000
 
 // report measures the model on the held-out events, and keeps that in its provenance.
 func (t *Trainer) report(ctx context.Context, m *model.Model) error {
-	report, err := Evaluate(ctx, m, sampled(t.given, reportedCases), EvalOptions{SkipTrained: true})
+	report, err := t.retrieval.evaluate(ctx, m, sampled(t.given, reportedCases), EvalOptions{SkipTrained: true})
 	if errors.Is(err, ErrNoTargets) {
 		t.lease.Logger.Warn(fmt.Sprintf("the model could not be measured: %v", err))
 		return nil

@@ -44,6 +44,7 @@ func (t *Trainer) validateEpoch(ctx context.Context) (map[string]float64, error)
 	config.Refit = config.Refit && !t.searches() // whose next stage does that, after the best epoch has served the blend
 	if at.BestEpoch == 0 || v.Score > at.BestScore {
 		at.BestEpoch, at.BestScore = at.Epoch, v.Score
+		t.keepWeights(v.Metrics)
 		if !config.Refit {
 			t.fallback = values
 		}
@@ -52,6 +53,7 @@ func (t *Trainer) validateEpoch(ctx context.Context) (map[string]float64, error)
 		return v.Metrics, nil
 	}
 	t.contents.Provenance.BestEpoch = at.BestEpoch
+	t.warnOfIdleRanker()
 	if config.Refit {
 		return v.Metrics, t.startRefit()
 	}

@@ -24,7 +24,11 @@ func (t *Trainer) study() (err error) {
 	if t.validation == nil && t.searches() {
 		t.validation = t.blendValidation()
 	} else if t.validation == nil && t.stageConfig().Patience > 0 && !t.at.Refit {
-		if t.validation, err = holdOutValidation(t.split, t.unlearnt()); err != nil {
+		holdOut := holdOutValidation
+		if t.retrieval != nil {
+			holdOut = t.retrieval.validation
+		}
+		if t.validation, err = holdOut(t.split, t.unlearnt()); err != nil {
 			return err
 		}
 	}
@@ -40,6 +44,7 @@ func (t *Trainer) study() (err error) {
 	if err != nil {
 		return err
 	}
+	examples.examples = t.withCandidates(examples.examples, trained)
 	t.source, t.census = examples, examples.census
 	if len(examples.examples) == 0 && !t.needsNoStep() {
 		return nothingToTrain{t.nothingToTrainOn(trained)}

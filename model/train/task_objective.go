@@ -13,6 +13,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/labels"
 )
 
@@ -28,9 +29,9 @@ type taskObjective struct {
 	sampled int
 
 	// Those of a step, kept to be reused.
-	targets, ids []int32
-	appended     []features.Candidate
-	rows         []float32
+	targets, ids  []int32
+	appended      []features.Candidate
+	rows, offsets []float32 // a label and an offset for each task of each candidate
 }
 
 // newTaskObjective gives a new ranker its schema. One that has them keeps them, so that its outputs keep their meaning.
@@ -42,7 +43,12 @@ func (t *Trainer) newTaskObjective() (_ *taskObjective, err error) {
 	}
 	config, schema := t.contents.Config, t.contents.Schema.Clone()
 	if schema == nil {
-		if schema, err = labels.NewSchema(config, log); err != nil {
+		var retriever *features.Retriever
+		if t.retrieval != nil {
+			about := t.options.Retriever.Describe()
+			retriever = &features.Retriever{ID: about.ID, Blend: about.Blend != nil, TargetAction: about.Config.TargetAction, Candidates: chainDepth}
+		}
+		if schema, err = labels.NewSchema(config, log, retriever); err != nil {
 			return nil, err
 		}
 		t.contents.Schema = schema
@@ -54,11 +60,11 @@ func (t *Trainer) newTaskObjective() (_ *taskObjective, err error) {
 	if r.sampled > config.Negatives && t.split != nil {
 		t.lease.Logger.Info(fmt.Sprintf("the log has no negative actions, so each event gets %d random items as negatives; Config.Negatives changes that", r.sampled))
 	}
-	return r, r.labels.MeasureTasks(schema.Tasks, r.sampled, users, history)
+	return r, r.labels.MeasureTasks(schema.LoggedTasks(), r.sampled, users, history)
 }
 
 func (r *taskObjective) begin(step int64, examples []example) (shape lossShape, err error) {
-	r.targets, r.ids, r.appended, r.rows = r.targets[:0], r.ids[:0], r.appended[:0], r.rows[:0]
+	r.targets, r.ids, r.appended, r.rows, r.offsets = r.targets[:0], r.ids[:0], r.appended[:0], r.rows[:0], r.offsets[:0]
 	for i := range examples {
 		r.lay(step, &examples[i])
 	}
@@ -92,21 +98,39 @@ func (r *taskObjective) lay(step int64, e *example) {
 	if e.counted == 0 {
 		firstAsked = 0
 	}
-	for event := firstAsked; event <= e.end; event++ {
-		if !e.history.isFresh(event) {
-			continue
-		}
-		firstID = len(r.ids)
+	contextAt := func(event int) []int32 {
+		first := len(r.ids)
 		for i, context := range r.labels.Contexts {
 			r.ids = append(r.ids, unlessHidden(context.Of(e.history.History, event), event, 1+i))
 		}
-		candidate := features.Candidate{Item: e.history.Items[event], Seen: int32(event - e.first), Time: e.history.Times[event], Context: r.ids[firstID:]}
-		r.ask(candidate, func(task int) float64 { return r.labels.Labels[task].Of(e.history.History, event) })
+		return r.ids[first:]
+	}
+	for event := firstAsked; event <= e.end && r.labels.Labels != nil; event++ {
+		if !e.history.isFresh(event) {
+			continue
+		}
+		candidate := features.Candidate{Item: e.history.Items[event], Seen: int32(event - e.first), Time: e.history.Times[event], Context: contextAt(event)}
+		r.ask(candidate, func(task int) float64 {
+			if task == len(r.labels.Labels) {
+				return math.NaN()
+			}
+			return r.labels.Labels[task].Of(e.history.History, event)
+		})
 		for i := range r.sampled {
 			candidate.Item = int32(retired + keyed.Below(keyed.Draw(random(event), 1+len(r.labels.Contexts)+i), r.items-retired))
 			if candidate.Item != e.history.Items[event] {
-				r.ask(candidate, func(task int) float64 { return labels.OfSampled(r.contents.Schema.Tasks[task]) })
+				r.ask(candidate, func(task int) float64 {
+					if task == len(r.labels.Labels) {
+						return math.NaN()
+					}
+					return labels.OfSampled(r.contents.Schema.Tasks[task])
+				})
 			}
+		}
+	}
+	if r.retrieval != nil {
+		if r.layCandidates(e, random, contextAt); len(r.appended) == firstAppended { // a step's loss is a mean over its targets
+			r.ask(features.Candidate{Item: features.Unknown}, func(int) float64 { return math.NaN() })
 		}
 	}
 	e.appended, e.targets = r.appended[firstAppended:], r.targets[firstTarget:]
@@ -115,27 +139,28 @@ func (r *taskObjective) lay(step int64, e *example) {
 func (r *taskObjective) ask(candidate features.Candidate, label func(task int) float64) {
 	r.targets, r.appended = append(r.targets, int32(len(r.appended))), append(r.appended, candidate)
 	for i, task := range r.contents.Schema.Tasks {
-		r.rows = append(r.rows, task.Standardize(label(i)))
+		r.rows, r.offsets = append(r.rows, task.Standardize(label(i))), append(r.offsets, float32(task.Offset()))
 	}
 }
 
 func (r *taskObjective) declare(b *graph.Builder, tokens layers.Tokens, key planKey) (*graph.Value, fillTargets) {
 	tasks := r.contents.Schema.Tasks
-	loss := layers.TaskLoss{Offsets: b.Input("offsets", kernels.F32, len(tasks)), Labels: b.Input("labels", kernels.F32, key.Rows*len(tasks))}
-	offsets, unlabelled := make([]float32, len(tasks)), slices.Repeat([]float32{float32(math.NaN())}, len(tasks))
+	loss := layers.TaskLoss{Offsets: b.Input("offsets", kernels.F32, key.Rows*len(tasks)), Labels: b.Input("labels", kernels.F32, key.Rows*len(tasks))}
+	unlabelled := slices.Repeat([]float32{float32(math.NaN())}, len(tasks))
 	for i, task := range tasks {
-		if offsets[i] = float32(task.Offset()); task.Regression {
+		if task.Regression {
 			loss.Regressions |= 1 << i
 		}
 	}
 	r.state.Localize(b, tokens.Live, &tokens.Items)
 	return loss.Forward(b, r.network.Encode(b, tokens, nil)), func(plan *graph.Plan, targets []int32) error {
-		copy(graph.Fill[float32](plan, loss.Offsets, len(tasks)), offsets)
-		filled := graph.Fill[float32](plan, loss.Labels, len(targets)*len(tasks))
+		filled, offsets := graph.Fill[float32](plan, loss.Labels, len(targets)*len(tasks)), graph.Fill[float32](plan, loss.Offsets, len(targets)*len(tasks))
+		clear(offsets)
 		for row, target := range targets {
 			from := unlabelled
 			if target != noTarget {
 				from = r.rows[int(target)*len(tasks):][:len(tasks)]
+				copy(offsets[row*len(tasks):], r.offsets[int(target)*len(tasks):][:len(tasks)])
 			}
 			copy(filled[row*len(tasks):], from)
 		}
@@ -144,6 +169,9 @@ func (r *taskObjective) declare(b *graph.Builder, tokens layers.Tokens, key plan
 }
 
 func (r *taskObjective) validate(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
+	if r.retrieval != nil {
+		return r.validateChain(ctx, m, split)
+	}
 	report, err := Evaluate(ctx, m, split, EvalOptions{brief: true})
 	if err != nil {
 		return nil, 0, err
@@ -164,7 +192,12 @@ func (r *taskObjective) validate(ctx context.Context, m *model.Model, split *dat
 	return metrics, score, nil
 }
 
-func (r *taskObjective) check(history dataset.History) error { return r.labels.Check(history) }
+func (r *taskObjective) check(history dataset.History) error {
+	if r.retrieval != nil {
+		return invalid.Errorf("a ranker for a retriever learns from the candidates for its log's events: use Fit")
+	}
+	return r.labels.Check(history)
+}
 
 // A ranker scores whatever it is given.
 func (*taskObjective) seen() model.Seen { return model.SeenKeep }

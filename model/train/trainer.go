@@ -35,6 +35,9 @@ type Options struct {
 	// Features lists the catalogue's columns to learn from, each as "COLUMN" or "COLUMN:KIND", or is "none". An entry that ends in
 	// ":rules" is not learnt from, and leaves the other columns as they were. By default a column's name and values decide.
 	Features []string
+	// Retriever, if set, is the model whose candidates a ranker learns to reorder, for a [model.Chain].
+	// If it has learnt the log's newest events, Fit first trains a stand-in for it without those.
+	Retriever *model.Snapshot
 	// Group, if set, shares each step among its ranks. Close leaves it open.
 	Group *Group
 }
@@ -49,6 +52,7 @@ type Trainer struct {
 	given             *dataset.Split  // nil without a log
 	split, validation *dataset.Split  // those of the stage; the second is nil unless it validates
 	parent            *model.Snapshot // while a blend is still to be fitted with its network
+	retrieval         *retrieval      // nil unless a ranker is trained for a retriever
 	source            source          // likewise
 	census            census
 	earlier           *learnt.Record // what the model had learnt before this run

@@ -67,7 +67,11 @@ func TaskLoss(args kernels.TaskLoss, float kernels.DType) error {
 	if tasks < 1 || tasks > kernels.MaxTasks {
 		c.fail("Outputs", "has %d columns, want from 1 to %d", tasks, kernels.MaxTasks)
 	}
-	c.input("Offsets", args.Offsets, kernels.F32, 1, tasks)
+	offsets := tasks
+	if args.Offsets.Cols > tasks {
+		offsets *= rows
+	}
+	c.input("Offsets", args.Offsets, kernels.F32, 1, offsets)
 	c.input("Labels", args.Labels, kernels.F32, 1, rows*tasks)
 	c.live(args.Live)
 	c.output("Loss", args.Loss, kernels.F32, 1, 1)

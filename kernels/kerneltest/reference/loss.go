@@ -116,7 +116,7 @@ func (c CrossEntropy) Forward() (loss float64, dScores Matrix) {
 func TaskLoss(outputs, offsets, labels Matrix, regressions uint64) (loss float64, dOutputs Matrix) {
 	rows := float64(outputs.Rows)
 	dOutputs = Generate(outputs.Rows, outputs.Cols, func(row, task int) float64 {
-		z, y := outputs.At(row, task)+offsets.At(0, task), labels.At(row, task)
+		z, y := outputs.At(row, task)+offsets.At(row%offsets.Rows, task), labels.At(row, task)
 		switch {
 		case math.IsNaN(y):
 			return 0

@@ -45,6 +45,7 @@ type RankerSizes struct {
 	Actions  int
 	Contexts []int
 	Tasks    int
+	Corrects bool // whether it adds to a retriever's scores, and so starts from outputs of 0
 }
 
 // NewRanker declares a ranker of a valid shape, whose head is a [Predictor].
@@ -66,11 +67,15 @@ func NewRanker(s Shape, items int, sizes RankerSizes) *Network {
 	}
 	n.addBlocks(s)
 
+	readout := layers.Normal(loud / 2)
+	if sizes.Corrects {
+		readout = layers.Constant(0)
+	}
 	d := Declarer{Shape: s, network: n, prefix: "head."}
 	head := taskHead{
 		norm:    d.rmsNorm("norm"),
 		hidden:  d.Linear("hidden", layers.Width(s.FeedForward), dim, layers.XavierUniform(s.Dim, s.FeedForward), layers.Constant(0)),
-		readout: n.add(layers.NewMatrix("head.tasks.weight", layers.Width(sizes.Tasks), layers.Width(s.FeedForward), layers.Normal(loud/2))),
+		readout: n.add(layers.NewMatrix("head.tasks.weight", layers.Width(sizes.Tasks), layers.Width(s.FeedForward), readout)),
 	}
 	head.hidden.SiLU = true
 	n.Head = head

@@ -20,5 +20,6 @@ var (
 	Seen     func(seen, fallback string) (string, error)
 	Overlay  func(model any, contents *modelfile.Contents) (any, error)
 	Probe    func(snapshot any) error
+	Adjust   func(ctx context.Context, model, requests any) (replies any, err error)
 	Rank     func(ctx context.Context, model, requests any) ([]int32, error)
 )

@@ -36,7 +36,10 @@ type TaskSet struct {
 // NewTaskSet takes the tasks of the first model. The sampled items depend only on the log and the catalogue.
 func NewTaskSet(split *dataset.Split, models ...*model.Model) (_ *TaskSet, err error) {
 	contents := inside.Contents(models[0])
-	s := &TaskSet{split: split, Tasks: contents.Schema.Tasks, Sampled: labels.SampledPerEvent(models[0].Describe().Config, contents.Schema)}
+	s := &TaskSet{split: split, Tasks: contents.Schema.LoggedTasks(), Sampled: labels.SampledPerEvent(models[0].Describe().Config, contents.Schema)}
+	if len(s.Tasks) == 0 {
+		return nil, invalid.Errorf("the ranker only reorders a retriever's lists: evaluate that model, with this one as EvalOptions.Ranker")
+	}
 	if s.labels, err = labels.NewReader(contents.Schema, split.Log); err != nil {
 		return nil, err
 	}
@@ -119,10 +122,7 @@ func (s *TaskSet) Predict(ctx context.Context, m *model.Model) ([][]Prediction, 
 func (s *TaskSet) request(held heldEvent, toModel []int32, maxLen int) model.Request {
 	log := s.split.Log
 	request := Request(log, held.Case, func(item int32) bool { return toModel[item] != features.Unknown }, maxLen)
-	request.Now, request.Context = momentOf(log, held.Held.Times[held.event]), map[string]string{}
-	for column, cell := range held.Held.Slice(held.event, held.event+1).Cells {
-		request.Context[log.Options.Columns[column]] = log.Columns[column][cell] // the model takes only its contexts
-	}
+	request.Now, request.Context = momentOf(log, held.Held.Times[held.event]), ContextOf(log, held.Held, held.event)
 	for _, item := range held.items {
 		request.Candidates = append(request.Candidates, log.Items[item])
 	}

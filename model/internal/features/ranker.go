@@ -10,7 +10,7 @@ import (
 
 // Candidate is an item that a ranker is asked about.
 type Candidate struct {
-	Item    int32
+	Item    int32   // Unknown has the padding row, which says as little as an item that is seldom trained
 	Seen    int32   // how many of the sequence's events it follows: all of them, except in training
 	Time    int64   // when it is asked about
 	Context []int32 // a value of each context, or Unknown

@@ -21,9 +21,10 @@ const (
 
 // Schema is what a ranker reads besides items and times, and what it predicts. Its first log fixes them.
 type Schema struct {
-	Actions  []string  `json:"actions"` // sorted; none if the log had no action column
-	Contexts []Context `json:"contexts,omitempty"`
-	Tasks    []Task    `json:"tasks"`
+	Actions   []string   `json:"actions"` // sorted; none if the log had no action column
+	Contexts  []Context  `json:"contexts,omitempty"`
+	Tasks     []Task     `json:"tasks"`
+	Retriever *Retriever `json:"retriever,omitempty"` // nil unless it was trained for one
 }
 
 // Context is a category that describes the moment of a request, such as its device.
@@ -90,12 +91,15 @@ func (s *Schema) Validate() error {
 			return fmt.Errorf("the task %.40q has labels that do not vary", task.Name)
 		}
 	}
+	if s.Retriever != nil {
+		return s.Retriever.validate(s.Tasks)
+	}
 	return nil
 }
 
 // Sizes are those of the ranker's tables.
 func (s *Schema) Sizes() arch.RankerSizes {
-	sizes := arch.RankerSizes{Actions: len(s.Actions), Tasks: len(s.Tasks)}
+	sizes := arch.RankerSizes{Actions: len(s.Actions), Tasks: len(s.Tasks), Corrects: s.Retriever != nil}
 	for _, context := range s.Contexts {
 		sizes.Contexts = append(sizes.Contexts, len(context.Values))
 	}
@@ -107,7 +111,10 @@ func (s *Schema) Clone() *Schema {
 	if s == nil {
 		return nil
 	}
-	clone := &Schema{slices.Clone(s.Actions), slices.Clone(s.Contexts), slices.Clone(s.Tasks)}
+	clone := &Schema{slices.Clone(s.Actions), slices.Clone(s.Contexts), slices.Clone(s.Tasks), nil}
+	if s.Retriever != nil {
+		clone.Retriever = new(*s.Retriever)
+	}
 	for i := range clone.Contexts {
 		clone.Contexts[i].Values = slices.Clone(s.Contexts[i].Values)
 	}

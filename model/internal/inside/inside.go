@@ -49,6 +49,12 @@ func Rank(ctx context.Context, m *model.Model, requests []model.Request) ([]int3
 	return bridge.Rank(ctx, m, requests)
 }
 
+// Adjust asks a ranker as a chain does. Each item's score is the ranker's term, and even an unknown item has Tasks.
+func Adjust(ctx context.Context, m *model.Model, requests []model.Request) ([]model.Reply, error) {
+	replies, err := bridge.Adjust(ctx, m, requests)
+	return replies.([]model.Reply), err
+}
+
 // Fieldf returns a [*model.FieldError].
 func Fieldf(field, format string, args ...any) error {
 	return &model.FieldError{Field: field, Message: fmt.Sprintf(format, args...)}

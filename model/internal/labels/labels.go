@@ -63,7 +63,7 @@ func NewReader(schema *features.Schema, log *dataset.Log) (*Reader, error) {
 		}
 		l.Contexts = append(l.Contexts, Lookup[int32]{column, values})
 	}
-	for _, task := range schema.Tasks {
+	for _, task := range schema.LoggedTasks() {
 		labels, err := labelsOf(task, log)
 		if err != nil {
 			return nil, err

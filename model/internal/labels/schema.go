@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/features"
@@ -20,21 +21,28 @@ func SampledPerEvent(config model.Config, schema *features.Schema) int {
 	switch {
 	case !slices.ContainsFunc(schema.Tasks, func(task features.Task) bool { return !task.Regression }):
 		return 0
-	case len(schema.Actions) <= 1:
+	case len(schema.Actions) <= 1 && schema.Retriever == nil:
 		return cmp.Or(config.Negatives, defaultSampled)
 	}
 	return config.Negatives
 }
 
 // NewSchema takes a new ranker's actions and contexts from its log, which may be empty. The tasks are still to be measured.
-func NewSchema(config model.Config, log *dataset.Log) (_ *features.Schema, err error) {
-	schema := &features.Schema{Actions: log.Actions}
+// retriever is nil unless the ranker is for one.
+func NewSchema(config model.Config, log *dataset.Log, retriever *features.Retriever) (_ *features.Schema, err error) {
+	schema := &features.Schema{Actions: log.Actions, Retriever: retriever}
 	if schema.Tasks, err = features.ParseTasks(config.Tasks); err != nil {
 		return nil, err
 	}
 	switch {
 	case len(log.Actions) > features.MaxActions:
 		return nil, invalid.Errorf("the log has %d different actions, and the limit is %d; to predict a column of numbers, give Config.Tasks=NAME:COLUMN", len(log.Actions), features.MaxActions)
+	case retriever != nil && schema.Tasks != nil && schema.Tasks[0].Regression:
+		return nil, inside.Fieldf("tasks", "the first says what a chain's lists are for, so with a retriever it must be binary, as in liked=8,9,10")
+	case retriever != nil && (len(schema.Tasks) == kernels.MaxTasks || slices.ContainsFunc(schema.Tasks, func(task features.Task) bool { return task.Name == features.ChosenTask })):
+		return nil, inside.Fieldf("tasks", "a ranker for a retriever adds the task %q, so it takes at most %d others, with other names", features.ChosenTask, kernels.MaxTasks-1)
+	case retriever != nil:
+		schema.Tasks = append(schema.Tasks, features.Task{Name: features.ChosenTask, Mean: 1 / float64(1+retriever.Candidates)})
 	case schema.Tasks == nil && len(log.Actions) > 1:
 		return nil, inside.Fieldf("tasks", "say which actions to predict, as in Config.Tasks=liked=%.40s; the log has %s", log.Actions[len(log.Actions)-1], invalid.Listed(log.Actions))
 	case schema.Tasks == nil:

@@ -46,7 +46,7 @@ type Contents struct {
 
 func (c *Contents) format() int {
 	switch {
-	case c.Catalogue != nil || c.Actions != nil:
+	case c.Catalogue != nil || c.Actions != nil || c.Schema != nil && c.Schema.Retriever != nil:
 		return 3
 	case c.Learnt != nil || c.Blend != nil:
 		return 2

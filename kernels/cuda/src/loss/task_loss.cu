@@ -6,7 +6,7 @@ struct TaskLossParams {
   Matrix<bf16> d_outputs;
   const float *offsets, *labels;
   float* loss;
-  uint64_t regressions;
+  uint64_t regressions, row_offsets;
   Extent extent;
 };
 
@@ -17,7 +17,7 @@ KERNEL(kMaxTeam) task_loss(const TaskLossParams p) {
 #pragma unroll 4
   for (uint32_t index = threadIdx.x; index < rows * tasks; index += kMaxTeam) {
     uint32_t row = index / tasks, task = index % tasks;
-    float z = p.outputs.row(row)[task] + p.offsets[task], y = p.labels[index];
+    float z = p.outputs.row(row)[task] + p.offsets[p.row_offsets ? index : task], y = p.labels[index];
     float loss = 0.5f * (z - y) * (z - y), slope = z - y;
     if (!(p.regressions >> task & 1)) {
       float tail = expf(-fabsf(z));

@@ -144,16 +144,21 @@ func crossEntropy(r *rig.Rig, s rig.Shape, temperature float32) {
 }
 
 func taskLossCases(l *rig.List) {
-	add := func(s rig.Shape, variants ...rig.Variant) { l.Add(s, func(r *rig.Rig) { taskLoss(r, s) }, variants...) }
+	add := func(s rig.Shape, variants ...rig.Variant) {
+		l.Add(s, func(r *rig.Rig) { taskLoss(r, s, false) }, variants...)
+	}
 	add(rig.Shape{Rows: rig.Partial(150, 300), Cols: 3}, rig.EveryVariant...)
 	add(rig.Shape{Rows: rig.Whole(5000), Cols: 1})
 	add(rig.Shape{Rows: rig.Whole(21), Cols: kernels.MaxTasks})
+	for _, s := range []rig.Shape{{Rows: rig.Partial(1500, 2048), Cols: 2}, {Rows: rig.Whole(77), Cols: 1}} {
+		l.Add(s, func(r *rig.Rig) { taskLoss(r, s, true) })
+	}
 	for _, rows := range rig.LiveExtents {
 		add(rig.Shape{Rows: rows, Cols: l.UpTo(9)})
 	}
 }
 
-func taskLoss(r *rig.Rig, s rig.Shape) {
+func taskLoss(r *rig.Rig, s rig.Shape, rowOffsets bool) {
 	outputs, offsets, regressions := r.Normal(s.Rows.Live, s.Cols, 3), r.Normal(1, s.Cols, 1), r.Random.Uint64()&^3|2
 	labels := reference.Generate(s.Rows.Live, s.Cols, func(row, task int) float64 {
 		switch {
@@ -167,8 +172,11 @@ func taskLoss(r *rig.Rig, s rig.Shape) {
 		}
 		return float64(r.Random.IntN(2))
 	})
+	if rowOffsets {
+		offsets = r.Normal(s.Rows.Capacity, s.Cols, 1)
+	}
 	args := kernels.TaskLoss{
-		Outputs: r.Input("Outputs", kernels.F32, s.Rows, outputs), Offsets: r.Constant("Offsets", kernels.F32, offsets),
+		Outputs: r.Input("Outputs", kernels.F32, s.Rows, outputs), Offsets: r.Constant("Offsets", kernels.F32, reference.Matrix{Rows: 1, Cols: len(offsets.Data), Data: offsets.Data}),
 		Labels:      r.Fill(r.Blank("Labels", kernels.F32, 1, s.Rows.Capacity*s.Cols), 1, reference.Matrix{Rows: 1, Cols: len(labels.Data), Data: labels.Data}),
 		Regressions: regressions, Live: r.Live(s.Rows),
 		Loss: r.Output("Loss", kernels.F32, 1, 1), DOutputs: r.Output("DOutputs", r.Float, s.Rows.Capacity, s.Cols),

@@ -1,0 +1,77 @@
+package features
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// ChosenTask names the last task of a ranker that was trained for a retriever: that the user goes on to have a candidate.
+// Its output is what the ranker adds to the retriever's logit.
+const ChosenTask = "chosen"
+
+// Retriever is what a ranker knows of the retriever that it was trained for.
+type Retriever struct {
+	ID           string `json:"id"`
+	Blend        bool   `json:"blend,omitempty"`
+	TargetAction string `json:"target_action,omitempty"`
+	Candidates   int    `json:"candidates"` // how many of its best items are reordered
+	Weights
+}
+
+// Weights multiply the logarithms of two of a ranker's predictions, to make its term in a chain's score.
+type Weights struct {
+	Chosen float32 `json:"chosen_weight"`
+	Task   float32 `json:"task_weight"` // of the first task, if that is another
+}
+
+// Term takes the predictions of the first task and of ChosenTask.
+func (w Weights) Term(first, chosen float32) float32 {
+	log := func(chance float32) float32 { return float32(math.Log(max(float64(chance), 1e-12))) }
+	return w.Task*log(first) + w.Chosen*log(chosen)
+}
+
+// Check refuses a retriever whose scores mean something else than this one's.
+func (r *Retriever) Check(blend bool, targetAction string) error {
+	describe := func(targetAction string) string {
+		if ParseTargets(targetAction) == nil {
+			return "every event"
+		}
+		return fmt.Sprintf("%.80q", targetAction)
+	}
+	switch {
+	case r.Blend && !blend:
+		return errors.New("it was trained for one with a blend")
+	case !r.Blend && blend:
+		return errors.New("it was trained for one without a blend")
+	case !SameTargets(r.TargetAction, targetAction):
+		return fmt.Errorf("it was trained for one that predicts %s, and not %s", describe(r.TargetAction), describe(targetAction))
+	}
+	return nil
+}
+
+// SameTargets reports whether two configs' target actions predict the same events.
+func SameTargets(a, b string) bool {
+	sorted := func(text string) []string { return slices.Compact(slices.Sorted(slices.Values(ParseTargets(text)))) }
+	return slices.Equal(sorted(a), sorted(b))
+}
+
+func (r *Retriever) validate(tasks []Task) error {
+	const mostCandidates, largestWeight = 1 << 12, 100
+	switch last := tasks[len(tasks)-1]; {
+	case last.Name != ChosenTask || last.Regression || tasks[0].Regression:
+		return fmt.Errorf("a ranker for a retriever needs a binary task first, and the task %q last", ChosenTask)
+	case r.Candidates < 1 || r.Candidates > mostCandidates || min(r.Chosen, r.Task) < 0 || max(r.Chosen, r.Task) > largestWeight:
+		return errors.New("the retriever's number of candidates, or a weight, is out of range")
+	}
+	return nil
+}
+
+// LoggedTasks are those whose labels are in a log's events: all but ChosenTask.
+func (s *Schema) LoggedTasks() []Task {
+	if s.Retriever != nil {
+		return s.Tasks[:len(s.Tasks)-1]
+	}
+	return s.Tasks
+}

@@ -1,0 +1,379 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/eval"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/invalid"
+	"github.com/transducer/transducer/model/internal/learnt"
+)
+
+const (
+	// chainDepth is how many of a retriever's best items a ranker reorders.
+	chainDepth = 200
+	// unseenShare is the share of a log's newest events that a new ranker learns candidates from.
+	unseenShare = 0.3
+	// So many cases are enough whatever their share is, and so many bound the lists' memory.
+	enoughUnseen, mostUnseen = 5000, 100_000
+	// fewestDays is how many the cases must span to be divided by date.
+	fewestDays = 4
+)
+
+// retrieval is a ranker's view of its retriever. A retriever is over-confident on its own training events, so the ranker
+// learns from lists for other events. If the retriever lacks too few, a stand-in with its settings is trained without the newest.
+type retrieval struct {
+	// retriever is the given one until the lists are made, and then the one that made the last of them.
+	retriever *model.Snapshot
+	standsIn  bool
+	all       *dataset.Split // the events that the run learns in the end, with the chain's targets
+	firsts    []int          // each user's first event that the retriever, or its stand-in, is not trained on
+	unseen    *dataset.Split // the cases from there on
+	// validFrom is the first day to validate on, or 0 to validate on every third user. A stand-in is brought up to date before each of periods.
+	validFrom int64
+	periods   []int64
+
+	lists       []candidateList // for each case; nil until Fit
+	calibration calibration
+	toModel     []int32 // the stage's item for each of the log's, or features.Unknown
+}
+
+// candidateList is what a retriever gave for a case, the best first.
+type candidateList struct {
+	items  []int32   // the log's, or features.Unknown
+	logits []float32 // the logarithm of each one's share of the list
+}
+
+// settleRetriever checks a run's retriever against its model.
+func (t *Trainer) settleRetriever() error {
+	retriever, c := t.options.Retriever, &t.contents
+	switch isFor := c.Schema != nil && c.Schema.Retriever != nil; {
+	case retriever == nil && isFor:
+		return invalid.Errorf("the ranker was trained for a retriever, and goes on learning from one: name it with Options.Retriever")
+	case retriever == nil:
+		return nil
+	case c.Config.Architecture != arch.Ranker || t.given == nil:
+		return invalid.Errorf("Options.Retriever is for training a ranker on a log: use the preset ranker")
+	case inside.File(retriever).Schema != nil:
+		return invalid.Errorf("Options.Retriever is a ranker, and must be a retrieval model")
+	case t.group.Size() > 1:
+		return invalid.Errorf("a ranker for Options.Retriever trains on one rank")
+	case c.Schema != nil && !isFor:
+		return invalid.Errorf("the ranker was not trained for a retriever, and cannot be given one later: train it afresh with Options.Retriever")
+	case isFor:
+		if err := c.Schema.Retriever.Check(retriever.Describe().Blend != nil, retriever.Describe().Config.TargetAction); err != nil {
+			return invalid.Errorf("the ranker does not suit Options.Retriever: %w", err)
+		}
+	case c.Config.Patience == 0:
+		return inside.Fieldf("patience", "a ranker for a retriever needs validation events, to find how far it may change the lists")
+	}
+	return t.planRetrieval()
+}
+
+// planRetrieval chooses the cases that get lists. It runs no model.
+func (t *Trainer) planRetrieval() (err error) {
+	r, log := &retrieval{retriever: t.options.Retriever, all: t.given}, t.given.Log
+	if t.given.Holdout == dataset.HoldoutAuto {
+		if r.all, err = log.Split(dataset.HoldoutNone); err != nil {
+			return err
+		}
+	}
+	tasks, _ := features.ParseTasks(t.contents.Config.Tasks) // which Validate has checked
+	if r.all, err = r.all.Targeting(chainTargets(tasks, r.retriever.Describe().Config)...); err != nil {
+		return invalid.Errorf("%w", err)
+	}
+	isTuning := t.contents.Provenance.From != "" && t.at.Stage == mainStage && t.freshEvents() != nil
+	wanted, lacking := t.newestEvents(), firstUnlearnt(r.retriever, r.all)
+	if isTuning {
+		wanted = firstOfTail(r.all, t.freshEvents().has)
+		for user := range lacking {
+			lacking[user] = max(lacking[user], wanted[user])
+		}
+	}
+	own := casesFrom(t.given, lacking)
+	if r.firsts = lacking; 2*eventsFrom(t.given, lacking) < eventsFrom(t.given, wanted) && len(own.Cases) < enoughUnseen {
+		r.firsts, r.standsIn = wanted, true
+	}
+	r.unseen = sampled(casesFrom(r.all, r.firsts), mostUnseen)
+	var days []int64
+	for _, c := range r.unseen.Cases {
+		if len(c.History.Items) < len(t.given.Train(c.User).Items) {
+			days = append(days, c.Day)
+		}
+	}
+	if len(days) < dataset.MinCases && !isTuning {
+		return invalid.Errorf("a ranker for a retriever learns from users who come back, and the log's newest events have %d such visits with a target: it needs %d", len(days), dataset.MinCases)
+	}
+	if slices.Sort(days); len(slices.Compact(slices.Clone(days))) >= fewestDays && days[0] < days[len(days)*2/3] {
+		r.validFrom = days[len(days)*2/3]
+		if r.standsIn && !isTuning && r.isCutByDate(t.given) {
+			r.periods = slices.Compact([]int64{days[len(days)/3], r.validFrom, days[len(days)-1] + 1})
+		}
+	}
+	t.retrieval = r
+	return nil
+}
+
+// chainTargets are the actions that a chain's lists are for: those of the ranker's first task, or else the retriever's.
+func chainTargets(tasks []features.Task, retriever model.Config) []string {
+	if len(tasks) > 0 && tasks[0].Actions != nil {
+		return tasks[0].Actions
+	}
+	return features.ParseTargets(retriever.TargetAction)
+}
+
+// isCutByDate reports whether all events before the firsts are older than all from them on.
+func (r *retrieval) isCutByDate(split *dataset.Split) bool {
+	newestSeen, oldestUnseen := int64(math.MinInt64), int64(math.MaxInt64)
+	for user, first := range r.firsts {
+		times := split.Train(user).Times
+		if first = min(first, len(times)); first > 0 {
+			newestSeen = max(newestSeen, times[first-1])
+		}
+		if first < len(times) {
+			oldestUnseen = min(oldestUnseen, times[first])
+		}
+	}
+	return newestSeen < oldestUnseen
+}
+
+// newestEvents returns each user's first among the log's newest events or, where too few users come back for those, among their own newest.
+func (t *Trainer) newestEvents() []int {
+	split, log := t.given, t.given.Log
+	firsts := make([]int, len(log.Users))
+	if log.Timed {
+		times := make([]int64, 0, log.Events())
+		for user := range firsts {
+			times = append(times, split.Train(user).Times...)
+		}
+		slices.Sort(times)
+		start := times[int(float64(len(times))*(1-unseenShare))]
+		for user := range firsts {
+			firsts[user] = firstAt(log.History(user).Times, start)
+		}
+		if len(casesFrom(split, firsts).Cases) >= 10*dataset.MinCases {
+			return firsts
+		}
+	}
+	for user := range firsts {
+		times := split.Train(user).Times
+		if firsts[user] = min(max(int(float64(len(times))*(1-unseenShare)), 1), len(times)); log.Timed && firsts[user] < len(times) {
+			firsts[user] = cmp.Or(firstAt(times, times[firsts[user]]), firstAt(times, times[0]+1)) // a basket stays whole
+		}
+	}
+	return firsts
+}
+
+// firstUnlearnt returns each user's first event after all that a retriever has learnt or counted. Without a record to go by, it goes by time.
+func firstUnlearnt(retriever *model.Snapshot, split *dataset.Split) []int {
+	file, provenance, log := inside.File(retriever), retriever.Describe().Provenance, split.Log
+	states := cmp.Or(file.Counted, file.Learnt).Find(eval.EventsOf(log))
+	recognised := slices.ContainsFunc(states, func(own []learnt.State) bool { return slices.ContainsFunc(own, learnt.State.Has) })
+	through := provenance.UnrecordedThrough
+	if !recognised {
+		if through = provenance.TrainedThrough; through == 0 || !log.Timed {
+			through = math.MaxInt64
+		}
+	}
+	return firstOfTail(split, func(user, event int) bool {
+		return !states[user][event].Has() && (through == 0 || log.History(user).Times[event] > through)
+	})
+}
+
+// firstOfTail returns each user's first event from which on all are chosen.
+func firstOfTail(split *dataset.Split, chosen func(user, event int) bool) []int {
+	firsts := make([]int, len(split.Log.Users))
+	for user := range firsts {
+		for firsts[user] = len(split.Train(user).Items); firsts[user] > 0 && chosen(user, firsts[user]-1); {
+			firsts[user]--
+		}
+	}
+	return firsts
+}
+
+func casesFrom(split *dataset.Split, firsts []int) *dataset.Split {
+	divided := split.Divide(func(user int, events dataset.History) int { return min(firsts[user], len(events.Items)) })
+	divided.Holdout = dataset.HoldoutNone // so that a stand-in does not go on to learn them
+	return divided
+}
+
+func eventsFrom(split *dataset.Split, firsts []int) (events int) {
+	for user, first := range firsts {
+		events += max(len(split.Train(user).Items)-first, 0)
+	}
+	return events
+}
+
+// validation holds out the newest third of the cases among a split's training events or, if they span few days, every third user's.
+func (r *retrieval) validation(split *dataset.Split, unlearnt selection) (*dataset.Split, error) {
+	actions, _ := r.all.Log.TargetActions()
+	inner, err := split.Divide(func(user int, events dataset.History) int {
+		if r.validFrom == 0 && user%3 != 0 {
+			return len(events.Items)
+		}
+		return min(max(r.firsts[user], firstAt(events.Times, r.validFrom)), len(events.Items))
+	}).Targeting(actions...)
+	if err != nil {
+		return nil, err
+	}
+	inner = withCases(inner, func(i int) bool { return unlearnt.hasAll(&inner.Cases[i]) && r.find(&inner.Cases[i]) >= 0 })
+	if len(inner.Cases) == 0 {
+		return nil, inside.Fieldf("patience", "early stopping has no events to validate on: too few users come back among the newest")
+	}
+	return sampled(inner, fittedCases), nil
+}
+
+// casesOf returns the indices of a user's cases.
+func (r *retrieval) casesOf(user int) (first, end int) {
+	from := func(user int) int {
+		first, _ := slices.BinarySearchFunc(r.unseen.Cases, user, func(c dataset.Case, user int) int { return c.User - user })
+		return first
+	}
+	return from(user), from(user + 1)
+}
+
+// find returns the index of the case with the same history as another split's, or −1.
+func (r *retrieval) find(c *dataset.Case) int {
+	for index, end := r.casesOf(c.User); index < end; index++ {
+		if len(r.unseen.Cases[index].History.Items) == len(c.History.Items) {
+			return index
+		}
+	}
+	return -1
+}
+
+// retrieve makes the lists. A stand-in is brought up to date between periods, as a nightly job keeps the
+// retriever: a ranker that learnt to make up for a stale one would overcorrect a fresh one.
+func (t *Trainer) retrieve(ctx context.Context) (err error) {
+	r, logger := t.retrieval, t.lease.Logger
+	if r == nil || r.lists != nil {
+		return nil
+	}
+	retriever, lists := r.retriever, make([]candidateList, len(r.unseen.Cases))
+	if id := retriever.Describe().ID; r.standsIn {
+		logger.Info(fmt.Sprintf("the retriever %s has learnt most of the events that the ranker needs its candidates for, so a stand-in with its settings is trained without the newest %d",
+			id, eventsFrom(r.all, r.firsts)))
+		if retriever, err = t.trainStandIn(ctx, nil, casesFrom(r.all, r.firsts)); err != nil {
+			return fmt.Errorf("training a stand-in for the retriever: %w", err)
+		}
+	} else {
+		logger.Info(fmt.Sprintf("the retriever %s has not learnt %d of the events, so the ranker learns from its candidates for those", id, eventsFrom(r.all, r.firsts)))
+	}
+	start := int64(math.MinInt64)
+	for _, end := range append(slices.Clone(r.periods), math.MaxInt64) {
+		var indices []int
+		period := withCases(r.unseen, func(i int) bool {
+			if day := r.unseen.Cases[i].Day; day < start || day >= end {
+				return false
+			}
+			indices = append(indices, i)
+			return true
+		})
+		if len(indices) > 0 && start != math.MinInt64 {
+			earlier := r.all.Divide(func(_ int, events dataset.History) int {
+				return firstAt(events.Times, slices.MinFunc(period.Cases, byDay).Day)
+			})
+			earlier.Holdout = dataset.HoldoutNone
+			if retriever, err = t.trainStandIn(ctx, retriever, earlier); err != nil {
+				return fmt.Errorf("fine-tuning the retriever's stand-in: %w", err)
+			}
+		}
+		if err := t.list(ctx, retriever, period, func(i int, list candidateList) { lists[indices[i]] = list }); err != nil {
+			return err
+		}
+		start = end
+	}
+	r.retriever, r.lists = retriever, lists
+	r.calibration = r.calibrate(t.given)
+	return nil
+}
+
+func byDay(a, b dataset.Case) int { return cmp.Compare(a.Day, b.Day) }
+
+// trainStandIn trains a model like the retriever on a split, or fine-tunes an earlier stand-in.
+func (t *Trainer) trainStandIn(ctx context.Context, earlier *model.Snapshot, split *dataset.Split) (_ *model.Snapshot, err error) {
+	like := contentsOf(t.options.Retriever)
+	options := Options{Options: model.Options{Backend: t.lease.Device}, Seen: like.Provenance.Seen}
+	var trainer *Trainer
+	if earlier != nil {
+		if trainer, err = FineTune(earlier, FineTuneConfig(earlier), split, Tuning{}, options); errors.As(err, &nothingToTrain{}) {
+			return earlier, nil
+		}
+	} else {
+		trainer, err = newLike(standInConfig(like), split, options, like.Contents)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, trainer.Close()) }()
+	if err := trainer.Fit(ctx, nil); err != nil {
+		return nil, err
+	}
+	return trainer.Snapshot()
+}
+
+// standInConfig repeats a retriever's training. Fine-tuning and an import keep no record of how long that was, so it is found again.
+func standInConfig(like contents) model.Config {
+	const mostEpochs, patience = 40, 3
+	config := like.Config
+	switch provenance := like.Provenance; {
+	case provenance.From != "" || provenance.Holdout == "":
+		config.Epochs, config.Patience, config.Refit = mostEpochs, patience, false
+		if auto, _ := model.Preset("auto"); config.Blend {
+			config.Rate = auto.Rate
+		}
+	case provenance.BestEpoch > 0:
+		config.Epochs, config.Patience, config.Refit = provenance.BestEpoch, 0, false
+	}
+	return config
+}
+
+// list asks a retriever about each of a split's cases. A fallback has no scores, and gives no list.
+func (t *Trainer) list(ctx context.Context, retriever *model.Snapshot, split *dataset.Split, keep func(index int, list candidateList)) error {
+	m, err := retriever.Open(model.Options{Backend: t.lease.Device})
+	if err != nil {
+		return err
+	}
+	scale := float32(1)
+	if about := m.Describe(); about.Blend == nil {
+		scale = 1 / about.Config.Temperature
+	}
+	err = eval.Lister{Retriever: m, Top: chainDepth}.Each(ctx, split, func(index int, reply *model.Reply) {
+		if reply.Fallback != "" || len(reply.Items) == 0 {
+			return
+		}
+		list, sum := candidateList{make([]int32, len(reply.Items)), make([]float32, len(reply.Items))}, 0.0
+		for i, scored := range reply.Items {
+			list.items[i], list.logits[i] = features.Find(split.Log.Items, scored.Item), scale*(scored.Score-reply.Items[0].Score)
+			sum += math.Exp(float64(list.logits[i]))
+		}
+		for i := range list.logits {
+			list.logits[i] -= float32(math.Log(sum))
+		}
+		keep(index, list)
+	})
+	return errors.Join(err, m.Close())
+}
+
+// evaluate is [Evaluate] for a model in training. Unless r is nil, that is a ranker, and its chain is measured.
+func (r *retrieval) evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options EvalOptions) (*Report, error) {
+	if r == nil {
+		return Evaluate(ctx, m, split, options)
+	}
+	retriever, err := r.retriever.Open(model.Options{Beside: m})
+	if err != nil {
+		return nil, err
+	}
+	options.Ranker = m
+	report, err := Evaluate(ctx, retriever, split, options)
+	return report, errors.Join(err, retriever.Close())
+}
