@@ -2,7 +2,7 @@ package kernels
 
 // Search scores every item for each query, in F32:
 //
-//	score = Scale × query·item + Bias[item] + the query's term for the item
+//	score = Scale × query·item + Bias[item] + the query's boosts of the item + its term for the item
 //
 // Items are ordered by falling score, and by rising id where scores tie. An item is
 // eligible unless First, the query's mask or its exclusions bar it, or its score is
@@ -26,6 +26,12 @@ type Search struct {
 	// past the last leaves nothing eligible. Both or neither are given.
 	Masks  Tensor // I32 [M, ⌈V/32⌉]
 	MaskOf Tensor // I32 [1, U]
+
+	// Query u adds Boosts[i] to its score of every item in row BoostMasks[i] of Masks, for each i from BoostOffsets[u]
+	// up to BoostOffsets[u+1], in that order. A row that does not exist has no items. All three or none are given.
+	BoostOffsets Tensor // I32 [1, U+1]
+	BoostMasks   Tensor // I32 [1, any]
+	Boosts       Tensor // F32, as long as BoostMasks
 
 	// Query u adds Terms[i] to its score of item TermItems[i], for each i from
 	// TermOffsets[u] up to TermOffsets[u+1]. Its items must be distinct, and may be in

@@ -8,17 +8,18 @@ import (
 // Search scores a catalogue for each query, as [kernels.Search] defines it.
 // Only Items is required: a nil value is an absent tensor.
 type Search struct {
-	Items                         *graph.Value
-	First                         int
-	ExcludedOffsets, Excluded     *graph.Value
-	Scale                         float32
-	Bias                          *graph.Value
-	Masks, MaskOf                 *graph.Value
-	TermOffsets, TermItems, Terms *graph.Value
+	Items                            *graph.Value
+	First                            int
+	ExcludedOffsets, Excluded        *graph.Value
+	Scale                            float32
+	Bias                             *graph.Value
+	Masks, MaskOf                    *graph.Value
+	BoostOffsets, BoostMasks, Boosts *graph.Value
+	TermOffsets, TermItems, Terms    *graph.Value
 }
 
 func (s Search) inputs(queries *graph.Value) list {
-	return list{queries, s.Items, s.ExcludedOffsets, s.Excluded, s.Bias, s.Masks, s.MaskOf, s.TermOffsets, s.TermItems, s.Terms}
+	return list{queries, s.Items, s.ExcludedOffsets, s.Excluded, s.Bias, s.Masks, s.MaskOf, s.BoostOffsets, s.BoostMasks, s.Boosts, s.TermOffsets, s.TermItems, s.Terms}
 }
 
 func (s Search) args(f *graph.Frame, queries *graph.Value) kernels.Search {
@@ -26,6 +27,7 @@ func (s Search) args(f *graph.Frame, queries *graph.Value) kernels.Search {
 		Queries: f.Tensor(queries), Items: f.Tensor(s.Items), First: s.First,
 		ExcludedOffsets: f.Tensor(s.ExcludedOffsets), Excluded: f.Tensor(s.Excluded), Live: f.Live(queries),
 		Scale: s.Scale, Bias: f.Tensor(s.Bias), Masks: f.Tensor(s.Masks), MaskOf: f.Tensor(s.MaskOf),
+		BoostOffsets: f.Tensor(s.BoostOffsets), BoostMasks: f.Tensor(s.BoostMasks), Boosts: f.Tensor(s.Boosts),
 		TermOffsets: f.Tensor(s.TermOffsets), TermItems: f.Tensor(s.TermItems), Terms: f.Tensor(s.Terms),
 	}
 }

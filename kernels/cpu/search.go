@@ -27,6 +27,7 @@ type search struct {
 	scale    float32
 	bias     []float32
 	filter   filter
+	boosts   boosts
 	terms    terms
 }
 
@@ -37,6 +38,7 @@ func (b *binding) search(args *kernels.Search) *search {
 		op:      b.op, eligible: block{first, args.Items.Rows - first}, live: b.live(args.Live),
 		scale: cmp.Or(args.Scale, 1), bias: b.floats(args.Bias),
 		filter: filter{idLists{b.int32s(args.ExcludedOffsets), b.int32s(args.Excluded)}, viewOf[int32](b, args.Masks), b.int32s(args.MaskOf)},
+		boosts: boosts{idLists{b.int32s(args.BoostOffsets), b.int32s(args.BoostMasks)}, b.floats(args.Boosts)},
 		terms:  terms{idLists: idLists{b.int32s(args.TermOffsets), b.int32s(args.TermItems)}, values: b.floats(args.Terms)},
 	}
 }
@@ -68,7 +70,7 @@ func (l idLists) of(query int) []int32 {
 // start counts the live queries, and checks and prepares their lists, which only exist when the search runs.
 func (s *search) start(d *device) (queries int, err error) {
 	queries = s.live.of(s.a.values.rows)
-	if err := cmp.Or(s.filter.excluded.check(s.op, "ExcludedOffsets", queries), s.terms.check(s.op, "TermOffsets", queries)); err != nil {
+	if err := cmp.Or(s.filter.excluded.check(s.op, "ExcludedOffsets", queries), s.boosts.check(s.op, "BoostOffsets", queries), s.terms.check(s.op, "TermOffsets", queries)); err != nil {
 		return 0, err
 	}
 	return queries, s.terms.sort(d, queries)
@@ -140,6 +142,7 @@ func (s *search) adjust(scores []float32, query, firstItem int) {
 	if s.bias != nil {
 		vec.Add(scores, scores, s.bias[firstItem:])
 	}
+	s.boosts.add(scores, &s.filter, query, firstItem)
 	if s.terms.offsets != nil {
 		s.terms.add(scores, query, firstItem)
 	}

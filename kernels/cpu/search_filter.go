@@ -23,10 +23,14 @@ func (f *filter) mask(query int) (words []int32, masked bool) {
 	if f.maskOf == nil || f.maskOf[query] < 0 {
 		return nil, false
 	}
-	if row := int(f.maskOf[query]); row < f.masks.rows && f.masks.present() {
-		words = f.masks.row(row)
+	return f.words(f.maskOf[query]), true
+}
+
+func (f *filter) words(row int32) []int32 {
+	if row < 0 || int(row) >= f.masks.rows || !f.masks.present() {
+		return nil
 	}
-	return words, true
+	return f.masks.row(int(row))
 }
 
 // allows reports whether a query's mask, if any, has an item.

@@ -84,16 +84,17 @@ func (s *search) scoreExcluded(p *pool, queries int, scores []float32) {
 		for u := first; u < end; u++ {
 			start, _ := excluded.span(u)
 			for i, id := range excluded.of(u) {
-				score := notEligible
+				score := scores[start+i:][:1]
+				score[0] = notEligible
 				if item := int(id); item >= s.eligible.first && item < s.b.values.rows && s.filter.allows(u, item) {
-					if score = s.scale * vec.Dot(s.a.values.row(u), s.b.values.row(item)); s.bias != nil {
-						score += s.bias[item]
+					if score[0] = s.scale * vec.Dot(s.a.values.row(u), s.b.values.row(item)); s.bias != nil {
+						score[0] += s.bias[item]
 					}
+					s.boosts.add(score, &s.filter, u, item)
 				}
-				if math.IsNaN(float64(score)) {
-					score = float32(math.Inf(-1))
+				if math.IsNaN(float64(score[0])) {
+					score[0] = float32(math.Inf(-1))
 				}
-				scores[start+i] = score
 			}
 		}
 	})

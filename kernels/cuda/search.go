@@ -31,7 +31,8 @@ type adjustments struct {
 	bias                                  driver.Pointer
 	masks                                 matrix
 	maskOf, termOffsets, termItems, terms driver.Pointer
-	maskRows, termCapacity                int32
+	boostOffsets, boostMasks, boosts      driver.Pointer
+	maskRows, termCapacity, boostCapacity int32
 	scale                                 float32
 }
 
@@ -39,7 +40,8 @@ func (o *operation) adjustments(s kernels.Search) adjustments {
 	return adjustments{
 		bias: o.address(s.Bias), masks: o.matrix(s.Masks), maskOf: o.address(s.MaskOf),
 		termOffsets: o.address(s.TermOffsets), termItems: o.address(s.TermItems), terms: o.address(s.Terms),
-		maskRows: int32(s.Masks.Rows), termCapacity: int32(s.Terms.Cols), scale: cmp.Or(s.Scale, 1),
+		boostOffsets: o.address(s.BoostOffsets), boostMasks: o.address(s.BoostMasks), boosts: o.address(s.Boosts),
+		maskRows: int32(s.Masks.Rows), termCapacity: int32(s.Terms.Cols), boostCapacity: int32(s.Boosts.Cols), scale: cmp.Or(s.Scale, 1),
 	}
 }
 

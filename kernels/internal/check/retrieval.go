@@ -43,7 +43,13 @@ func (c *checker) search(args *kernels.Search) {
 	if given(args.Bias) {
 		c.input("Bias", args.Bias, kernels.F32, 1, args.Items.Rows)
 	}
-	if given(args.Masks) || given(args.MaskOf) {
+	boosted := given(args.BoostOffsets) || given(args.BoostMasks) || given(args.Boosts)
+	if boosted {
+		c.input("BoostOffsets", args.BoostOffsets, kernels.I32, 1, args.Queries.Rows+1)
+		c.input("BoostMasks", args.BoostMasks, kernels.I32, 1, anySize)
+		c.input("Boosts", args.Boosts, kernels.F32, 1, args.BoostMasks.Cols)
+	}
+	if given(args.Masks) || given(args.MaskOf) || boosted {
 		c.input("Masks", args.Masks, kernels.I32, anySize, number.CeilDiv(args.Items.Rows, 32))
 		c.input("MaskOf", args.MaskOf, kernels.I32, 1, args.Queries.Rows)
 	}

@@ -11,7 +11,14 @@ type Adjustments struct {
 	Scale   float64 // 0 means 1
 	Bias    []float64
 	Allowed []bool // by item
+	Boosts  []Boost
 	Terms   map[int]float64
+}
+
+// Boost is added to the scores of some items.
+type Boost struct {
+	Items []bool
+	By    float64
 }
 
 // Apply turns dot products into scores, in place. An item that is not allowed scores NaN.
@@ -20,6 +27,11 @@ func (a Adjustments) Apply(scores []float64) {
 		scores[id] *= cmp.Or(a.Scale, 1)
 		if a.Bias != nil {
 			scores[id] += a.Bias[id]
+		}
+		for _, boost := range a.Boosts {
+			if boost.Items[id] {
+				scores[id] += boost.By
+			}
 		}
 		scores[id] += a.Terms[id]
 		if a.Allowed != nil && !a.Allowed[id] {

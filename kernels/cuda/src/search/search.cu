@@ -1,5 +1,5 @@
 // Top-k and rank over a block of scores that a matrix product has written. A search's scale,
-// bias, masks and terms are applied as the scores are read, so they take no pass of their own.
+// bias, masks, boosts and terms are applied as the scores are read, so they take no pass of their own.
 #include "common.cuh"
 
 constexpr int kThreads = 256, kWarps = kThreads / 32;
@@ -36,16 +36,18 @@ struct Adjustments {
   Matrix<const uint32_t> masks;
   const int *mask_of, *term_offsets, *term_items;
   const float* terms;
-  int mask_rows, term_capacity;
+  const int *boost_offsets, *boost_masks;
+  const float* boosts;
+  int mask_rows, term_capacity, boost_capacity;
   float scale;
 };
 
-// The scores of a block's query with its scale, bias and mask applied, and where its terms lie.
+// The scores of a block's query with its scale, bias, mask and boosts applied, and where its terms lie.
 struct AdjustedScores {
   const Scores& dots;
   const Adjustments& all;
   int mask_row = -1;
-  uint32_t first_term = 0, end_term = 0;
+  uint32_t first_term = 0, end_term = 0, first_boost = 0, end_boost = 0;
 
   DEVICE AdjustedScores(const Scores& dots, const Adjustments& all) : dots(dots), all(all) {
     if (all.mask_of) mask_row = all.mask_of[dots.query()];
@@ -53,19 +55,26 @@ struct AdjustedScores {
       first_term = max(all.term_offsets[dots.query()], 0);
       end_term = max(min(all.term_offsets[dots.query() + 1], all.term_capacity), 0);
     }
+    if (all.boost_offsets) {
+      first_boost = max(all.boost_offsets[dots.query()], 0);
+      end_boost = max(min(all.boost_offsets[dots.query() + 1], all.boost_capacity), 0);
+    }
   }
 
   // Items are unsigned here, so that a negative id lies past the table.
   DEVICE bool in_table(uint32_t item) const { return item < uint32_t(dots.extent.cols); }
   DEVICE float bias(uint32_t item) const { return all.bias && in_table(item) ? all.bias[item] : 0; }
-  DEVICE uint32_t mask_word(uint32_t item) const {
-    if (mask_row < 0) return ~0u;
-    return mask_row < all.mask_rows && in_table(item) ? all.masks.row(mask_row)[item / 32] : 0;
-  }
+  DEVICE uint32_t word_of(uint32_t row, uint32_t item) const { return row < uint32_t(all.mask_rows) && in_table(item) ? all.masks.row(row)[item / 32] : 0; }
+  DEVICE uint32_t mask_word(uint32_t item) const { return mask_row < 0 ? ~0u : word_of(mask_row, item); }
+  DEVICE static float boosted(float score, float boost, uint32_t word, uint32_t item) { return word >> item % 32 & 1 ? score + boost : score; }
   DEVICE float combine(float dot, float bias, uint32_t word, uint32_t item) const {
     return word >> item % 32 & 1 ? fmaf(all.scale, dot, bias) : NAN;
   }
-  DEVICE float score(uint32_t item) const { return combine(dots.score(item), bias(item), mask_word(item), item); }
+  DEVICE float score(uint32_t item) const {
+    float score = combine(dots.score(item), bias(item), mask_word(item), item);
+    for (uint32_t b = first_boost; b < end_boost; b++) score = boosted(score, all.boosts[b], word_of(all.boost_masks[b], item), item);
+    return score;
+  }
 
   // Reads the items first, first + kStride and so on. A warp's lanes must have the 32 items
   // of one mask word, so that each can fetch one of the words for them all.
@@ -78,8 +87,14 @@ struct AdjustedScores {
       scores[i] = item >= dots.first_item && in_table(item) ? row[i * kStride] : NAN;
       biases[i] = all.bias && in_table(item) ? (all.bias + first)[i * kStride] : 0;
     }
-    uint32_t word = mask_word(first / 32 * 32 + threadIdx.x % kPerThread * kStride);
+    uint32_t fetched = first / 32 * 32 + threadIdx.x % kPerThread * kStride, word = mask_word(fetched);
     UNROLL for (int i = 0; i < kPerThread; i++) scores[i] = combine(scores[i], biases[i], __shfl_sync(kAllLanes, word, i), first);
+#pragma unroll 1
+    for (uint32_t b = first_boost; b < end_boost; b++) {
+      float boost = all.boosts[b];
+      word = word_of(all.boost_masks[b], fetched);
+      UNROLL for (int i = 0; i < kPerThread; i++) scores[i] = boosted(scores[i], boost, __shfl_sync(kAllLanes, word, i), first);
+    }
   }
 
   // Shares the query's terms among the block's threads, and calls visit(item, index) for each.

@@ -156,6 +156,7 @@ func invalidTraining(r *rig.Rig) {
 func invalidSearch(r *rig.Rig) {
 	search := kernels.Search{Queries: r.Floats(4, 16), Items: r.Floats(9, 16), ExcludedOffsets: r.Int32s(5), Excluded: r.Int32s(3), Live: r.Int32s(1)}
 	search.Bias, search.Masks, search.MaskOf = r.F32s(1, 9), r.Zeros(kernels.I32, 2, 1), r.Int32s(4)
+	search.BoostOffsets, search.BoostMasks, search.Boosts = r.Int32s(5), r.Int32s(3), r.F32s(1, 3)
 	search.TermOffsets, search.TermItems, search.Terms = r.Int32s(5), r.Int32s(3), r.F32s(1, 3)
 	rig.Refusals(r, r.Device.TopK, kernels.TopK{Search: search, IDs: r.Zeros(kernels.I32, 4, 8), Scores: r.F32s(4, 8)}, map[string]func(*kernels.TopK){
 		"two sizes of K":             func(args *kernels.TopK) { args.Scores.Cols-- },
@@ -168,6 +169,8 @@ func invalidSearch(r *rig.Rig) {
 		"short masks":                func(args *kernels.TopK) { args.Masks.Cols-- },
 		"masks without MaskOf":       func(args *kernels.TopK) { args.MaskOf = kernels.Tensor{} },
 		"MaskOf without masks":       func(args *kernels.TopK) { args.Masks = kernels.Tensor{} },
+		"boosts without masks":       func(args *kernels.TopK) { args.Masks, args.MaskOf = kernels.Tensor{}, kernels.Tensor{} },
+		"fewer boosts than rows":     func(args *kernels.TopK) { args.Boosts.Cols-- },
 		"terms without offsets":      func(args *kernels.TopK) { args.TermOffsets = kernels.Tensor{} },
 		"fewer terms than items":     func(args *kernels.TopK) { args.Terms.Cols-- },
 	})

@@ -13,16 +13,16 @@ import (
 
 // adjustments says what a search adds to its dot products.
 type adjustments struct {
-	scale       float32
-	bias, masks bool
-	terms       int // the most that a query has
+	scale         float32
+	bias, masks   bool
+	boosts, terms int // the most that a query has; boosts need masks
 }
 
 // The scale is no power of two, so that folding it into a term would break ties.
-var everyAdjustment = adjustments{scale: 3, bias: true, masks: true, terms: 200}
+var everyAdjustment = adjustments{scale: 3, bias: true, masks: true, boosts: 3, terms: 200}
 
 func (a adjustments) String() string {
-	return rig.Flags(fmt.Sprint("scale", a.scale), a.scale != 0, "bias", a.bias, "masks", a.masks, fmt.Sprint("terms", a.terms), a.terms > 0)
+	return rig.Flags(fmt.Sprint("scale", a.scale), a.scale != 0, "bias", a.bias, "masks", a.masks, fmt.Sprint("boosts", a.boosts), a.boosts > 0, fmt.Sprint("terms", a.terms), a.terms > 0)
 }
 
 func (c searchCase) with(a adjustments) searchCase {
@@ -64,6 +64,7 @@ func adjustedSearchCases(l *rig.List, add func(searchCase, ...rig.Variant)) {
 	for _, rows := range rig.LiveExtents {
 		vary(func(c *searchCase) { c.Rows, c.items, c.terms, c.sampled = rows, 300, 20, 100 }, rig.Padded, rig.Replayed)
 	}
+	vary(func(c *searchCase) { c.adjustments = adjustments{masks: true, boosts: 16} })
 	vary(func(c *searchCase) { c.terms, c.k = 8000, 500 })
 	vary(func(c *searchCase) { c.Shape, c.items = rig.Shape{Rows: rig.Whole(1), Cols: 8}, 70001 })
 	vary(func(c *searchCase) {
@@ -146,6 +147,22 @@ func (c searchCase) drawMasks(r *rig.Rig, s *search, each []reference.Adjustment
 		}
 	}
 	s.args.Masks, s.args.MaskOf = r.Constant("Masks", kernels.I32, words), rig.Integers(r, "MaskOf", kernels.I32, c.Rows.Capacity, maskOf)
+	if c.boosts == 0 {
+		return
+	}
+	rows := make([][]int, len(each))
+	var values []float64
+	for query := range each {
+		for _, by := range c.addends(r, (query+1)%(c.boosts+1), 10).Data {
+			row := choices[r.Random.IntN(len(choices))]
+			if rows[query], values = append(rows[query], row), append(values, by); row >= 0 && row < len(kinds) {
+				each[query].Boosts = append(each[query].Boosts, reference.Boost{Items: allowed[row], By: by})
+			}
+		}
+	}
+	s.args.BoostOffsets, s.args.BoostMasks = idLists(r, "BoostOffsets", "BoostMasks", rows)
+	values = append(values, math.NaN())
+	s.args.Boosts = r.Constant("Boosts", kernels.F32, reference.Matrix{Rows: 1, Cols: len(values), Data: values})
 }
 
 func (c searchCase) drawTerms(r *rig.Rig, s *search, each []reference.Adjustments) {
