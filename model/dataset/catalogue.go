@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"sort"
 
@@ -56,6 +57,7 @@ func ReadCatalogue(ctx context.Context, paths []string, options Options) (*Catal
 	if err != nil {
 		return nil, err
 	}
+	r.dropTotal()
 	if len(r.Items) == 0 {
 		return nil, fmt.Errorf("%s lists no items", paths[0])
 	}
@@ -115,6 +117,22 @@ func (r *itemReader) readFiles(ctx context.Context, paths []string, options sche
 	}
 	return nil
 }
+
+// dropTotal drops the last row if it is a spreadsheet's sum of the others, which has no words but its id.
+func (c *Catalogue) dropTotal() {
+	last := len(c.Items) - 1
+	if last < 1 || !totalRow.MatchString(c.Items[last]) || slices.ContainsFunc(c.Columns, func(a Attribute) bool {
+		return len(a.Lists) > last || len(a.Vectors) > last || len(a.Cells) > last && !scan.HasDigit([]byte(a.Cells[last]))
+	}) {
+		return
+	}
+	c.Items = c.Items[:last]
+	for i, a := range c.Columns {
+		c.Columns[i].Cells, c.Columns[i].Omitted = a.Cells[:min(len(a.Cells), last)], a.Omitted[:min(len(a.Omitted), last)]
+	}
+}
+
+var totalRow = regexp.MustCompile(`(?i)^(grand )?totals?:?$`)
 
 // settleDates rewrites a column in ISO 8601, if all its cells are dates and the order of day and month is known.
 func (a *Attribute) settleDates(order string) {

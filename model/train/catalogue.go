@@ -49,12 +49,18 @@ func UpdateCatalogue(from *model.Snapshot, table *dataset.Catalogue, options Upd
 	if c.Vocabulary = growth.Vocabulary; old.Counts == nil {
 		c.Vocabulary = c.Vocabulary.WithCounts(nil)
 	}
+	var features []string
+	if oldTable == nil {
+		features = []string{"none"}
+	}
 	for _, entry := range options.Kinds {
-		if column := oldTable.Column(columnOf(entry)); columnOf(entry) == "" || column != nil && column.Learnt {
+		name := entry[:max(strings.LastIndexByte(entry, ':'), 0)]
+		if column := oldTable.Column(name); name == "" || column != nil && column.Learnt {
 			return nil, invalid.Errorf("UpdateOptions.Kinds %.80q: give COLUMN:KIND, for a column that the model does not learn from", entry)
 		}
+		features = append(features, entry+":rules")
 	}
-	if c.Catalogue, err = catalogue.Merge(oldTable, old, listing, unlearntNew(listing, oldTable, options.Kinds), c.Vocabulary); err != nil {
+	if c.Catalogue, err = catalogue.Merge(oldTable, old, listing, features, c.Vocabulary); err != nil {
 		return nil, err
 	}
 	if c.Blend != nil {
@@ -75,23 +81,6 @@ func UpdateCatalogue(from *model.Snapshot, table *dataset.Catalogue, options Upd
 		return err
 	})
 }
-
-// unlearntNew returns the features that set some kinds, and keep a listing's new columns from being learnt.
-func unlearntNew(listing *catalogue.Listing, old *catalogue.Table, kinds []string) (features []string) {
-	named := map[string]bool{}
-	for _, entry := range kinds {
-		features, named[catalogue.Key(columnOf(entry))] = append(features, entry+":rules"), true
-	}
-	for _, a := range listing.Columns {
-		if old.Column(a.Name) == nil && !named[catalogue.Key(a.Name)] {
-			features = append(features, a.Name+":rules")
-		}
-	}
-	return features
-}
-
-// columnOf is the first part of COLUMN:KIND.
-func columnOf(entry string) string { return entry[:max(strings.LastIndexByte(entry, ':'), 0)] }
 
 func listingOf(table *dataset.Catalogue) *catalogue.Listing {
 	listing := &catalogue.Listing{IDs: table.Items, Place: table.Place}
@@ -125,12 +114,19 @@ func logColumns(logger *slog.Logger, table *catalogue.Table, listing *catalogue.
 	}
 }
 
-// catalogueDigest identifies what the options say of the catalogue, and is empty if that is nothing.
-func (o Options) catalogueDigest() string {
-	if o.Catalogue == nil {
-		return ""
+// resumeCatalogue reports whether the options have another catalogue than the checkpoint's run had. The run then takes it as an update.
+func (t *Trainer) resumeCatalogue(options Options) (changed bool, err error) {
+	switch {
+	case options.Features != nil && !slices.Equal(options.Features, t.Features):
+		return false, invalid.Errorf("the checkpoint's run had other Options.Features, and resuming cannot change them")
+	case options.Catalogue == nil || listingOf(options.Catalogue).Digest() == t.Listing:
+		return false, nil
+	case t.contents.Catalogue == nil:
+		return false, invalid.Errorf("the checkpoint has no catalogue, and resuming cannot add one")
+	default:
+		t.newItems = Options{Options: options.Options, Catalogue: options.Catalogue}
+		return true, nil
 	}
-	return listingOf(o.Catalogue).Digest()
 }
 
 // growCatalogue brings the table into line with a vocabulary that has grown from old. The first call also takes in

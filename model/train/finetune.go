@@ -86,7 +86,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	if split, err = targeting(split, config); err != nil {
 		return nil, err
 	}
-	t := &Trainer{given: split, split: split, newItems: options, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest()}}
+	t := &Trainer{given: split, split: split, newItems: options, setup: setup{FP8Layers: fp8Weights(parent.Network()), Freeze: tuning.Freeze, Tuning: tuning.digest(), Features: options.Features}}
 	provenance.From, provenance.Steps, provenance.Seen = parent.Weights.ID, old.Provenance.Steps, old.Provenance.Seen
 	t.contents = contents{modelfile.Contents{Vocabulary: old.Vocabulary, Catalogue: old.Catalogue, ItemFeatures: old.ItemFeatures, Schema: old.Schema, Actions: old.Actions}, config, provenance}
 	if config.Blend {

@@ -49,7 +49,7 @@ func newLike(config model.Config, split *dataset.Split, options Options, like mo
 	if split, err = targeting(split, config); err != nil {
 		return nil, err
 	}
-	t := &Trainer{contents: newContents(config, provenance, nil), given: split, split: split, newItems: options}
+	t := &Trainer{contents: newContents(config, provenance, nil), setup: setup{Features: options.Features}, given: split, split: split, newItems: options}
 	if like.Catalogue != nil {
 		t.contents.Vocabulary, t.contents.Catalogue = like.Vocabulary, like.Catalogue
 	}

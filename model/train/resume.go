@@ -76,14 +76,12 @@ func Resume(c *Checkpoint, config model.Config, split *dataset.Split, options Op
 		options.Deterministic = options.Deterministic || c.run.Deterministic
 	}
 	restore := t.restore
-	if digest := options.catalogueDigest(); digest != "" && digest != t.Listing {
-		if contents.Catalogue == nil {
-			return nil, invalid.Errorf("the checkpoint has no catalogue, and resuming cannot add one")
-		}
-		grown, t.newItems = true, Options{Options: options.Options, Catalogue: options.Catalogue, Features: unlearntNew(listingOf(options.Catalogue), contents.Catalogue, nil)}
+	relisted, err := t.resumeCatalogue(options)
+	if err != nil {
+		return nil, err
 	}
-	if grown {
-		if restore, err = t.moveOn(); err != nil {
+	if grown || relisted {
+		if restore, err = t.moveOn(grown); err != nil {
 			return nil, err
 		}
 	}
@@ -117,8 +115,8 @@ func (c *Checkpoint) checkSplit(split *dataset.Split) (grown bool, err error) {
 	return false, invalid.Errorf("the logs do not hold the events that the checkpoint was trained on, nor later ones: give the same files and filters, or start afresh")
 }
 
-// moveOn takes a run to the start of its epoch on a log that has grown. It returns what gives the weights their values.
-func (t *Trainer) moveOn() (restore func(*Checkpoint) error, err error) {
+// moveOn takes a run to the start of its epoch on a log that has grown, or with another catalogue. It returns what gives the weights their values.
+func (t *Trainer) moveOn(logGrew bool) (restore func(*Checkpoint) error, err error) {
 	old, trained := t.contents.Vocabulary, t.split
 	if t.searches() {
 		if t.validation = t.blendValidation(); t.validation != nil {
@@ -137,7 +135,11 @@ func (t *Trainer) moveOn() (restore func(*Checkpoint) error, err error) {
 		t.at.BestEpoch, t.at.BestScore = 0, 0 // that was on other validation events
 	}
 	return func(c *Checkpoint) error {
-		t.lease.Logger.Info(fmt.Sprintf("the log has grown since the checkpoint, so the run goes on with its weights from the start of epoch %d", t.at.Epoch+1))
+		cause := "the catalogue has changed"
+		if logGrew {
+			cause = "the log has grown"
+		}
+		t.lease.Logger.Info(fmt.Sprintf("%s since the checkpoint, so the run goes on with its weights from the start of epoch %d", cause, t.at.Epoch+1))
 		params := inside.File(c.model).Network().Params
 		if t.contents.Config.Refit && !t.searches() && c.hasFallback() {
 			first, err := readParameters(c.file, fallbackPrefix, params)

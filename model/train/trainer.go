@@ -97,6 +97,7 @@ type setup struct {
 	Freeze    []string `json:"freeze,omitempty"`
 	Tuning    string   `json:"tuning,omitempty"`  // a digest
 	Listing   string   `json:"listing,omitempty"` // a digest of Options.Catalogue
+	Features  []string `json:"features,omitempty"`
 	// Of the model that is fine-tuned: how many items it gave, their counts, and the time it was trained through.
 	OldItems   int   `json:"old_items,omitempty"`
 	OldThrough int64 `json:"old_through,omitempty"`

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	titleName = regexp.MustCompile(`^((item|product|movie|prod|display)?(title|name)|label)$`)
+	titleName = regexp.MustCompile(`^(item|product|movie|prod|display)?(title|name)$`)
 
 	// These match a name's words, as wordsOf gives them.
 	textName   = regexp.MustCompile(`\b(title|description|desc|summary|overview|plot|synopsis|abstract|headline|body|text)$`)
@@ -97,7 +97,7 @@ func (a *Attribute) kind(place func(row int) string) (kind Kind, note string) {
 		return Number, ""
 	}
 	kind = a.kindOfWords(name, rows)
-	if fitting >= 4*misfits && misfits > 0 {
+	if fitting >= 2*misfits && misfits > 0 {
 		note = fmt.Sprintf("the catalogue's column %q is read as %s and not as numbers, since it has %.40q at %s", a.Name, kind, a.cell(first), place(first))
 	}
 	return kind, note
@@ -112,7 +112,7 @@ func (a *Attribute) holdsVectors(name string, rows []int) bool {
 	lengths, common, fractions := map[int]int{}, 0, false
 	for _, row := range rows {
 		values, ok := a.vector(row)
-		if !ok {
+		if !ok && !vectorName.MatchString(name) {
 			return false
 		}
 		if lengths[len(values)]++; lengths[len(values)] > lengths[common] {

@@ -86,6 +86,9 @@ func (l *Listing) Check() error {
 func (l *Listing) Titles() []string {
 	i := slices.IndexFunc(l.Columns, func(a Attribute) bool { return titleName.MatchString(Key(a.Name)) })
 	if i < 0 {
+		i = slices.IndexFunc(l.Columns, func(a Attribute) bool { return Key(a.Name) == "label" })
+	}
+	if i < 0 {
 		return nil
 	}
 	titles := make([]string, len(l.IDs))

@@ -9,7 +9,7 @@ import (
 )
 
 // CheckMatch refuses a listing that seems not to be about the known ids, which are a log's or a model's, as owner says.
-// If there is an older table, a listing may be all new items, provided that it describes them.
+// old is their table, if they have one.
 func (l *Listing) CheckMatch(ids []string, owner string, old *Table) error {
 	known := make(map[string]bool, len(ids)) // and whether it is listed
 	for _, id := range ids {
@@ -31,14 +31,23 @@ func (l *Listing) CheckMatch(ids []string, owner string, old *Table) error {
 		return invalid.Errorf("%d of the catalogue's ids are spelt otherwise than %s, such as %.80q for %.80q; a spreadsheet or a column of floats may have changed them", count, owner, listed, other)
 	}
 	isFew := 20*matched < min(len(known), 10*len(l.IDs))
-	describes := old != nil && (len(old.Learnt()) == 0 || slices.ContainsFunc(l.Columns, func(a Attribute) bool { c := old.Column(a.Name); return c != nil && c.Learnt }))
 	advice := l.betterColumn(known, matched)
-	if !isFew || describes && advice == "" {
+	if !isFew || advice == "" && l.mayBeAllNew(old) {
 		return nil
 	}
 	const examples = 3
 	return invalid.Errorf("only %d of the catalogue's %d ids are among %s %d: it has %s, and they are like %s%s", matched, len(l.IDs), owner, len(known),
 		ListNames(strangers[:min(len(strangers), examples)]), ListNames(ids[:min(len(ids), examples)]), advice)
+}
+
+// mayBeAllNew reports whether a listing is like one of new items: it describes them, and is much shorter than the table.
+func (l *Listing) mayBeAllNew(old *Table) bool {
+	const few = 20
+	has := func(c *Column) bool {
+		return slices.ContainsFunc(l.Columns, func(a Attribute) bool { return Key(a.Name) == Key(c.Name) })
+	}
+	lacks := func(c *Column) bool { return !has(c) }
+	return old != nil && len(l.IDs) <= max(few, old.Len()/2) && (slices.ContainsFunc(old.Learnt(), has) || !slices.ContainsFunc(old.Columns, lacks))
 }
 
 // respelt counts the strangers that differ from an id which is not listed only by case, leading zeros or a ".0", and returns the first.

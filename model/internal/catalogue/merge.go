@@ -10,14 +10,14 @@ import (
 )
 
 // Merge returns the table of some items: an older table's values, which may be nil, under those that a listing gives.
-// Old columns keep their kinds and new ones have theirs inferred, unless features says otherwise.
+// Unless features says otherwise, old columns keep their kinds, new ones have theirs inferred, and only a first listing chooses which are learnt.
 func Merge(old *Table, oldItems *vocab.Vocabulary, l *Listing, features []string, items *vocab.Vocabulary) (*Table, error) {
 	l = cmp.Or(l, &Listing{})
 	table := &Table{rows: items.Len()}
 	if old != nil {
 		table = old.Pick(oldItems.FindAll(items.IDs), items.Len())
 	}
-	attributes, isOld := map[*Column]*Attribute{}, len(table.Columns)
+	attributes := map[*Column]*Attribute{}
 	for i, a := range l.Columns {
 		c := table.Column(a.Name)
 		if c == nil {
@@ -56,7 +56,7 @@ func Merge(old *Table, oldItems *vocab.Vocabulary, l *Listing, features []string
 				return none
 			})
 		}
-		if c.Learnt = chosen.learns(c.Name, c.Learnt || i >= isOld && c.isWorthLearning()); c.Learnt && c.Kind == Vector && c.Dim == 0 {
+		if c.Learnt = chosen.learns(c.Name, c.Learnt || old == nil && c.isWorthLearning()); c.Learnt && c.Kind == Vector && c.Dim == 0 {
 			return nil, invalid.Errorf("the catalogue's column %.80q has no vector to learn from", c.Name)
 		}
 		table.Columns[i] = c

@@ -16,10 +16,12 @@ const MaxDim = 8192
 // typed parses so many rows as a column like c. Its errors name their row.
 func (a *Attribute) typed(like Column, rows int, place func(row int) string) (*Column, error) {
 	like.Values = nil
-	c, set := like.pick(nil, rows), func(int) error { return nil }
+	c := like.pick(nil, rows)
+	var set func(row int) error
 	switch values := (dictionary{}); c.Kind {
 	case Category:
-		set = func(row int) error { c.codes[row] = values.code(c, a.text(row)); return nil }
+		point := a.needlessPoint()
+		set = func(row int) error { c.codes[row] = values.code(c, strings.TrimSuffix(a.text(row), point)); return nil }
 	case Tags:
 		c.Separator = a.separator(c.Separator)
 		set = func(row int) error { c.tags[row] = values.codes(c, a.tags(row, c.Separator)); return nil }
@@ -40,6 +42,16 @@ func (a *Attribute) typed(like Column, rows int, place func(row int) string) (*C
 		}
 	}
 	return c, nil
+}
+
+// needlessPoint is ".0" if every cell is like 7.0, as pandas writes a column of codes with gaps.
+func (a *Attribute) needlessPoint() string {
+	if a.all(func(cell string) (float64, bool) {
+		return 0, len(cell) > 2 && strings.TrimLeft(cell, "0123456789") == ".0"
+	}) {
+		return ".0"
+	}
+	return ""
 }
 
 // dictionary numbers a column's Values as they appear.

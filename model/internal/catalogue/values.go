@@ -14,7 +14,7 @@ import (
 // isPlaceholder finds what people write for an unknown number, boolean or date. As a category it could be a value.
 func isPlaceholder(cell string) bool {
 	switch cell {
-	case "", "NA", "N/A", "n/a", "None", "NaT", "-", "?":
+	case "", "NA", "N/A", "n/a", "None", "NaT", "-", "?", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!":
 		return true
 	}
 	return false
@@ -45,7 +45,7 @@ func ParseDate(cell string) (seconds float64, ok bool) {
 	return 0, false
 }
 
-// parseMoment reads a date, or a Unix time in the unit that its size shows.
+// parseMoment reads a date, a spreadsheet's day number, or a Unix time in the unit that its size shows.
 func parseMoment(cell string) (seconds float64, ok bool) {
 	if seconds, ok = ParseDate(cell); ok {
 		return seconds, true
@@ -54,6 +54,10 @@ func parseMoment(cell string) (seconds float64, ok bool) {
 		return float64(day.Unix()), true
 	}
 	seconds, err := strconv.ParseFloat(cell, 64)
+	const dayOf1970, lastDay = 25569, 60000
+	if err == nil && dayOf1970 <= seconds && seconds <= lastDay {
+		return math.Round((seconds - dayOf1970) * 24 * 60 * 60), true
+	}
 	if err != nil || math.IsInf(seconds, 0) || !(seconds >= 1e8) {
 		return 0, false
 	}
