@@ -24,6 +24,8 @@ type blended struct {
 	trending  func() []int32    // the items in the order of the fallback
 	leaders   [2]func() []int32 // and in that of each scoring's bias
 	untrained *itemfeatures.Index
+	// fallbackTrends are the scores of a user with no known item.
+	fallbackTrends func() []float32
 }
 
 // The values of a query's Scoring, besides 0 for the plain cosine.
@@ -50,7 +52,8 @@ func blendedWith(contents *modelfile.Contents, untrained *itemfeatures.Index) *b
 		b.scorings = append(b.scorings, engine.Scoring{Scale: w.Sequence(), Bias: w.Trends(items)})
 		b.leaders[i] = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.scorings[i].Bias) })
 	}
-	b.trending = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.Fallback.Served.Trends(items)) })
+	b.fallbackTrends = sync.OnceValue(func() []float32 { return b.Fallback.Served.Trends(items) })
+	b.trending = sync.OnceValue(func() []int32 { return vocab.ByFalling(b.fallbackTrends()) })
 	return b
 }
 
@@ -119,7 +122,7 @@ func mergeOwn(query *engine.Query) {
 // termsOf returns a function that gives an item's terms under a query, from its cosine.
 func (c *call) termsOf(query *engine.Query) func(item int32, cosine float32) Terms {
 	if query.Scoring == 0 {
-		return func(_ int32, cosine float32) Terms { return Terms{Sequence: cosine} }
+		return func(item int32, cosine float32) Terms { return Terms{Sequence: cosine, Boost: boostOf(query, item)} }
 	}
 	c.blend.addTerms(query)
 	scoring, history := c.blend.scorings[query.Scoring-1], make(map[int32]float32, len(query.Terms))
@@ -131,35 +134,17 @@ func (c *call) termsOf(query *engine.Query) func(item int32, cosine float32) Ter
 		matches[item] = query.Matches[i]
 	}
 	return func(item int32, cosine float32) Terms {
-		return Terms{Sequence: scoring.Scale*cosine + matches[item], Trend: scoring.Bias[item], History: history[item]}
+		return Terms{Sequence: scoring.Scale*cosine + matches[item], Trend: scoring.Bias[item], History: history[item], Boost: boostOf(query, item)}
 	}
 }
 
-func (t Terms) sum() float32 { return t.Sequence + t.Trend + t.History }
-
-// withoutNetwork answers a query whose known items are all new to the network, by the other two terms.
-func (c *call) withoutNetwork(query *engine.Query) {
-	c.blend.addTerms(query)
-	eligible, left := c.eligibility(query), query.Top+len(query.TermItems)
-	query.Candidates = slices.Clone(query.TermItems)
-	for _, item := range c.blend.leaders[query.Scoring-1]() {
-		if left == 0 {
-			break
-		}
-		if eligible(item) {
-			query.Candidates, left = append(query.Candidates, item), left-1
-		}
-	}
-	slices.Sort(query.Candidates)
-	query.Candidates = slices.Compact(query.Candidates)
-	query.Values = make([]float32, len(query.Candidates))
-	c.keepBest(query)
-}
+func (t Terms) sum() float32 { return t.Sequence + t.Trend + t.History + t.Boost }
 
 // overlay opens the model's network with other items and counts. Evaluation replays days so.
 func (m *Model) overlay(contents *modelfile.Contents) (*Model, error) {
 	owner := *servedBy(m.slot.Current())
 	owner.blend = newBlended(contents)
+	owner.rules, _ = newItemRules(contents, "") // only a condition can be wrong
 	slot, err := m.slot.Overlay(contents, owner.blend.engineScorings(), &owner)
 	return &Model{slot: slot, logger: slog.New(slog.DiscardHandler)}, err
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -22,6 +23,8 @@ type call struct {
 	replies  []Reply
 	*workspace
 	allowed allowedItems
+	diverse sync.Map    // from a query to its diversity
+	again   atomic.Bool // whether a query is to run again
 }
 
 // microBatch is the requests of a call that go to the engine together.
@@ -55,21 +58,34 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 	}
 	for _, p := range microBatches {
 		c.addTerms(p)
-		if err := p.task.Wait(); err != nil {
+		if err := c.finish(p); err != nil {
 			return nil, err // and the workspace stays the engine's
 		}
-		const perReply = 600 * time.Nanosecond
-		spread.Ranges(p.end-p.first, time.Duration(p.end-p.first)*perReply, func(first, end int) {
-			for i := p.first + first; i < p.first+end; i++ {
-				if c.queries[i].Mode != 0 {
-					c.postprocess(i)
-				}
-			}
-		})
+	}
+	for c.again.Swap(false) {
+		if err := c.finish(&microBatch{end: len(requests), task: c.Submit(c.queries, false)}); err != nil {
+			return nil, err
+		}
 	}
 	clear(c.queries)
 	workspaces.Put(c.workspace)
 	return c.replies, nil
+}
+
+// finish waits for a micro-batch's queries, and postprocesses them.
+func (c *call) finish(p *microBatch) error {
+	if err := p.task.Wait(); err != nil {
+		return err
+	}
+	const perReply = 600 * time.Nanosecond
+	spread.Ranges(p.end-p.first, time.Duration(p.end-p.first)*perReply, func(first, end int) {
+		for i := p.first + first; i < p.first+end; i++ {
+			if c.queries[i].Mode != 0 {
+				c.postprocess(i)
+			}
+		}
+	})
+	return nil
 }
 
 // addTerms computes the history terms that a micro-batch's searches did not wait for, while the device works on it.
@@ -107,7 +123,7 @@ func (c *call) divide() (microBatches []*microBatch) {
 		if err := request.checkSizes(); err != nil {
 			c.replies[i].Err = err
 		} else if ids += len(request.History) + len(request.Exclude) + len(request.Candidates); request.Allow != nil {
-			c.queries[i].Allowed, c.replies[i].Unknown = c.allowed.find(request.Allow, c.Vocabulary)
+			c.queries[i].Mask, c.replies[i].Unknown = c.allowed.find(request.Allow, c.Vocabulary)
 		}
 		c.starts = append(c.starts, ids)
 	}
@@ -138,6 +154,11 @@ func (c *call) postprocess(i int) {
 	query, reply := &c.queries[i], &c.replies[i]
 	if reply.Err = errNotFinite; engine.Finite(query.Values) {
 		reply.Err = c.handler.postprocess(c, &c.requests[i], query, reply)
+	}
+	if errors.Is(reply.Err, errSearchAgain) {
+		c.again.Store(true)
+	} else {
+		query.Mode = 0
 	}
 }
 

@@ -21,7 +21,7 @@ const maxFields = 1024
 func ParseRequest(data []byte) (Request, error) { return ParseRequestWithin(data, nil) }
 
 // ParseRequestWithin is [ParseRequest] for a server with limits of its own. Before it sets memory aside for
-// a list ("history", "exclude", "allow" or "candidates") it gives admit the length, and an error from
+// a list ("history", "exclude", "allow", "items" or "candidates") it gives admit the length, and an error from
 // admit is returned as it is. So a list that is too long costs no more than reading past it.
 func ParseRequestWithin(data []byte, admit func(field string, length int) error) (Request, error) {
 	d, err := newDecoder(data, admit)
@@ -71,11 +71,19 @@ func (d *decoder) requestField(r *Request, name []byte) (err error) {
 	case "now":
 		r.Now, err = d.time(place{name: "now"})
 	case "top":
-		r.Top, err = d.top()
+		r.Top, err = d.count("top")
 	case "exclude":
 		r.Exclude, err = d.idList("exclude")
 	case "allow":
 		r.Allow, err = d.idList("allow")
+	case "items":
+		r.Items, err = d.idList("items")
+	case "where":
+		r.Where, err = d.words("where")
+	case "boost":
+		r.Boost, err = d.boosts()
+	case "diversify":
+		r.Diversify, err = d.diversify()
 	case "candidates":
 		r.Candidates, err = d.idList("candidates")
 	case "context":
@@ -214,19 +222,19 @@ func parseTime(text string, field place) (time.Time, error) {
 	return time.Time{}, fieldf(field.String(), "%.60q is neither Unix seconds nor RFC 3339", text)
 }
 
-func (d *decoder) top() (int, error) {
+func (d *decoder) count(field string) (int, error) {
 	if d.Next() != jx.Number {
-		return 0, d.wrongKind("top", "a number")
+		return 0, d.wrongKind(field, "a number")
 	}
 	number, err := d.text()
 	if err != nil {
 		return 0, err
 	}
-	top, err := strconv.ParseFloat(string(number), 64)
-	if err != nil || top < 1 || top != math.Trunc(top) {
-		return 0, fieldf("top", "%.30s is not a whole number of at least 1", number)
+	count, err := strconv.ParseFloat(string(number), 64)
+	if err != nil || count < 1 || count != math.Trunc(count) {
+		return 0, fieldf(field, "%.30s is not a whole number of at least 1", number)
 	}
-	return int(min(top, math.MaxInt32)), nil
+	return int(min(count, math.MaxInt32)), nil
 }
 
 func (d *decoder) seen() (Seen, error) {

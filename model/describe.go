@@ -17,7 +17,7 @@ type Description struct {
 	Provenance Provenance   `json:"provenance"`
 	Signals    *Signals     `json:"signals,omitempty"` // of a ranker
 	Actions    []ActionInfo `json:"actions,omitempty"` // that a retrieval model reads
-	Calls      []string     `json:"calls"`             // which of "recommend", "score" and "embed" it answers
+	Calls      []string     `json:"calls"`             // which of "recommend", "score", "embed" and "similar" it answers
 	Items      int          `json:"items"`
 	Retired    int          `json:"retired,omitempty"`   // of the items
 	Untrained  int          `json:"untrained,omitempty"` // of the items: those that the network has had no event of

@@ -28,6 +28,7 @@ func (embedder) preprocess(c *call, request *Request, query *engine.Query, reply
 		return fieldf("history", noKnownItem)
 	}
 	reply.ignoreFilters(request, false)
+	reply.ignore("boost", request.Boost != nil)
 	reply.ignore("candidates", request.Candidates != nil)
 	reply.ignore("explain", request.Explain)
 	query.Mode = engine.EmbedMode

@@ -25,15 +25,19 @@ func (r Request) MarshalJSON() ([]byte, error) {
 	return marshal(struct {
 		User       string            `json:"user,omitempty"`
 		History    []event           `json:"history,omitzero"`
+		Items      []string          `json:"items,omitempty"`
 		Now        *int64            `json:"now,omitempty"`
 		Top        int               `json:"top,omitempty"`
 		Exclude    []string          `json:"exclude,omitempty"`
 		Allow      []string          `json:"allow,omitzero"`
 		Seen       Seen              `json:"seen,omitempty"`
+		Where      string            `json:"where,omitempty"`
+		Boost      []Boost           `json:"boost,omitempty"`
+		Diversify  Diversify         `json:"diversify,omitzero"`
 		Candidates []string          `json:"candidates,omitzero"`
 		Context    map[string]string `json:"context,omitzero"`
 		Explain    bool              `json:"explain,omitempty"`
-	}{r.User, history, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen, r.Candidates, r.Context, r.Explain})
+	}{r.User, history, r.Items, unixSeconds(r.Now), r.Top, r.Exclude, r.Allow, r.Seen, r.Where, r.Boost, r.Diversify, r.Candidates, r.Context, r.Explain})
 }
 
 func unixSeconds(t time.Time) *int64 {
@@ -52,6 +56,7 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		Sequence float32 `json:"sequence"`
 		Trend    float32 `json:"trend"`
 		History  float32 `json:"history"`
+		Boost    float32 `json:"boost,omitempty"`
 		Ranker   float32 `json:"ranker,omitempty"`
 	}
 	type item struct {

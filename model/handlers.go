@@ -8,9 +8,9 @@ import (
 // A handler serves one kind of call for one kind of model.
 type handler interface {
 	// preprocess makes a request a query. It may answer the request itself, and leave the query without
-	// a Mode. It gets a query that is empty but for Allowed, and for capacity in Items, Times and the terms.
+	// a Mode. It gets a query that is empty but for the Mask of its allow list, and for capacity in Items, Times and the terms.
 	preprocess(c *call, request *Request, query *engine.Query, reply *Reply) error
-	// postprocess makes the query's result a reply.
+	// postprocess makes the query's result a reply, or returns errSearchAgain.
 	postprocess(c *call, request *Request, query *engine.Query, reply *Reply) error
 }
 
@@ -20,6 +20,7 @@ const (
 	recommendCall callKind = iota
 	scoreCall
 	embedCall
+	similarCall
 	rankCall   // evaluation's
 	adjustCall // a chain's
 	callKinds
@@ -30,13 +31,13 @@ type handlers [callKinds]handler
 
 func handlersOf(network *arch.Network) handlers {
 	if _, embeds := network.Head.(arch.Embedder); embeds {
-		return handlers{recommendCall: recommender{}, scoreCall: cosineScorer{}, embedCall: embedder{}, rankCall: targetRanker{}}
+		return handlers{recommendCall: recommender{}, scoreCall: cosineScorer{}, embedCall: embedder{}, similarCall: similarFinder{}, rankCall: targetRanker{}}
 	}
 	return handlers{scoreCall: taskScorer{}, adjustCall: adjuster{}}
 }
 
 func (h handlers) names() (names []string) {
-	for kind, name := range [...]string{recommendCall: "recommend", scoreCall: "score", embedCall: "embed"} {
+	for kind, name := range [...]string{recommendCall: "recommend", scoreCall: "score", embedCall: "embed", similarCall: "similar"} {
 		if h[kind] != nil {
 			names = append(names, name)
 		}

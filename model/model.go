@@ -36,6 +36,9 @@ type Options struct {
 	// CacheBytes is the device memory set aside for the keys and values of users' histories, so
 	// that only new events are computed. Requests with a User use it. By default there is none.
 	CacheBytes int
+	// WhereItem is a condition that every recommended or similar item must meet, besides a request's own Where.
+	// A model that lacks its columns is refused, on opening and on reloading.
+	WhereItem string
 }
 
 // OpenDevice opens a device named as in [Options], and says why it is that one.
@@ -46,9 +49,10 @@ func OpenDevice(name string) (device kernels.Device, reason string, err error) {
 // Model is a model on a device. It is safe for concurrent use: calls that arrive while
 // the device is busy run as one batch, and a call that finds it idle starts at once.
 type Model struct {
-	slot   *engine.Slot
-	logger *slog.Logger
-	warned sync.Map
+	slot      *engine.Slot
+	whereItem string
+	logger    *slog.Logger
+	warned    sync.Map
 }
 
 // served is what this package keeps of a model that an engine has loaded.
@@ -56,6 +60,7 @@ type served struct {
 	about    Description
 	handlers handlers
 	blend    *blended // nil without one
+	rules    *itemRules
 }
 
 func servedBy(version *engine.Version) *served { return version.Owner.(*served) }
@@ -74,13 +79,17 @@ func (s *Snapshot) Open(options Options) (_ *Model, err error) {
 	if err := cmp.Or(options.check(), s.check()); err != nil {
 		return nil, err
 	}
-	m := &Model{logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	loaded, err := s.forEngine(options.WhereItem)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{whereItem: options.WhereItem, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
 	limits := engine.Limits{MaxQueue: options.MaxQueue, CacheBytes: options.CacheBytes}
 	var device lease.Lease
 	if options.Beside != nil {
-		m.slot, err = options.Beside.slot.Beside(s.forEngine(), limits)
+		m.slot, err = options.Beside.slot.Beside(loaded, limits)
 	} else if device, err = lease.New(options.Device, options.Deterministic, options.Backend, options.Logger); err == nil {
-		m.slot, err = engine.Start(device, s.forEngine(), limits)
+		m.slot, err = engine.Start(device, loaded, limits)
 	}
 	if err != nil {
 		return nil, loadError(err)
@@ -107,9 +116,10 @@ func (o Options) check() error {
 	return nil
 }
 
-func (s *Snapshot) forEngine() engine.Model {
-	owner := &served{about: s.Describe(), handlers: handlersOf(s.file.Network()), blend: newBlended(&s.file.Contents)}
-	return engine.Model{File: s.file, Scorings: owner.blend.engineScorings(), Owner: owner}
+func (s *Snapshot) forEngine(whereItem string) (engine.Model, error) {
+	rules, err := newItemRules(&s.file.Contents, whereItem)
+	owner := &served{about: s.Describe(), handlers: handlersOf(s.file.Network()), blend: newBlended(&s.file.Contents), rules: rules}
+	return engine.Model{File: s.file, Scorings: owner.blend.engineScorings(), Owner: owner}, err
 }
 
 // ID is the version of the model that a call would get now, as its reply names it.
@@ -183,7 +193,10 @@ func (m *Model) Replace(snapshot *Snapshot) error {
 	if err := snapshot.check(); err != nil {
 		return err
 	}
-	next := snapshot.forEngine()
+	next, err := snapshot.forEngine(m.whereItem)
+	if err != nil {
+		return err
+	}
 	about := next.Owner.(*served).about
 	for _, name := range servedBy(m.slot.Current()).about.Calls {
 		if !slices.Contains(about.Calls, name) {

@@ -52,6 +52,7 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	reply.Unknown = distinct(reply.Unknown)
 	reply.ignore("history.action", acted && !readsActions)
 	reply.ignore("context", request.Context != nil && !readsContext)
+	reply.ignore("items", request.Items != nil)
 	reply.ignore("now", !request.Now.IsZero() && !timed)
 
 	events = c.Features.Known(events)
@@ -106,9 +107,11 @@ func (r *Reply) ignore(field string, given bool) {
 // ignoreFilters lists the fields that only a recommendation has a use for.
 func (r *Reply) ignoreFilters(request *Request, readsSeen bool) {
 	r.ignore("allow", request.Allow != nil)
+	r.ignore("diversify", request.Diversify.By != "")
 	r.ignore("exclude", request.Exclude != nil)
 	r.ignore("seen", request.Seen != "" && !readsSeen)
 	r.ignore("top", request.Top != 0)
+	r.ignore("where", request.Where != "")
 }
 
 // inOrder checks a history and returns it oldest first, without changing the caller's. It fills times to match.

@@ -15,6 +15,7 @@ func (taskScorer) preprocess(c *call, request *Request, query *engine.Query, rep
 	if _, err := c.resolveCandidates(request, "", query, reply); err != nil {
 		return err
 	}
+	reply.ignore("boost", request.Boost != nil)
 	reply.ignore("explain", request.Explain)
 	c.appendCandidates(request, query, reply)
 	return nil

@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/transducer/transducer/model/internal/engine"
 )
@@ -49,15 +48,17 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 	}
 	vocabulary := c.Vocabulary
 	query.Excluded = appendKnown(items, vocabulary, request.Exclude)
-	query.Top = min(cmp.Or(request.Top, DefaultTop), vocabulary.Len())
-	switch allowed := query.Allowed; {
+	diverse, err := c.constrain(request, query)
+	switch {
+	case err != nil:
+		return err
 	case knowsNone || len(query.Items) == 0 && c.blend == nil:
-		return c.fallBack(query, reply)
+		return c.fallBack("history", query, diverse, reply)
 	case len(query.Items) == 0:
-		c.withoutNetwork(query)
+		diverse.repeat(query, func() { c.withoutNetwork(query) })
 		c.list(request, query, reply)
-	case allowed != nil && len(allowed) <= min(vocabulary.Len()/itemsPerAllowed, engine.MaxCandidates):
-		query.Mode, query.Candidates = engine.ScoreMode, allowed
+	case c.hasFew(query.Mask):
+		query.Mode, query.Candidates = engine.ScoreMode, query.Mask.Items()
 	default:
 		query.Mode = engine.TopKMode
 		if query.Apart = len(query.Own.Items) > 0 && c.model.slot.RunsBeside(); !query.Apart {
@@ -67,14 +68,31 @@ func (recommender) preprocess(c *call, request *Request, query *engine.Query, re
 	return nil
 }
 
+// constrain gives a query, which has its exclusions and its Scoring, the request's top and rules.
+func (c *call) constrain(request *Request, query *engine.Query) (*diversity, error) {
+	query.Top = min(cmp.Or(request.Top, DefaultTop), c.Vocabulary.Len())
+	if err := c.applyRules(request, query); err != nil {
+		return nil, err
+	}
+	return c.diversify(request, query)
+}
+
+// hasFew reports whether a mask's items are best scored one by one. A GPU would have to be sent their list for each query, and keeps the mask of a where.
+func (c *call) hasFew(mask *engine.Mask) bool {
+	return mask != nil && mask.Len() <= min(c.Vocabulary.Len()/itemsPerAllowed, engine.MaxCandidates) && (mask.Set() == nil || mask.Len() == 0 || !c.model.slot.RunsBeside())
+}
+
 func (recommender) postprocess(c *call, request *Request, query *engine.Query, reply *Reply) error {
 	if query.Apart {
 		mergeOwn(query)
 	}
-	if query.Mode == engine.ScoreMode {
-		c.keepBest(query)
-	} else if len(query.Found) == 0 && c.anyEligible(query) { // a search passes over NaN
+	switch diverse, cosines := c.diversityOf(request, query), query.Values; {
+	case query.Mode == engine.ScoreMode:
+		diverse.repeat(query, func() { c.searchCandidates(query, cosines) })
+	case len(query.Found) == 0 && c.anyEligible(query): // a search passes over NaN
 		return errNotFinite
+	case diverse.take(query):
+		return errSearchAgain
 	}
 	c.list(request, query, reply)
 	return nil
@@ -94,8 +112,8 @@ func (c *call) list(request *Request, query *engine.Query, reply *Reply) {
 	termsOf := c.termsOf(query)
 	for i, item := range query.Found {
 		terms := termsOf(item, 0)
-		if c.HasVector(item) && len(query.Items) > 0 {
-			terms.Sequence = query.Values[i] - terms.Trend - terms.History
+		if c.HasVector(item) && query.Mode != 0 {
+			terms.Sequence = query.Values[i] - terms.Trend - terms.History - terms.Boost
 		}
 		reply.Items[i].Terms = &terms
 	}
@@ -103,61 +121,4 @@ func (c *call) list(request *Request, query *engine.Query, reply *Reply) {
 
 func (c *call) scored(item int32, score float32) Scored {
 	return Scored{Item: c.Vocabulary.IDs[item], Label: c.Vocabulary.Label(item), Score: score}
-}
-
-// keepBest turns the cosines of a query's candidates into what a search would have found.
-func (c *call) keepBest(query *engine.Query) {
-	eligible, termsOf, scores := c.eligibility(query), c.termsOf(query), query.Values
-	var places []int
-	for place, item := range query.Candidates {
-		if scores[place] = termsOf(item, scores[place]).sum(); eligible(item) {
-			places = append(places, place)
-		}
-	}
-	slices.SortFunc(places, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
-	query.Values = nil
-	for _, place := range places[:min(len(places), query.Top)] {
-		query.Found, query.Values = append(query.Found, query.Candidates[place]), append(query.Values, scores[place])
-	}
-}
-
-// eligibility returns a query's filters as a function. It spoils the query's history.
-func (c *call) eligibility(query *engine.Query) func(item int32) bool {
-	slices.Sort(query.Excluded)
-	return func(item int32) bool {
-		_, excluded := slices.BinarySearch(query.Excluded, item)
-		_, allowed := slices.BinarySearch(query.Allowed, item)
-		return !excluded && (allowed || query.Allowed == nil) && int(item) >= c.Vocabulary.Retired
-	}
-}
-
-func (c *call) anyEligible(query *engine.Query) bool {
-	eligible := c.eligibility(query)
-	for item := range int32(c.Vocabulary.Len()) {
-		if eligible(item) {
-			return true
-		}
-	}
-	return false
-}
-
-// fallBack answers a query that has no known event with the trending items or, without a blend, the most popular.
-func (c *call) fallBack(query *engine.Query, reply *Reply) error {
-	if c.Vocabulary.Counts == nil {
-		return fieldf("history", "%s, and the model has no counts of popular items to fall back on", noKnownItem)
-	}
-	order := c.Vocabulary.Popular
-	if reply.Fallback = "popular"; c.blend != nil && c.Timed {
-		order, reply.Fallback = c.blend.trending, "trending"
-	}
-	eligible := c.eligibility(query)
-	for _, item := range order() {
-		if !eligible(item) {
-			continue
-		}
-		if reply.Items = append(reply.Items, c.scored(item, 0)); len(reply.Items) == query.Top {
-			break
-		}
-	}
-	return nil
 }

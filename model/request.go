@@ -33,11 +33,18 @@ type Request struct {
 	History []Event
 	Now     time.Time // by default the time of the last known event or, if later, of the newest that the blend has counted
 
-	// For Recommend.
+	Items []string // for Similar, in place of a history: one item, or a basket
+
+	// For Recommend and, but for Seen, Similar.
 	Top     int // by default DefaultTop
 	Exclude []string
 	Allow   []string // nil allows every item, and an empty list none
 	Seen    Seen     // by default the model's
+
+	// Rules over the attributes in the model's catalogue, for Recommend and Similar. Score applies the boosts.
+	Where     string // a condition that items must meet, such as "in_stock && price < 20"
+	Boost     []Boost
+	Diversify Diversify
 
 	// Explain asks Recommend and Score for the Terms of each item's score.
 	Explain bool
@@ -60,6 +67,7 @@ type Terms struct {
 	Sequence float32 // from the network
 	Trend    float32 // from how often everyone had the item lately
 	History  float32 // from how often and when this user had it
+	Boost    float32 // from the request's boosts
 	Ranker   float32 // from the ranker of a [Chain]
 }
 
@@ -96,10 +104,13 @@ func (r *Request) checkSizes() error {
 	if len(r.Candidates) > engine.MaxCandidates {
 		return fieldf("candidates", "it has %d entries, and the limit is %d", len(r.Candidates), engine.MaxCandidates)
 	}
+	if len(r.Items) > maxBasket {
+		return fieldf("items", "it has %d entries, and the limit is %d", len(r.Items), maxBasket)
+	}
 	if !r.Now.IsZero() && !plausible(r.Now.Unix()) {
 		return implausible("now", r.Now.Unix())
 	}
-	return nil
+	return r.checkRules()
 }
 
 func plausible(seconds int64) bool { return -maxSeconds < seconds && seconds < maxSeconds }

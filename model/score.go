@@ -51,7 +51,11 @@ func (s cosineScorer) preprocess(c *call, request *Request, query *engine.Query,
 	if err != nil {
 		return err
 	}
-	switch known, err := c.resolveCandidates(request, seen, query, reply); {
+	known, err := c.resolveCandidates(request, seen, query, reply)
+	if err == nil {
+		err = c.applyBoosts(request, query)
+	}
+	switch {
 	case err != nil:
 		return err
 	case known == 0:

@@ -15,6 +15,8 @@ type requestFlags struct {
 	Model string `required:"" placeholder:"MODEL" help:"The model file."`
 	deviceFlag
 	Requests string `arg:"" optional:"" help:"A file with one JSON request a line. The default, or -, is standard input."`
+
+	whereItem string
 }
 
 // answerer gives one reply for each request, as [model.Model.RecommendBatch] does.
@@ -31,7 +33,11 @@ func (f requestFlags) answerAll(ctx context.Context, console *console, format st
 		defer func() { _ = file.Close() }()
 		source, input = f.Requests, file
 	}
-	m, err := f.load(f.Model, console)
+	snapshot, err := model.Read(f.Model)
+	if err != nil {
+		return err
+	}
+	m, err := snapshot.Open(model.Options{Device: string(f.Device), Logger: console.logger(), WhereItem: f.whereItem})
 	if err != nil {
 		return err
 	}

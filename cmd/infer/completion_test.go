@@ -11,7 +11,7 @@ import (
 
 func TestCompletion(t *testing.T) {
 	for line, want := range map[string]string{
-		"infer s":                       "score serve",
+		"infer s":                       "score serve similar",
 		"infer help rec":                "recommend",
 		"infer com":                     "completion",
 		"infer --v":                     "--version",

@@ -22,7 +22,7 @@ func (*commands) AfterApply(call *kong.Context) error {
 			return fmt.Errorf("--%s is given twice, and takes one model", flag.Name)
 		}
 		given[flag] = true
-		if flag == nil || flag.PlaceHolder != "FILE" && flag.PlaceHolder != "MODEL" || flag.Name == "drop-items" { // there, it clears the list
+		if flag == nil || flag.PlaceHolder != "FILE" && flag.PlaceHolder != "MODEL" && flag.PlaceHolder != "EXPR" || flag.Name == "drop-items" { // there, it clears the list
 			continue
 		}
 		if reflect.Indirect(flag.Target).IsZero() {

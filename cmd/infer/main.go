@@ -23,6 +23,7 @@ type commands struct {
 	Train     trainCommand     `cmd:"" help:"Train a model on logs of who did what and when."`
 	Eval      evalCommand      `cmd:"" help:"Measure a model on held-out events, beside simple rules."`
 	Recommend recommendCommand `cmd:"" help:"Answer requests, given as JSON Lines, with the best next items."`
+	Similar   similarCommand   `cmd:"" help:"Answer requests with the items that are most like some others."`
 	Score     scoreCommand     `cmd:"" help:"Score the candidates of each request."`
 	Embed     embedCommand     `cmd:"" help:"Give the vector of each request's user, or those of all items."`
 	Histories historiesCommand `cmd:"" help:"Turn logs into one request for each user, as recommend reads them."`

@@ -82,7 +82,7 @@ func TestServe(t *testing.T) {
 func TestAReloadKeepsEveryRoute(t *testing.T) {
 	s := startServing(t)
 	before := s.ask(http.MethodGet, "/v1/model", "", "")
-	contains(t, before, `"calls":["recommend","score","embed"]`)
+	contains(t, before, `"calls":["recommend","score","embed","similar"]`)
 	var rows strings.Builder
 	for event := range 200 {
 		fmt.Fprintf(&rows, "u%d,i%d,%d,%d\n", event%20, event*7%23, 1e9+60*int64(event), 1+event%3)

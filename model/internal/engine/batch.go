@@ -28,8 +28,8 @@ func batchRows(network *arch.Network, info kernels.Info) int {
 
 // load is the capacity that some queries need in a plan.
 type load struct {
-	rows, excluded, terms, masks, candidates, top int
-	apart                                         bool
+	rows, excluded, terms, boosts, candidates, top int
+	apart                                          bool
 }
 
 // batch is the queries of one run of a plan.
@@ -42,6 +42,7 @@ type batch struct {
 	scoring int
 	jobs    []job
 	queries []*Query
+	masks   []*Mask
 	load
 	cached bool // whether any query has pages
 	reused int  // rows that came from them
@@ -55,30 +56,31 @@ func (c *batch) add(j job) (taken int) {
 	if call.began != c.edition || j.queries[0].Mode != c.mode || j.queries[0].Scoring != c.scoring {
 		return 0
 	}
-	words, rows := maskWords(c.version.catalogue.units.Rows), c.version.batchRows
+	mostMasks, rows := maskCapacity(arch.FirstItemRow+c.version.Vocabulary.Len()), c.version.batchRows
 	for _, query := range j.queries {
 		count := len(c.queries) + 1
 		matched, cacheable := 0, false
 		if c.cache != nil {
 			matched, cacheable = c.cache.match(query, c.serial)
 		}
-		more := c.load
+		more, masks := c.load, c.masks
 		more.rows, more.candidates = c.rows+query.Rows()-matched, c.candidates+len(query.Candidates)
-		if c.mode == TopKMode || c.mode == RankMode {
+		if c.mode == TopKMode || c.mode == RankMode || c.mode == SimilarMode {
 			more.excluded, more.terms, more.top = c.excluded+query.excludedCount(), c.terms+query.termCount(), max(c.top, query.Top)
 			more.apart = c.apart || query.Apart
-			if query.Allowed != nil && (count == 1 || !sameMask(query, c.queries[count-2])) {
-				more.masks++
-			}
+			more.boosts, masks = c.boosts+len(query.Boosts), query.newMasks(masks, c.serial)
 		}
-		if count > 1 && (max(more.rows, more.candidates) > rows || max(more.excluded, more.terms, more.masks*words, count*more.top) > batchIDs || count > batchQueries) {
+		if count > 1 && (max(more.rows, more.candidates) > rows || max(more.excluded, more.terms, count*more.top) > batchIDs || len(masks) > mostMasks || count > batchQueries) {
 			break
 		}
 		if cacheable {
 			c.cache.claim(query, matched, c.serial)
 			c.cached, c.reused = c.cached || query.Kept > 0, c.reused+matched
 		}
-		c.load, c.queries, taken = more, append(c.queries, query), taken+1
+		for _, mask := range masks[len(c.masks):] {
+			mask.batch = c.serial
+		}
+		c.load, c.masks, c.queries, taken = more, masks, append(c.queries, query), taken+1
 	}
 	if taken > 0 {
 		c.jobs, call.batch = append(c.jobs, job{j.task, j.queries[:taken]}), c
@@ -98,8 +100,8 @@ func (c *batch) key() planKey {
 	if c.terms > 0 {
 		key.terms = max(graph.Capacity(c.terms), idsPerRow*key.Rows)
 	}
-	if c.masks > 0 {
-		key.masks = graph.Capacity(c.masks)
+	if key.masked = len(c.masks) > 0; c.boosts > 0 {
+		key.boosts = MaxBoosts * key.Sequences
 	}
 	key.candidates = features.CapacityFor(c.candidates, 1).Rows
 	if c.top > exactTop {

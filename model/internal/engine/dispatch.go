@@ -86,6 +86,9 @@ func (c *batch) download() error {
 
 func (e *Engine) prepare(c *batch) (err error) {
 	v := c.version
+	if err := v.masks.place(e.lease.Device, v.small, v.catalogue.units.Rows, c.masks); err != nil {
+		return err
+	}
 	c.plan, err = v.plans[c.mode].Get(c.key(), func(key planKey) (*plan, error) { return e.newPlan(v, key) })
 	if err != nil {
 		return err

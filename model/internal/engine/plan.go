@@ -17,14 +17,15 @@ type planKey struct {
 	scoring int
 	cached  bool
 	apart   bool // whether any query is
+	masked  bool
 	features.Capacity
-	excluded, terms, masks, candidates, top int
+	excluded, terms, boosts, candidates, top int
 }
 
 // plan answers a batch of queries.
 type plan struct {
 	*graph.Plan
-	tokens *features.Inputs
+	tokens *features.Inputs // nil if it runs no network
 	head   head
 }
 
@@ -65,6 +66,9 @@ func (e *Engine) declaration(v *Version, key planKey) *declaration {
 
 func (d *declaration) declare() *plan {
 	d.b, d.capacity = graph.NewBuilder(d.info), d.Features.Attention(d.Capacity, false)
+	if d.mode == SimilarMode {
+		return &plan{head: d.heads[d.mode](d)}
+	}
 	longest := d.Shape.MaxLen
 	if d.mode == TasksMode {
 		longest += d.candidates
@@ -97,7 +101,11 @@ func (e *Engine) newPlan(v *Version, key planKey) (p *plan, err error) {
 }
 
 func (p *plan) fill(device kernels.Device, queries []*Query) error {
-	return p.tokens.Fill(device, p.Plan, len(queries), func(i int) *features.Sequence { return &queries[i].Sequence }, p.head.fill(p.Plan, queries))
+	each := p.head.fill(p.Plan, queries)
+	if p.tokens == nil {
+		return nil
+	}
+	return p.tokens.Fill(device, p.Plan, len(queries), func(i int) *features.Sequence { return &queries[i].Sequence }, each)
 }
 
 // WriteDOT draws the graph that recommends, or ranks, for one user on a GPU.

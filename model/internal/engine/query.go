@@ -7,11 +7,12 @@ type Mode uint8
 
 // The modes, and the fields of a Query that each one sets.
 const (
-	TopKMode  Mode = iota + 1 // Found and their Values, the best first
-	RankMode                  // Rank
-	ScoreMode                 // Values: one for each candidate
-	EmbedMode                 // Values: the user's unit vector
-	TasksMode                 // Values: a ranker's prediction of each task, for one appended candidate after another
+	TopKMode    Mode = iota + 1 // Found and their Values, the best first
+	RankMode                    // Rank
+	ScoreMode                   // Values: one for each candidate
+	EmbedMode                   // Values: the user's unit vector
+	TasksMode                   // Values: a ranker's prediction of each task, for one appended candidate after another
+	SimilarMode                 // as TopKMode, for the Candidates in place of a user
 	modes
 )
 
@@ -24,13 +25,14 @@ type Query struct {
 	User              uint64  // from UserKey
 	features.Sequence         // from 1 to MaxLen events
 	Excluded          []int32 // in any order
-	Allowed           []int32 // nil for all; else not empty. Queries that share its memory share its mask
+	Mask              *Mask   // for a search: the eligible items, or nil for all
+	Boosts            []Boost // likewise; at most MaxBoosts
 	Scoring           int     // for a search: 0 for the plain cosine, or one more than an index into the model's Scorings
 	TermItems         []int32 // for a search: distinct items, to whose scores Terms are added
 	Terms             []float32
 	Top               int     // for TopKMode: from 1 to the number of items
 	Target            int32   // for RankMode
-	Candidates        []int32 // for ScoreMode
+	Candidates        []int32 // for ScoreMode; for SimilarMode, at least one
 
 	// Own is the user's whole history, if its items get Terms. With Apart, a TopKMode search does not find those items
 	// but gives their OwnScores, and reads no terms, so that the caller can compute these in the meantime.

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
@@ -18,8 +17,12 @@ type searchHead struct {
 }
 
 func newSearchHead(d *declaration) head {
-	b, users := d.b, d.encode(d.Sequences)
-	h := &searchHead{search: d.catalogue.search(b, d.scoring)}
+	return searchWith(d, d.encode(d.Sequences), d.catalogue.search(d.b, d.scoring))
+}
+
+func searchWith(d *declaration, users *graph.Value, search layers.Search) *searchHead {
+	b := d.b
+	h := &searchHead{search: search}
 	if d.mode == RankMode {
 		h.targets = b.Input("targets", kernels.I32, d.Sequences)
 	}
@@ -29,9 +32,12 @@ func newSearchHead(d *declaration) head {
 		s.TermOffsets = b.Input("term offsets", kernels.I32, d.Sequences+1)
 		s.TermItems, s.Terms = b.Input("term items", kernels.I32, d.terms), b.Input("terms", kernels.F32, d.terms)
 	}
-	if d.masks > 0 {
-		s.MaskOf = b.Input("mask of each user", kernels.I32, d.Sequences)
-		s.Masks = b.InputRows("masks", kernels.I32, d.masks, maskWords(d.catalogue.units.Rows))
+	if d.masked {
+		s.Masks, s.MaskOf = b.External("masks", d.masks.rows), b.Input("mask of each user", kernels.I32, d.Sequences)
+	}
+	if d.boosts > 0 {
+		s.BoostOffsets = b.Input("boost offsets", kernels.I32, d.Sequences+1)
+		s.BoostMasks, s.Boosts = b.Input("boost masks", kernels.I32, d.boosts), b.Input("boosts", kernels.F32, d.boosts)
 	}
 	switch {
 	case d.mode == RankMode:
@@ -93,30 +99,24 @@ func fillOffsets(plan *graph.Plan, input *graph.Value, queries []*Query, length 
 	return offsets
 }
 
-func maskWords(rows int) int { return number.CeilDiv(rows, 32) }
-
-// sameMask reports whether a query that has an allow list shares it with another.
-func sameMask(query, other *Query) bool {
-	return len(query.Allowed) == len(other.Allowed) && &query.Allowed[0] == &other.Allowed[0]
-}
-
-// fillMasks writes one mask for the queries in a row that share an allow list.
+// fillMasks names the rows that the queries' masks have in the pool.
 func (h *searchHead) fillMasks(plan *graph.Plan, queries []*Query) {
-	maskOf, masks := graph.Fill[int32](plan, h.search.MaskOf, len(queries)), 0
+	s := &h.search
+	maskOf := graph.Fill[int32](plan, s.MaskOf, len(queries))
 	for i, query := range queries {
-		if maskOf[i] = -1; query.Allowed == nil {
-			continue
+		if maskOf[i] = -1; query.Mask != nil {
+			maskOf[i] = query.Mask.row
 		}
-		if i == 0 || !sameMask(query, queries[i-1]) {
-			mask := graph.FillRow[int32](plan, h.search.Masks, masks)
-			clear(mask)
-			for _, item := range query.Allowed {
-				row := item + arch.FirstItemRow
-				mask[row/32] |= 1 << (row % 32)
-			}
-			masks++
+	}
+	if s.Boosts == nil {
+		return
+	}
+	total := int(fillOffsets(plan, s.BoostOffsets, queries, func(q *Query) int { return len(q.Boosts) })[len(queries)])
+	rows, boosts := graph.Fill[int32](plan, s.BoostMasks, total)[:0], graph.Fill[float32](plan, s.Boosts, total)[:0]
+	for _, query := range queries {
+		for _, boost := range query.Boosts {
+			rows, boosts = append(rows, boost.row), append(boosts, boost.By)
 		}
-		maskOf[i] = int32(masks - 1)
 	}
 }
 

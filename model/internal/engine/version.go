@@ -41,6 +41,7 @@ type Version struct {
 	network      *arch.Network
 	small, large *layers.Weights
 	catalogue    catalogue
+	masks        maskPool
 	heads        [modes]func(*declaration) head // nil for a mode that the model lacks
 	plainest     Mode                           // the one that returns the network's own output
 	plans        [modes]graph.Cache[planKey, *plan]
@@ -50,7 +51,7 @@ func newVersion(contents *modelfile.Contents, network *arch.Network) *Version {
 	v := &Version{Contents: contents, Features: contents.Features(), network: network}
 	switch network.Head.(type) {
 	case arch.Embedder:
-		v.heads = [modes]func(*declaration) head{TopKMode: newSearchHead, RankMode: newSearchHead, ScoreMode: newScoreHead, EmbedMode: newEmbedHead}
+		v.heads = [modes]func(*declaration) head{TopKMode: newSearchHead, RankMode: newSearchHead, ScoreMode: newScoreHead, EmbedMode: newEmbedHead, SimilarMode: newSimilarHead}
 		v.plainest = EmbedMode
 	case arch.Predictor:
 		v.heads[TasksMode], v.plainest = newTaskHead, TasksMode

@@ -64,7 +64,7 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 // Select returns the benchmarks with the given names, such as G1, G1/block or gemm:96,640,7424,
 // or all if there are none. float is the device's type, which names the unquantised products.
 func Select(float kernels.DType, names []string) ([]Benchmark, error) {
-	all := slices.Concat(kernelBenchmarks(kerneltest.Kernels(float)), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks())
+	all := slices.Concat(kernelBenchmarks(kerneltest.Kernels(float)), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks(), filteredBenchmarks())
 	if len(names) == 0 {
 		return all, nil
 	}

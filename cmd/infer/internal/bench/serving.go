@@ -19,7 +19,9 @@ const top = 10
 type serving struct {
 	size    size
 	lengths []int
-	blend   bool // under seen keep, which has every term
+	blend   bool                            // under seen keep, which has every term
+	rules   model.Request                   // the Where, Boost and Diversify of every request
+	shared  func() (*model.Snapshot, error) // if set, it gives a model that is slow to make
 }
 
 func (s serving) run(ctx context.Context, device kernels.Device) (result, error) {
@@ -34,10 +36,7 @@ func (s serving) run(ctx context.Context, device kernels.Device) (result, error)
 
 // measure puts the model on the device, lets serve time it, and checks the replies.
 func (s serving) measure(ctx context.Context, device kernels.Device, serve func(*model.Model, []model.Request) (result, []model.Reply, error)) (_ result, err error) {
-	snapshot, err := snapshotOf(s.size.trainer(onCPU))
-	if err == nil && s.blend {
-		snapshot, err = s.withBlend(snapshot)
-	}
+	snapshot, err := s.model()
 	if err != nil {
 		return result{}, err
 	}
@@ -54,6 +53,17 @@ func (s serving) measure(ctx context.Context, device kernels.Device, serve func(
 	}
 	timed.memory = device.Allocated() - before
 	return timed, compareReplies(ctx, snapshot, requests, replies)
+}
+
+func (s serving) model() (*model.Snapshot, error) {
+	if s.shared != nil {
+		return s.shared()
+	}
+	snapshot, err := snapshotOf(s.size.trainer(onCPU))
+	if err == nil && s.blend {
+		return s.withBlend(snapshot)
+	}
+	return snapshot, err
 }
 
 // withBlend gives a model a blend that has counted the users' histories.
@@ -91,7 +101,8 @@ func (s serving) requests() []model.Request {
 	var requests []model.Request
 	for _, history := range s.size.histories(s.lengths) {
 		last := len(history.Items) - 1
-		request := model.Request{Now: time.Unix(history.Times[last], 0), Top: top}
+		request := s.rules
+		request.Now, request.Top = time.Unix(history.Times[last], 0), top
 		for i, item := range history.Items[:last] {
 			request.History = append(request.History, model.Event{Item: strconv.Itoa(int(item)), Time: time.Unix(history.Times[i], 0)})
 		}
