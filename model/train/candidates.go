@@ -2,17 +2,12 @@ package train
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/transducer/transducer/internal/keyed"
-	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/eval"
 	"github.com/transducer/transducer/model/internal/features"
-	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // calibration turns a list's logit into the log-odds that the user has the item.
@@ -136,113 +131,4 @@ func (r *taskObjective) layCandidates(e *example, random func(event int) uint32,
 			r.offsets[len(r.offsets)-1] = float32(r.retrieval.calibration.of(list.logits[place]) - math.Log(chance))
 		}
 	})
-}
-
-// The weights that validation tries for each of a ranker's two predictions.
-var triedWeights = []float32{0, 0.25, 0.5, 1, 2}
-
-// chainCutoffs are those of the NDCGs whose mean judges a chain: the first is what is shown, and the second has less noise.
-var chainCutoffs = [...]int{10, 50}
-
-// The names of the chosen weights among an epoch's validation metrics.
-const chosenWeightMetric, taskWeightMetric = "chosen weight", "task weight"
-
-// validateChain finds the weights whose gain over the retriever has the highest lower bound, which is the score.
-// Unless that bound is above 0, the weights are 0, and the chain gives the retriever's lists.
-func (r *taskObjective) validateChain(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
-	tried := []features.Weights{{}}
-	for _, chosen := range triedWeights {
-		for _, task := range triedWeights {
-			if chosen+task > 0 && (task == 0 || r.contents.Config.Tasks != "") {
-				tried = append(tried, features.Weights{Chosen: chosen, Task: task})
-			}
-		}
-	}
-	ranks, err := r.rankUnder(ctx, m, split, tried)
-	if err != nil {
-		return nil, 0, err
-	}
-	set, best, bound := eval.NewSet(split, eval.Protocol{}), 0, math.Inf(-1)
-	for i := 1; i < len(tried); i++ {
-		low := 0.0
-		for _, cutoff := range chainCutoffs {
-			metric, _ := eval.ParseMetric(fmt.Sprint("ndcg@", cutoff))
-			low += set.Compare(ranks[i], ranks[0], metric).Low / float64(len(chainCutoffs))
-		}
-		if low > bound {
-			if bound = low; low > 0 {
-				best = i
-			}
-		}
-	}
-	ndcg := func(ranks []int32) float64 { return eval.Means(ranks, []int{eval.MainCutoff})["ndcg@10"] }
-	return map[string]float64{
-		"ndcg@10": ndcg(ranks[best]), "retriever's ndcg@10": ndcg(ranks[0]), chosenWeightMetric: float64(tried[best].Chosen), taskWeightMetric: float64(tried[best].Task),
-	}, bound, nil
-}
-
-// rankUnder returns the place of each target in its case's list, under each of some weights. One that is not listed has 0.
-func (r *taskObjective) rankUnder(ctx context.Context, m *model.Model, split *dataset.Split, tried []features.Weights) ([][]int32, error) {
-	const casesAtOnce = 512
-	log, tasks, ranks := split.Log, r.contents.Schema.Tasks, make([][]int32, len(tried))
-	for cases := range slices.Chunk(split.Cases, casesAtOnce) {
-		requests, lists := make([]model.Request, len(cases)), make([]candidateList, len(cases))
-		for i := range cases {
-			c := &cases[i]
-			if list := r.retrieval.lists[r.retrieval.find(c)]; slices.ContainsFunc(c.Targets, func(item int32) bool { return slices.Contains(list.items, item) }) {
-				lists[i], requests[i] = list, eval.Request(log, c, func(item int32) bool { return m.Knows(log.Items[item]) }, r.spec.MaxLen)
-			}
-			requests[i].Context, requests[i].Candidates = eval.ContextOf(log, c.Held, 0), make([]string, len(lists[i].items))
-			for place, item := range lists[i].items {
-				if item != features.Unknown {
-					requests[i].Candidates[place] = log.Items[item]
-				}
-			}
-		}
-		replies, err := inside.Adjust(ctx, m, requests)
-		if err != nil {
-			return nil, err
-		}
-		for i, reply := range replies {
-			if reply.Err != nil {
-				return nil, reply.Err
-			}
-			list, scores := lists[i], make([]float32, len(lists[i].items))
-			for w, weights := range tried {
-				for place, logit := range list.logits {
-					scores[place] = logit + weights.Term(reply.Tasks[tasks[0].Name][place], reply.Tasks[features.ChosenTask][place])
-				}
-				for _, target := range cases[i].Targets {
-					ranks[w] = append(ranks[w], rankOf(scores, slices.Index(list.items, target)))
-				}
-			}
-		}
-	}
-	return ranks, nil
-}
-
-// rankOf counts from 1, and ties go to the earlier place. It is 0 for the place −1.
-func rankOf(scores []float32, place int) (rank int32) {
-	for other := 0; other < len(scores) && place >= 0; other++ {
-		if scores[other] > scores[place] || scores[other] == scores[place] && other <= place {
-			rank++
-		}
-	}
-	return rank
-}
-
-// keepWeights gives a ranker for a retriever those that an epoch's validation chose.
-func (t *Trainer) keepWeights(metrics map[string]float64) {
-	if t.retrieval != nil {
-		t.contents.Schema = t.contents.Schema.Clone()
-		t.contents.Schema.Retriever.Weights = features.Weights{Chosen: float32(metrics[chosenWeightMetric]), Task: float32(metrics[taskWeightMetric])}
-	}
-}
-
-// warnOfIdleRanker says when early stopping has ended with a ranker that changes no list.
-func (t *Trainer) warnOfIdleRanker() {
-	if t.retrieval != nil && t.contents.Schema.Retriever.Weights == (features.Weights{}) {
-		t.lease.Logger.Warn("on the validation events the ranker did not surely improve on the retriever, so a chain will give the retriever's own lists; " +
-			"it has more to add with Config.Tasks or Config.Context, or on a larger log")
-	}
 }

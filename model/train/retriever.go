@@ -35,7 +35,8 @@ type retrieval struct {
 	// retriever is the given one until the lists are made, and then the one that made the last of them.
 	retriever *model.Snapshot
 	standsIn  bool
-	all       *dataset.Split // the events that the run learns in the end, with the chain's targets
+	all       *dataset.Split // the events that the run learns in the end, with those that make a candidate chosen as targets
+	targets   []string       // the actions that the chain's lists are for; nil for all
 	firsts    []int          // each user's first event that the retriever, or its stand-in, is not trained on
 	unseen    *dataset.Split // the cases from there on
 	// validFrom is the first day to validate on, or 0 to validate on every third user. A stand-in is brought up to date before each of periods.
@@ -88,7 +89,14 @@ func (t *Trainer) planRetrieval() (err error) {
 		}
 	}
 	tasks, _ := features.ParseTasks(t.contents.Config.Tasks) // which Validate has checked
-	if r.all, err = r.all.Targeting(chainTargets(tasks, r.retriever.Describe().Config)...); err != nil {
+	// A candidate is chosen by any event that the retriever predicts, and the first task says how good that event is.
+	// There are more of those to learn from than of the good ones.
+	retriever := r.retriever.Describe().Config
+	chosenBy := features.ParseTargets(retriever.TargetAction)
+	if r.targets = chainTargets(tasks, retriever); chosenBy != nil {
+		chosenBy = slices.Concat(chosenBy, r.targets)
+	}
+	if r.all, err = r.all.Targeting(chosenBy...); err != nil {
 		return invalid.Errorf("%w", err)
 	}
 	isTuning := t.contents.Provenance.From != "" && t.at.Stage == mainStage && t.freshEvents() != nil
@@ -215,13 +223,12 @@ func eventsFrom(split *dataset.Split, firsts []int) (events int) {
 
 // validation holds out the newest third of the cases among a split's training events or, if they span few days, every third user's.
 func (r *retrieval) validation(split *dataset.Split, unlearnt selection) (*dataset.Split, error) {
-	actions, _ := r.all.Log.TargetActions()
 	inner, err := split.Divide(func(user int, events dataset.History) int {
 		if r.validFrom == 0 && user%3 != 0 {
 			return len(events.Items)
 		}
 		return min(max(r.firsts[user], firstAt(events.Times, r.validFrom)), len(events.Items))
-	}).Targeting(actions...)
+	}).Targeting(r.targets...)
 	if err != nil {
 		return nil, err
 	}

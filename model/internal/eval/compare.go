@@ -49,6 +49,11 @@ func pairedInterval(gains []userGain) (mean, low, high float64) {
 
 // Compare sets the ranks of a model against those of an old one.
 func (s *Set) Compare(newRanks, oldRanks []int32, by Metric) Difference {
+	return s.Gain(by.String(), func(target int) float64 { return by.Of(newRanks[target]) - by.Of(oldRanks[target]) })
+}
+
+// Gain is the mean of any difference over the targets.
+func (s *Set) Gain(metric string, of func(target int) float64) Difference {
 	var gains []userGain
 	for i, c := range s.Split.Cases {
 		if i == 0 || c.User != s.Split.Cases[i-1].User {
@@ -56,11 +61,11 @@ func (s *Set) Compare(newRanks, oldRanks []int32, by Metric) Difference {
 		}
 		gain := &gains[len(gains)-1]
 		for target := s.first[i]; target < s.first[i+1]; target++ {
-			gain.sum += by.Of(newRanks[target]) - by.Of(oldRanks[target])
+			gain.sum += of(target)
 			gain.targets++
 		}
 	}
-	return newDifference(by.String(), gains)
+	return newDifference(metric, gains)
 }
 
 // Compare goes by the first task's loss, which unlike AUC is a mean over targets. A gain is a fall in it.
