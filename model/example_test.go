@@ -42,7 +42,7 @@ func ExampleReadFS() {
 	}
 	about := snapshot.Describe()
 	fmt.Println(about.Config.Architecture, about.Items, about.Calls)
-	// Output: hstu 120 [recommend score embed]
+	// Output: hstu 120 [recommend score embed similar]
 }
 
 // residual is a block of one linear layer.
