@@ -181,10 +181,10 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 		perID *= 3
 	}
 	spread.Ranges(len(c.requests), time.Duration(len(c.items))*perID, func(first, end int) {
-		if ctx.Err() != nil {
-			return
-		}
 		for i := first; i < end; i++ {
+			if (i == first || c.requests[i].Where != "" || c.requests[i].Boost != nil) && ctx.Err() != nil { // a new condition takes a while
+				return
+			}
 			c.preprocess(i)
 		}
 		for i, _ := slices.BinarySearchFunc(microBatches, first+1, func(p *microBatch, end int) int { return p.end - end }); first < end; i++ {

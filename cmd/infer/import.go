@@ -29,7 +29,7 @@ func (c *importCommand) Run(ctx context.Context, console *console) error {
 	defer release()
 	options := model.ImportOptions{Heads: c.Heads, AllRows: c.Items == "all", Seen: c.seen(), Logger: console.logger()}
 	if c.Items != "" && !options.AllRows {
-		if options.Items, err = readItemMap(c.Items); err != nil {
+		if options.Items, err = readItemMap(ctx, c.Items); err != nil {
 			return err
 		}
 	}

@@ -17,9 +17,9 @@ func TestAListOfIDsWithASecondColumnIsRefused(t *testing.T) {
 }
 
 func TestAStrayQuoteSwallowsNoRowOfAnItemMap(t *testing.T) {
-	_, err := readItemMap(writeFile(t, "items.csv", "row,item,label\n1,a,\"Lantern\n2,b,Dub 12\"\n"))
+	_, err := readItemMap(t.Context(), writeFile(t, "items.csv", "row,item,label\n1,a,\"Lantern\n2,b,Dub 12\"\n"))
 	testkit.Fails(t, err, "line 2: a quote is opened")
-	if items := testkit.Must(readItemMap(writeFile(t, "items.csv", "row,item,label\n1,a,\"Lantern\n2, red\"\n")))(t); len(items) != 1 {
+	if items := testkit.Must(readItemMap(t.Context(), writeFile(t, "items.csv", "row,item,label\n1,a,\"Lantern\n2, red\"\n")))(t); len(items) != 1 {
 		t.Errorf("got %v", items)
 	}
 }

@@ -119,20 +119,20 @@ func TestItemMaps(t *testing.T) {
 		"\ufeffOur items\r\n\r\nName; Item ;ROW;\r\nMug, red; 007 ;1;\r\n;;;\r\n;NA;3;",
 		"row\titem\tlabel\n1\t007\tMug, red\n3.0\tNA\t\n",
 	} {
-		if got, err := readItemMap(writeFile(t, "items.csv", content)); err != nil || !slices.Equal(got, want) {
+		if got, err := readItemMap(t.Context(), writeFile(t, "items.csv", content)); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q: got %v, %v", content, got, err)
 		}
 	}
 	for content, want := range map[string]string{
 		"1,007\n":                          "needs the header",
-		"row,sku\n1,007\n":                 "no column named item",
+		"row,code\n1,007\n":                "needs the header",
 		"row,item\n":                       "no items",
 		"Title\nrow,item\none,007\n":       `line 3: the row "one"`,
 		"row,item\n1,\n":                   "line 2: the item is empty",
-		"row,item,label\n1,007,Mug, red\n": "line 2: more cells",
-		"row,item\n1,caf\xe9\n":            "line 2 is not UTF-8",
+		"row,item,label\n1,007,Mug, red\n": "line 2: 4 cells",
+		"row,item\n1,caf\xe9\n":            `line 2: the item "caf\xe9" is not UTF-8`,
 	} {
-		if _, err := readItemMap(writeFile(t, "items.csv", content)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := readItemMap(t.Context(), writeFile(t, "items.csv", content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", content, err, want)
 		}
 	}
