@@ -19,12 +19,13 @@ import (
 )
 
 type demoCommand struct {
-	Keep string `placeholder:"FOLDER" help:"Write the log, sample requests and the model to this folder, to try the other commands on. Without it nothing is written."`
+	Keep string `placeholder:"FOLDER" help:"Write the log, a catalogue, sample requests and the model to this folder, to try the other commands on. Without it nothing is written."`
 	deviceFlag
 }
 
 const (
 	demoLogFile      = "shop.csv"
+	demoProductsFile = "products.csv"
 	demoRequestsFile = "requests.jsonl"
 	demoModelFile    = "shop.model"
 )
@@ -119,7 +120,7 @@ func (c *demoCommand) prepareFolder() error {
 	if c.Keep == "" {
 		return nil
 	}
-	for _, name := range []string{demoLogFile, demoRequestsFile, demoModelFile} {
+	for _, name := range []string{demoLogFile, demoProductsFile, demoRequestsFile, demoModelFile} {
 		if _, err := os.Lstat(filepath.Join(c.Keep, name)); err == nil {
 			return fmt.Errorf("--keep: %s: %w", filepath.Join(c.Keep, name), fs.ErrExist)
 		}
@@ -132,8 +133,8 @@ func (c *demoCommand) keep(ctx context.Context, events []dataset.Event, snapshot
 	for _, event := range events {
 		rows = append(rows, []string{event.User, event.Item, event.Label, event.Time.Format(time.RFC3339)})
 	}
-	var log, requests bytes.Buffer
-	err := csv.NewWriter(&log).WriteAll(rows)
+	var log, products, requests bytes.Buffer
+	err := errors.Join(csv.NewWriter(&log).WriteAll(rows), csv.NewWriter(&products).WriteAll(shop.Catalogue()))
 	for i, visit := range shop.Visits() {
 		err = errors.Join(err, jsonEncoder(&requests).Encode(demoRequest(i, visit)))
 	}
@@ -143,6 +144,7 @@ func (c *demoCommand) keep(ctx context.Context, events []dataset.Event, snapshot
 	requestsPath, modelPath := filepath.Join(c.Keep, demoRequestsFile), filepath.Join(c.Keep, demoModelFile)
 	if err := errors.Join(
 		os.WriteFile(filepath.Join(c.Keep, demoLogFile), log.Bytes(), 0o666),
+		os.WriteFile(filepath.Join(c.Keep, demoProductsFile), products.Bytes(), 0o666),
 		os.WriteFile(requestsPath, requests.Bytes(), 0o666),
 		snapshot.Save(ctx, modelPath, model.SaveOptions{}),
 	); err != nil {

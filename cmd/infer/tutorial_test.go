@@ -126,8 +126,8 @@ func TestTutorial(t *testing.T) {
 			t.Errorf("%sdoes not beat the rules:\n%s", step[1], got)
 		}
 	}
-	if len(slices.Compact(written)) != 2 {
-		t.Errorf("the models written are %s, want a first and a refreshed one", written)
+	if len(slices.Compact(written)) != 3 {
+		t.Errorf("the models written are %s, want a first, a refreshed one and one with a catalogue", written)
 	}
 }
 
