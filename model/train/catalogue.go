@@ -42,7 +42,7 @@ func UpdateCatalogue(from *model.Snapshot, table *dataset.Catalogue, options Upd
 	if err := cmp.Or(listing.Check(), listing.CheckMatch(old.IDs, "the model's", oldTable)); err != nil {
 		return nil, err
 	}
-	growth, err := vocab.Grow(old, offerOf(listing, reading.DropItems), nil, nil)
+	growth, err := vocab.Grow(old, offerOf(listing, oldTable, reading.DropItems), nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -91,8 +91,8 @@ func listingOf(table *dataset.Catalogue) *catalogue.Listing {
 }
 
 // offerOf offers a listing's items, but for those whose events are dropped, such as postage.
-func offerOf(listing *catalogue.Listing, dropped []string) vocab.Offer {
-	offer := vocab.Offer{IDs: listing.IDs, Labels: listing.Titles(), Wanted: make([]bool, len(listing.IDs)), Trained: make([]bool, len(listing.IDs))}
+func offerOf(listing *catalogue.Listing, old *catalogue.Table, dropped []string) vocab.Offer {
+	offer := vocab.Offer{IDs: listing.IDs, Labels: listing.Titles(old), Wanted: make([]bool, len(listing.IDs)), Trained: make([]bool, len(listing.IDs))}
 	dropped = slices.Sorted(slices.Values(dropped))
 	for row, id := range listing.IDs {
 		_, isDropped := slices.BinarySearch(dropped, id)
@@ -147,7 +147,7 @@ func (t *Trainer) growCatalogue(old *vocab.Vocabulary, growth *vocab.Growth, ret
 	if err := cmp.Or(listing.Check(), listing.CheckMatch(growth.IDs, "the log's", c.Catalogue)); err != nil {
 		return err
 	}
-	offer := offerOf(listing, log.Options.DropItems)
+	offer := offerOf(listing, c.Catalogue, log.Options.DropItems)
 	if log.Labels != nil {
 		offer.Labels = nil
 	}

@@ -127,7 +127,7 @@ func TestIDsThatDoNotMatchAreRefused(t *testing.T) {
 		}
 		return ids
 	}
-	known := ids("%03d", 0, 200)
+	known := append(ids("%03d", 0, 200), "a0", "a1", "a2")
 	old := testkit.Must(typed(t, columnOf("brand", "a", "b")))(t)
 	for _, c := range []struct {
 		Listing
@@ -135,13 +135,14 @@ func TestIDsThatDoNotMatchAreRefused(t *testing.T) {
 		want string
 	}{
 		{Listing{IDs: ids("%03d", 150, 5000)}, nil, ""},
+		{Listing{IDs: append(ids("%03d", 0, 200), "A0", "A1", "A2")}, nil, ""},
 		{Listing{IDs: known[:1]}, nil, ""},
 		{Listing{IDs: ids("sku%d", 0, 200)}, nil, `it has "sku0", "sku1", "sku2", and they are like "000", "001", "002"`},
 		{Listing{IDs: ids("%d", 0, 200)}, old, `100 of the catalogue's ids are spelt otherwise than the log's, such as "0" for "000"`},
 		{Listing{IDs: ids("new%d", 0, 9), Columns: []Attribute{{Name: "Brand"}}}, old, ""},
 		{Listing{IDs: ids("new%d", 0, 200), Columns: []Attribute{{Name: "brand"}}}, old, "only 0 of the catalogue's 200 ids"},
 		{Listing{IDs: ids("new%d", 0, 9), Columns: []Attribute{{Name: "stock"}}}, old, "only 0 of the catalogue's 9 ids"},
-		{Listing{IDs: ids("sku%d", 0, 200), Columns: []Attribute{{Name: "brand"}, {Name: "code", Cells: known}}}, old, `the column "code" has 200 of them`},
+		{Listing{IDs: ids("sku%d", 0, 200), Columns: []Attribute{{Name: "brand"}, {Name: "code", Cells: known[:200]}}}, old, `the column "code" has 200 of them`},
 	} {
 		if err := c.CheckMatch(known, "the log's", c.old); c.want != "" {
 			testkit.Fails(t, err, c.want)
@@ -159,6 +160,13 @@ func TestAColumnForRulesTakesItsKindOnceItsValuesShowIt(t *testing.T) {
 		if got := strings.Join(cells(c), "/"); c.Kind != Number || got != want {
 			t.Errorf("after %q got a %s of %s", before, c.Kind, got)
 		}
+	}
+}
+
+func TestTitlesStayWithTheirColumn(t *testing.T) {
+	old, stickers := testkit.Must(typed(t, columnOf("Product Name", "Mug")))(t), columnOf("label", "sale")
+	if got := slices.Concat(stickers.Titles(nil), stickers.Titles(old), columnOf("product_name", "Cup").Titles(old)); !slices.Equal(got, []string{"sale", "Cup"}) {
+		t.Errorf("got %q", got)
 	}
 }
 

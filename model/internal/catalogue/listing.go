@@ -82,12 +82,17 @@ func (l *Listing) Check() error {
 	return nil
 }
 
-// Titles returns each row's display name, or nil if no column is named like one.
-func (l *Listing) Titles() []string {
-	i := slices.IndexFunc(l.Columns, func(a Attribute) bool { return titleName.MatchString(Key(a.Name)) })
-	if i < 0 {
-		i = slices.IndexFunc(l.Columns, func(a Attribute) bool { return Key(a.Name) == "label" })
+// Titles returns each row's display name, or nil if the listing lacks the column of those. An older table's, if it has one, stays that column.
+func (l *Listing) Titles(old *Table) []string {
+	names := old.Names()
+	for _, a := range l.Columns {
+		names = append(names, a.Name)
 	}
+	key := "label"
+	if i := slices.IndexFunc(names, func(name string) bool { return titleName.MatchString(Key(name)) }); i >= 0 {
+		key = Key(names[i])
+	}
+	i := slices.IndexFunc(l.Columns, func(a Attribute) bool { return Key(a.Name) == key })
 	if i < 0 {
 		return nil
 	}

@@ -27,7 +27,10 @@ func (l *Listing) CheckMatch(ids []string, owner string, old *Table) error {
 		return nil
 	}
 	matched := len(l.IDs) - len(strangers)
-	if listed, other, count := respelt(strangers, ids, known); 10*count > min(len(strangers), len(known)-matched) && (count > 2 || count > matched) {
+	listed, other, count := respelt(strangers, ids, known)
+	isChance := count <= 2 && count <= matched || 10*count <= min(len(strangers), len(known)-matched) ||
+		strings.EqualFold(listed, other) && 20*count <= matched // some shops do have both 84997b and 84997B
+	if !isChance {
 		return invalid.Errorf("%d of the catalogue's ids are spelt otherwise than %s, such as %.80q for %.80q; a spreadsheet or a column of floats may have changed them", count, owner, listed, other)
 	}
 	isFew := 20*matched < min(len(known), 10*len(l.IDs))
