@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -46,7 +47,11 @@ type folderStore struct {
 
 // Open opens the store in a folder, and makes both if need be. It refuses one that another process has open.
 func Open(folder string) (store.Store, error) {
-	db, err := openFile(folder)
+	var db *bolt.DB
+	err := surviving(func() (err error) {
+		db, err = openFile(folder)
+		return err
+	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("another server is using the store in %s: a folder serves one process, and replicas need Valkey", folder)
 	} else if err != nil {
@@ -63,6 +68,21 @@ func Open(folder string) (store.Store, error) {
 	return s, nil
 }
 
+// surviving makes an error of a damaged page. bbolt panics at one, and the system faults at one that is cut off.
+func surviving(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%w: %v", record.ErrDamaged, fault)
+		}
+	}()
+	return use()
+}
+
+func (s *folderStore) view(read func(*bolt.Tx) error) error {
+	return surviving(func() error { return s.db.View(read) })
+}
+
 func openFile(folder string) (*bolt.DB, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
@@ -73,6 +93,9 @@ func openFile(folder string) (*bolt.DB, error) {
 	}
 	isNew := false
 	err = db.View(func(tx *bolt.Tx) error {
+		if file, err := os.Stat(db.Path()); err == nil && file.Size() < tx.Size() {
+			return fmt.Errorf("%w: %s has %d of its %d bytes", record.ErrDamaged, fileName, file.Size(), tx.Size())
+		}
 		if meta := tx.Bucket(metaBucket); meta != nil {
 			return record.CheckFormat(string(meta.Get(formatKey)))
 		}

@@ -54,6 +54,20 @@ func TestRefusals(t *testing.T) {
 	refused(folder, "invalid")
 }
 
+func TestHalfAFileIsRefused(t *testing.T) {
+	folder := t.TempDir()
+	s := open(t, folder)
+	storetest.Fill(t, s, 10, 1000)
+	testkit.Check(t, s.Close())
+	whole := testkit.Must(os.ReadFile(filepath.Join(folder, fileName)))(t)
+	for _, length := range []int{100, 4 * os.Getpagesize(), len(whole) / 4} {
+		cut := t.TempDir()
+		testkit.Check(t, os.WriteFile(filepath.Join(cut, fileName), whole[:length], 0o600))
+		_, err := Open(cut)
+		testkit.Fails(t, err, cut)
+	}
+}
+
 func TestAFullStoreRefusesWholeBatches(t *testing.T) {
 	s := open(t, t.TempDir())
 	want := storetest.Fill(t, s, 3, 10)

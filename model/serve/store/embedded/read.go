@@ -66,7 +66,7 @@ func (s *folderStore) History(_ context.Context, user string, limit int) (events
 	if len(user) > store.MaxText {
 		return nil, 0, nil
 	}
-	err = s.db.View(func(tx *bolt.Tx) error {
+	err = s.view(func(tx *bolt.Tx) error {
 		events, total, err = history(tx, user, limit)
 		return err
 	})
@@ -80,7 +80,7 @@ func (s *folderStore) page(ctx context.Context, bucket, after []byte) (pairs []p
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	err = s.db.View(func(tx *bolt.Tx) error {
+	err = s.view(func(tx *bolt.Tx) error {
 		entries, size := tx.Bucket(bucket).Cursor(), 0
 		for key, value := entries.Seek(append(after, 0)); key != nil && size < pageBytes; key, value = entries.Next() {
 			pairs, size = append(pairs, pair{string(key), string(value)}), size+len(key)+len(value)

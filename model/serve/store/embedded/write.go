@@ -67,7 +67,9 @@ func (s *folderStore) commitAll() {
 				events = groupEvents
 			}
 		}
-		err := s.db.Update(func(tx *bolt.Tx) error { return (&transaction{Tx: tx}).run(group) })
+		err := surviving(func() error {
+			return s.db.Update(func(tx *bolt.Tx) error { return (&transaction{Tx: tx}).run(group) })
+		})
 		for _, w := range group {
 			w.done <- err
 		}
