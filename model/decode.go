@@ -67,7 +67,7 @@ func (d *decoder) requestField(r *Request, name []byte) (err error) {
 	case "user":
 		r.User, err = d.id(place{name: "user"})
 	case "history":
-		r.History, err = decodeList(d, "history", d.events[:], d.event)
+		r.History, err = d.history(name)
 	case "now":
 		r.Now, err = d.time(place{name: "now"})
 	case "top":

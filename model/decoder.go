@@ -25,6 +25,7 @@ var (
 // decoder reads JSON value by value. It builds no tree, which would take hundreds of times the memory of the text.
 type decoder struct {
 	jx.Decoder
+	input   []byte // what is being decoded, until a history has been read
 	admit   func(field string, length int) error
 	ignored map[string]bool
 	texts   strings.Builder
@@ -40,13 +41,13 @@ func newDecoder(data []byte, admit func(field string, length int) error) (*decod
 	}
 	d := decoders.Get().(*decoder)
 	d.ResetBytes(data)
-	d.admit = admit
+	d.input, d.admit = data, admit
 	return d, nil
 }
 
 func (d *decoder) release() {
 	d.ResetBytes(nil)
-	d.admit = nil
+	d.input, d.admit = nil, nil
 	d.texts.Reset()
 	clear(d.ignored)
 	decoders.Put(d)

@@ -5,13 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
+	"runtime"
+	"runtime/debug"
 	"time"
 )
 
 const (
 	idleTime    = 2 * time.Minute
+	mostBallast = 128 << 20
 	headerBytes = 64 << 10
 	// deviceCheckTime is how often Serve asks whether the device is lost, which the program's own calls may be the first to find.
 	deviceCheckTime = 100 * time.Millisecond
@@ -26,6 +30,15 @@ func (o Options) CheckAddress(address net.Addr) error {
 	return invalidf("other machines can reach %s, and there is no token: give Options.TokenFile or Options.Token, or Options.AllowAnonymous if anyone may use the model", address)
 }
 
+// ballast is memory that is never touched, and so never resident. A server keeps little between requests, so without
+// it the garbage collector would run dozens of times a second. A program that sets a limit on its memory gets none.
+func (s *Server) ballast() []byte {
+	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
+		return nil
+	}
+	return make([]byte, min(s.options.MaxMemory/2, mostBallast))
+}
+
 // Serve answers on a listener, which it closes, until ctx ends or the device is lost. It then fails
 // /readyz, waits for Options.DrainDelay, stops accepting, and returns once its clients are answered.
 // The error is nil only if ctx ended and no request was cut off. A lost device needs a new process.
@@ -33,6 +46,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if err := s.options.CheckAddress(listener.Addr()); err != nil {
 		return errors.Join(err, listener.Close())
 	}
+	defer runtime.KeepAlive(s.ballast())
 	clients := newConnections(listener)
 	longest := 4 * s.options.Timeout // for the headers, the body, the answer and the reply
 	server := &http.Server{
