@@ -24,6 +24,7 @@ import (
 
 type serveCommand struct {
 	Model  []string `required:"" sep:"none" placeholder:"[NAME=]MODEL" help:"The model file. It is reloaded when it changes, and on SIGHUP. Repeat it for several, each with a name."`
+	Ranker []string `sep:"none" placeholder:"[NAME=]MODEL" help:"A ranker that was trained with --retriever. It reorders the best items of the model, or of the one with that name."`
 	Split  []string `placeholder:"NAME=SHARE" help:"How to divide the users among named models, such as live=90,next=10. By default the first gets all."`
 	Listen string   `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Where to listen (default ${default}). :8080 is open to other machines, and needs a token."`
 	deviceFlag

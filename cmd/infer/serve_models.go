@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -29,6 +30,19 @@ func (c *serveCommand) modelFiles() ([]serve.ModelFile, error) {
 			return nil, fmt.Errorf("--model is given %d times, so each needs a name, as in --model live=%s", len(files), flag)
 		}
 	}
+	for _, flag := range c.Ranker {
+		name, path := cutName(flag)
+		switch i := slices.IndexFunc(files, func(f serve.ModelFile) bool { return f.Name == name || name == "" && len(files) == 1 }); {
+		case path == "":
+			return nil, errors.New("--ranker is empty")
+		case i < 0:
+			return nil, fmt.Errorf("--ranker %s: give the name of one --model before the file, as in --ranker NAME=%s", flag, path)
+		case files[i].Ranker != "":
+			return nil, fmt.Errorf("--ranker is given twice for %s", files[i].Path)
+		default:
+			files[i].Ranker = path
+		}
+	}
 	total, given := 0.0, map[string]bool{}
 	for _, part := range c.Split {
 		name, text, _ := strings.Cut(part, "=")
@@ -46,7 +60,7 @@ func (c *serveCommand) modelFiles() ([]serve.ModelFile, error) {
 		}
 	}
 	if len(c.Split) > 0 && total == 0 {
-		return nil, fmt.Errorf("--split gives no model a share")
+		return nil, errors.New("--split gives no model a share")
 	}
 	return files, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,8 +25,12 @@ type served struct {
 }
 
 func startServing(t *testing.T, flags ...string) *served {
+	return startServingCopy(t, shopModel, flags...)
+}
+
+func startServingCopy(t *testing.T, original string, flags ...string) *served {
 	notes, stderr := io.Pipe()
-	s, status := &served{t: t, path: writeFile(t, "shop.model", readFile(t, shopModel)), notes: bufio.NewScanner(notes)}, make(chan int, 1)
+	s, status := &served{t: t, path: writeFile(t, "shop.model", readFile(t, original)), notes: bufio.NewScanner(notes)}, make(chan int, 1)
 	go func() {
 		args := append([]string{"serve", "--device", "cpu", "--model", s.path, "--listen", "127.0.0.1:0", "--watch", "5ms"}, flags...)
 		status <- run(t.Context(), args, &console{out: io.Discard, err: stderr})
@@ -94,6 +99,33 @@ func TestAReloadKeepsEveryRoute(t *testing.T) {
 	contains(t, s.ask(http.MethodPost, "/v1/recommend", "", `{"history":[{"item":"0101","time":1751360400}]}`), `"score"`)
 }
 
+// testServedChain is given the models of another test, since they take a while to train.
+func testServedChain(t *testing.T, retriever, ranker, log, request string) {
+	contains(t, call(t, exitFailure, "", "serve", "--device", "cpu", "--model", retriever, "--ranker", retriever).err, "is no ranker")
+	served := writeFile(t, "ranker.model", readFile(t, ranker))
+	s := startServingCopy(t, retriever, "--ranker", served, "--cache", "1MB", "--store", t.TempDir(), "--load", log, "--action", "stars", "--refresh", "0")
+	ask := func(body string) string { return s.ask(http.MethodPost, "/v1/recommend", "", body) }
+	contains(t, ask(request), call(t, exitSuccess, request, "recommend", "--device", "cpu", "--model", retriever, "--ranker", ranker).out)
+	var whole historyRequest
+	first, _, _ := strings.Cut(call(t, exitSuccess, "", "histories", "--action", "stars", log).out, "\n")
+	testkit.Check(t, json.Unmarshal([]byte(first), &whole))
+	byUser := fmt.Sprintf(`{"user":%q,"now":%d}`, whole.User, *whole.Now)
+	sameAnswers(t, decodeLines[reply](t, ask(byUser)), decodeLines[reply](t, ask(first)))
+	contains(t, s.ask(http.MethodPost, "/v1/recommend/batch", "", `{"requests":[`+byUser+"]}"), `"ranker":"`)
+
+	testkit.Check(t, os.Rename(writeFile(t, "wrong.model", readFile(t, retriever)), served))
+	contains(t, s.await("error: "), "goes on serving", "holds no ranker")
+	call(t, exitSuccess, "", "convert", "--model", ranker, "--dtype", "bf16", "--out", served)
+	version := strings.TrimSuffix(strings.Fields(s.await("now serving"))[3], ",")
+	contains(t, ask(byUser), `"ranker":"`+version)
+	contains(t, s.ask(http.MethodGet, "/metrics", "", ""), `ranker_suits{ranker="`+version+`"} 1`)
+
+	testkit.Check(t, os.Rename(writeFile(t, "other.model", readFile(t, shopModel)), s.path))
+	s.await("now serving")
+	s.await("error: replace the ranker")
+	contains(t, s.ask(http.MethodGet, "/metrics", "", ""), `ranker_suits{ranker="`+version+`"} 0`)
+}
+
 func TestServeNamedModels(t *testing.T) {
 	partitioned := filepath.Join(t.TempDir(), "day=1")
 	testkit.Check(t, os.WriteFile(partitioned, nil, 0o600))
@@ -141,6 +173,8 @@ func TestServeRefusesBadSettings(t *testing.T) {
 	serve(exitWrongCall, "is empty", "--store", "")
 	serve(exitWrongCall, "--tls-key", "--tls-cert", "cert.pem")
 	serve(exitWrongCall, `no --model is called "next"`, "--split", "next=10")
+	serve(exitWrongCall, "--ranker NAME=r.model", "--ranker", "next=r.model")
+	serve(exitWrongCall, "given twice", "--ranker", "a", "--ranker", "b")
 	serve(exitWrongCall, "such as live=90", "--split", "90")
 	serve(exitFailure, "INFER_ADMIN_TOKEN", "--admin-token", "")
 	serve(exitFailure, `"level":"ERROR","msg":"infer: `, "--log-format", "json")

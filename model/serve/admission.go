@@ -11,11 +11,12 @@ import (
 
 // The memory that a request is taken to need, from its decoding to its encoded reply.
 const (
-	bytesPerEvent   = 256  // decoded, sorted, resolved and perhaps reported as unknown
-	bytesPerID      = 128  // of a filter
-	bytesPerItem    = 512  // of the reply
-	bytesPerRequest = 2048 // of a batch
-	bodyCopies      = 3    // its text is copied into ids, and may be repeated in the reply
+	bytesPerEvent     = 256  // decoded, sorted, resolved and perhaps reported as unknown
+	bytesPerID        = 128  // of a filter
+	bytesPerItem      = 512  // of the reply
+	bytesPerCandidate = 256  // that a chain passes to its ranker
+	bytesPerRequest   = 2048 // of a batch
+	bodyCopies        = 3    // its text is copied into ids, and may be repeated in the reply
 
 	// ownBytes are each request's own, so that large requests cannot crowd out ordinary ones.
 	ownBytes = 128 << 10

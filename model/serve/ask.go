@@ -56,7 +56,7 @@ func (s *Server) limitTop(m *served, top int, reserve func(bytes int) error) (in
 		return 0, tooLarge("top", "it is %d, and the limit is %d", top, limit)
 	}
 	top = cmp.Or(top, min(model.DefaultTop, limit))
-	return top, reserve(min(max(top, 0), limit) * bytesPerItem)
+	return top, reserve(min(max(top, 0), limit)*bytesPerItem + m.chainDepth()*bytesPerCandidate)
 }
 
 // prepare chooses a request's model, and gives it the stored history if it has none. ranks says whether the call reads Top.

@@ -67,7 +67,7 @@ func (a answer) message() (*pb.Reply, error) {
 		return &pb.Reply{User: a.User, ModelName: a.name, Error: refusalOf(a.Err).message()}, nil
 	}
 	reply := &pb.Reply{
-		User: a.User, Model: a.Model, ModelName: a.name, Vector: a.Vector, Fallback: a.Fallback, Unknown: a.Unknown, Ignored: a.Ignored,
+		User: a.User, Model: a.Model, Ranker: a.Ranker, ModelName: a.name, Vector: a.Vector, Fallback: a.Fallback, Unknown: a.Unknown, Ignored: a.Ignored,
 		Items: make([]*pb.Item, len(a.Items)),
 	}
 	sum := 0.0
@@ -78,7 +78,7 @@ func (a answer) message() (*pb.Reply, error) {
 		scored := &a.Items[i]
 		item := &pb.Item{Item: scored.Item, Label: scored.Label}
 		if reply.Items[i] = item; scored.Terms != nil {
-			item.Terms = &pb.Terms{Sequence: scored.Terms.Sequence, Trend: scored.Terms.Trend, History: scored.Terms.History}
+			item.Terms = &pb.Terms{Sequence: scored.Terms.Sequence, Trend: scored.Terms.Trend, History: scored.Terms.History, Ranker: scored.Terms.Ranker}
 		}
 		if a.Fallback != "" || scored.Unscored {
 			continue

@@ -155,6 +155,15 @@ func (c modelCollector) Collect(to chan<- prometheus.Metric) {
 	if through := about.Provenance.TrainedThrough; through != 0 {
 		report(prometheus.GaugeValue, "model_data_age_seconds", "Time since the newest event that the model was trained on.", now-through)
 	}
+	if c.chain != nil {
+		suits := 0.0
+		if c.chain.Err() == nil {
+			suits = 1
+		}
+		ranker := prometheus.NewDesc("ranker_suits", "Whether the ranker suits the model that it follows.", []string{"ranker"}, nil)
+		to <- prometheus.MustNewConstMetric(ranker, prometheus.GaugeValue, suits, c.ranker.model.ID())
+		report(prometheus.GaugeValue, "ranker_age_seconds", "Time since the served ranker's file was written.", now-c.ranker.file.written.Load())
+	}
 	stats := c.model.Stats()
 	report(prometheus.CounterValue, "batches_total", "Batches run on the device.", stats.Batches)
 	report(prometheus.CounterValue, "batched_requests_total", "Requests in those batches.", stats.Requests)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
 )
 
@@ -20,6 +21,8 @@ type ModelFile struct {
 	// Name is what requests, replies and metrics call it: letters, digits, "_" and "-". A server's only model needs none.
 	Name string
 	Path string
+	// Ranker, if set, is the file of a ranker that reorders the model's recommendations, as in a [model.Chain]. It too reloads by itself.
+	Ranker string
 	// Share is its weight in the split of the requests that name no model. If all are 0, the first model gets those.
 	Share float64
 }
@@ -48,6 +51,8 @@ func checkFiles(files []ModelFile) error {
 // served is a model as requests see it.
 type served struct {
 	loaded
+	ranker  loaded
+	chain   *model.Chain // nil without a ranker
 	name    string
 	key     uint64 // of the name
 	share   float64
@@ -75,8 +80,29 @@ func load(ctx context.Context, path string, options model.Options) (loaded, erro
 	return loaded{m, file}, nil
 }
 
+// addRanker leaves the ranker among the parts even if it does not suit, so that it is closed with them.
+func (m *served) addRanker(ctx context.Context, path string, options model.Options) (err error) {
+	if m.ranker, err = load(ctx, path, options); err == nil {
+		m.chain, err = model.NewChain(m.model, m.ranker.model)
+	}
+	return err
+}
+
 // parts are the models that answer for it.
-func (m *served) parts() []loaded { return []loaded{m.loaded} }
+func (m *served) parts() []loaded {
+	if m.ranker.model == nil {
+		return []loaded{m.loaded}
+	}
+	return []loaded{m.loaded, m.ranker}
+}
+
+// chainDepth is how many items the ranker is given for each request.
+func (m *served) chainDepth() int {
+	if m.chain == nil {
+		return 0
+	}
+	return inside.Contents(m.ranker.model).Schema.Retriever.Candidates
+}
 
 // choose returns the model of a name or else, by the split, that of a user.
 func (s *Server) choose(name, user string) (*served, error) {
@@ -108,10 +134,16 @@ func (s *Server) choose(name, user string) (*served, error) {
 }
 
 func (m *served) recommend(ctx context.Context, request model.Request) (model.Reply, error) {
+	if m.chain != nil {
+		return m.chain.Recommend(ctx, request)
+	}
 	return m.model.Recommend(ctx, request)
 }
 
 func (m *served) recommendBatch(ctx context.Context, requests []model.Request) ([]model.Reply, error) {
+	if m.chain != nil {
+		return m.chain.RecommendBatch(ctx, requests)
+	}
 	return m.model.RecommendBatch(ctx, requests)
 }
 
@@ -127,15 +159,13 @@ func (m *served) items() int { return inside.Contents(m.model).Vocabulary.Len() 
 
 // dropUnknownActions keeps a stored action that a ranker would refuse from failing all of its user's requests.
 func (m *served) dropUnknownActions(history []model.Event) {
-	for _, part := range m.parts() {
-		schema := inside.Contents(part.model).Schema
-		if schema == nil || len(schema.Actions) == 0 {
-			continue
-		}
-		for i, event := range history {
-			if _, known := slices.BinarySearch(schema.Actions, event.Action); !known {
-				history[i].Action = ""
-			}
+	schema := inside.Contents(m.model).Schema
+	if schema == nil || len(schema.Actions) == 0 {
+		return
+	}
+	for i, event := range history {
+		if features.Find(schema.Actions, event.Action) == features.Unknown {
+			history[i].Action = ""
 		}
 	}
 }
@@ -151,6 +181,9 @@ func (m *served) answered(reply model.Reply) answer {
 func (m *served) describe() map[string]any {
 	about := m.model.Describe()
 	fields := map[string]any{"model": about.ID, "items": about.Items, "config": about.Config, "device": m.model.Device().ID, "calls": about.Calls}
+	if m.chain != nil {
+		fields["ranker"] = m.ranker.model.ID()
+	}
 	if m.name != "" {
 		fields["model_name"], fields["share"] = m.name, m.share
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // modelFile is where a model came from.
@@ -111,6 +112,11 @@ func (s *Server) reloadModel(m *served, part loaded) error {
 		s.options.Logger.Info(fmt.Sprintf("%s holds model %s, which is being served already", part.file.path, old))
 		return nil
 	}
+	if err == nil && part == m.ranker {
+		if schema := inside.File(snapshot).Schema; schema == nil || schema.Retriever == nil {
+			err = invalidf("%s holds no ranker that was trained for a retriever", part.file.path)
+		}
+	}
 	if err == nil {
 		err = part.model.Replace(snapshot)
 	}
@@ -123,5 +129,9 @@ func (s *Server) reloadModel(m *served, part loaded) error {
 	_ = s.recount(s.running, m) // the next refresh tries again, and reports it
 	m.metrics.reloads.WithLabelValues("ok").Inc()
 	s.options.Logger.Info(fmt.Sprintf("now serving model %s%s, in place of %s", part.model.ID(), as, old))
+	// The two files cannot change at one moment, so a pair that does not suit is served meanwhile.
+	if m.chain != nil && m.chain.Err() != nil {
+		s.options.Logger.Error(fmt.Sprintf("replace the ranker%s or its retriever: %v", as, m.chain.Err()))
+	}
 	return nil
 }

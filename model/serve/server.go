@@ -59,7 +59,7 @@ func Open(ctx context.Context, path string, load model.Options, options Options)
 	return OpenAll(ctx, []ModelFile{{Path: path}}, load, options)
 }
 
-// OpenAll is [Open] for named models, which share one device. Each reloads by itself, and has a cache of the size that on names.
+// OpenAll is [Open] for named models and their rankers, which share one device. Each reloads by itself, and has a cache of the size that on names.
 func OpenAll(ctx context.Context, files []ModelFile, on model.Options, options Options) (*Server, error) {
 	s, err := configure(options)
 	if err := cmp.Or(err, checkFiles(files)); err != nil {
@@ -73,6 +73,12 @@ func OpenAll(ctx context.Context, files []ModelFile, on model.Options, options O
 		}
 		s.models = append(s.models, m)
 		on.Beside, on.Backend, on.Deterministic = m.model, nil, false
+		if file.Ranker == "" {
+			continue
+		}
+		if err := m.addRanker(ctx, file.Ranker, on); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
 	}
 	s.start(ctx)
 	return s, nil

@@ -325,7 +325,9 @@ type Reply struct {
 	// Fields of the request that had no effect.
 	Ignored []string `protobuf:"bytes,8,rep,name=ignored,proto3" json:"ignored,omitempty"`
 	// Only in a batch: why this request was refused.
-	Error         *Error `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	Error *Error `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	// The version of the ranker that reordered the items, if one did.
+	Ranker        string `protobuf:"bytes,10,opt,name=ranker,proto3" json:"ranker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +425,13 @@ func (x *Reply) GetError() *Error {
 	return nil
 }
 
+func (x *Reply) GetRanker() string {
+	if x != nil {
+		return x.Ranker
+	}
+	return ""
+}
+
 type Item struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Item  string                 `protobuf:"bytes,1,opt,name=item,proto3" json:"item,omitempty"`
@@ -507,6 +516,7 @@ type Terms struct {
 	Sequence      float32                `protobuf:"fixed32,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Trend         float32                `protobuf:"fixed32,2,opt,name=trend,proto3" json:"trend,omitempty"`
 	History       float32                `protobuf:"fixed32,3,opt,name=history,proto3" json:"history,omitempty"`
+	Ranker        float32                `protobuf:"fixed32,4,opt,name=ranker,proto3" json:"ranker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -558,6 +568,13 @@ func (x *Terms) GetTrend() float32 {
 func (x *Terms) GetHistory() float32 {
 	if x != nil {
 		return x.History
+	}
+	return 0
+}
+
+func (x *Terms) GetRanker() float32 {
+	if x != nil {
+		return x.Ranker
 	}
 	return 0
 }
@@ -1038,7 +1055,7 @@ const file_transducer_v1_recommender_proto_rawDesc = "" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\" \n" +
 	"\bItemList\x12\x14\n" +
-	"\x05items\x18\x01 \x03(\tR\x05items\"\x8f\x02\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\"\xa7\x02\n" +
 	"\x05Reply\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x1d\n" +
@@ -1049,7 +1066,9 @@ const file_transducer_v1_recommender_proto_rawDesc = "" +
 	"\bfallback\x18\x06 \x01(\tR\bfallback\x12\x18\n" +
 	"\aunknown\x18\a \x03(\tR\aunknown\x12\x18\n" +
 	"\aignored\x18\b \x03(\tR\aignored\x12*\n" +
-	"\x05error\x18\t \x01(\v2\x14.transducer.v1.ErrorR\x05error\"\xf1\x01\n" +
+	"\x05error\x18\t \x01(\v2\x14.transducer.v1.ErrorR\x05error\x12\x16\n" +
+	"\x06ranker\x18\n" +
+	" \x01(\tR\x06ranker\"\xf1\x01\n" +
 	"\x04Item\x12\x12\n" +
 	"\x04item\x18\x01 \x01(\tR\x04item\x12\x14\n" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x12\x19\n" +
@@ -1060,11 +1079,12 @@ const file_transducer_v1_recommender_proto_rawDesc = "" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x02R\x05value:\x028\x01B\b\n" +
-	"\x06_score\"S\n" +
+	"\x06_score\"k\n" +
 	"\x05Terms\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x02R\bsequence\x12\x14\n" +
 	"\x05trend\x18\x02 \x01(\x02R\x05trend\x12\x18\n" +
-	"\ahistory\x18\x03 \x01(\x02R\ahistory\"K\n" +
+	"\ahistory\x18\x03 \x01(\x02R\ahistory\x12\x16\n" +
+	"\x06ranker\x18\x04 \x01(\x02R\x06ranker\"K\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12\x18\n" +
