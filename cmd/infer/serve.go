@@ -28,6 +28,7 @@ type serveCommand struct {
 	Split  []string `placeholder:"NAME=SHARE" help:"How to divide the users among named models, such as live=90,next=10. By default the first gets all."`
 	Listen string   `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Where to listen (default ${default}). :8080 is open to other machines, and needs a token."`
 	deviceFlag
+	WhereItem      string    `placeholder:"EXPR" help:"Give only the items that meet a condition on the catalogue's columns, whatever a request says."`
 	Cache          byteCount `placeholder:"SIZE" help:"Device memory for each model's cache of users' histories, such as 2GiB, so that only new events are computed. The default is none."`
 	Token          *string   `env:"INFER_TOKEN" placeholder:"TOKEN" help:"Require this bearer token. Other users can see a flag, so prefer the variable or a file."`
 	TokenFile      string    `placeholder:"FILE" help:"Require the bearer token in this file. It is read again when it changes."`
@@ -163,7 +164,7 @@ func (c *serveCommand) Run(ctx context.Context, console *console) (err error) {
 			return err
 		}
 	}
-	server, err := serve.OpenAll(ctx, files, model.Options{Device: string(c.Device), CacheBytes: int(c.Cache)}, options)
+	server, err := serve.OpenAll(ctx, files, model.Options{Device: string(c.Device), CacheBytes: int(c.Cache), WhereItem: c.WhereItem}, options)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/model/serve"
@@ -21,7 +22,7 @@ type served struct {
 	t         *testing.T
 	path, url string
 	before    string // the notes until it listened
-	notes     *bufio.Scanner
+	notes     chan string
 }
 
 func startServing(t *testing.T, flags ...string) *served {
@@ -30,11 +31,17 @@ func startServing(t *testing.T, flags ...string) *served {
 
 func startServingCopy(t *testing.T, original string, flags ...string) *served {
 	notes, stderr := io.Pipe()
-	s, status := &served{t: t, path: writeFile(t, "shop.model", readFile(t, original)), notes: bufio.NewScanner(notes)}, make(chan int, 1)
+	s, status := &served{t: t, path: writeFile(t, "shop.model", readFile(t, original)), notes: make(chan string, 100)}, make(chan int, 1)
 	go func() {
 		args := append([]string{"serve", "--device", "cpu", "--model", s.path, "--listen", "127.0.0.1:0", "--watch", "5ms"}, flags...)
 		status <- run(t.Context(), args, &console{out: io.Discard, err: stderr})
 		_ = stderr.Close()
+	}()
+	go func() {
+		defer close(s.notes)
+		for lines := bufio.NewScanner(notes); lines.Scan(); {
+			s.notes <- lines.Text()
+		}
 	}()
 	for s.url == "" {
 		if note := s.await(""); strings.HasPrefix(note, "serving model") {
@@ -44,8 +51,8 @@ func startServingCopy(t *testing.T, original string, flags ...string) *served {
 		}
 	}
 	t.Cleanup(func() {
-		if rest := testkit.Must(io.ReadAll(notes))(t); <-status != exitSuccess || !strings.HasPrefix(string(rest), "stopping") {
-			t.Errorf("stopping gives a failure, or the notes %q", rest)
+		if exit, next := <-status, <-s.notes; exit != exitSuccess || !strings.HasPrefix(next, "stopping") {
+			t.Errorf("stopping gives the status %d and the note %q", exit, next)
 		}
 	})
 	return s
@@ -53,10 +60,15 @@ func startServingCopy(t *testing.T, original string, flags ...string) *served {
 
 func (s *served) await(prefix string) string {
 	s.t.Helper()
-	if !s.notes.Scan() || !strings.HasPrefix(s.notes.Text(), prefix) {
-		s.t.Fatalf("got the note %q, want %q", s.notes.Text(), prefix)
+	var note string
+	select {
+	case note = <-s.notes:
+	case <-time.After(time.Minute):
 	}
-	return s.notes.Text()
+	if note == "" || !strings.HasPrefix(note, prefix) {
+		s.t.Fatalf("got the note %q, want %q", note, prefix)
+	}
+	return note
 }
 
 func (s *served) ask(method, path, token, body string) string {
@@ -106,6 +118,7 @@ func testServedChain(t *testing.T, retriever, ranker, log, request string) {
 	s := startServingCopy(t, retriever, "--ranker", served, "--cache", "1MB", "--store", t.TempDir(), "--load", log, "--action", "stars", "--refresh", "0")
 	ask := func(body string) string { return s.ask(http.MethodPost, "/v1/recommend", "", body) }
 	contains(t, ask(request), call(t, exitSuccess, request, "recommend", "--device", "cpu", "--model", retriever, "--ranker", ranker).out)
+	s.await("warning: the model was trained with times")
 	var whole historyRequest
 	first, _, _ := strings.Cut(call(t, exitSuccess, "", "histories", "--action", "stars", log).out, "\n")
 	testkit.Check(t, json.Unmarshal([]byte(first), &whole))
@@ -182,6 +195,7 @@ func TestServeRefusesBadSettings(t *testing.T) {
 	serve(exitFailure, "absent.model", "--listen", ":8080", "--allow-anonymous")
 	serve(exitFailure, "absent.model", "--listen", ":8080", "--token", "sesame")
 	serve(exitFailure, "absent.model")
+	contains(t, call(t, exitFailure, "", "serve", "--model", shopModel, "--where-item", "price < 5").err, "--where-item", "catalogue")
 	contains(t, call(t, exitWrongCall, "", "serve", "--model", "").err, "--model is empty")
 	t.Setenv("INFER_TOKEN", "")
 	serve(exitFailure, "INFER_TOKEN")

@@ -66,7 +66,7 @@ func (s *Server) modelNamed(text []byte, ignored []string) (name string, others 
 	return name, slices.Delete(ignored, place, place+1), err
 }
 
-func answering(call modelCall, ranks bool) func(*exchange) ([]byte, error) {
+func answering(call modelCall) func(*exchange) ([]byte, error) {
 	return func(x *exchange) ([]byte, error) {
 		text, err := x.receiveText()
 		if err != nil {
@@ -77,7 +77,7 @@ func answering(call modelCall, ranks bool) func(*exchange) ([]byte, error) {
 			return nil, err
 		}
 		x.releaseBody()
-		a, err := x.ask(x.r.Context(), call, ranks, q)
+		a, err := x.ask(x.r.Context(), call, q)
 		if err != nil {
 			return nil, err
 		}

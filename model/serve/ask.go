@@ -28,7 +28,18 @@ type answer struct {
 	name string
 }
 
-type modelCall func(*served, context.Context, model.Request) (model.Reply, error)
+// modelCall is one of the things that a model can be asked.
+type modelCall struct {
+	ask                    func(*served, context.Context, model.Request) (model.Reply, error)
+	readsHistory, readsTop bool
+}
+
+var (
+	recommendCall = modelCall{ask: (*served).recommend, readsHistory: true, readsTop: true}
+	scoreCall     = modelCall{ask: (*served).score, readsHistory: true}
+	embedCall     = modelCall{ask: (*served).embed, readsHistory: true}
+	similarCall   = modelCall{ask: (*served).similar, readsTop: true}
+)
 
 // admitList checks a list's length, and reserves its memory, before the list is made.
 func (x *exchange) admitList(field string, length int) error {
@@ -59,17 +70,17 @@ func (s *Server) limitTop(m *served, top int, reserve func(bytes int) error) (in
 	return top, reserve(min(max(top, 0), limit)*bytesPerItem + m.chainDepth()*bytesPerCandidate)
 }
 
-// prepare chooses a request's model, and gives it the stored history if it has none. ranks says whether the call reads Top.
-func (x *exchange) prepare(ctx context.Context, q *query, ranks bool, reserve func(bytes int) error) (*served, error) {
+// prepare chooses a request's model, and gives it the stored history if it has none.
+func (x *exchange) prepare(ctx context.Context, call modelCall, q *query, reserve func(bytes int) error) (*served, error) {
 	m, err := x.choose(q.name, q.User)
 	if err != nil {
 		return nil, err
 	}
 	top, err := x.limitTop(m, q.Top, reserve)
-	if ranks {
+	if call.readsTop {
 		q.Top = top
 	}
-	if err == nil {
+	if err == nil && call.readsHistory {
 		err = x.fillHistory(ctx, m, &q.Request, reserve)
 	}
 	return m, err
@@ -87,19 +98,19 @@ func (s *Server) fillHistory(ctx context.Context, m *served, request *model.Requ
 	return err
 }
 
-func (x *exchange) ask(ctx context.Context, call modelCall, ranks bool, q query) (_ answer, err error) {
+func (x *exchange) ask(ctx context.Context, call modelCall, q query) (_ answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, x.options.Timeout)
 	defer cancel()
-	if x.needsStore(&q.Request) {
+	if call.readsHistory && x.needsStore(&q.Request) {
 		err = x.ticket.enterStore()
 	}
 	if err == nil {
-		x.chosen, err = x.prepare(ctx, &q, ranks, x.ticket.reserve)
+		x.chosen, err = x.prepare(ctx, call, &q, x.ticket.reserve)
 	}
 	if x.ticket.leaveStore(); err != nil {
 		return answer{}, err
 	}
-	reply, err := call(x.chosen, ctx, q.Request)
+	reply, err := call.ask(x.chosen, ctx, q.Request)
 	return x.chosen.answered(reply), err
 }
 
@@ -129,7 +140,7 @@ func (x *exchange) prepareAll(ctx context.Context, queries []query) ([]*served, 
 			q := &queries[i]
 			err := cmp.Or(q.err, reading.Err())
 			if err == nil {
-				chosen[i], err = x.prepare(reading, q, true, reserve)
+				chosen[i], err = x.prepare(reading, recommendCall, q, reserve)
 			}
 			if errors.Is(err, model.ErrInvalid) {
 				q.err, chosen[i] = err, nil

@@ -31,13 +31,13 @@ func unary[M proto.Message](ctx context.Context, answer func(*exchange) (M, erro
 	return reply, nil
 }
 
-func askOne(ctx context.Context, call modelCall, ranks bool, request *pb.Request) (*pb.Reply, error) {
+func askOne(ctx context.Context, call modelCall, request *pb.Request) (*pb.Reply, error) {
 	return unary(ctx, func(x *exchange) (*pb.Reply, error) {
 		q := x.queryOf(request)
 		if q.err != nil {
 			return nil, q.err
 		}
-		a, err := x.ask(ctx, call, ranks, q)
+		a, err := x.ask(ctx, call, q)
 		if err != nil {
 			return nil, err
 		}
@@ -46,18 +46,22 @@ func askOne(ctx context.Context, call modelCall, ranks bool, request *pb.Request
 }
 
 func (grpcService) Recommend(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
-	return askOne(ctx, (*served).recommend, true, request)
+	return askOne(ctx, recommendCall, request)
 }
 
 func (grpcService) Score(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
 	if request.Candidates == nil { // which is all that an empty list can be
 		request.Candidates = []string{}
 	}
-	return askOne(ctx, (*served).score, false, request)
+	return askOne(ctx, scoreCall, request)
 }
 
 func (grpcService) Embed(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
-	return askOne(ctx, (*served).embed, false, request)
+	return askOne(ctx, embedCall, request)
+}
+
+func (grpcService) Similar(ctx context.Context, request *pb.Request) (*pb.Reply, error) {
+	return askOne(ctx, similarCall, request)
 }
 
 func (grpcService) RecommendBatch(ctx context.Context, batch *pb.BatchRequest) (*pb.BatchReply, error) {

@@ -29,7 +29,11 @@ func timeOf(stamp *timestamppb.Timestamp, field string) (time.Time, error) {
 func (s *Server) queryOf(request *pb.Request) query {
 	q := query{name: request.Model, Request: model.Request{
 		User: request.User, Top: int(request.Top), Exclude: request.Exclude, Explain: request.Explain, Candidates: request.Candidates, Context: request.Context,
+		Items: request.Items, Where: request.Where, Diversify: model.Diversify{By: request.Diversify.GetBy(), Max: int(request.Diversify.GetMax())},
 	}}
+	for _, boost := range request.Boost {
+		q.Boost = append(q.Boost, model.Boost{Where: boost.Where, By: boost.By})
+	}
 	if q.name != "" && s.models[0].name == "" {
 		q.name, q.Ignored = "", []string{"model"}
 	}
@@ -78,7 +82,7 @@ func (a answer) message() (*pb.Reply, error) {
 		scored := &a.Items[i]
 		item := &pb.Item{Item: scored.Item, Label: scored.Label}
 		if reply.Items[i] = item; scored.Terms != nil {
-			item.Terms = &pb.Terms{Sequence: scored.Terms.Sequence, Trend: scored.Terms.Trend, History: scored.Terms.History, Ranker: scored.Terms.Ranker}
+			item.Terms = &pb.Terms{Sequence: scored.Terms.Sequence, Trend: scored.Terms.Trend, History: scored.Terms.History, Ranker: scored.Terms.Ranker, Boost: scored.Terms.Boost}
 		}
 		if a.Fallback != "" || scored.Unscored {
 			continue

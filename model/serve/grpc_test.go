@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
@@ -27,7 +28,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/dataset"
 	pb "github.com/transducer/transducer/model/serve/transducerv1"
+	"github.com/transducer/transducer/model/train"
 )
 
 // caller is grpc-go's client, which shares no code with the server.
@@ -110,6 +114,24 @@ func TestGRPCAnswersAsJSONDoes(t *testing.T) {
 	}
 	if testkit.Check(t, c.call("DeleteUser", &pb.DeleteUserRequest{User: "u"}, new(pb.DeleteUserReply))); export(nil) != nil {
 		t.Errorf("after the deletion, the export is %v", export(nil))
+	}
+}
+
+func TestRulesAndSimilarItems(t *testing.T) {
+	catalogue := testkit.Must(dataset.ReadCatalogue(t.Context(), []string{"../../testdata/products.csv"}, dataset.Options{}))(t)
+	snapshot, err := train.UpdateCatalogue(testkit.Must(model.Read(shopBlend))(t), catalogue, train.UpdateOptions{})
+	path := filepath.Join(t.TempDir(), "shop.model")
+	testkit.Check(t, err)
+	testkit.Check(t, snapshot.Save(t.Context(), path, model.SaveOptions{}))
+	r := startWith(t, Options{Store: hanging{inFolder(t)}}, path) // which similar must not ask
+	c, rules := r.dial(insecure.NewCredentials()), `"where":"price < 60","boost":[{"where":"price < 20","by":50}],"diversify":{"by":"hobby","max":2},"explain":true}`
+	for method, request := range map[string]string{"Recommend": `{"history":[{"item":"0101"}],` + rules, "Similar": `{"user":"u","items":["0101","new"],` + rules} {
+		reply := new(pb.Reply)
+		r.sameAsJSON(c, method, "/v1/"+strings.ToLower(method), request, new(pb.Request), reply)
+		want := testkit.Must(map[string]modelCall{"Recommend": recommendCall, "Similar": similarCall}[method].ask(r.models[0], t.Context(), testkit.Must(model.ParseRequest([]byte(request)))(t)))(t)
+		if len(reply.Items) != len(want.Items) || reply.Items[0].Item != want.Items[0].Item || reply.Items[0].Terms.Boost <= 0 {
+			t.Errorf("%s gives %v", method, reply)
+		}
 	}
 }
 

@@ -69,7 +69,14 @@ type loaded struct {
 func load(ctx context.Context, path string, options model.Options) (loaded, error) {
 	file := &modelFile{path: path}
 	file.changed() // before it is read, so that a change in between is seen
-	m, err := model.Load(path, options)
+	snapshot, err := model.Read(path)
+	if err != nil {
+		return loaded{}, err
+	}
+	if inside.File(snapshot).Schema != nil { // a ranker only scores what it is given
+		options.WhereItem = ""
+	}
+	m, err := snapshot.Open(options)
 	if err != nil {
 		return loaded{}, err
 	}
@@ -153,6 +160,10 @@ func (m *served) score(ctx context.Context, request model.Request) (model.Reply,
 
 func (m *served) embed(ctx context.Context, request model.Request) (model.Reply, error) {
 	return m.model.Embed(ctx, request)
+}
+
+func (m *served) similar(ctx context.Context, request model.Request) (model.Reply, error) {
+	return m.model.Similar(ctx, request)
 }
 
 func (m *served) items() int { return inside.Contents(m.model).Vocabulary.Len() }

@@ -22,10 +22,11 @@ func (s *Server) addRoutes() {
 	addJSON := func(method, path string, allowed guard, reply func(*exchange) ([]byte, error)) {
 		add(method, path, s.jsonRoute(path, allowed, reply))
 	}
-	addJSON(http.MethodPost, "/v1/recommend", s.asUser, answering((*served).recommend, true))
+	addJSON(http.MethodPost, "/v1/recommend", s.asUser, answering(recommendCall))
 	addJSON(http.MethodPost, "/v1/recommend/batch", s.asUser, (*exchange).answerBatch)
-	addJSON(http.MethodPost, "/v1/score", s.asUser, answering((*served).score, false))
-	addJSON(http.MethodPost, "/v1/embed", s.asUser, answering((*served).embed, false))
+	addJSON(http.MethodPost, "/v1/score", s.asUser, answering(scoreCall))
+	addJSON(http.MethodPost, "/v1/embed", s.asUser, answering(embedCall))
+	addJSON(http.MethodPost, "/v1/similar", s.asUser, answering(similarCall))
 	addJSON(http.MethodPost, "/v1/events", s.asAdmin, (*exchange).postEvents)
 	addJSON(http.MethodGet, "/v1/events", s.asAdmin, (*exchange).exportLog)
 	addJSON(http.MethodDelete, "/v1/users/{user}", s.asAdmin, (*exchange).deleteByPath)

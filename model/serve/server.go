@@ -5,6 +5,7 @@
 // that a service can mount beside its own routes:
 //
 //	POST   /v1/recommend, /v1/score, /v1/embed   one request, as model.ParseRequest reads it
+//	POST   /v1/similar                           likewise, for the items that are like some
 //	POST   /v1/recommend/batch                   many
 //	POST   /v1/events                            users' events, which Options.Store keeps
 //	GET    /v1/events                            those, as a log to train on

@@ -69,10 +69,10 @@ func TestEveryDescribedRouteIsServed(t *testing.T) {
 	testkit.Check(t, json.Unmarshal([]byte(r.get("/openapi.json", 200)), &description))
 	for path, methods := range description.Paths {
 		for method := range methods {
-			r.expect(strings.ToUpper(method)+" "+path, strings.NewReader(strings.Replace(r.request, "{", `{"candidates":[],"events":[],"requests":[],`, 1)), "", 200)
+			r.expect(strings.ToUpper(method)+" "+path, strings.NewReader(strings.Replace(r.request, "{", `{"candidates":[],"events":[],"requests":[],"items":[1],`, 1)), "", 200)
 		}
 	}
-	if len(description.Paths) != 11 {
+	if len(description.Paths) != 12 {
 		t.Errorf("%d routes are described", len(description.Paths))
 	}
 }

@@ -41,6 +41,8 @@ const (
 	RecommenderScoreProcedure = "/transducer.v1.Recommender/Score"
 	// RecommenderEmbedProcedure is the fully-qualified name of the Recommender's Embed RPC.
 	RecommenderEmbedProcedure = "/transducer.v1.Recommender/Embed"
+	// RecommenderSimilarProcedure is the fully-qualified name of the Recommender's Similar RPC.
+	RecommenderSimilarProcedure = "/transducer.v1.Recommender/Similar"
 	// RecommenderAddEventsProcedure is the fully-qualified name of the Recommender's AddEvents RPC.
 	RecommenderAddEventsProcedure = "/transducer.v1.Recommender/AddEvents"
 	// RecommenderExportEventsProcedure is the fully-qualified name of the Recommender's ExportEvents
@@ -60,6 +62,8 @@ type RecommenderClient interface {
 	Score(context.Context, *Request) (*Reply, error)
 	// Embed gives the user's unit vector.
 	Embed(context.Context, *Request) (*Reply, error)
+	// Similar gives the items that are most like the request's items.
+	Similar(context.Context, *Request) (*Reply, error)
 	// AddEvents stores all of the events, or none. It needs the admin token, as do the next two.
 	AddEvents(context.Context, *Events) (*AddEventsReply, error)
 	// ExportEvents gives the stored events, in parts and without their ids.
@@ -103,6 +107,12 @@ func NewRecommenderClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(recommenderMethods.ByName("Embed")),
 			connect.WithClientOptions(opts...),
 		),
+		similar: connect.NewClient[Request, Reply](
+			httpClient,
+			baseURL+RecommenderSimilarProcedure,
+			connect.WithSchema(recommenderMethods.ByName("Similar")),
+			connect.WithClientOptions(opts...),
+		),
 		addEvents: connect.NewClient[Events, AddEventsReply](
 			httpClient,
 			baseURL+RecommenderAddEventsProcedure,
@@ -130,6 +140,7 @@ type recommenderClient struct {
 	recommendBatch *connect.Client[BatchRequest, BatchReply]
 	score          *connect.Client[Request, Reply]
 	embed          *connect.Client[Request, Reply]
+	similar        *connect.Client[Request, Reply]
 	addEvents      *connect.Client[Events, AddEventsReply]
 	exportEvents   *connect.Client[ExportEventsRequest, Events]
 	deleteUser     *connect.Client[DeleteUserRequest, DeleteUserReply]
@@ -171,6 +182,15 @@ func (c *recommenderClient) Embed(ctx context.Context, req *Request) (*Reply, er
 	return nil, err
 }
 
+// Similar calls transducer.v1.Recommender.Similar.
+func (c *recommenderClient) Similar(ctx context.Context, req *Request) (*Reply, error) {
+	response, err := c.similar.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // AddEvents calls transducer.v1.Recommender.AddEvents.
 func (c *recommenderClient) AddEvents(ctx context.Context, req *Events) (*AddEventsReply, error) {
 	response, err := c.addEvents.CallUnary(ctx, connect.NewRequest(req))
@@ -204,6 +224,8 @@ type RecommenderHandler interface {
 	Score(context.Context, *Request) (*Reply, error)
 	// Embed gives the user's unit vector.
 	Embed(context.Context, *Request) (*Reply, error)
+	// Similar gives the items that are most like the request's items.
+	Similar(context.Context, *Request) (*Reply, error)
 	// AddEvents stores all of the events, or none. It needs the admin token, as do the next two.
 	AddEvents(context.Context, *Events) (*AddEventsReply, error)
 	// ExportEvents gives the stored events, in parts and without their ids.
@@ -243,6 +265,12 @@ func NewRecommenderHandler(svc RecommenderHandler, opts ...connect.HandlerOption
 		connect.WithSchema(recommenderMethods.ByName("Embed")),
 		connect.WithHandlerOptions(opts...),
 	)
+	recommenderSimilarHandler := connect.NewUnaryHandlerSimple(
+		RecommenderSimilarProcedure,
+		svc.Similar,
+		connect.WithSchema(recommenderMethods.ByName("Similar")),
+		connect.WithHandlerOptions(opts...),
+	)
 	recommenderAddEventsHandler := connect.NewUnaryHandlerSimple(
 		RecommenderAddEventsProcedure,
 		svc.AddEvents,
@@ -271,6 +299,8 @@ func NewRecommenderHandler(svc RecommenderHandler, opts ...connect.HandlerOption
 			recommenderScoreHandler.ServeHTTP(w, r)
 		case RecommenderEmbedProcedure:
 			recommenderEmbedHandler.ServeHTTP(w, r)
+		case RecommenderSimilarProcedure:
+			recommenderSimilarHandler.ServeHTTP(w, r)
 		case RecommenderAddEventsProcedure:
 			recommenderAddEventsHandler.ServeHTTP(w, r)
 		case RecommenderExportEventsProcedure:
@@ -300,6 +330,10 @@ func (UnimplementedRecommenderHandler) Score(context.Context, *Request) (*Reply,
 
 func (UnimplementedRecommenderHandler) Embed(context.Context, *Request) (*Reply, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("transducer.v1.Recommender.Embed is not implemented"))
+}
+
+func (UnimplementedRecommenderHandler) Similar(context.Context, *Request) (*Reply, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("transducer.v1.Recommender.Similar is not implemented"))
 }
 
 func (UnimplementedRecommenderHandler) AddEvents(context.Context, *Events) (*AddEventsReply, error) {

@@ -93,7 +93,13 @@ type Request struct {
 	// For Score.
 	Candidates []string `protobuf:"bytes,10,rep,name=candidates,proto3" json:"candidates,omitempty"`
 	// For a ranker that was trained with contexts.
-	Context       map[string]string `protobuf:"bytes,11,rep,name=context,proto3" json:"context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Context map[string]string `protobuf:"bytes,11,rep,name=context,proto3" json:"context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A condition on the catalogue's columns that items must meet, such as "in_stock && price < 20".
+	Where     string     `protobuf:"bytes,12,opt,name=where,proto3" json:"where,omitempty"`
+	Boost     []*Boost   `protobuf:"bytes,13,rep,name=boost,proto3" json:"boost,omitempty"`
+	Diversify *Diversify `protobuf:"bytes,14,opt,name=diversify,proto3" json:"diversify,omitempty"`
+	// For Similar: one item, or a basket.
+	Items         []string `protobuf:"bytes,15,rep,name=items,proto3" json:"items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -205,6 +211,141 @@ func (x *Request) GetContext() map[string]string {
 	return nil
 }
 
+func (x *Request) GetWhere() string {
+	if x != nil {
+		return x.Where
+	}
+	return ""
+}
+
+func (x *Request) GetBoost() []*Boost {
+	if x != nil {
+		return x.Boost
+	}
+	return nil
+}
+
+func (x *Request) GetDiversify() *Diversify {
+	if x != nil {
+		return x.Diversify
+	}
+	return nil
+}
+
+func (x *Request) GetItems() []string {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// Boost multiplies the odds of the items that meet a condition.
+type Boost struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Where         string                 `protobuf:"bytes,1,opt,name=where,proto3" json:"where,omitempty"`
+	By            float64                `protobuf:"fixed64,2,opt,name=by,proto3" json:"by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Boost) Reset() {
+	*x = Boost{}
+	mi := &file_transducer_v1_recommender_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Boost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Boost) ProtoMessage() {}
+
+func (x *Boost) ProtoReflect() protoreflect.Message {
+	mi := &file_transducer_v1_recommender_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Boost.ProtoReflect.Descriptor instead.
+func (*Boost) Descriptor() ([]byte, []int) {
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Boost) GetWhere() string {
+	if x != nil {
+		return x.Where
+	}
+	return ""
+}
+
+func (x *Boost) GetBy() float64 {
+	if x != nil {
+		return x.By
+	}
+	return 0
+}
+
+// Diversify limits how many items of a reply share a value of a column.
+type Diversify struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	By    string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
+	// 0 is 1.
+	Max           int32 `protobuf:"varint,2,opt,name=max,proto3" json:"max,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Diversify) Reset() {
+	*x = Diversify{}
+	mi := &file_transducer_v1_recommender_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Diversify) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Diversify) ProtoMessage() {}
+
+func (x *Diversify) ProtoReflect() protoreflect.Message {
+	mi := &file_transducer_v1_recommender_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Diversify.ProtoReflect.Descriptor instead.
+func (*Diversify) Descriptor() ([]byte, []int) {
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Diversify) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Diversify) GetMax() int32 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
 type HistoryEvent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Item          string                 `protobuf:"bytes,1,opt,name=item,proto3" json:"item,omitempty"`
@@ -216,7 +357,7 @@ type HistoryEvent struct {
 
 func (x *HistoryEvent) Reset() {
 	*x = HistoryEvent{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[1]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -228,7 +369,7 @@ func (x *HistoryEvent) String() string {
 func (*HistoryEvent) ProtoMessage() {}
 
 func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[1]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -241,7 +382,7 @@ func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEvent.ProtoReflect.Descriptor instead.
 func (*HistoryEvent) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{1}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *HistoryEvent) GetItem() string {
@@ -274,7 +415,7 @@ type ItemList struct {
 
 func (x *ItemList) Reset() {
 	*x = ItemList{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[2]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +427,7 @@ func (x *ItemList) String() string {
 func (*ItemList) ProtoMessage() {}
 
 func (x *ItemList) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[2]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +440,7 @@ func (x *ItemList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ItemList.ProtoReflect.Descriptor instead.
 func (*ItemList) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{2}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ItemList) GetItems() []string {
@@ -334,7 +475,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[3]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +487,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[3]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +500,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{3}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Reply) GetUser() string {
@@ -447,7 +588,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[4]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +600,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[4]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +613,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{4}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Item) GetItem() string {
@@ -517,13 +658,14 @@ type Terms struct {
 	Trend         float32                `protobuf:"fixed32,2,opt,name=trend,proto3" json:"trend,omitempty"`
 	History       float32                `protobuf:"fixed32,3,opt,name=history,proto3" json:"history,omitempty"`
 	Ranker        float32                `protobuf:"fixed32,4,opt,name=ranker,proto3" json:"ranker,omitempty"`
+	Boost         float32                `protobuf:"fixed32,5,opt,name=boost,proto3" json:"boost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[5]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -535,7 +677,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[5]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -548,7 +690,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{5}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Terms) GetSequence() float32 {
@@ -579,6 +721,13 @@ func (x *Terms) GetRanker() float32 {
 	return 0
 }
 
+func (x *Terms) GetBoost() float32 {
+	if x != nil {
+		return x.Boost
+	}
+	return 0
+}
+
 // Error is what the JSON routes give as "error".
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -591,7 +740,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[6]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +752,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[6]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +765,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{6}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Error) GetCode() string {
@@ -649,7 +798,7 @@ type BatchRequest struct {
 
 func (x *BatchRequest) Reset() {
 	*x = BatchRequest{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[7]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +810,7 @@ func (x *BatchRequest) String() string {
 func (*BatchRequest) ProtoMessage() {}
 
 func (x *BatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[7]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +823,7 @@ func (x *BatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
 func (*BatchRequest) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{7}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *BatchRequest) GetRequests() []*Request {
@@ -693,7 +842,7 @@ type BatchReply struct {
 
 func (x *BatchReply) Reset() {
 	*x = BatchReply{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[8]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +854,7 @@ func (x *BatchReply) String() string {
 func (*BatchReply) ProtoMessage() {}
 
 func (x *BatchReply) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[8]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +867,7 @@ func (x *BatchReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchReply.ProtoReflect.Descriptor instead.
 func (*BatchReply) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{8}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *BatchReply) GetReplies() []*Reply {
@@ -743,7 +892,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[9]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +904,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[9]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +917,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{9}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Event) GetId() string {
@@ -815,7 +964,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[10]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +976,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[10]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +989,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{10}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Events) GetEvents() []*Event {
@@ -860,7 +1009,7 @@ type AddEventsReply struct {
 
 func (x *AddEventsReply) Reset() {
 	*x = AddEventsReply{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[11]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +1021,7 @@ func (x *AddEventsReply) String() string {
 func (*AddEventsReply) ProtoMessage() {}
 
 func (x *AddEventsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[11]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +1034,7 @@ func (x *AddEventsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddEventsReply.ProtoReflect.Descriptor instead.
 func (*AddEventsReply) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{11}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AddEventsReply) GetStored() int32 {
@@ -912,7 +1061,7 @@ type ExportEventsRequest struct {
 
 func (x *ExportEventsRequest) Reset() {
 	*x = ExportEventsRequest{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[12]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1073,7 @@ func (x *ExportEventsRequest) String() string {
 func (*ExportEventsRequest) ProtoMessage() {}
 
 func (x *ExportEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[12]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1086,7 @@ func (x *ExportEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportEventsRequest.ProtoReflect.Descriptor instead.
 func (*ExportEventsRequest) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{12}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExportEventsRequest) GetSince() *timestamppb.Timestamp {
@@ -956,7 +1105,7 @@ type DeleteUserRequest struct {
 
 func (x *DeleteUserRequest) Reset() {
 	*x = DeleteUserRequest{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[13]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1117,7 @@ func (x *DeleteUserRequest) String() string {
 func (*DeleteUserRequest) ProtoMessage() {}
 
 func (x *DeleteUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[13]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1130,7 @@ func (x *DeleteUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteUserRequest.ProtoReflect.Descriptor instead.
 func (*DeleteUserRequest) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{13}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteUserRequest) GetUser() string {
@@ -999,7 +1148,7 @@ type DeleteUserReply struct {
 
 func (x *DeleteUserReply) Reset() {
 	*x = DeleteUserReply{}
-	mi := &file_transducer_v1_recommender_proto_msgTypes[14]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1160,7 @@ func (x *DeleteUserReply) String() string {
 func (*DeleteUserReply) ProtoMessage() {}
 
 func (x *DeleteUserReply) ProtoReflect() protoreflect.Message {
-	mi := &file_transducer_v1_recommender_proto_msgTypes[14]
+	mi := &file_transducer_v1_recommender_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,14 +1173,14 @@ func (x *DeleteUserReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteUserReply.ProtoReflect.Descriptor instead.
 func (*DeleteUserReply) Descriptor() ([]byte, []int) {
-	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{14}
+	return file_transducer_v1_recommender_proto_rawDescGZIP(), []int{16}
 }
 
 var File_transducer_v1_recommender_proto protoreflect.FileDescriptor
 
 const file_transducer_v1_recommender_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftransducer/v1/recommender.proto\x12\rtransducer.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x03\n" +
+	"\x1ftransducer/v1/recommender.proto\x12\rtransducer.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x04\n" +
 	"\aRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x125\n" +
 	"\ahistory\x18\x02 \x03(\v2\x1b.transducer.v1.HistoryEventR\ahistory\x12,\n" +
@@ -1046,10 +1195,20 @@ const file_transducer_v1_recommender_proto_rawDesc = "" +
 	"candidates\x18\n" +
 	" \x03(\tR\n" +
 	"candidates\x12=\n" +
-	"\acontext\x18\v \x03(\v2#.transducer.v1.Request.ContextEntryR\acontext\x1a:\n" +
+	"\acontext\x18\v \x03(\v2#.transducer.v1.Request.ContextEntryR\acontext\x12\x14\n" +
+	"\x05where\x18\f \x01(\tR\x05where\x12*\n" +
+	"\x05boost\x18\r \x03(\v2\x14.transducer.v1.BoostR\x05boost\x126\n" +
+	"\tdiversify\x18\x0e \x01(\v2\x18.transducer.v1.DiversifyR\tdiversify\x12\x14\n" +
+	"\x05items\x18\x0f \x03(\tR\x05items\x1a:\n" +
 	"\fContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"j\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
+	"\x05Boost\x12\x14\n" +
+	"\x05where\x18\x01 \x01(\tR\x05where\x12\x0e\n" +
+	"\x02by\x18\x02 \x01(\x01R\x02by\"-\n" +
+	"\tDiversify\x12\x0e\n" +
+	"\x02by\x18\x01 \x01(\tR\x02by\x12\x10\n" +
+	"\x03max\x18\x02 \x01(\x05R\x03max\"j\n" +
 	"\fHistoryEvent\x12\x12\n" +
 	"\x04item\x18\x01 \x01(\tR\x04item\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -1079,12 +1238,13 @@ const file_transducer_v1_recommender_proto_rawDesc = "" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x02R\x05value:\x028\x01B\b\n" +
-	"\x06_score\"k\n" +
+	"\x06_score\"\x81\x01\n" +
 	"\x05Terms\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x02R\bsequence\x12\x14\n" +
 	"\x05trend\x18\x02 \x01(\x02R\x05trend\x12\x18\n" +
 	"\ahistory\x18\x03 \x01(\x02R\ahistory\x12\x16\n" +
-	"\x06ranker\x18\x04 \x01(\x02R\x06ranker\"K\n" +
+	"\x06ranker\x18\x04 \x01(\x02R\x06ranker\x12\x14\n" +
+	"\x05boost\x18\x05 \x01(\x02R\x05boost\"K\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12\x18\n" +
@@ -1115,12 +1275,13 @@ const file_transducer_v1_recommender_proto_rawDesc = "" +
 	"\x04Seen\x12\x14\n" +
 	"\x10SEEN_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSEEN_DROP\x10\x01\x12\r\n" +
-	"\tSEEN_KEEP\x10\x022\xe0\x03\n" +
+	"\tSEEN_KEEP\x10\x022\x99\x04\n" +
 	"\vRecommender\x129\n" +
 	"\tRecommend\x12\x16.transducer.v1.Request\x1a\x14.transducer.v1.Reply\x12H\n" +
 	"\x0eRecommendBatch\x12\x1b.transducer.v1.BatchRequest\x1a\x19.transducer.v1.BatchReply\x125\n" +
 	"\x05Score\x12\x16.transducer.v1.Request\x1a\x14.transducer.v1.Reply\x125\n" +
-	"\x05Embed\x12\x16.transducer.v1.Request\x1a\x14.transducer.v1.Reply\x12A\n" +
+	"\x05Embed\x12\x16.transducer.v1.Request\x1a\x14.transducer.v1.Reply\x127\n" +
+	"\aSimilar\x12\x16.transducer.v1.Request\x1a\x14.transducer.v1.Reply\x12A\n" +
 	"\tAddEvents\x12\x15.transducer.v1.Events\x1a\x1d.transducer.v1.AddEventsReply\x12K\n" +
 	"\fExportEvents\x12\".transducer.v1.ExportEventsRequest\x1a\x15.transducer.v1.Events0\x01\x12N\n" +
 	"\n" +
@@ -1139,63 +1300,69 @@ func file_transducer_v1_recommender_proto_rawDescGZIP() []byte {
 }
 
 var file_transducer_v1_recommender_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_transducer_v1_recommender_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_transducer_v1_recommender_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_transducer_v1_recommender_proto_goTypes = []any{
 	(Seen)(0),                     // 0: transducer.v1.Seen
 	(*Request)(nil),               // 1: transducer.v1.Request
-	(*HistoryEvent)(nil),          // 2: transducer.v1.HistoryEvent
-	(*ItemList)(nil),              // 3: transducer.v1.ItemList
-	(*Reply)(nil),                 // 4: transducer.v1.Reply
-	(*Item)(nil),                  // 5: transducer.v1.Item
-	(*Terms)(nil),                 // 6: transducer.v1.Terms
-	(*Error)(nil),                 // 7: transducer.v1.Error
-	(*BatchRequest)(nil),          // 8: transducer.v1.BatchRequest
-	(*BatchReply)(nil),            // 9: transducer.v1.BatchReply
-	(*Event)(nil),                 // 10: transducer.v1.Event
-	(*Events)(nil),                // 11: transducer.v1.Events
-	(*AddEventsReply)(nil),        // 12: transducer.v1.AddEventsReply
-	(*ExportEventsRequest)(nil),   // 13: transducer.v1.ExportEventsRequest
-	(*DeleteUserRequest)(nil),     // 14: transducer.v1.DeleteUserRequest
-	(*DeleteUserReply)(nil),       // 15: transducer.v1.DeleteUserReply
-	nil,                           // 16: transducer.v1.Request.ContextEntry
-	nil,                           // 17: transducer.v1.Item.TasksEntry
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*Boost)(nil),                 // 2: transducer.v1.Boost
+	(*Diversify)(nil),             // 3: transducer.v1.Diversify
+	(*HistoryEvent)(nil),          // 4: transducer.v1.HistoryEvent
+	(*ItemList)(nil),              // 5: transducer.v1.ItemList
+	(*Reply)(nil),                 // 6: transducer.v1.Reply
+	(*Item)(nil),                  // 7: transducer.v1.Item
+	(*Terms)(nil),                 // 8: transducer.v1.Terms
+	(*Error)(nil),                 // 9: transducer.v1.Error
+	(*BatchRequest)(nil),          // 10: transducer.v1.BatchRequest
+	(*BatchReply)(nil),            // 11: transducer.v1.BatchReply
+	(*Event)(nil),                 // 12: transducer.v1.Event
+	(*Events)(nil),                // 13: transducer.v1.Events
+	(*AddEventsReply)(nil),        // 14: transducer.v1.AddEventsReply
+	(*ExportEventsRequest)(nil),   // 15: transducer.v1.ExportEventsRequest
+	(*DeleteUserRequest)(nil),     // 16: transducer.v1.DeleteUserRequest
+	(*DeleteUserReply)(nil),       // 17: transducer.v1.DeleteUserReply
+	nil,                           // 18: transducer.v1.Request.ContextEntry
+	nil,                           // 19: transducer.v1.Item.TasksEntry
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
 }
 var file_transducer_v1_recommender_proto_depIdxs = []int32{
-	2,  // 0: transducer.v1.Request.history:type_name -> transducer.v1.HistoryEvent
-	18, // 1: transducer.v1.Request.now:type_name -> google.protobuf.Timestamp
-	3,  // 2: transducer.v1.Request.allow:type_name -> transducer.v1.ItemList
+	4,  // 0: transducer.v1.Request.history:type_name -> transducer.v1.HistoryEvent
+	20, // 1: transducer.v1.Request.now:type_name -> google.protobuf.Timestamp
+	5,  // 2: transducer.v1.Request.allow:type_name -> transducer.v1.ItemList
 	0,  // 3: transducer.v1.Request.seen:type_name -> transducer.v1.Seen
-	16, // 4: transducer.v1.Request.context:type_name -> transducer.v1.Request.ContextEntry
-	18, // 5: transducer.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
-	5,  // 6: transducer.v1.Reply.items:type_name -> transducer.v1.Item
-	7,  // 7: transducer.v1.Reply.error:type_name -> transducer.v1.Error
-	6,  // 8: transducer.v1.Item.terms:type_name -> transducer.v1.Terms
-	17, // 9: transducer.v1.Item.tasks:type_name -> transducer.v1.Item.TasksEntry
-	1,  // 10: transducer.v1.BatchRequest.requests:type_name -> transducer.v1.Request
-	4,  // 11: transducer.v1.BatchReply.replies:type_name -> transducer.v1.Reply
-	18, // 12: transducer.v1.Event.time:type_name -> google.protobuf.Timestamp
-	10, // 13: transducer.v1.Events.events:type_name -> transducer.v1.Event
-	18, // 14: transducer.v1.ExportEventsRequest.since:type_name -> google.protobuf.Timestamp
-	1,  // 15: transducer.v1.Recommender.Recommend:input_type -> transducer.v1.Request
-	8,  // 16: transducer.v1.Recommender.RecommendBatch:input_type -> transducer.v1.BatchRequest
-	1,  // 17: transducer.v1.Recommender.Score:input_type -> transducer.v1.Request
-	1,  // 18: transducer.v1.Recommender.Embed:input_type -> transducer.v1.Request
-	11, // 19: transducer.v1.Recommender.AddEvents:input_type -> transducer.v1.Events
-	13, // 20: transducer.v1.Recommender.ExportEvents:input_type -> transducer.v1.ExportEventsRequest
-	14, // 21: transducer.v1.Recommender.DeleteUser:input_type -> transducer.v1.DeleteUserRequest
-	4,  // 22: transducer.v1.Recommender.Recommend:output_type -> transducer.v1.Reply
-	9,  // 23: transducer.v1.Recommender.RecommendBatch:output_type -> transducer.v1.BatchReply
-	4,  // 24: transducer.v1.Recommender.Score:output_type -> transducer.v1.Reply
-	4,  // 25: transducer.v1.Recommender.Embed:output_type -> transducer.v1.Reply
-	12, // 26: transducer.v1.Recommender.AddEvents:output_type -> transducer.v1.AddEventsReply
-	11, // 27: transducer.v1.Recommender.ExportEvents:output_type -> transducer.v1.Events
-	15, // 28: transducer.v1.Recommender.DeleteUser:output_type -> transducer.v1.DeleteUserReply
-	22, // [22:29] is the sub-list for method output_type
-	15, // [15:22] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	18, // 4: transducer.v1.Request.context:type_name -> transducer.v1.Request.ContextEntry
+	2,  // 5: transducer.v1.Request.boost:type_name -> transducer.v1.Boost
+	3,  // 6: transducer.v1.Request.diversify:type_name -> transducer.v1.Diversify
+	20, // 7: transducer.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
+	7,  // 8: transducer.v1.Reply.items:type_name -> transducer.v1.Item
+	9,  // 9: transducer.v1.Reply.error:type_name -> transducer.v1.Error
+	8,  // 10: transducer.v1.Item.terms:type_name -> transducer.v1.Terms
+	19, // 11: transducer.v1.Item.tasks:type_name -> transducer.v1.Item.TasksEntry
+	1,  // 12: transducer.v1.BatchRequest.requests:type_name -> transducer.v1.Request
+	6,  // 13: transducer.v1.BatchReply.replies:type_name -> transducer.v1.Reply
+	20, // 14: transducer.v1.Event.time:type_name -> google.protobuf.Timestamp
+	12, // 15: transducer.v1.Events.events:type_name -> transducer.v1.Event
+	20, // 16: transducer.v1.ExportEventsRequest.since:type_name -> google.protobuf.Timestamp
+	1,  // 17: transducer.v1.Recommender.Recommend:input_type -> transducer.v1.Request
+	10, // 18: transducer.v1.Recommender.RecommendBatch:input_type -> transducer.v1.BatchRequest
+	1,  // 19: transducer.v1.Recommender.Score:input_type -> transducer.v1.Request
+	1,  // 20: transducer.v1.Recommender.Embed:input_type -> transducer.v1.Request
+	1,  // 21: transducer.v1.Recommender.Similar:input_type -> transducer.v1.Request
+	13, // 22: transducer.v1.Recommender.AddEvents:input_type -> transducer.v1.Events
+	15, // 23: transducer.v1.Recommender.ExportEvents:input_type -> transducer.v1.ExportEventsRequest
+	16, // 24: transducer.v1.Recommender.DeleteUser:input_type -> transducer.v1.DeleteUserRequest
+	6,  // 25: transducer.v1.Recommender.Recommend:output_type -> transducer.v1.Reply
+	11, // 26: transducer.v1.Recommender.RecommendBatch:output_type -> transducer.v1.BatchReply
+	6,  // 27: transducer.v1.Recommender.Score:output_type -> transducer.v1.Reply
+	6,  // 28: transducer.v1.Recommender.Embed:output_type -> transducer.v1.Reply
+	6,  // 29: transducer.v1.Recommender.Similar:output_type -> transducer.v1.Reply
+	14, // 30: transducer.v1.Recommender.AddEvents:output_type -> transducer.v1.AddEventsReply
+	13, // 31: transducer.v1.Recommender.ExportEvents:output_type -> transducer.v1.Events
+	17, // 32: transducer.v1.Recommender.DeleteUser:output_type -> transducer.v1.DeleteUserReply
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_transducer_v1_recommender_proto_init() }
@@ -1203,14 +1370,14 @@ func file_transducer_v1_recommender_proto_init() {
 	if File_transducer_v1_recommender_proto != nil {
 		return
 	}
-	file_transducer_v1_recommender_proto_msgTypes[4].OneofWrappers = []any{}
+	file_transducer_v1_recommender_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_transducer_v1_recommender_proto_rawDesc), len(file_transducer_v1_recommender_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
