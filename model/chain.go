@@ -79,20 +79,22 @@ func (c *Chain) RecommendBatch(ctx context.Context, requests []Request) ([]Reply
 		c.retriever.warnOnce("the lists are the retriever's alone: " + err.Error())
 		return c.retriever.RecommendBatch(ctx, requests)
 	}
-	depth, widened := ranker.Schema.Retriever.Candidates, slices.Clone(requests)
-	for i := range widened {
-		if r := &widened[i]; r.Top >= 0 {
-			r.Top = max(r.Top, depth)
-		}
-	}
-	replies, err := c.retriever.RecommendBatch(ctx, widened)
+	depth := ranker.Schema.Retriever.Candidates
+	replies, err := c.retriever.RecommendBatch(ctx, retrievals(requests, depth))
 	if err != nil {
 		return nil, err
 	}
+	replies, others := replies[:len(requests):len(requests)], replies[len(requests):]
+	diverse := make([]*Reply, len(requests))
 	var asked []Request
 	for i := range replies {
-		if reply := &replies[i]; reply.isRankable() {
-			asked = append(asked, reply.toRank(&requests[i], depth))
+		reply, reordered := &replies[i], depth
+		if requests[i].Diversify.By != "" {
+			diverse[i], others, reordered = &others[0], others[1:], 2*depth
+			reply.joinDiverse(diverse[i])
+		}
+		if reply.isRankable() {
+			asked = append(asked, reply.toRank(&requests[i], reordered))
 		}
 	}
 	ranked, err := c.ranker.ask(ctx, adjustCall, asked)
@@ -107,7 +109,9 @@ func (c *Chain) RecommendBatch(ctx context.Context, requests []Request) ([]Reply
 		reply := &replies[i]
 		if reply.isRankable() {
 			reply.reorder(&ranked[0], scale)
-			ranked = ranked[1:]
+			if ranked = ranked[1:]; diverse[i] != nil {
+				reply.keepDiverse(requests[i].Diversify, diverse[i], retriever)
+			}
 		}
 		reply.Items = slices.Clone(reply.Items[:min(len(reply.Items), cmp.Or(max(requests[i].Top, 0), DefaultTop))])
 	}

@@ -26,6 +26,14 @@ var unwantedAction = regexp.MustCompile(`(?i)^((cart|item|product|order)[ _-]?)?
 func chooseTargetAction(config model.Config, log *dataset.Log, logger *slog.Logger) (string, error) {
 	named := slices.DeleteFunc(slices.Clone(log.Actions), func(action string) bool { return action == "" })
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
+	spellings := map[string]string{}
+	for _, action := range named {
+		if other, found := spellings[strings.ToLower(action)]; found && (config.Auto || config.TargetAction != "") {
+			logger.Warn(fmt.Sprintf("the actions %.40q and %.40q differ only in case, and count as two", other, action))
+			break
+		}
+		spellings[strings.ToLower(action)] = action
+	}
 	switch isGiven := config.TargetAction != ""; {
 	case isGiven && len(named) == 0:
 		return "", inside.Fieldf("target_action", "the log has no actions: name their column with Options.Action")

@@ -75,6 +75,10 @@ func TestAutoPredictsAllWantedActions(t *testing.T) {
 			t.Errorf("got %q and want %q after\n%s", got, want, log.String())
 		}
 	}
+	var log strings.Builder
+	if _, err := chooseTargetAction(purchaseConfig(t), &dataset.Log{Actions: []string{"Purchase", "purchase"}}, loggingTo(&log).Logger); err != nil || !strings.Contains(log.String(), "only in case") {
+		t.Errorf("got %v after\n%s", err, log.String())
+	}
 	for name, unwanted := range map[string]bool{"RemoveFromCart": true, "cart_remove": true, "skipped": true, "Dislike": true, "returned": true, "like": false, "returning_visit": false, "7": false} {
 		if unwantedAction.MatchString(name) != unwanted {
 			t.Errorf("%q is unwanted: want %v", name, unwanted)

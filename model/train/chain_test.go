@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -122,6 +123,46 @@ func TestAChain(t *testing.T) {
 		batch := testkit.Must(chain.RecommendBatch(t.Context(), []model.Request{{Top: -1}, {}, {History: request.History, Allow: []string{}}, request}))(t)
 		if batch[0].Err == nil || batch[1].Fallback == "" || len(batch[1].Items) != model.DefaultTop || len(batch[2].Items) != 0 || len(batch[3].Items) != model.DefaultTop || batch[3].Ranker == "" {
 			t.Errorf("got %+v", batch)
+		}
+	})
+	t.Run("follows a request's rules", func(t *testing.T) {
+		table := &dataset.Catalogue{Items: split.Log.Items, Columns: []dataset.Attribute{{Name: "brand"}, {Name: "tags"}, {Name: "price"}}}
+		random := rand.New(rand.NewPCG(5, 6))
+		groupsOf := map[string]map[string][]string{"brand": {}, "tags": {}}
+		for _, id := range table.Items {
+			number := testkit.Must(strconv.Atoi(id))(t)
+			groupsOf["brand"][id], groupsOf["tags"][id] = []string{fmt.Sprint("b", max(number-215, 0)/2)}, []string{fmt.Sprint("s", random.IntN(6)), fmt.Sprint("t", random.IntN(6))}
+			for i, cell := range []string{groupsOf["brand"][id][0], strings.Join(groupsOf["tags"][id], "|"), id} {
+				table.Columns[i].Cells = append(table.Columns[i].Cells, cell)
+			}
+		}
+		first := opened(t, testkit.Must(UpdateCatalogue(retriever, table, UpdateOptions{Kinds: []string{"brand:category", "tags:tags", "price:number"}}))(t))
+		chain, changed := testkit.Must(model.NewChain(first, second))(t), 0
+		for range 30 {
+			asked, least := request, random.IntN(20)
+			asked.Top, asked.Where, asked.Diversify = 1+random.IntN(12), fmt.Sprint("price >= ", least), model.Diversify{By: [...]string{"brand", "tags"}[random.IntN(2)], Max: 1 + random.IntN(2)}
+			asked.Boost = []model.Boost{{Where: "price == 100", By: 1e6}}
+			got, alone := testkit.Must(chain.Recommend(t.Context(), asked))(t), testkit.Must(first.Recommend(t.Context(), asked))(t)
+			counts := map[string]int{}
+			for _, item := range got.Items {
+				for _, group := range groupsOf[asked.Diversify.By][item.Item] {
+					if counts[group]++; counts[group] > asked.Diversify.Max || testkit.Must(strconv.Atoi(item.Item))(t) < least {
+						t.Fatalf("%+v breaks the rules of %+v", got.Items, asked)
+					}
+				}
+			}
+			if len(got.Items) < len(alone.Items) || len(got.Items) > asked.Top || got.Items[0].Item != "100" {
+				t.Fatalf("got %+v, and the retriever %+v, for %+v", got.Items, alone.Items, asked)
+			}
+			if slices.ContainsFunc(got.Items, func(a model.Scored) bool {
+				return !slices.ContainsFunc(alone.Items, func(b model.Scored) bool { return a.Item == b.Item })
+			}) {
+				changed++
+			}
+		}
+		bad := testkit.Must(chain.RecommendBatch(t.Context(), []model.Request{{History: request.History, Diversify: model.Diversify{By: "colour"}}, {Diversify: model.Diversify{By: "brand"}}}))(t)
+		if changed < 5 || bad[0].Err == nil || len(bad) != 2 || bad[1].Fallback == "" || len(bad[1].Items) != model.DefaultTop {
+			t.Errorf("the ranker brought new items into %d lists; and %+v", changed, bad)
 		}
 	})
 	t.Run("runs on every device, with a cache", func(t *testing.T) {
