@@ -207,7 +207,10 @@ func TestAChain(t *testing.T) {
 		}
 	})
 	t.Run("is fine-tuned on what the retriever lacks", func(t *testing.T) {
-		all, config := ratedSplit(t, events, dataset.HoldoutNone), FineTuneConfig(ranker)
+		later := slices.Clone(events)
+		later[len(later)-1].Action, later[len(later)-2].Action = "share", ""
+		log := testkit.Must(dataset.FromEvents(later, dataset.Options{Columns: []string{"device"}, Action: dataset.AutoAction}))(t)
+		all, config := testkit.Must(log.Split(dataset.HoldoutNone))(t), FineTuneConfig(ranker)
 		if _, err := FineTune(ranker, config, all, Tuning{}, onCPU); err == nil || !strings.Contains(err.Error(), "Options.Retriever") {
 			t.Errorf("without a retriever: got %v", err)
 		}

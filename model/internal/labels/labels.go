@@ -48,7 +48,8 @@ func NewReader(schema *features.Schema, log *dataset.Log) (*Reader, error) {
 	}
 	for _, action := range log.Actions {
 		known := features.Find(schema.Actions, action)
-		if l.Actions = append(l.Actions, known); known < 0 {
+		// A server's export has events without an action, and a retriever's log gains new ones from night to night. Both are read as missing.
+		if l.Actions = append(l.Actions, known); known < 0 && action != "" && schema.Retriever == nil {
 			return nil, invalid.Errorf("the log has the action %.40q, and the ranker knows %s", action, invalid.Listed(schema.Actions))
 		}
 	}
@@ -67,6 +68,9 @@ func NewReader(schema *features.Schema, log *dataset.Log) (*Reader, error) {
 		labels, err := labelsOf(task, log)
 		if err != nil {
 			return nil, err
+		}
+		if labels.column == actionColumn && slices.Contains(log.Actions, "") && !slices.Contains(schema.Actions, "") {
+			labels.values[0] = math.NaN() // which is sorted first
 		}
 		l.Labels = append(l.Labels, labels)
 	}
