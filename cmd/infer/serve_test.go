@@ -114,6 +114,13 @@ func TestAReloadKeepsEveryRoute(t *testing.T) {
 // testServedChain is given the models of another test, since they take a while to train.
 func testServedChain(t *testing.T, retriever, ranker, log, request string) {
 	contains(t, call(t, exitFailure, "", "serve", "--device", "cpu", "--model", retriever, "--ranker", retriever).err, "is no ranker")
+	alone := startServingCopy(t, ranker, "--store", t.TempDir())
+	alone.ask(http.MethodPost, "/v1/events", "", `{"events":[{"user":"u","item":"i1","time":1e9,"action":"shrug"}]}`)
+	score := func(history string) string {
+		return alone.ask(http.MethodPost, "/v1/score", "", `{"user":"u","candidates":["i2"]`+history+"}")
+	}
+	contains(t, score(""), `"tasks"`, score(`,"history":[{"item":"i1","time":1e9}]`))
+
 	served := writeFile(t, "ranker.model", readFile(t, ranker))
 	s := startServingCopy(t, retriever, "--ranker", served, "--cache", "1MB", "--store", t.TempDir(), "--load", log, "--action", "stars", "--refresh", "0")
 	ask := func(body string) string { return s.ask(http.MethodPost, "/v1/recommend", "", body) }

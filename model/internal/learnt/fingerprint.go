@@ -1,9 +1,6 @@
 package learnt
 
 import (
-	"hash/fnv"
-	"io"
-
 	"github.com/transducer/transducer/internal/keyed"
 )
 
@@ -37,11 +34,11 @@ func (log Log) each(visit func(user, event int, time int64, print uint32)) {
 	}
 	items, moment := make([]item, len(log.Items)), 0
 	for i, id := range log.Items {
-		items[i].hash = hashOf(id)
+		items[i].hash = keyed.Hash(id)
 	}
 	for user, id := range log.Users {
 		history, times := log.History(user)
-		userHash := hashOf(id)
+		userHash := keyed.Hash(id)
 		for event, time := range times {
 			if event == 0 || time != times[event-1] {
 				moment++
@@ -53,10 +50,4 @@ func (log Log) each(visit func(user, event int, time int64, print uint32)) {
 			visit(user, event, time, uint32(keyed.Mix(keyed.Mix(keyed.Mix(userHash+uint64(time))+it.hash)+uint64(it.seen))))
 		}
 	}
-}
-
-func hashOf(id string) uint64 {
-	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, id) // a hash never fails
-	return keyed.Mix(hash.Sum64())
 }
