@@ -12,12 +12,8 @@ import (
 	"github.com/transducer/transducer/model/serve/store/internal/record"
 )
 
-const (
-	// A history lies in chunks of so many events, all full but the last, so appending costs the same at any length.
-	chunkEvents = 64
-	// pageBytes is about the most that a long read takes in one transaction, since the file cannot grow during one.
-	pageBytes = 256 << 10
-)
+// pageBytes is about the most that a long read takes in one transaction, since the file cannot grow during one.
+const pageBytes = 256 << 10
 
 // userPrefix starts the keys of a user's chunks and ids.
 func userPrefix(user string) []byte {
@@ -48,11 +44,11 @@ func history(tx *bolt.Tx, user string, limit int) (events []model.Event, total i
 	if chunk == nil {
 		return nil, 0, nil
 	}
-	total = int(last)*chunkEvents + int(chunk[0])
-	first := max(total-limit, 0) / chunkEvents
-	events = make([]model.Event, 0, total-first*chunkEvents)
-	for key, chunk := histories.Seek(chunkKey(prefix, uint32(first))); bytes.HasPrefix(key, prefix) && len(chunk) > 0; key, chunk = histories.Next() {
-		if events, err = record.Events(events, string(chunk[1:])); err != nil {
+	total = int(last)*record.ChunkEvents + int(chunk[0])
+	first := max(total-limit, 0) / record.ChunkEvents
+	events = make([]model.Event, 0, total-first*record.ChunkEvents)
+	for key, chunk := histories.Seek(chunkKey(prefix, uint32(first))); bytes.HasPrefix(key, prefix); key, chunk = histories.Next() {
+		if events, err = record.Events(events, string(chunk)); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -98,10 +94,10 @@ func (s *folderStore) Each(ctx context.Context, visit func(store.Event) error) e
 			return err
 		}
 		for _, chunk := range chunks {
-			if after = chunk.key; len(after) <= 2+4 || chunk.value == "" {
+			if after = chunk.key; len(after) <= 2+4 {
 				return record.ErrDamaged
 			}
-			if events, err = record.Events(events[:0], chunk.value[1:]); err != nil {
+			if events, err = record.Events(events[:0], chunk.value); err != nil {
 				return err
 			}
 			if err := record.Visit(after[2:len(after)-4], events, visit); err != nil {

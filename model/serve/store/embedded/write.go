@@ -168,14 +168,14 @@ func (t *transaction) extend(entries []record.Entry) error {
 	histories, prefix := t.Bucket(historiesBucket), userPrefix(entries[0].User)
 	number, last := lastChunk(histories.Cursor(), prefix)
 	chunk := []byte{0}
-	if last != nil && last[0] < chunkEvents {
+	if last != nil && last[0] < record.ChunkEvents {
 		chunk = slices.Clone(last)
 	} else if last != nil {
 		number++
 	}
 	for i, e := range entries {
 		chunk, t.changes = append(chunk, e.Event...), append(t.changes, e.Change...)
-		if chunk[0]++; chunk[0] == chunkEvents || i == len(entries)-1 {
+		if chunk[0]++; chunk[0] == record.ChunkEvents || i == len(entries)-1 {
 			if err := histories.Put(chunkKey(prefix, number), chunk); err != nil {
 				return err
 			}

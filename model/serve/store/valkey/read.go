@@ -17,7 +17,7 @@ import (
 // Long reads go in parts of these sizes, so that the server answers others in between.
 const (
 	scanKeys       = 256
-	scanEvents     = 1024
+	scanChunks     = 16
 	journalEntries = 256
 )
 
@@ -25,27 +25,28 @@ func (s *remoteStore) slice(key string, first, last int) client.Completed {
 	return s.client.B().Lrange().Key(key).Start(int64(first)).Stop(int64(last)).Build()
 }
 
-func eventsOf(result client.ValkeyResult) ([]model.Event, error) {
-	records, err := result.AsStrSlice()
-	events := make([]model.Event, 0, len(records))
-	for i := 0; i < len(records) && err == nil; i++ {
-		events, err = record.Events(events, records[i])
+func eventsOf(result client.ValkeyResult) (events []model.Event, chunks int, err error) {
+	values, err := result.AsStrSlice()
+	events = make([]model.Event, 0, len(values)*record.ChunkEvents)
+	for i := 0; i < len(values) && err == nil; i++ {
+		events, err = record.Events(events, values[i])
 	}
-	return events, err
+	return events, len(values), err
 }
 
 func (s *remoteStore) History(ctx context.Context, user string, limit int) ([]model.Event, int, error) {
-	key := historyPrefix + user
-	results := s.client.DoMulti(ctx, s.slice(key, -max(limit, 1), -1), s.client.B().Llen().Key(key).Build())
-	events, err := eventsOf(results[0])
-	total, lengthErr := results[1].AsInt64()
+	key, wanted := historyPrefix+user, limit/record.ChunkEvents+2
+	results := s.client.DoMulti(ctx, s.slice(key, -wanted, -1), s.client.B().Llen().Key(key).Build())
+	events, chunks, err := eventsOf(results[0])
+	all, lengthErr := results[1].AsInt64()
 	if err := cmp.Or(err, lengthErr); err != nil {
 		return nil, 0, err
 	}
-	if len(events) < limit { // the length may be of a moment later
-		return events, len(events), nil
+	total := len(events)
+	if chunks == wanted { // otherwise these are all, whatever was stored between the two commands
+		total += max(int(all)-chunks, 0) * record.ChunkEvents
 	}
-	return events[len(events)-limit:], max(int(total), len(events)), nil
+	return events[max(len(events)-limit, 0):], total, nil
 }
 
 func (s *remoteStore) Each(ctx context.Context, visit func(store.Event) error) error {
@@ -59,7 +60,7 @@ func (s *remoteStore) Each(ctx context.Context, visit func(store.Event) error) e
 		var starts []client.Completed
 		for _, key := range scanned.Elements {
 			if hash := [2]uint64{keyed.Hash(key), keyed.Hash(key[len(historyPrefix):])}; !met[hash] {
-				met[hash], keys, starts = true, append(keys, key), append(starts, s.slice(key, 0, scanEvents-1))
+				met[hash], keys, starts = true, append(keys, key), append(starts, s.slice(key, 0, scanChunks-1))
 			}
 		}
 		for i, start := range s.client.DoMulti(ctx, starts...) {
@@ -75,15 +76,15 @@ func (s *remoteStore) Each(ctx context.Context, visit func(store.Event) error) e
 
 // visitHistory is given the history's first part.
 func (s *remoteStore) visitHistory(ctx context.Context, key string, part client.ValkeyResult, visit func(store.Event) error) error {
-	for next := scanEvents; ; next += scanEvents {
-		events, err := eventsOf(part)
+	for next := scanChunks; ; next += scanChunks {
+		events, chunks, err := eventsOf(part)
 		if err == nil {
 			err = record.Visit(strings.TrimPrefix(key, historyPrefix), events, visit)
 		}
-		if err != nil || len(events) < scanEvents {
+		if err != nil || chunks < scanChunks {
 			return err
 		}
-		part = s.client.Do(ctx, s.slice(key, next, next+scanEvents-1))
+		part = s.client.Do(ctx, s.slice(key, next, next+scanChunks-1))
 	}
 }
 

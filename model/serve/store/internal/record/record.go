@@ -128,14 +128,25 @@ func check(event store.Event) error {
 	return nil
 }
 
-// Events appends the events of some records. Their texts are parts of the one given.
-func Events(to []model.Event, records string) ([]model.Event, error) {
+// ChunkEvents is the size of a history's chunks, which are all full but the last. So appending
+// costs the same at any length, and reading takes few values. The Valkey store's script knows it too.
+const ChunkEvents = 64
+
+// Events appends the events of a chunk: their number, and then their records. Their texts are parts of the chunk.
+func Events(to []model.Event, chunk string) ([]model.Event, error) {
+	if chunk == "" {
+		return nil, ErrDamaged
+	}
+	records, length := chunk[1:], len(to)+int(chunk[0])
 	for records != "" {
 		event, rest, whole := first(records)
 		if !whole {
 			return nil, ErrDamaged
 		}
 		to, records = append(to, event), rest
+	}
+	if len(to) != length {
+		return nil, ErrDamaged
 	}
 	return to, nil
 }

@@ -216,7 +216,7 @@ func load(t *testing.T, open func() store.Store) {
 		want.Check(t, s)
 	}
 	posted := log[0]
-	posted.ID, posted.Action, posted.Time = "e", "click", posted.Time.Add(time.Millisecond)
+	posted.ID, posted.Action, posted.Time = "e", strings.Repeat("a", 200), posted.Time.Add(time.Millisecond)
 	testkit.Must(s.Append(t.Context(), []store.Event{posted}))(t)
 	want.append(append([]store.Event{posted}, log[1:]...))
 	loads(len(log) - 1)
