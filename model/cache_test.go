@@ -186,6 +186,37 @@ func TestOnlyNewEventsAreComputed(t *testing.T) {
 	})
 }
 
+func TestSlackKeepsTheCacheUsefulPastMaxLen(t *testing.T) {
+	const maxLen, slack, steps = 60, 20, 100
+	for _, architecture := range []string{"hstu", "transformer", "ranker"} {
+		config := smallConfig(t)
+		if config.Architecture, config.MaxLen, config.WindowSlack = architecture, maxLen, slack; architecture == "ranker" {
+			config.Negatives, config.Tasks = 0, "bought=buy"
+		}
+		snapshot, history := trained(t, config, true), randomHistory(7, maxLen+steps)
+		testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+			m, hits := withCache(t, snapshot, device, 2), 0
+			for end := maxLen; end < len(history); end++ {
+				before := m.plain.Stats().Events
+				if m.agree(model.Request{User: "u", History: history[:end]}) >= maxLen-slack-2 {
+					hits++
+				}
+				if read := m.plain.Stats().Events - before; read < maxLen-slack {
+					t.Errorf("%s read only %d of %d events", architecture, read, end)
+				}
+			}
+			// A jump is expected every 11 events.
+			if hits < steps*4/5 {
+				t.Errorf("the cache served %d of %d requests of %s", hits, steps, architecture)
+			}
+			score := func(history []model.Event) model.Reply {
+				return testkit.Must(m.plain.Score(t.Context(), model.Request{History: history}, []string{"i1", "i2"}))(t)
+			}
+			m.same(score(history[steps:]), score(history))
+		})
+	}
+}
+
 func TestTheCacheUnderConcurrentCallsAndReloads(t *testing.T) {
 	snapshot, device := trained(t, smallConfig(t), true), &gated{Device: cpu.New(), gate: make(chan struct{})}
 	close(device.gate)

@@ -17,6 +17,10 @@ type Config struct {
 	HeadSize     int    `json:"head_size"` // 0 is Dim / Heads, rounded up, and at most 64 except in SASRec
 	MaxLen       int    `json:"max_len"`   // the newest so many events of a history are read
 
+	// WindowSlack lets the network skip up to so many of those, the oldest, and at most half. The window of a longer history
+	// then moves in jumps and not with every event, and the KV cache serves it in between. Fine-tuning may change it.
+	WindowSlack int `json:"window_slack,omitempty"`
+
 	// KeyHeads is how many heads a transformer's keys and values have. It divides Heads; 0 is Heads.
 	KeyHeads int `json:"key_heads,omitempty"`
 	// FeedForward is the hidden width of SASRec and transformer blocks. 0 is Dim in SASRec,
@@ -77,7 +81,7 @@ type Config struct {
 func (c Config) shape() arch.Shape {
 	return arch.Shape{
 		Architecture: c.Architecture, Dim: c.Dim, Blocks: c.Blocks, MaxLen: c.MaxLen, Heads: c.Heads, HeadSize: c.HeadSize,
-		KeyHeads: c.KeyHeads, FeedForward: c.FeedForward, Dropout: c.Dropout,
+		KeyHeads: c.KeyHeads, FeedForward: c.FeedForward, Dropout: c.Dropout, WindowSlack: c.WindowSlack,
 	}
 }
 

@@ -53,6 +53,7 @@ func (c Config) Validate() error {
 		{"heads", c.Heads, 1, kernels.MaxRowWidth / kernels.Align},
 		{"head_size", c.HeadSize, 0, kernels.MaxHeadSize},
 		{"max_len", c.MaxLen, 1, maxMaxLen},
+		{"window_slack", c.WindowSlack, 0, maxMaxLen / 2},
 		{"key_heads", c.KeyHeads, 0, c.Heads},
 		{"feed_forward", c.FeedForward, 0, maxFeedForward},
 		{"negatives", c.Negatives, leastNegatives, mostNegatives},

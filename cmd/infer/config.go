@@ -19,6 +19,7 @@ type configFlags struct {
 
 	Architecture *string `placeholder:"NAME" help:"hstu, sasrec, transformer or stu; several joined by +, which the blocks take in turn; or ranker, with that preset."`
 	MaxLen       *int    `placeholder:"N" help:"How many of a user's newest events the model reads."`
+	WindowSlack  *int    `placeholder:"N" help:"Lets the model skip up to so many of those, the oldest, so that a server's cache also serves longer histories."`
 	Dim          *int    `placeholder:"N" help:"The width of item vectors."`
 	Blocks       *int    `placeholder:"N" help:"The number of blocks."`
 	Heads        *int    `placeholder:"N" help:"Attention heads in a block."`

@@ -13,6 +13,7 @@ import (
 type Shape struct {
 	Architecture          string
 	Dim, Blocks, MaxLen   int
+	WindowSlack           int
 	Heads, HeadSize       int
 	KeyHeads, FeedForward int
 	Dropout               float32

@@ -7,6 +7,7 @@ package features
 import (
 	"slices"
 
+	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
@@ -16,6 +17,7 @@ type Spec struct {
 	Schema     *Schema  // nil unless the model is a ranker
 	Actions    *Actions // nil unless a retrieval model reads actions
 	MaxLen     int
+	Slack      int  // of a full window, the most events that are skipped
 	Timed      bool // whether it was trained with times
 	// Described, unless nil, reports whether an item has features, which stand for it if it is untrained.
 	Described func(item int32) bool
@@ -84,9 +86,12 @@ func (e Events) keep(wanted func(item int32) bool) Events {
 }
 
 // Window returns what the network reads to predict what follows the first end of some
-// readable events, at the time now: the newest MaxLen of them.
+// readable events, at the time now: the newest MaxLen of them, less any slack.
 func (s *Spec) Window(events Events, end int, now int64) Sequence {
-	first := max(end-s.MaxLen, 0)
+	first := 0
+	if end >= s.MaxLen {
+		first = anchor(events, end-s.MaxLen, min(s.Slack, s.MaxLen/2))
+	}
 	window := Sequence{Items: events.Items[first:end], Times: events.Times[first:end]}
 	if events.Actions != nil {
 		window.Actions = events.Actions[first:end]
@@ -95,6 +100,19 @@ func (s *Spec) Window(events Events, end int, now int64) Sequence {
 		window.Now = now
 	}
 	return window
+}
+
+// anchor returns the event with the least hash, of the first and so many after it. As a window slides, that stays
+// the same event for about half as many steps, however much older history a caller sends.
+func anchor(events Events, first, slack int) int {
+	hash := func(i int) uint64 { return keyed.Mix(uint64(events.Times[i])<<32 + uint64(events.Items[i])) }
+	best, least := first, hash(first)
+	for i := first + 1; i <= first+slack; i++ {
+		if h := hash(i); h < least {
+			best, least = i, h
+		}
+	}
+	return best
 }
 
 // Sequence is what a network reads of one user, oldest first.

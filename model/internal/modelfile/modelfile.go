@@ -46,7 +46,7 @@ type Contents struct {
 
 func (c *Contents) format() int {
 	switch {
-	case c.Catalogue != nil || c.Actions != nil || c.Schema != nil && c.Schema.Retriever != nil:
+	case c.Catalogue != nil || c.Actions != nil || c.Schema != nil && c.Schema.Retriever != nil || c.Shape.WindowSlack > 0:
 		return 3
 	case c.Learnt != nil || c.Blend != nil:
 		return 2
@@ -56,7 +56,7 @@ func (c *Contents) format() int {
 
 // Features says what the model reads.
 func (c *Contents) Features() *features.Spec {
-	spec := &features.Spec{Vocabulary: c.Vocabulary, Schema: c.Schema, Actions: c.Actions, MaxLen: c.Shape.MaxLen, Timed: c.Timed}
+	spec := &features.Spec{Vocabulary: c.Vocabulary, Schema: c.Schema, Actions: c.Actions, MaxLen: c.Shape.MaxLen, Slack: c.Shape.WindowSlack, Timed: c.Timed}
 	if c.ItemFeatures != nil {
 		spec.Described = c.isDescribed
 	}
