@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 RUNS = 30
+PATIENCE_MICROS = 300_000  # after which a slow kernel has run often enough
 FLUSH_BYTES = 256 << 20
 PAUSE_CYCLES = 2_000_000  # about 1 ms, in which the host queues the kernels
 
@@ -19,8 +20,9 @@ def kernel_micros(work: Callable[[], Result]) -> tuple[float, Result]:
     """Return the median time by device events with a cold cache, and the last result."""
     flush = torch.empty(FLUSH_BYTES, device="cuda", dtype=torch.uint8)
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    result, micros = work(), []
-    for _ in range(RUNS):
+    micros: list[float] = []
+    result = work()
+    while len(micros) < 3 or len(micros) < RUNS and sum(micros) < PATIENCE_MICROS:
         del result  # so that the allocator hands out the same memory
         flush.zero_()
         torch.cuda._sleep(PAUSE_CYCLES)
