@@ -56,8 +56,8 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 	if err := c.submit(ctx, microBatches); err != nil {
 		return nil, err
 	}
+	c.addTerms()
 	for _, p := range microBatches {
-		c.addTerms(p)
 		if err := c.finish(p); err != nil {
 			return nil, err // and the workspace stays the engine's
 		}
@@ -77,7 +77,10 @@ func (c *call) finish(p *microBatch) error {
 	if err := p.task.Wait(); err != nil {
 		return err
 	}
-	const perReply = 600 * time.Nanosecond
+	perReply := 600 * time.Nanosecond
+	if c.blend != nil {
+		perReply *= 3
+	}
 	spread.Ranges(p.end-p.first, time.Duration(p.end-p.first)*perReply, func(first, end int) {
 		for i := p.first + first; i < p.first+end; i++ {
 			if c.queries[i].Mode != 0 {
@@ -88,22 +91,27 @@ func (c *call) finish(p *microBatch) error {
 	return nil
 }
 
-// addTerms computes the history terms that a micro-batch's searches did not wait for, while the device works on it.
-func (c *call) addTerms(p *microBatch) {
+// addTerms computes the history terms that searches did not wait for, while the device works.
+func (c *call) addTerms() {
 	const perEvent = 50 * time.Nanosecond
-	queries, events := c.queries[p.first:p.end], 0
-	for i := range queries {
-		if queries[i].Apart {
-			events += len(queries[i].Own.Items)
+	if c.blend == nil || !c.model.slot.RunsBeside() {
+		return
+	}
+	events := 0
+	for i := range c.queries {
+		if c.queries[i].Apart {
+			events += len(c.queries[i].Own.Items)
 		}
 	}
 	if events == 0 {
 		return
 	}
-	runtime.Gosched() // the dispatcher, which waits for this core, must start the device first
-	spread.Ranges(len(queries), time.Duration(events)*perEvent, func(first, end int) {
+	runtime.Gosched() // the dispatcher, which may wait for this core, must start the device first
+	spread.Aside(len(c.queries), time.Duration(events)*perEvent, func(first, end int) {
 		for i := first; i < end; i++ {
-			c.blend.addTerms(&queries[i])
+			if c.queries[i].Apart {
+				c.blend.addTerms(&c.queries[i])
+			}
 		}
 	})
 }
@@ -180,7 +188,7 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 	if c.blend != nil && !c.model.slot.RunsBeside() {
 		perID *= 3
 	}
-	spread.Ranges(len(c.requests), time.Duration(len(c.items))*perID, func(first, end int) {
+	prepare := func(first, end int) {
 		for i := first; i < end; i++ {
 			if (i == first || c.requests[i].Where != "" || c.requests[i].Boost != nil) && ctx.Err() != nil { // a new condition takes a while
 				return
@@ -194,7 +202,14 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 			}
 			first = stop
 		}
-	})
+	}
+	// The device waits for the first micro-batch, and the dispatcher needs cores to pack each.
+	urgent := 0
+	if len(microBatches) > 0 {
+		urgent = microBatches[0].end
+	}
+	spread.Ranges(urgent, time.Duration(c.starts[urgent])*perID, prepare)
+	spread.Aside(len(c.requests)-urgent, time.Duration(len(c.items)-c.starts[urgent])*perID, func(first, end int) { prepare(urgent+first, urgent+end) })
 	if len(unsent) > 0 {
 		return ctx.Err()
 	}

@@ -39,11 +39,8 @@ func Ranges(count int, cost time.Duration, work func(first, end int)) {
 		work(0, count)
 		return
 	}
-	size := max(count/int(cost/perRange), 1)
-	j := &job{run: func(task int) { work(task*size, min((task+1)*size, count)) }}
-	j.Open(number.CeilDiv(count, size))
+	j, cores := newJob(count, cost, work), runtime.GOMAXPROCS(0)
 	latest.Store(j)
-	cores := runtime.GOMAXPROCS(0)
 	for range min(int(cost/perCore), count, cores) - 1 - int(lingering.Load()) {
 		go help(j, min(cores/coresEach, mostLingering))
 	}
@@ -51,6 +48,29 @@ func Ranges(count int, cost time.Duration, work func(first, end int)) {
 	latest.CompareAndSwap(j, nil)
 	spin(perCore, j.Done)
 	j.Wait()
+}
+
+// Aside is [Ranges] for work that is done while a device runs. It leaves the cores that
+// stay awake, and one more, to whoever feeds the device.
+func Aside(count int, cost time.Duration, work func(first, end int)) {
+	if count < 2 || cost < perCore {
+		work(0, count)
+		return
+	}
+	j, cores := newJob(count, cost, work), runtime.GOMAXPROCS(0)
+	for range min(int(cost/perCore), count, cores-min(cores/coresEach, mostLingering+1)) - 1 {
+		go j.Take(j.run)
+	}
+	j.Take(j.run)
+	spin(perCore, j.Done)
+	j.Wait()
+}
+
+func newJob(count int, cost time.Duration, work func(first, end int)) *job {
+	size := max(count/int(cost/perRange), 1)
+	j := &job{run: func(task int) { work(task*size, min((task+1)*size, count)) }}
+	j.Open(number.CeilDiv(count, size))
+	return j
 }
 
 func help(j *job, mayLinger int) {

@@ -18,7 +18,7 @@ func TestRangesCoverEachIndexOnce(t *testing.T) {
 			random := rand.New(rand.NewPCG(caller, 1))
 			for range 300 {
 				visits, cost := make([]int, random.IntN(200)), time.Duration(random.IntN(2000))*time.Microsecond
-				Ranges(len(visits), cost, func(first, end int) {
+				[]func(int, time.Duration, func(int, int)){Ranges, Aside}[random.IntN(2)](len(visits), cost, func(first, end int) {
 					for i := first; i < end; i++ {
 						visits[i]++
 					}
