@@ -208,7 +208,8 @@ struct alignas(1024) Worker : Outbox<S> {
   Ring<S::kSharedStages, false> shared_ring;
   JobList lists[2];  // these and the entries are private to the loading warp
   Entry entries[S::kMembers];
-  MaskRule mask;  // the schedule's, which a stream of stores would push out of the L1 cache
+  // The schedule's, which a stream of stores would push out of the L1 cache. Unaligned, a wide load of it would take in an entry.
+  alignas(16) MaskRule mask;
 
   DEVICE void init() {
     constexpr int kTileFillers = HOPPER ? 1 : 32, kReaders = S::kMembers * kWarps;

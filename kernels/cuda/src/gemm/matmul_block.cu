@@ -81,10 +81,7 @@ struct BlockProduct : Fp8Product {
         UNROLL for (int i = 0; i < kSpans; i++) b_scale[i] = Gradient ? 1 : b_scales[i];
       };
       if (T::kWaitsOnMemory) load_scales();  // behind its products they would come later than the sums
-      auto release = [&ring, stage = ring.stage] {
-        __syncwarp();  // every lane has read scales, and one frees the stage
-        ring.release(stage);
-      };
+      int stage = ring.stage;
       UNROLL for (int part = 0; part < kParts; part++) {
         bool last = part == kParts - 1;
         pin(partial);
@@ -106,7 +103,7 @@ struct BlockProduct : Fp8Product {
         }
         wgmma_wait();
         pin(partial);
-        if (!Gradient && last) release();
+        if (!Gradient && last) ring.release(stage);
         UNROLL for (int i = 0; i < kPartCols / 2; i++) {
           float factor = scale[(part * kPartCols + i / 4 * 8) / kSpanCols][i / 2 % 2];
           if (Gradient) {
@@ -118,7 +115,7 @@ struct BlockProduct : Fp8Product {
         }
         pin(sums[0]);
       }
-      if (Gradient) release();
+      if (Gradient) ring.release(stage);
     };
     if constexpr (T::kWaitsOnMemory) {
       _Pragma("unroll 1") for (int step = 0; step < consumer.steps; step++, ring.advance()) ring.await_full(), add_step(step);

@@ -48,10 +48,12 @@ struct Ring {
   DEVICE void await_empty() const { barriers().empty[stage].wait(parity ^ 1); }
   DEVICE void await_full() const { full().wait(parity); }
 
-  // Each warp frees a stage in both blocks of a pair, since both write to it.
+  // Each warp frees a stage in both blocks of a pair, since both write to it. Where lanes read scales, each frees it in its own block.
+  static constexpr int kOwnArrivals = ScalesPerStage > 0 ? 32 : 1;
   DEVICE void start_releasing() { first_empty = address_in_block(barriers().empty, cluster_rank() ^ (threadIdx.x & p.paired)); }
   DEVICE void release(int used) const {
-    if (threadIdx.x % 32 <= p.paired) arrive_at(first_empty + used * sizeof(Barrier));
+    if (kOwnArrivals > 1) barriers().empty[used].arrive();
+    if (kOwnArrivals > 1 ? threadIdx.x % 32 == 1 && p.paired : threadIdx.x % 32 <= p.paired) arrive_at(first_empty + used * sizeof(Barrier));
   }
 
   // A warp initialises one barrier at a time, whatever its lanes do, so the warps share them out.
@@ -60,8 +62,8 @@ struct Ring {
     if (warp < T::kConsumers / 32 && elect_one()) {
       if (warp < 4) {
         UNROLL for (int i = 0; i < stages_each; i++) {
-          barriers().full[warp * stages_each + i].init(kCopiesScales<T, ScalesPerStage> ? 1 + 32 : ScalesPerStage ? 2 : 1);
-          barriers().empty[warp * stages_each + i].init(team_warps << p.paired);
+          barriers().full[warp * stages_each + i].init(ScalesPerStage ? 1 + 32 : 1);
+          barriers().empty[warp * stages_each + i].init(team_warps * (kOwnArrivals + p.paired));
         }
       }
       if (T::kTeams > 1 && warp < T::kTeams) barriers().turn[warp].init(team_warps);
@@ -124,8 +126,7 @@ DEVICE void gather_scales(const MatMulParams& p, R ring) {
         source.fetch(wanted);
         ring.await_empty();
         source.store(ring.scales(), wanted);
-        __syncwarp();
-        if (threadIdx.x % 32 == 0) ring.full().arrive();
+        ring.full().arrive();
       }
     }
   }
