@@ -10,7 +10,7 @@ import (
 )
 
 type benchCommand struct {
-	Cases []string `arg:"" optional:"" name:"case" help:"HSTU attention: H1 to H8. Softmax attention: S1 to S4. Matrix products: G1 to G5, C1, C2. Training steps: T1 to T3. Requests: R1, R2. Ranking: P1, P2. Serving under load: L1. Any shape: gemm:M,N,K, sdpa:B,LEN,H,D[,causal] or hstu:B,MAXLEN,H,D[,bias]. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
+	Cases []string `arg:"" optional:"" name:"case" help:"HSTU attention: H1 to H9. Softmax attention: S1 to S4. Matrix products: G1 to G5, C1, C2. Training steps: T1 to T3. Requests: R1, R2. Ranking: P1, P2. Serving under load: L1. Any shape: gemm:M,N,K, sdpa:B,LEN,H,D[,causal] or hstu:B,MAXLEN,H,D[,bias]. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
 	JSON  bool     `help:"Print a JSON object for each measurement."`
 	deviceFlag
 }

@@ -73,14 +73,18 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		if o.deterministic && args.DDenseBias.Present() && args.DenseBias.Heads == 1 {
 			heads = 1 // a launch for each, so that they add to the shared gradient in order
 		}
-		shape := o.chooseAttention(&args.HSTU, heads, backward)
+		shape, work, longKeys := o.chooseAttention(&args.HSTU, heads, backward), attentionWork{capacity, heads, heads, false}, 0
 		params := o.attentionParams(&args.HSTU, shape)
-		params.dOut = o.source(o.headsInput(args.DOut, args.ValueHeads), args.ValueHeads, shape.width)
+		params.dOut = o.source(o.headsInput(args.DOut, args.ValueHeads), args.ValueHeads, shape)
 		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
 		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
-		work, longKeys := attentionWork{capacity, heads, heads, false}, 0
+		if shape.inStrips() {
+			params.bias.dPosition, params.bias.dTime = o.address(args.DPosition), o.address(args.DTime)
+			launchAttention(o, attentionKernels, o.planStrips(work, shape), params, params)
+			return
+		}
 		// The biases' gradients come from the jobs that own queries.
 		if plan, ok := o.planSinglePass(work, shape); ok && !args.Bias.Present() && !args.DDenseBias.Present() {
 			single := o.prepareSinglePass(work, plan, params, args.Alpha*args.Scale/2)
@@ -119,11 +123,11 @@ func (o *operation) scheduleParams(s kernels.Schedule, heads int) attentionParam
 // attentionParams fills in what both directions of HSTU need.
 func (o *operation) attentionParams(args *kernels.HSTU, shape attentionShape) *attentionParams {
 	keys := func(t, scales kernels.Tensor) driver.TensorMap {
-		return o.source(o.operand(t, scales, args.Heads, shape.dtype), args.Heads, shape.width)
+		return o.source(o.operand(t, scales, args.Heads, shape.dtype), args.Heads, shape)
 	}
 	// The weights are not quantised, so the second product is never FP8.
 	values := func(t, scales kernels.Tensor) driver.TensorMap {
-		return o.source(o.operand(t, scales, args.ValueHeads, kernels.BF16), args.ValueHeads, shape.width)
+		return o.source(o.operand(t, scales, args.ValueHeads, kernels.BF16), args.ValueHeads, shape)
 	}
 	p := o.scheduleParams(args.Schedule, args.Heads.Count)
 	p.q, p.k, p.v = keys(args.Q, args.Scales.Q), keys(args.K, args.Scales.K), values(args.V, args.Scales.V)

@@ -116,21 +116,21 @@ func (o *operation) operand(t, scales kernels.Tensor, heads kernels.Heads, dtype
 	return wide
 }
 
-// source is Source in src/attention/attention_params.cuh, for an operand whose heads a kernel pads to width.
+// source is Source in src/attention/attention_params.cuh, for an operand whose heads a kernel pads to its width.
 //
 // The map ends at the head's size, so the copy engine supplies that padding. Its rows appear
 // twice, as a start and as 64 rows from there, so that a tile can begin before its
 // sequence does and read zeros instead of another sequence's rows.
-func (o *operation) source(packed kernels.Tensor, heads kernels.Heads, width int) driver.TensorMap {
+func (o *operation) source(packed kernels.Tensor, heads kernels.Heads, shape attentionShape) driver.TensorMap {
 	if packed.Rows == 0 {
 		return driver.TensorMap{}
 	}
 	size := packed.Type.Size()
 	headPitch := uint64(packed.Cols / heads.Count * size)
-	if o.ampere {
+	if o.ampere || shape.inStrips() {
 		return driver.TensorMap{uint64(o.address(packed)), rowPitch(packed), headPitch, uint64(heads.Size * size)}
 	}
-	boxBytes := min(width*size, panelBytes)
+	boxBytes := min(shape.width*size, panelBytes)
 	return o.encode(driver.Tiling{
 		Address: o.address(packed), ElementSize: size, Rank: 4, Swizzle: boxBytes,
 		Sizes:   [4]uint64{uint64(heads.Size), uint64(heads.Count), schedule.Tile, uint64(packed.Rows)},

@@ -13,17 +13,22 @@ type attentionPlan struct {
 	shape                           attentionShape
 	splits, lapJobs, tail, longKeys int
 	mostJobs                        int
+	warpsPerStrip                   int // where the shape is in strips
 }
 
 // forcedAttention makes small batches take the kernels of long ones, for tests.
 type forcedAttention struct {
 	teams            bool
 	splits, longKeys int
+	strips           bool // or those of short ones
 }
 
 // planForward returns the launches of a forward pass. If there are two, each batch takes one of them.
 // plain says that there is no bias, boolean mask or dropout.
 func (d *device) planForward(w attentionWork, s attentionShape, plain bool) []attentionPlan {
+	if s.inStrips() {
+		return []attentionPlan{d.planStrips(w, s)}
+	}
 	long := attentionShape{s.dtype, plainForward, s.width, 1}
 	plain = plain && d.has(long) && w.CacheRows == 0
 	if plain && s.width > narrowWidth { // its teams are the other's, so it suits every batch

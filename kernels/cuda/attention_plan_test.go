@@ -46,7 +46,7 @@ func TestAttentionPlansCanBeLaunched(t *testing.T) {
 	coin, upTo := func() bool { return random.IntN(2) == 0 }, func(bits int) int { return random.IntN(1 << random.IntN(bits+1)) }
 	for range 5000 {
 		d := &device{multiprocessors: 1 + upTo(8), ampere: random.IntN(4) == 0, deterministic: coin()}
-		d.forced = forcedAttention{random.IntN(4) == 0, 4, upTo(8)}
+		d.forced = forcedAttention{teams: random.IntN(4) == 0, splits: 4, longKeys: upTo(8)}
 		w := denseWork(upTo(10), upTo(15), 1+upTo(5))
 		if w.heads, w.softmax = w.keyHeads*(1+upTo(2)), coin(); coin() {
 			w.Keys = upTo(17)
@@ -69,6 +69,33 @@ func TestAttentionPlansCanBeLaunched(t *testing.T) {
 			if !declared || d.ampere && hopperOnly || p.splits != floorPowerOfTwo(p.splits) || p.tail&(p.tail-1) != 0 || p.tail > schedule.LongestTail {
 				t.Fatalf("%+v on Ampere %t: %+v", w, d.ampere, p)
 			}
+		}
+	}
+}
+
+func TestShortHistoriesAndSingleRequestsTakeStrips(t *testing.T) {
+	d := &device{multiprocessors: 132}
+	capacity := func(sequences, rows int) kernels.Capacity {
+		return kernels.Capacity{Sequences: sequences, Queries: rows, Keys: rows}
+	}
+	spanned := capacity(8192, 1<<16)
+	spanned.Spans = 2
+	for name, c := range map[string]struct {
+		capacity kernels.Capacity
+		way      direction
+		width    int
+		strips   bool
+	}{
+		"short histories":          {capacity(8192, 1<<16), backward, 64, true},
+		"those with wide heads":    {capacity(8192, 1<<16), forward, 128, false},
+		"those with spans":         {spanned, forward, 64, false},
+		"one request":              {capacity(1, 256), forward, 32, true},
+		"one history's gradient":   {capacity(1, 256), backward, 32, false},
+		"one long history":         {capacity(1, 2048), forward, 32, false},
+		"many of a hundred events": {capacity(1024, 1<<17), forward, 32, false},
+	} {
+		if got := d.takesStrips(attentionWork{c.capacity, 2, 2, false}, attentionShape{kernels.BF16, c.way, c.width, 1}); got != c.strips {
+			t.Errorf("%s: strips are %v", name, got)
 		}
 	}
 }

@@ -28,6 +28,9 @@ const (
 	plainForward direction = "plain_forward"
 	backward     direction = "backward"
 	singlePass   direction = "single_pass"
+	// These are the kernels of src/attention/strips.cuh.
+	stripsForward  direction = "strips_forward"
+	stripsBackward direction = "strips_backward"
 )
 
 const narrowWidth, widestTeamVariant = 64, 128
@@ -59,6 +62,7 @@ func declareSDPAKernels() map[attentionShape]kernel[sdpaParams] {
 			}
 		}
 	}
+	declareStripKernels(declared, "sdpa", 1)
 	return declared
 }
 
@@ -85,6 +89,7 @@ func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 			add(attentionShape{kernels.E4M3, forward, width, 1})
 		}
 	}
+	declareStripKernels(declared, "hstu", mostStripHeads)
 	return declared
 }
 
@@ -105,6 +110,11 @@ func mostHeadsPerJob(width int) int { return max(128/width, 1) }
 // heads is the number that one launch covers.
 func (d *device) chooseAttention(args *kernels.HSTU, heads int, way direction) attentionShape {
 	s := attentionShape{args.Q.Type, way, attentionWidth(args.Heads, args.ValueHeads), 1}
+	// Strips sum a bias's gradient with atomics.
+	exact := d.deterministic && way == backward && args.Bias.Present()
+	if w := (attentionWork{args.Schedule.Capacity, heads, heads, false}); !exact && !args.DenseBias.Values.Present() && d.takesStrips(w, s) {
+		return d.stripShape(w, s)
+	}
 	if s.dtype == kernels.E4M3 && (way == backward || d.ampere || s.width < leastFP8Width) {
 		s.dtype = kernels.BF16
 	}
@@ -115,6 +125,16 @@ func (d *device) chooseAttention(args *kernels.HSTU, heads int, way direction) a
 	}
 	for s.headsPerJob > 1 && (heads%s.headsPerJob != 0 || args.Q.Rows/schedule.Tile*heads/s.headsPerJob < d.multiprocessors) {
 		s.headsPerJob /= 2
+	}
+	return s
+}
+
+// chooseSDPA takes arguments whose defaults are settled.
+func (d *device) chooseSDPA(args *kernels.SDPA, way direction) attentionShape {
+	s := attentionShape{args.Q.Type, way, attentionWidth(args.Heads, args.ValueHeads), 1}
+	w := attentionWork{args.Schedule.Capacity, args.Heads.Count, args.KeyHeads, true}
+	if !args.Bias.Present() && !args.Visible.Present() && args.Scale >= 0 && w.heads == w.keyHeads && d.takesStrips(w, s) {
+		return d.stripShape(w, s)
 	}
 	return s
 }
@@ -165,5 +185,10 @@ func (o *operation) attentionGrid(k symbol, s attentionShape, jobs int) driver.G
 func launchAttention[P any](o *operation, family map[attentionShape]kernel[P], plan attentionPlan, params *P, common *attentionParams) {
 	common.splits, common.lapJobs, common.tail, common.longKeys = int32(plan.splits), int32(plan.lapJobs), int32(plan.tail), int32(plan.longKeys)
 	k := family[plan.shape]
+	if plan.shape.inStrips() {
+		common.splits = int32(plan.warpsPerStrip)
+		k.launch(o, o.stripGrid(k.symbol, plan, common), params)
+		return
+	}
 	k.launch(o, o.attentionGrid(k.symbol, plan.shape, plan.mostJobs), params)
 }

@@ -38,6 +38,15 @@ func TestCasesWithSplitJobs(t *testing.T) {
 	})
 }
 
+// Small cases would otherwise give each head a job, and each strip a block.
+func TestCasesInStrips(t *testing.T) {
+	eachPath(t, false, func(t *testing.T, device kernels.Device) {
+		cuda.SetMultiprocessors(device, 1)
+		cuda.ForceStrips(device)
+		kerneltest.RunAttention(t, device)
+	})
+}
+
 func TestCasesInDeterministicMode(t *testing.T) { eachPath(t, true, kerneltest.Run) }
 
 // The cost model gives few of the tilings to the small cases, so each is forced in turn.

@@ -13,8 +13,11 @@ func SetMultiprocessors(d kernels.Device, count int) { d.(*device).multiprocesso
 // ForceTeams makes attention take the kernels of long sequences wherever it can, with jobs split so many ways. A backward
 // pass is a single one where the mean query meets at least longKeys. Zero splits leave their number to the launcher.
 func ForceTeams(d kernels.Device, splits, longKeys int) {
-	d.(*device).forced = forcedAttention{true, splits, longKeys}
+	d.(*device).forced = forcedAttention{teams: true, splits: splits, longKeys: longKeys}
 }
+
+// ForceStrips makes attention take the kernels of short sequences wherever it can.
+func ForceStrips(d kernels.Device) { d.(*device).forced = forcedAttention{strips: true} }
 
 func productFamilies() []*family {
 	return append(layoutFamilies[:], blockFamily, rowFamily, gradientFamily)

@@ -101,11 +101,16 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 		params, shape := o.sdpaParams(&args.SDPA, backward)
 		capacity, dOut := args.Schedule.Capacity, o.headsInput(args.DOut, args.ValueHeads)
 		keys, values := sharedHeads(&args.SDPA)
-		params.dOut = o.source(dOut, args.ValueHeads, shape.width)
+		params.dOut = o.source(dOut, args.ValueHeads, shape)
 		params.dQ = o.destination(o.headsOutput(args.DQ, args.Heads), args.Heads)
 		params.dK = o.destination(o.headsOutput(args.DK, keys), keys)
 		params.dV = o.destination(o.headsOutput(args.DV, values), values)
 		work, longKeys := attentionWork{capacity, args.Heads.Count, args.KeyHeads, true}, 0
+		if shape.inStrips() {
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, querySums{})
+			launchAttention(o, sdpaKernels, o.planStrips(work, shape), params, &params.attentionParams)
+			return
+		}
 		// The bias's gradient comes from the jobs that own queries.
 		if plan, ok := o.planSinglePass(work, shape); ok && !args.DBias.Present() {
 			single := o.prepareSinglePass(work, plan, &params.attentionParams, params.alpha*params.scale)
@@ -146,7 +151,7 @@ func sharedHeads(args *kernels.SDPA) (keys, values kernels.Heads) {
 // sdpaParams settles the defaults of args, and fills in what both directions need.
 func (o *operation) sdpaParams(args *kernels.SDPA, way direction) (*sdpaParams, attentionShape) {
 	args.ValueHeads, args.KeyHeads = cmp.Or(args.ValueHeads, args.Heads), cmp.Or(args.KeyHeads, args.Heads.Count)
-	shape := attentionShape{args.Q.Type, way, attentionWidth(args.Heads, args.ValueHeads), 1}
+	shape := o.chooseSDPA(args, way)
 	params := &sdpaParams{
 		attentionParams: o.scheduleParams(args.Schedule, args.Heads.Count),
 		scoreBias:       o.broadcast(args.Bias), visible: o.broadcast(args.Visible),
@@ -154,7 +159,7 @@ func (o *operation) sdpaParams(args *kernels.SDPA, way direction) (*sdpaParams, 
 		keyHeads: int32(args.KeyHeads), group: int32(args.Heads.Count / args.KeyHeads),
 	}
 	source := func(t kernels.Tensor, heads kernels.Heads) driver.TensorMap {
-		return o.source(o.operand(t, kernels.Tensor{}, heads, t.Type), heads, shape.width)
+		return o.source(o.operand(t, kernels.Tensor{}, heads, t.Type), heads, shape)
 	}
 	keys, values := sharedHeads(args)
 	params.q, params.k, params.v = source(args.Q, args.Heads), source(args.K, keys), source(args.V, values)

@@ -33,6 +33,7 @@ func Kernels(float kernels.DType) []Kernel {
 		attention.HSTUKernels("H6", slices.Repeat([]int{4096}, 32), 4, 256, false, true),
 		attention.HSTUKernels("H7", Jagged(1024, 200), 8, 32, true, false),
 		attention.HSTUKernels("H8", Jagged(128, 2048), 8, 64, true, false),
+		attention.HSTUKernels("H9", Jagged(8192, 12), 2, 64, false, false),
 		attention.SDPAKernels("S1", slices.Repeat([]int{4096}, 4), 16, 128, true),
 		attention.SDPAKernels("S2", slices.Repeat([]int{4096}, 4), 16, 128, false),
 		attention.SDPAKernels("S3", slices.Repeat([]int{1024}, 16), 32, 64, true),

@@ -19,19 +19,20 @@ const Tile = 64
 
 // header is ScheduleHeader in src/attention/attention_params.cuh. After it come each
 // side's entries and teams, the position of each sequence's first query, the page ids,
-// and the spans of every row of Q.
+// the spans of every row of Q, and each side's strips.
 type header struct {
 	fingerprint, keysMet        int32
 	before, after               int32
 	spansPerQuery, spans, pages int32
 	firstPositions              int32
 	lists                       [kindsOfTeams][2]jobList
+	stripCounts, stripOffsets   [2]int32 // StripLists in src/attention/strips.cuh
 }
 
 // Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
 func Fingerprint(c kernels.Capacity) int32 {
 	hash := int32(17)
-	for _, size := range []int{c.Sequences, c.Queries, c.Keys, c.Longest, c.CacheRows, c.PageSize, int(number.Bit(c.Backward))} {
+	for _, size := range []int{c.Sequences, c.Queries, c.Keys, c.Longest, c.CacheRows, c.PageSize, c.Spans, int(number.Bit(c.Backward))} {
 		hash = hash*1000003 + int32(size)
 	}
 	return hash | 1
@@ -50,6 +51,9 @@ func Len(c kernels.Capacity) int {
 	words := headerWords + sideWords(c.Queries) + c.Sequences + c.Pages + 2*c.Spans*c.Queries
 	if c.Backward {
 		words += sideWords(c.Keys)
+	}
+	if HasStrips(c) {
+		words += (MostStrips(c.Queries, c) + MostStrips(c.Keys, c)) * int(unsafe.Sizeof(strip{})/4)
 	}
 	return words
 }
@@ -88,6 +92,9 @@ func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int3
 		}
 	}
 	first.firstPositions, first.pages, first.spans = section(p.firstPositions), section(p.pages), section(number.View[int32](p.spans))
+	for i, strips := range p.strips {
+		first.stripCounts[i], first.stripOffsets[i] = int32(len(strips)), section(number.View[int32](strips))
+	}
 	copy(dst[start:], number.View[int32](headers))
 	return dst, nil
 }
@@ -100,6 +107,7 @@ func (p *planner) keysMet() int32 {
 // planner keeps its memory from one batch to the next.
 type planner struct {
 	sides                 [2]side
+	strips                [2][]strip
 	firstPositions, pages []int32
 	spans                 []kernels.Span
 
@@ -119,6 +127,7 @@ type planner struct {
 func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 	for i := range p.sides {
 		p.sides[i].reset()
+		p.strips[i] = p.strips[i][:0]
 	}
 	p.capacity, p.pages, p.spans, p.order = capacity, p.pages[:0], p.spans[:0], p.order[:0]
 	p.firstPositions, p.steps = p.firstPositions[:0], 0
@@ -137,5 +146,8 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 		index := int(uint32(key))
 		s := mask.Of(batch, index)
 		p.planSequence(&s, int32(index))
+		if HasStrips(capacity) {
+			p.planStrips(&s)
+		}
 	}
 }
