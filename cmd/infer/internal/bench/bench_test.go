@@ -25,7 +25,7 @@ func TestSelect(t *testing.T) {
 		t.Error(err)
 	}
 	for name, want := range map[string]string{
-		"H9":                               `no case "H9"; choose from H1, H2, H3, H4, H5, H6, H7, H8, S1, S2, S3, S4, G1`,
+		"H0":                               `no case "H0"; choose from H1, H2, H3, H4, H5, H6, H7, H8, H9, S1, S2, S3, S4, G1`,
 		"g1/bf16":                          `no G1 pass "bf16"; choose from block, row, f32`,
 		"conv:1,2":                         `no kind of shape "conv"; choose from gemm:M,N,K, sdpa:B,LEN,H,D[,causal], hstu:B,MAXLEN,H,D[,bias]`,
 		"gemm:1,2":                         "is not of the form gemm:M,N,K",
