@@ -23,7 +23,7 @@ func TestBenchCommand(t *testing.T) {
 	if err := json.Unmarshal([]byte(out), &line); err != nil || line.Case != "R1" || line.Pass != "small" || line.Device == "" || line.Micros <= 0 {
 		t.Errorf("got %q and %v", out, err)
 	}
-	if out := call(exitWrongCall, "R1/small", "H9"); out != "" {
+	if out := call(exitWrongCall, "R1/small", "H0"); out != "" {
 		t.Errorf("an unknown case must be refused before anything runs, got %q", out)
 	}
 }
