@@ -72,7 +72,7 @@ func readItems(ctx context.Context, paths []string, options Options, onlyLabels 
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	files, err := findFiles(ctx, paths, &Summary{})
+	files, err := findFiles(ctx, options.Mounts, paths, &Summary{})
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (r *itemReader) readFiles(ctx context.Context, paths []string, options sche
 		if len(paths) > 1 {
 			options.Partitions = partitionsOf(r.path)
 		}
-		err := scan.Open(ctx, r.path, func(content scan.Content) error {
+		err := scan.Open(ctx, r.options.Mounts, r.path, func(content scan.Content) error {
 			if content.IsParquet {
 				return parquet.Read(ctx, content.File, options, r)
 			}

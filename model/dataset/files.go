@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
@@ -25,18 +26,20 @@ var versionedTables = map[string]string{"_delta_log": "Delta Lake", ".hoodie": "
 
 // fileFinder lists the files of a log.
 type fileFinder struct {
+	mounts  scan.Mounts
 	files   []string
+	mounted map[string]bool         // the paths in mounts that were met
 	bySize  map[int64][]fs.FileInfo // of the files and folders that were met
 	commits map[string]commits      // of each folder
 	stale   []string
 }
 
 // findFiles finds a mistyped last name before the first file has been read.
-func findFiles(ctx context.Context, paths []string, summary *Summary) ([]string, error) {
+func findFiles(ctx context.Context, mounts scan.Mounts, paths []string, summary *Summary) ([]string, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no log was named")
 	}
-	f := fileFinder{bySize: map[int64][]fs.FileInfo{}, commits: map[string]commits{}}
+	f := fileFinder{mounts: mounts, mounted: map[string]bool{}, bySize: map[int64][]fs.FileInfo{}, commits: map[string]commits{}}
 	for _, path := range paths {
 		if name := filepath.Base(path); len(paths) > 1 && jobMarker.MatchString(name) {
 			continue
@@ -54,23 +57,27 @@ func findFiles(ctx context.Context, paths []string, summary *Summary) ([]string,
 	return f.files, nil
 }
 
-func stat(path string) (fs.FileInfo, error) {
-	info, err := os.Stat(path)
+func stat(mounts scan.Mounts, path string) (fs.FileInfo, error) {
+	info, err := mounts.Stat(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return info, nil
 }
 
 func (f *fileFinder) add(ctx context.Context, path string) error {
-	info, err := stat(path)
+	info, err := stat(f.mounts, path)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(f.bySize[info.Size()], func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+	if f.mounted[path] || slices.ContainsFunc(f.bySize[info.Size()], func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
 		return fmt.Errorf("%s is named twice, which would double its events", path)
 	}
-	f.bySize[info.Size()] = append(f.bySize[info.Size()], info)
+	if f.mounts.Has(path) {
+		f.mounted[path] = true
+	} else {
+		f.bySize[info.Size()] = append(f.bySize[info.Size()], info)
+	}
 	if info.IsDir() {
 		return f.addFolder(ctx, path)
 	}
@@ -84,9 +91,9 @@ func (f *fileFinder) add(ctx context.Context, path string) error {
 }
 
 func (f *fileFinder) addFolder(ctx context.Context, path string) error {
-	entries, err := os.ReadDir(path)
+	entries, err := f.mounts.ReadDir(path)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	for _, entry := range entries {
 		if kind, versioned := versionedTables[entry.Name()]; versioned {
@@ -95,7 +102,7 @@ func (f *fileFinder) addFolder(ctx context.Context, path string) error {
 	}
 	for _, entry := range entries {
 		if name := entry.Name(); name[0] != '_' && name[0] != '.' {
-			if err := f.add(ctx, filepath.Join(path, name)); err != nil {
+			if err := f.add(ctx, f.mounts.Join(path, name)); err != nil {
 				return err
 			}
 		}
@@ -112,7 +119,7 @@ type commits struct {
 var jobID = regexp.MustCompile(`-tid-(\d+)-`)
 
 func (f *fileFinder) isStale(path string) (bool, error) {
-	folder, name := filepath.Dir(path), filepath.Base(path)
+	folder, name := f.mounts.Dir(path), filepath.Base(path)
 	job := jobID.FindStringSubmatch(name)
 	if job == nil {
 		return false, nil
@@ -120,17 +127,17 @@ func (f *fileFinder) isStale(path string) (bool, error) {
 	found, known := f.commits[folder]
 	if !known {
 		var err error
-		if found, err = readCommits(folder); err != nil {
-			return false, err
+		if found, err = readCommits(f.mounts, folder); err != nil {
+			return false, fmt.Errorf("%s: %w", folder, err)
 		}
 		f.commits[folder] = found
 	}
 	return found.unfinished[job[1]] || found.removed[name], nil
 }
 
-func readCommits(folder string) (commits, error) {
+func readCommits(mounts scan.Mounts, folder string) (commits, error) {
 	found := commits{map[string]bool{}, map[string]bool{}}
-	entries, err := os.ReadDir(folder)
+	entries, err := mounts.ReadDir(folder)
 	if err != nil {
 		return found, err
 	}
@@ -139,9 +146,9 @@ func readCommits(folder string) (commits, error) {
 			found.unfinished[job] = true
 		} else if job, committed := strings.CutPrefix(entry.Name(), "_committed_"); committed {
 			delete(found.unfinished, job)
-			text, err := os.ReadFile(filepath.Join(folder, entry.Name()))
+			text, err := mounts.ReadFile(mounts.Join(folder, entry.Name()))
 			if err != nil {
-				return found, err
+				return found, fmt.Errorf("%s: %w", entry.Name(), err)
 			}
 			var commit struct{ Removed []string }
 			_ = json.Unmarshal(text, &commit) // an empty marker removes nothing

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -14,6 +15,10 @@ import (
 // Options says how to read a log. The zero value recognises the format and the
 // usual column names, and keeps every event. A model stores the options' JSON.
 type Options struct {
+	// Mounts are further file systems, each by how its paths start, such as "s3://". The rest of such a path is a name
+	// in that file system, whose files must also be [io.ReaderAt].
+	Mounts map[string]fs.FS `json:"-"`
+
 	// Format is "table", "sequences" (a line is a user, then items), "jsonl" or
 	// "parquet". By default each file's is recognised from its content.
 	Format string `json:"format,omitempty"`

@@ -24,12 +24,12 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 		return nil, err
 	}
 	defer r.numbering.Wait()
-	files, err := findFiles(ctx, paths, &r.summary)
+	files, err := findFiles(ctx, options.Mounts, paths, &r.summary)
 	if err != nil {
 		return nil, err
 	}
 	if options.Labels != "" {
-		if _, err := stat(options.Labels); err != nil {
+		if _, err := stat(options.Mounts, options.Labels); err != nil {
 			return nil, fmt.Errorf("Options.Labels %w", err)
 		}
 	}
@@ -70,7 +70,7 @@ func (r *reader) readFile(ctx context.Context, path string) error {
 	r.path, r.layout, r.records = path, nil, 0
 	options := r.formatOptions
 	options.Partitions = partitionsOf(path)
-	if err := scan.Open(ctx, path, func(content scan.Content) error { return readContent(ctx, content, options, r) }); err != nil {
+	if err := scan.Open(ctx, r.options.Mounts, path, func(content scan.Content) error { return readContent(ctx, content, options, r) }); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	if r.records == 0 {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +37,7 @@ type reader struct {
 }
 
 // Read gives the sink a record for each row.
-func Read(ctx context.Context, source *os.File, options schema.Options, sink schema.Sink) (err error) {
+func Read(ctx context.Context, source scan.File, options schema.Options, sink schema.Sink) (err error) {
 	info, err := source.Stat()
 	if err != nil {
 		return err

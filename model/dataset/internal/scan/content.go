@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
@@ -33,16 +32,16 @@ var otherFormats = []struct{ magic, name string }{
 
 // Content is an open file, known by its first bytes and not by its name.
 type Content struct {
-	File      *os.File
+	File      File
 	IsParquet bool
 	Lines     *Lines // decompressed and in UTF-8
 }
 
 // Open calls use with the content of a file.
-func Open(ctx context.Context, path string, use func(Content) error) (err error) {
-	file, err := os.Open(path)
+func Open(ctx context.Context, mounts Mounts, path string, use func(Content) error) (err error) {
+	file, err := mounts.Open(path)
 	if err != nil {
-		return errors.Unwrap(err)
+		return err
 	}
 	defer func() { _ = file.Close() }()
 	// Only closing ends a read that waits on a silent pipe.
