@@ -14,7 +14,7 @@ import (
 // The rates at which a step drops an item's own row, so that its features learn to stand for it, and each feature.
 const (
 	usualIDDropout = 0.5
-	featureDropout = 0.1
+	featureDropout = 0.2
 )
 
 // inTraining is the part of a model that a stage trains. A catalogue's items without events are left out of it: as

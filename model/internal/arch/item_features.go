@@ -31,8 +31,10 @@ type featured struct {
 
 // AddItemFeatures gives a new network's items features.
 func (n *Network) AddItemFeatures(features ItemFeatures) {
+	// Features start above own rows, so that items which share them start alike.
+	const louder = 4
 	plain := n.Items.(table)
-	rows := n.add(layers.NewMatrix(FeaturesName, layers.Width(features.Count), layers.Width(plain.dim()), layers.TruncatedNormal(plain.deviation)))
+	rows := n.add(layers.NewMatrix(FeaturesName, layers.Width(features.Count), layers.Width(plain.dim()), layers.TruncatedNormal(louder*plain.deviation)))
 	n.Items = &featured{table: plain, features: features, bags: layers.BagTable{Own: plain.rows, Features: rows}}
 }
 

@@ -36,7 +36,9 @@ func rules(use use) (all []choice) {
 	return append(all, repeat)
 }
 
-func (f *Fit) choices(use use) []choice {
+// choices returns what may be served. With item features, a network has something to say even of what is trending because it is new. So
+// each rule is then also tried with the network at its fitted weight.
+func (f *Fit) choices(use use, itemFeatures bool) []choice {
 	all := []choice{{"fitted", false, f.Fitted}}
 	for _, rule := range rules(use) {
 		for i := range historyInputCount + actionInputCount { // which its output weights of 0 leave without effect
@@ -46,6 +48,11 @@ func (f *Fit) choices(use use) []choice {
 			choice{fmt.Sprintf("half way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.5)},
 			choice{fmt.Sprintf("most of the way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.8)},
 			choice{fmt.Sprintf("the rule %q", rule.name), true, rule.weights})
+		if w := rule.weights; itemFeatures && use != fallingBack {
+			w[sequenceAt] = f.Fitted[sequenceAt]
+			copy(w[trendAt+untrainedInput:outputAt], f.Fitted[trendAt+untrainedInput:])
+			all = append(all, choice{fmt.Sprintf("the rule %q plus the network", rule.name), false, w})
+		}
 	}
 	return all
 }
@@ -54,8 +61,8 @@ func (f *Fit) choices(use use) []choice {
 const clearLead = 1.1
 
 // choose adds some examples to each choice's merit, and serves the best.
-func (f Fit) choose(use use, examples []*Example) Fit {
-	choices, fade := f.choices(use), math.Exp(-float64(len(examples))/memory)
+func (f Fit) choose(use use, examples []*Example, itemFeatures bool) Fit {
+	choices, fade := f.choices(use, itemFeatures), math.Exp(-float64(len(examples))/memory)
 	merits, best, bestRule := make([]float64, len(choices)), 0, 0.0
 	for i, c := range choices {
 		if merits[i] = merit(&c.weights, examples); len(f.Merits) == len(merits) {

@@ -8,7 +8,8 @@ import (
 )
 
 // Update returns the blend with its fits brought up to date by examples that neither they nor the network have learnt from.
-func (b *Blend) Update(examples []*Example) *Blend {
+// itemFeatures says whether the network reads any.
+func (b *Blend) Update(examples []*Example, itemFeatures bool) *Blend {
 	updated := *b
 	var group sync.WaitGroup
 	for u, fit := range updated.fits() {
@@ -19,7 +20,7 @@ func (b *Blend) Update(examples []*Example) *Blend {
 			}
 		}
 		if len(views) > 0 {
-			group.Go(func() { *fit = fit.update(use(u), views) })
+			group.Go(func() { *fit = fit.update(use(u), views, itemFeatures) })
 		}
 	}
 	group.Wait()
@@ -29,20 +30,20 @@ func (b *Blend) Update(examples []*Example) *Blend {
 // memory is the number of cases after which older ones count for 1/e.
 const memory = 2000
 
-func (f Fit) update(use use, examples []*Example) Fit {
+func (f Fit) update(use use, examples []*Example, itemFeatures bool) Fit {
 	const priorCases = 10
 	cases := float64(len(examples))
 	isFirst := cases > 2*f.Cases // so that the old weights say little of how the new ones will do
 	if !isFirst {
-		f = f.choose(use, examples)
+		f = f.choose(use, examples, itemFeatures)
 	}
 	fitted := descend(f.Fitted, use, examples, isFirst)
 	f.Fitted = f.Fitted.towards(&fitted, float32(cases/(cases+max(f.Cases, priorCases))))
 	f.Cases = min(f.Cases+cases, memory)
 	if isFirst {
-		return f.choose(use, examples)
+		return f.choose(use, examples, itemFeatures)
 	}
-	return f.choose(use, nil)
+	return f.choose(use, nil, itemFeatures)
 }
 
 // descend minimises the loss by Adam, from some weights on. A later fit takes fewer and smaller steps, to stay near them.

@@ -1,0 +1,44 @@
+package blend
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/model/internal/vocab"
+	"github.com/transducer/transducer/weights"
+)
+
+func TestEachKindOfUntrainedItemHasItsConstant(t *testing.T) {
+	// Items 0 to 2 have an event, and the even ones have features.
+	counts := Counts{}.Add(5, nil, slices.Values([]Event{{Item: 0}, {Item: 1}, {Item: 2}}))
+	items := counts.Items([]bool{false, true, true, true, true}).Describing(func(item int32) bool { return item%2 == 0 })
+	b := New(0.1).Counting(5, nil, slices.Values([]Event{{Item: 0}}))
+	w := &b.Drop.Served
+	*w = Weights{sequenceAt: 1, trendAt + untrainedInput: 100, trendAt + describedInput: 10, trendAt + eventlessInput: 0.5}
+	if got, want := w.Trends(items), []float32{0, 100, 10, 98.5, -1.5}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	file := &weights.File{Metadata: map[string]string{}}
+	testkit.Check(t, b.Store(file))
+	if got := testkit.Must(Load(file, 5))(t); !reflect.DeepEqual(got, b) {
+		t.Errorf("a file gives back %+v", got.Drop.Served[:outputAt])
+	}
+}
+
+func TestARuleIsTriedWithTheNetwork(t *testing.T) {
+	// Users follow the day's trend and the network, and the fit has the trend the wrong way round.
+	examples := examplesOf(2, 200, func(_ History, items Items, cosines []float32) int32 {
+		scores := (&Weights{trendAt + byDay: 1}).Trends(items)
+		for item, cosine := range cosines {
+			scores[item] += 3 * cosine
+		}
+		return vocab.ByFalling(scores)[0]
+	})
+	misled := Fit{Fitted: Weights{sequenceAt: 3, trendAt + byDay: -1}}
+	if with, without := misled.choose(dropping, examples, true).Choice, misled.choose(dropping, examples, false).Choice; with != `the rule "trending" plus the network` || strings.Contains(without, "plus") {
+		t.Errorf("with item features %s is served, and without them %s", with, without)
+	}
+}
