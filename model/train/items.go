@@ -103,11 +103,13 @@ func (t *Trainer) ofModel(values parameters) parameters {
 	return values
 }
 
-// growFeatures gives the features that an older model lacks their initial rows.
+// growFeatures gives the features that an older model lacks initial rows, so small that they hardly move its items.
 func (t *Trainer) growFeatures(values parameters) {
 	for i, p := range t.network.Params {
 		if kept := values[p.Name]; p.Name == arch.FeaturesName && len(kept) < p.Len() {
-			values[p.Name] = p.Draw(t.initialRandom(i))
+			const quieter = 1.0 / 16
+			values[p.Name] = make([]float32, p.Len())
+			addScaled(values[p.Name], p.Draw(t.initialRandom(i)), quieter)
 			copy(values[p.Name], kept)
 		}
 	}

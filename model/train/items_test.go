@@ -275,7 +275,9 @@ func TestFineTuningAddsAndDropsFeatures(t *testing.T) {
 		}
 		return start
 	}
-	added, options := from(plain, described(onCPU)), onCPU
+	options := described(onCPU)
+	options.Features = []string{"shelf:category"}
+	added := from(plain, options)
 	checkShelves(t, opened(t, added), smallItems)
 	if options.Features = []string{"none"}; contentsOf(from(added, options)).ItemFeatures != nil {
 		t.Error("the features are still there")

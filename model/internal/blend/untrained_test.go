@@ -29,16 +29,16 @@ func TestEachKindOfUntrainedItemHasItsConstant(t *testing.T) {
 }
 
 func TestARuleIsTriedWithTheNetwork(t *testing.T) {
-	// Users follow the day's trend and the network, and the fit has the trend the wrong way round.
+	// Users follow what is popular and the network, and the fit has the trend the wrong way round.
 	examples := examplesOf(2, 200, func(_ History, items Items, cosines []float32) int32 {
-		scores := (&Weights{trendAt + byDay: 1}).Trends(items)
+		scores := (&Weights{trendAt + byYear: 1}).Trends(items)
 		for item, cosine := range cosines {
 			scores[item] += 3 * cosine
 		}
 		return vocab.ByFalling(scores)[0]
 	})
-	misled := Fit{Fitted: Weights{sequenceAt: 3, trendAt + byDay: -1}}
-	if with, without := misled.choose(dropping, examples, true).Choice, misled.choose(dropping, examples, false).Choice; with != `the rule "trending" plus the network` || strings.Contains(without, "plus") {
+	misled := Fit{Fitted: Weights{sequenceAt: 3, trendAt + byYear: -30}}
+	if with, without := misled.choose(dropping, examples, true).Choice, misled.choose(dropping, examples, false).Choice; with != `the rule "popular" plus the network` || strings.Contains(without, "plus") {
 		t.Errorf("with item features %s is served, and without them %s", with, without)
 	}
 }

@@ -24,10 +24,17 @@ type Index struct {
 	// Of every item: its features, and the inverse of their length.
 	offsets, features []int32
 	scales            []float32
-	// Of each feature: the places, among the indexed items, of those that have it.
-	starts, postings []int32
-	indexed          []int32 // rising
-	scratch          sync.Pool
+	// Of each feature: the indexed items that have it.
+	starts   []int32
+	postings []posting
+	indexed  []int32 // rising
+	scratch  sync.Pool
+}
+
+// posting has an item's scale too, which would otherwise cost a cache miss.
+type posting struct {
+	place int32 // among the indexed items
+	scale float32
 }
 
 // NewIndex indexes some of a table's items, given in rising order. It returns nil if none has such a feature.
@@ -78,11 +85,11 @@ func (x *Index) invert() {
 	for feature := range x.rarity {
 		x.starts[feature+1] += x.starts[feature]
 	}
-	x.postings = make([]int32, x.starts[len(x.rarity)])
+	x.postings = make([]posting, x.starts[len(x.rarity)])
 	for place, item := range slices.Backward(x.indexed) {
 		for _, feature := range x.featuresOf(item) {
 			x.starts[feature]--
-			x.postings[x.starts[feature]] = int32(place)
+			x.postings[x.starts[feature]] = posting{int32(place), x.scales[item]}
 		}
 	}
 }
@@ -145,7 +152,7 @@ func (m *matcher) readHistory(history []int32, times []int64) float32 {
 
 // accumulate turns the profile into cosines. If there are too many postings, the features that weigh most go first.
 func (m *matcher) accumulate(length float32) {
-	postingsOf := func(feature int32) []int32 { return m.postings[m.starts[feature]:m.starts[feature+1]] }
+	postingsOf := func(feature int32) []posting { return m.postings[m.starts[feature]:m.starts[feature+1]] }
 	all := 0
 	for _, feature := range m.used {
 		m.profile[feature] *= m.rarity[feature] / length
@@ -159,17 +166,14 @@ func (m *matcher) accumulate(length float32) {
 	for _, feature := range m.used {
 		if postings, weight := postingsOf(feature), m.profile[feature]; len(postings) <= left {
 			left -= len(postings)
-			for _, place := range postings {
-				if m.sums[place] == 0 {
-					m.touched = append(m.touched, place)
+			for _, p := range postings {
+				if m.sums[p.place] == 0 {
+					m.touched = append(m.touched, p.place)
 				}
-				m.sums[place] += weight
+				m.sums[p.place] += weight * p.scale
 			}
 		}
 		m.profile[feature] = 0
-	}
-	for _, place := range m.touched {
-		m.sums[place] *= m.scales[m.indexed[place]]
 	}
 }
 

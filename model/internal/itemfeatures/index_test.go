@@ -10,7 +10,7 @@ import (
 	"github.com/transducer/transducer/model/internal/catalogue"
 )
 
-func titles(t *testing.T, items, words int) *catalogue.Table {
+func titles(t testing.TB, items, words int) *catalogue.Table {
 	random, cells := rand.New(rand.NewPCG(4, 5)), make([]string, items)
 	for item := range cells {
 		for range random.IntN(6) {
@@ -95,5 +95,17 @@ func TestACommonWordGivesWayToARareOne(t *testing.T) {
 	x := (*Schema)(nil).Grow(table, first(1)).NewIndex(table, first(len(cells))[1:])
 	if found, likenesses := x.Matches([]int32{0}, []int64{5}); !slices.Equal(found, []int32{77}) || likenesses[0] < 0.9 {
 		t.Errorf("got %v with %v", found, likenesses)
+	}
+}
+
+func BenchmarkMatches(b *testing.B) {
+	for _, items := range []int{1000, 1_000_000} {
+		b.Run(fmt.Sprint(items), func(b *testing.B) {
+			table, history := titles(b, items, 20_000), first(100)
+			x := (*Schema)(nil).Grow(table, first(items/2)).NewIndex(table, first(items)[items/2:])
+			for b.Loop() {
+				x.Matches(history, nil)
+			}
+		})
 	}
 }

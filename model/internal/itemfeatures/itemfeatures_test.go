@@ -16,7 +16,7 @@ import (
 )
 
 // tableOf has one learnt column, and an item for each cell.
-func tableOf(t *testing.T, kind catalogue.Kind, cells ...string) *catalogue.Table {
+func tableOf(t testing.TB, kind catalogue.Kind, cells ...string) *catalogue.Table {
 	listing := &catalogue.Listing{Columns: []catalogue.Attribute{{Name: "x", Cells: cells}}}
 	for item := range cells {
 		listing.IDs = append(listing.IDs, fmt.Sprint(item))
