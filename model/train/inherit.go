@@ -42,17 +42,22 @@ func (t *Trainer) explainByFeatures(items []int32, vectors, features []float32) 
 	random, c, dim := rand.New(rand.NewPCG(0, 0)), t.trained(), t.contents.Config.Dim
 	random.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
 	bags, rest := c.ItemFeatures.Bags(c.Catalogue, items), make([]float32, dim)
-	// Few passes at falling rates keep a rare feature from taking all of its item.
-	for _, rate := range []float32{0.3, 0.2, 0.1, 0.05, 0} {
+	var meanCount float32
+	for _, item := range items {
+		meanCount += float32(c.Vocabulary.Counts[item]) / float32(len(items))
+	}
+	// Few passes at falling rates keep a rare feature from taking all of its item. As in training, an item with more events says more.
+	for _, rate := range []float32{0.6, 0.4, 0.2, 0.1, 0} {
 		for i, item := range items {
 			own, squares := vectors[(arch.FirstItemRow+int(item))*dim:][:dim], float32(0)
+			count := float32(1 + c.Vocabulary.Counts[item])
 			copy(rest, own)
 			for at := bags.Offsets[i]; at < bags.Offsets[i+1]; at++ {
 				addScaled(rest, features[int(bags.Features[at])*dim:], -bags.Weights[at])
 				squares += bags.Weights[at] * bags.Weights[at]
 			}
 			for at := bags.Offsets[i]; at < bags.Offsets[i+1]; at++ {
-				addScaled(features[int(bags.Features[at])*dim:][:dim], rest, rate*bags.Weights[at]/max(squares, 1))
+				addScaled(features[int(bags.Features[at])*dim:][:dim], rest, rate*count/(count+meanCount)*bags.Weights[at]/max(squares, 1))
 			}
 			if rate == 0 {
 				copy(own, rest)

@@ -128,7 +128,7 @@ func TestWhatIsServedIsNeverBelowARule(t *testing.T) {
 		byWeeks[trendAt+byWeek] = 1
 		return vocab.ByFalling(byWeeks.Trends(items))[random.IntN(3)]
 	})
-	misled := Fit{Fitted: prior(keeping, 0.001)}.choose(keeping, examples, false)
+	misled := Fit{Fitted: prior(keeping, 0.001)}.choose(keeping, examples, searchFor(false))
 	if !strings.Contains(misled.Choice, "rule") {
 		t.Errorf("weights that follow a network of noise are served as %s", misled.Choice)
 	}

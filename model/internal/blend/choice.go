@@ -36,9 +36,7 @@ func rules(use use) (all []choice) {
 	return append(all, repeat)
 }
 
-// choices returns what may be served. With item features, a network has something to say even of what is trending because it is new. So
-// each rule is then also tried with the network at its fitted weight.
-func (f *Fit) choices(use use, itemFeatures bool) []choice {
+func (f *Fit) choices(use use, s search) []choice {
 	all := []choice{{"fitted", false, f.Fitted}}
 	for _, rule := range rules(use) {
 		for i := range historyInputCount + actionInputCount { // which its output weights of 0 leave without effect
@@ -48,7 +46,7 @@ func (f *Fit) choices(use use, itemFeatures bool) []choice {
 			choice{fmt.Sprintf("half way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.5)},
 			choice{fmt.Sprintf("most of the way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.8)},
 			choice{fmt.Sprintf("the rule %q", rule.name), true, rule.weights})
-		if w := rule.weights; itemFeatures && use != fallingBack {
+		if w := rule.weights; s.withNetwork && use != fallingBack {
 			w[sequenceAt] = f.Fitted[sequenceAt]
 			copy(w[trendAt+untrainedInput:outputAt], f.Fitted[trendAt+untrainedInput:])
 			all = append(all, choice{fmt.Sprintf("the rule %q plus the network", rule.name), false, w})
@@ -61,8 +59,8 @@ func (f *Fit) choices(use use, itemFeatures bool) []choice {
 const clearLead = 1.1
 
 // choose adds some examples to each choice's merit, and serves the best.
-func (f Fit) choose(use use, examples []*Example, itemFeatures bool) Fit {
-	choices, fade := f.choices(use, itemFeatures), math.Exp(-float64(len(examples))/memory)
+func (f Fit) choose(use use, examples []*Example, s search) Fit {
+	choices, fade := f.choices(use, s), math.Exp(-float64(len(examples))/memory)
 	merits, best, bestRule := make([]float64, len(choices)), 0, 0.0
 	for i, c := range choices {
 		if merits[i] = merit(&c.weights, examples); len(f.Merits) == len(merits) {
@@ -76,6 +74,9 @@ func (f Fit) choose(use use, examples []*Example, itemFeatures bool) Fit {
 		}
 	}
 	if merits[0] > clearLead*bestRule { // a step towards a far worse rule wins only by chance
+		best = 0
+	}
+	if merits[0] >= bestRule && merits[best]-merits[0] < s.margin*math.Sqrt(merits[best]) {
 		best = 0
 	}
 	f.Merits, f.Served, f.Choice = merits, choices[best].weights, choices[best].name

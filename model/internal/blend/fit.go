@@ -20,41 +20,57 @@ func (b *Blend) Update(examples []*Example, itemFeatures bool) *Blend {
 			}
 		}
 		if len(views) > 0 {
-			group.Go(func() { *fit = fit.update(use(u), views, itemFeatures) })
+			group.Go(func() { *fit = fit.update(use(u), views, searchFor(itemFeatures)) })
 		}
 	}
 	group.Wait()
 	return &updated
 }
 
+// search is how a fit looks for its weights.
+type search struct {
+	head        head
+	withNetwork bool    // each rule is also tried plus the network, at its fitted weight
+	margin      float64 // by which a choice must beat fitted weights that no rule beats, in roots of its merit
+}
+
+// searchFor leans harder on the head of the list if the network reads features: a catalogue lengthens
+// the tail that misleads the loss, and the network has something to say even of what is trending because it is new.
+func searchFor(itemFeatures bool) search {
+	if itemFeatures {
+		return search{head: head{50, 100}, withNetwork: true, margin: 0.5}
+	}
+	return search{head: head{30, 10}}
+}
+
 // memory is the number of cases after which older ones count for 1/e.
 const memory = 2000
 
-func (f Fit) update(use use, examples []*Example, itemFeatures bool) Fit {
+func (f Fit) update(use use, examples []*Example, s search) Fit {
 	const priorCases = 10
 	cases := float64(len(examples))
 	isFirst := cases > 2*f.Cases // so that the old weights say little of how the new ones will do
 	if !isFirst {
-		f = f.choose(use, examples, itemFeatures)
+		f = f.choose(use, examples, s)
 	}
-	fitted := descend(f.Fitted, use, examples, isFirst)
+	fitted := descend(f.Fitted, use, examples, s.head, isFirst)
 	f.Fitted = f.Fitted.towards(&fitted, float32(cases/(cases+max(f.Cases, priorCases))))
 	f.Cases = min(f.Cases+cases, memory)
 	if isFirst {
-		return f.choose(use, examples, itemFeatures)
+		return f.choose(use, examples, s)
 	}
-	return f.choose(use, nil, itemFeatures)
+	return f.choose(use, nil, s)
 }
 
 // descend minimises the loss by Adam, from some weights on. A later fit takes fewer and smaller steps, to stay near them.
-func descend(w Weights, use use, examples []*Example, isFirst bool) Weights {
+func descend(w Weights, use use, examples []*Example, head head, isFirst bool) Weights {
 	const batch, beta1, beta2, hiddenDecay = 32, 0.9, 0.99, 0.05
 	steps, rate := min(20+len(examples)/2, 400), 0.05
 	if !isFirst {
 		steps, rate = min(10+len(examples)/4, 400), 0.02
 	}
 	var mean, variance Weights
-	var l loss
+	l := loss{head: head}
 	random, examples := rand.New(rand.NewPCG(0, 0)), slices.Clone(examples)
 	random.Shuffle(len(examples), func(i, j int) { examples[i], examples[j] = examples[j], examples[i] })
 	for i, e := range examples {

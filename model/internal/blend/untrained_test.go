@@ -38,7 +38,7 @@ func TestARuleIsTriedWithTheNetwork(t *testing.T) {
 		return vocab.ByFalling(scores)[0]
 	})
 	misled := Fit{Fitted: Weights{sequenceAt: 3, trendAt + byYear: -30}}
-	if with, without := misled.choose(dropping, examples, true).Choice, misled.choose(dropping, examples, false).Choice; with != `the rule "popular" plus the network` || strings.Contains(without, "plus") {
+	if with, without := misled.choose(dropping, examples, searchFor(true)).Choice, misled.choose(dropping, examples, searchFor(false)).Choice; with != `the rule "popular" plus the network` || strings.Contains(without, "plus") {
 		t.Errorf("with item features %s is served, and without them %s", with, without)
 	}
 }
