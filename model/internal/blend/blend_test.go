@@ -145,7 +145,7 @@ func TestTheGradientIsThatOfTheScores(t *testing.T) {
 	for unit := range hiddenUnits {
 		w[outputAt+unit] = 0.3
 	}
-	var l loss
+	l := loss{head: searchFor(false).head}
 	l.add(&w, e)
 	slopes := slices.Clone(l.differentiate(e, l.score(&w, e)))
 	weighted := func(w Weights) (sum float64) {
