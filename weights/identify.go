@@ -8,6 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/transducer/transducer/internal/wholefile"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 func withFile[T any](path string, read func(*io.SectionReader) (*T, error)) (result *T, err error) {
 	defer func() { err = atPath(path, err) }()
 	// Opening a pipe would block, so look first.
-	if _, err := statRegular(path); err != nil {
+	if _, err := wholefile.StatRegular(path); err != nil {
 		return nil, err
 	}
 	file, err := os.Open(path)
@@ -33,19 +35,6 @@ func withFile[T any](path string, read func(*io.SectionReader) (*T, error)) (res
 		return nil, err
 	}
 	return withSource(file, info.Size(), read)
-}
-
-func statRegular(path string) (fs.FileInfo, error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case info.IsDir():
-		return nil, errors.New("this is a directory, not a file")
-	case !info.Mode().IsRegular():
-		return nil, errors.New("this is a pipe or a device, not a regular file")
-	}
-	return info, nil
 }
 
 // atPath names the user's path once, and never a temporary one.

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
 
+	"github.com/transducer/transducer/internal/wholefile"
 	"github.com/transducer/transducer/weights/internal/block"
 )
 
@@ -26,7 +28,7 @@ type Options struct {
 func Write(ctx context.Context, path string, f *File, options Options) (id string, err error) {
 	header, err := f.plan(options)
 	if err == nil {
-		err = replaceFile(ctx, path, func(target io.WriterAt) error { return encodeFile(ctx, target, f, header) })
+		err = wholefile.Replace(ctx, path, func(target *os.File) error { return encodeFile(ctx, target, f, header) })
 	}
 	if err != nil {
 		return "", atPath(path, err)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -16,6 +15,8 @@ import (
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels/kerneltest/testenv"
 	"github.com/transducer/transducer/weights/internal/block"
+
+	"github.com/transducer/transducer/internal/wholefile"
 )
 
 func randomFile(random *rand.Rand) *File {
@@ -219,7 +220,7 @@ func TestFailedWriteKeepsTheOldFile(t *testing.T) {
 	if _, err := Write(cancelled, path, sample(), Options{Plain: true}); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled write gave %v", err)
 	}
-	err := replaceFile(t.Context(), path, func(target io.WriterAt) error {
+	err := wholefile.Replace(t.Context(), path, func(target *os.File) error {
 		must(target.WriteAt([]byte("half a model"), 0))
 		unchanged() // as a kill would find it
 		return errDiskFull

@@ -10,46 +10,64 @@ import (
 	"github.com/transducer/transducer/model"
 )
 
-// requestFlags are those of every command that answers a file of requests.
-type requestFlags struct {
+// modelFlags name the model that answers, and its device.
+type modelFlags struct {
 	Model string `required:"" placeholder:"MODEL" help:"The model file."`
 	deviceFlag
-	Requests string `arg:"" optional:"" help:"A file with one JSON request a line. The default, or -, is standard input."`
+}
 
-	whereItem string
+// requestFlags are those of every command that answers a file of requests.
+type requestFlags struct {
+	modelFlags
+	Requests string `arg:"" optional:"" help:"A file with one JSON request a line. The default, or -, is standard input."`
 }
 
 // answerer gives one reply for each request, as [model.Model.RecommendBatch] does.
 type answerer func(context.Context, []model.Request) ([]model.Reply, error)
 
-// answerAll loads the model and writes a reply for each request, in the given format.
-func (f requestFlags) answerAll(ctx context.Context, console *console, format string, start func(*model.Model) (answerer, error)) error {
-	source, input := "standard input", console.in
-	if f.Requests != "" && f.Requests != "-" {
-		file, err := os.Open(f.Requests)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = file.Close() }()
-		source, input = f.Requests, file
-	}
-	snapshot, err := model.Read(f.Model)
-	if err != nil {
-		return err
-	}
-	m, err := snapshot.Open(model.Options{Device: string(f.Device), Logger: console.logger(), WhereItem: f.whereItem})
+// job is a model, and how it is to answer.
+type job struct {
+	modelFlags
+	whereItem string
+	start     func(*model.Model) (answerer, error)
+}
+
+// run loads the model for as long as use takes.
+func (j job) run(console *console, use func(*model.Model, answerer) error) error {
+	m, err := model.Load(j.Model, model.Options{Device: string(j.Device), Logger: console.logger(), WhereItem: j.whereItem})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = m.Close() }()
-	answer, err := start(m)
+	answer, err := j.start(m)
 	if err != nil {
 		return err
 	}
-	if isTerminal(input) {
-		console.notef(`type one request a line, such as {"history":["31","1029"]}; Ctrl-D ends`)
+	return use(m, answer)
+}
+
+// answerAll prints a JSON line for each request.
+func (f requestFlags) answerAll(ctx context.Context, console *console, start func(*model.Model) (answerer, error)) error {
+	return job{modelFlags: f.modelFlags, start: start}.answerFile(ctx, f.Requests, jsonReplies{console.out}, console)
+}
+
+// answerFile writes a reply for each request of a file.
+func (j job) answerFile(ctx context.Context, path string, output replyWriter, console *console) error {
+	source, input := "standard input", console.in
+	if path != "" && path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }()
+		source, input = path, file
 	}
-	return answer.stream(ctx, source, input, newReplyWriter(format, console))
+	return j.run(console, func(_ *model.Model, answer answerer) error {
+		if isTerminal(input) {
+			console.notef(`type one request a line, such as {"history":["31","1029"]}; Ctrl-D ends`)
+		}
+		return answer.stream(ctx, source, input, output)
+	})
 }
 
 func (a answerer) stream(ctx context.Context, source string, input io.Reader, output replyWriter) error {
@@ -69,7 +87,7 @@ func (a answerer) stream(ctx context.Context, source string, input io.Reader, ou
 		if err != nil {
 			return err
 		}
-		if err := output.write(replies); err != nil {
+		if err := output.encode(replies)(); err != nil {
 			return err
 		}
 		failures.add(replies)
@@ -97,6 +115,9 @@ func (a answerer) lines(ctx context.Context, batch []requestLine) ([]model.Reply
 	return replies, nil
 }
 
+// refusedError says that every request has its reply, and that some of those are errors.
+type refusedError struct{ error }
+
 // tally counts the replies that are errors.
 type tally struct {
 	replies, failed int
@@ -110,7 +131,7 @@ func (t *tally) add(replies []model.Reply) {
 			continue
 		}
 		if t.failed++; t.first == nil {
-			t.first = fmt.Errorf("line %d: %w", reply.Line, reply.Err)
+			t.first = failure(reply)
 		}
 	}
 }
@@ -122,5 +143,5 @@ func (t *tally) err(source string) error {
 	if t.failed == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s: %d of %d requests failed, the first at %w", source, t.failed, t.replies, t.first)
+	return refusedError{fmt.Errorf("%s: %d of %d requests failed, the first at %w", source, t.failed, t.replies, t.first)}
 }

@@ -11,17 +11,17 @@ import (
 
 func TestCompletion(t *testing.T) {
 	for line, want := range map[string]string{
-		"infer s":                       "score serve similar",
-		"infer help rec":                "recommend",
-		"infer com":                     "completion",
-		"infer --v":                     "--version",
-		"infer serve --max-h":           "--max-history",
-		"infer recommend --output ":     "csv jsonl",
-		"infer recommend --device=c":    "cpu cuda",
-		"infer recommend --model é --t": "--top",
-		"infer recommend --model ":      "",
-		"infer completion z":            "zsh",
-		"infer absent --":               "--help --version",
+		"infer s":                        "score serve similar",
+		"infer help rec":                 "recommend",
+		"infer com":                      "completion",
+		"infer --v":                      "--version",
+		"infer serve --max-h":            "--max-history",
+		"infer recommend --output ":      "csv jsonl parquet",
+		"infer recommend --device=c":     "cpu cuda",
+		"infer recommend --model é --to": "--top",
+		"infer recommend --model ":       "",
+		"infer completion z":             "zsh",
+		"infer absent --":                "--help --version",
 	} {
 		t.Setenv("COMP_LINE", line)
 		if got := strings.Join(slices.Sorted(strings.FieldsSeq(call(t, exitSuccess, "", "complete-line", "infer", "--help", "x").out)), " "); got != want {

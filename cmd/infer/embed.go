@@ -25,7 +25,7 @@ Example: infer embed --model shop.model --items > items.safetensors`
 func (c *embedCommand) Run(ctx context.Context, console *console) error {
 	switch {
 	case !c.Items:
-		return c.answerAll(ctx, console, "jsonl", func(m *model.Model) (answerer, error) { return m.EmbedBatch, nil })
+		return c.answerAll(ctx, console, func(m *model.Model) (answerer, error) { return m.EmbedBatch, nil })
 	case c.Requests != "":
 		return usagef("--items reads no requests, and writes to standard output: infer embed --items --model MODEL > items.safetensors")
 	case isTerminal(console.out):

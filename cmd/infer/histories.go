@@ -11,11 +11,16 @@ import (
 	"github.com/transducer/transducer/model/dataset"
 )
 
+// historyFlags say how logs become one request for each user.
+type historyFlags struct {
+	Now    string `placeholder:"TIME" help:"The time of the requests. Later events are left out. The default is the log's end."`
+	Newest int    `placeholder:"N" help:"Give only each user's newest N events. Older items then no longer count as seen."`
+	readingFlags
+}
+
 type historiesCommand struct {
-	Now     string       `placeholder:"TIME" help:"The time of the requests. Later events are left out. The default is the log's end."`
 	Model   string       `placeholder:"MODEL" help:"Read the logs as this model's were read, but keep every user."`
-	Newest  int          `placeholder:"N" help:"Give only each user's newest N events. Older items then no longer count as seen."`
-	Reading readingFlags `embed:"" group:"Reading the logs:"`
+	Reading historyFlags `embed:"" group:"Reading the logs:"`
 	Logs    []string     `arg:"" name:"log" help:"Files or folders that hold the users' histories; - is standard input."`
 }
 
@@ -36,81 +41,115 @@ type historyEvent struct {
 }
 
 func (c *historiesCommand) Run(ctx context.Context, console *console) error {
-	if c.Newest < 0 {
-		return usagef("--newest must not be negative")
-	}
 	if err := c.Reading.check(); err != nil {
 		return err
 	}
-	defaults, err := c.defaults()
-	if err != nil {
-		return err
-	}
-	given, err := c.Reading.over(defaults).ParseTime(c.Now)
-	if c.Now != "" && err != nil {
-		return usagef("--now: %v", err)
-	}
-	log, err := c.Reading.readLog(ctx, c.Logs, defaults, console)
-	if err != nil {
-		return err
-	}
-	now := log.Summary.Last
-	if c.Now != "" {
-		if now = given.Unix(); !log.Timed {
-			return fmt.Errorf("--now %s needs times, and this log has none", c.Now)
-		} else if now < log.Summary.First {
-			return fmt.Errorf("--now %s is before the log's first event", c.Now)
+	defaults := dataset.Options{Action: dataset.AutoAction}
+	if c.Model != "" {
+		snapshot, err := model.Read(c.Model)
+		if err != nil {
+			return err
+		}
+		if defaults, err = rememberedForHistories(c.Model, snapshot.Describe().Provenance); err != nil {
+			return err
 		}
 	}
-	return c.write(ctx, log, now, console)
+	source, err := c.Reading.read(ctx, c.Logs, defaults, console)
+	if err != nil {
+		return err
+	}
+	return source.print(ctx, console)
 }
 
-func (c *historiesCommand) defaults() (dataset.Options, error) {
-	if c.Model == "" {
-		return dataset.Options{Action: dataset.AutoAction}, nil
-	}
-	snapshot, err := model.Read(c.Model)
-	if err != nil {
-		return dataset.Options{}, err
-	}
-	options, err := remembered(c.Model, snapshot.Describe().Provenance)
+func rememberedForHistories(path string, trained model.Provenance) (dataset.Options, error) {
+	options, err := remembered(path, trained)
 	options.MinEvents, options.Columns = 0, nil
 	return options, err
 }
 
-func (c *historiesCommand) write(ctx context.Context, log *dataset.Log, now int64, console *console) error {
+func (f historyFlags) check() error {
+	if f.Newest < 0 {
+		return usagef("--newest must not be negative")
+	}
+	return f.readingFlags.check()
+}
+
+// histories are a log's users as they were at one time.
+type histories struct {
+	log    *dataset.Log
+	now    int64
+	newest int
+
+	later, cut int // the events and the histories that all has passed over and shortened
+}
+
+type userHistory struct {
+	user int
+	dataset.History
+}
+
+func (f historyFlags) read(ctx context.Context, paths []string, defaults dataset.Options, console *console) (*histories, error) {
+	given, err := f.over(defaults).ParseTime(f.Now)
+	if f.Now != "" && err != nil {
+		return nil, usagef("--now: %v", err)
+	}
+	log, err := f.readLog(ctx, paths, defaults, console)
+	if err != nil {
+		return nil, err
+	}
+	now := log.Summary.Last
+	if f.Now != "" {
+		if now = given.Unix(); !log.Timed {
+			return nil, fmt.Errorf("--now %s needs times, and this log has none", f.Now)
+		} else if now < log.Summary.First {
+			return nil, fmt.Errorf("--now %s is before the log's first event", f.Now)
+		}
+	}
+	return &histories{log: log, now: now, newest: f.Newest}, nil
+}
+
+// all yields each user who has an event by then.
+func (h *histories) all(yield func(userHistory) bool) {
+	for user, id := range h.log.Users {
+		history := h.log.History(user)
+		end, _ := slices.BinarySearch(history.Times, h.now+1)
+		if h.later += len(history.Times) - end; end == 0 {
+			continue
+		}
+		history = history.Slice(max(end-cmp.Or(h.newest, end), 0), end)
+		if events, fitting := len(history.Items), newestThatFit(h.log, id, history); fitting < events {
+			history = history.Slice(events-fitting, events)
+			h.cut++
+		}
+		if !yield(userHistory{user, history}) {
+			return
+		}
+	}
+}
+
+func (h *histories) noteLosses(console *console) {
+	if h.later > 0 {
+		console.notef("--now left out %d later events", h.later)
+	}
+	if h.cut > 0 {
+		console.warn(fmt.Sprintf("%d histories lost their oldest events, to stay within a request's %d MiB", h.cut, maxRequestBytes>>20))
+	}
+}
+
+func (h *histories) print(ctx context.Context, console *console) error {
 	out := bufio.NewWriter(console.out)
 	encoder := jsonEncoder(out)
 	var request historyRequest
-	if log.Timed {
-		request.Now = &now
+	if h.log.Timed {
+		request.Now = &h.now
 	}
-	later, cut := 0, 0
-	for user, id := range log.Users {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		history := log.History(user)
-		end, _ := slices.BinarySearch(history.Times, now+1)
-		if later += len(history.Times) - end; end == 0 {
-			continue
-		}
-		history = history.Slice(max(end-cmp.Or(c.Newest, end), 0), end)
-		request.User, request.History = id, eventsOf(request.History[:0], log, history)
-		if fitting := newestThatFit(request); fitting < len(request.History) {
-			request.History = request.History[len(request.History)-fitting:]
-			cut++
-		}
-		if err := encoder.Encode(request); err != nil {
+	for user := range h.all {
+		request.User, request.History = h.log.Users[user.user], eventsOf(request.History[:0], h.log, user.History)
+		if err := cmp.Or(ctx.Err(), encoder.Encode(request)); err != nil {
 			return err
 		}
 	}
-	if later > 0 {
-		console.notef("--now left out %d later events", later)
-	}
-	if cut > 0 {
-		console.warn(fmt.Sprintf("%d histories lost their oldest events, to stay within a request's %d MiB", cut, maxRequestBytes>>20))
-	}
+	h.noteLosses(console)
 	return out.Flush()
 }
 
@@ -129,13 +168,16 @@ func eventsOf(events []historyEvent, log *dataset.Log, history dataset.History) 
 }
 
 // newestThatFit counts the events that surely keep a request within its limit: one robot must not fail the night's batch.
-func newestThatFit(request historyRequest) int {
+func newestThatFit(log *dataset.Log, user string, history dataset.History) int {
 	const escaped, around = len(`\u0000`), len(`{"item":"","time":-99999999999,"action":""},`)
-	room := maxRequestBytes - escaped*len(request.User) - 2*around
-	for i, event := range slices.Backward(request.History) {
-		if room -= around + escaped*(len(event.Item)+len(event.Action)); room < 0 {
-			return len(request.History) - 1 - i
+	room := maxRequestBytes - escaped*len(user) - 2*around
+	for i, item := range slices.Backward(history.Items) {
+		if history.Actions != nil {
+			room -= escaped * len(log.Actions[history.Actions[i]])
+		}
+		if room -= around + escaped*len(log.Items[item]); room < 0 {
+			return len(history.Items) - 1 - i
 		}
 	}
-	return len(request.History)
+	return len(history.Items)
 }

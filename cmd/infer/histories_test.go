@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/transducer/transducer/model/dataset"
 )
 
 func TestHistories(t *testing.T) {
@@ -23,11 +25,9 @@ func TestHistories(t *testing.T) {
 }
 
 func TestAHistoryStaysWithinARequest(t *testing.T) {
-	request := historyRequest{User: "u", History: make([]historyEvent, 4000)}
-	for i := range request.History {
-		request.History[i].Item = strings.Repeat("\x01", 1000)
-	}
-	request.History = request.History[:newestThatFit(request)]
+	log, history := &dataset.Log{Items: []string{strings.Repeat("\x01", 1000)}}, dataset.History{Items: make([]int32, 4000)}
+	history.Items = history.Items[:newestThatFit(log, "u", history)]
+	request := historyRequest{User: "u", History: eventsOf(nil, log, history)}
 	var line strings.Builder
 	if err := jsonEncoder(&line).Encode(request); err != nil || line.Len() >= maxRequestBytes || line.Len() < maxRequestBytes*9/10 {
 		t.Errorf("a line of %d bytes, %v", line.Len(), err)

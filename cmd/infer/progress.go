@@ -46,23 +46,34 @@ func (m *meter) update(progress train.Progress) {
 	} else if progress.Refit {
 		m.validation = ""
 	}
+	if !m.due() {
+		return
+	}
+	left := time.Duration(float64(m.shown.Sub(m.start)) * float64(progress.Steps-progress.Step) / float64(m.steps))
+	m.show(progress.Step, progress.Steps, fmt.Sprintf("%s, %s left", m.status(), left.Round(time.Second)))
+}
+
+// due reports whether it is time to show the progress again, and takes it that it then is shown.
+func (m *meter) due() bool {
 	interval := logLineInterval
 	if m.terminal {
 		interval = redrawInterval
 	}
 	now := m.now()
 	if now.Sub(m.shown) < interval {
-		return
+		return false
 	}
 	m.shown = now
-	left := time.Duration(float64(now.Sub(m.start)) * float64(progress.Steps-progress.Step) / float64(m.steps))
-	status := fmt.Sprintf("%s, %s left", m.status(), left.Round(time.Second))
+	return true
+}
+
+func (m *meter) show(done, total int, status string) {
 	if !m.terminal {
 		m.console.notef("%s", status)
 		return
 	}
 	if m.bar == nil {
-		m.bar = progressbar.NewOptions(progress.Steps,
+		m.bar = progressbar.NewOptions(total,
 			progressbar.OptionSetWriter(m.console.err),
 			progressbar.OptionSetWidth(12),
 			progressbar.OptionSetPredictTime(false),
@@ -70,9 +81,9 @@ func (m *meter) update(progress train.Progress) {
 			progressbar.OptionShowDescriptionAtLineEnd(),
 			progressbar.OptionClearOnFinish())
 	}
-	m.bar.ChangeMax(progress.Steps)
+	m.bar.ChangeMax(total)
 	m.bar.Describe(status)
-	_ = m.bar.Set(progress.Step) // training goes on if the terminal is gone
+	_ = m.bar.Set(done) // the work goes on if the terminal is gone
 }
 
 func (m *meter) status() string {
@@ -84,11 +95,15 @@ func (m *meter) status() string {
 	return fmt.Sprintf("%s %d/%d, loss %.3f%s, %.0f tokens/s", phase, m.latest.Epoch, m.latest.Epochs, m.latest.EpochLoss, m.validation, rate)
 }
 
-// close replaces the bar with a line that says how far training got.
-func (m *meter) close() {
+func (m *meter) clear() {
 	if m.bar != nil {
 		_ = m.bar.Clear()
 	}
+}
+
+// close replaces the bar with a line that says how far training got.
+func (m *meter) close() {
+	m.clear()
 	if m.latest.Step > 0 {
 		m.console.notef("%s, took %s", m.status(), (m.prepared + m.now().Sub(m.start)).Round(redrawInterval))
 	}

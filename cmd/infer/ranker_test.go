@@ -31,6 +31,7 @@ func TestChainFromLogToRecommendations(t *testing.T) {
 	}
 	const request = `{"history":["i1"],"explain":true}`
 	contains(t, call(t, exitSuccess, request, "recommend", "--model", retriever, "--ranker", ranker).out, `"ranker":"`, `"terms":`)
+	contains(t, sameAsThePipe(t, ranker, log, nil, "--model", retriever, "--ranker", ranker), `"ranker":"`)
 	t.Run("served", func(t *testing.T) { testServedChain(t, retriever, ranker, log, request) })
 	contains(t, call(t, exitFailure, request, "recommend", "--model", retriever, "--ranker", retriever).err, "is no ranker", "--retriever")
 	contains(t, call(t, exitFailure, "", "train", "--from", ranker, "--out", ranker, log).err, "--retriever")

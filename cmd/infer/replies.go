@@ -1,9 +1,11 @@
 package main
 
 import (
-	"bufio"
+	"bytes"
 	"fmt"
+	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -11,61 +13,90 @@ import (
 	"github.com/transducer/transducer/model"
 )
 
-// replyWriter writes a batch of replies and flushes it.
+// replyWriter writes batches of replies in one format.
 type replyWriter interface {
-	write(replies []model.Reply) error
+	// encode may be called from several goroutines at once. The caller then calls each batch's write, in order.
+	encode(replies []model.Reply) (write func() error)
+	close() error
 }
 
-func newReplyWriter(format string, console *console) replyWriter {
-	if format == "csv" {
-		out := bufio.NewWriter(console.out)
-		_, _ = out.WriteString("user,rank,item,label,score,line\n") // a failure shows at the flush
-		return csvReplies{out, console}
+func newReplyWriter(format string, out io.Writer, console *console) replyWriter {
+	switch format {
+	case "csv":
+		return &csvReplies{out: out, console: console, header: csvHeader}
+	case "parquet":
+		return newParquetReplies(out, console)
 	}
-	return jsonReplies{bufio.NewWriter(console.out)}
+	return jsonReplies{out}
 }
 
-type jsonReplies struct{ out *bufio.Writer }
+type jsonReplies struct{ out io.Writer }
 
-func (w jsonReplies) write(replies []model.Reply) error {
-	encoder := jsonEncoder(w.out)
+func (w jsonReplies) encode(replies []model.Reply) func() error {
+	var text []byte
 	for _, reply := range replies {
-		if err := encoder.Encode(reply); err != nil {
-			return err
+		line, err := reply.MarshalJSON()
+		if err != nil {
+			return func() error { return err }
 		}
+		text = append(append(text, bytes.TrimSpace(line)...), '\n')
 	}
-	return w.out.Flush()
+	return func() error { _, err := w.out.Write(text); return err }
 }
 
-// csvReplies sends to stderr what a row has no place for.
+func (jsonReplies) close() error { return nil }
+
+const csvHeader = "user,rank,item,label,score,line\n"
+
 type csvReplies struct {
-	out     *bufio.Writer
+	out     io.Writer
 	console *console
+	header  string // until it is written
 }
 
-func (w csvReplies) write(replies []model.Reply) error {
+func (w *csvReplies) encode(replies []model.Reply) func() error {
+	var text []byte
 	for _, reply := range replies {
-		if reply.Err != nil {
-			w.console.notef("line %d: %v", reply.Line, reply.Err)
-		}
-		if len(reply.Unknown) > 0 {
-			w.console.warn("items that the model does not know were skipped; --output jsonl lists them")
-		}
-		for _, field := range reply.Ignored {
-			w.console.warn(fmt.Sprintf("the field %q is ignored", field))
-		}
 		user := textCell(reply.User)
 		for i, item := range reply.Items {
 			score := ""
 			if reply.Fallback == "" {
 				score = strconv.FormatFloat(float64(item.Score), 'f', -1, 32)
 			}
-			if _, err := fmt.Fprintf(w.out, "%s,%d,%s,%s,%s,%d\n", user, i+1, textCell(item.Item), textCell(item.Label), score, reply.Line); err != nil {
-				return err
-			}
+			text = fmt.Appendf(text, "%s,%d,%s,%s,%s,%d\n", user, i+1, textCell(item.Item), textCell(item.Label), score, reply.Line)
 		}
 	}
-	return w.out.Flush()
+	return func() error {
+		noteBesideRows(replies, w.console)
+		text, w.header = slices.Insert(text, 0, []byte(w.header)...), ""
+		_, err := w.out.Write(text)
+		return err
+	}
+}
+
+func (*csvReplies) close() error { return nil }
+
+// noteBesideRows sends to stderr what a row has no place for.
+func noteBesideRows(replies []model.Reply, console *console) {
+	for _, reply := range replies {
+		if reply.Err != nil {
+			console.notef("%v", failure(reply))
+		}
+		if len(reply.Unknown) > 0 {
+			console.warn("items that the model does not know were skipped; --output jsonl lists them")
+		}
+		for _, field := range reply.Ignored {
+			console.warn(fmt.Sprintf("the field %q is ignored", field))
+		}
+	}
+}
+
+// failure says which request was refused, and why.
+func failure(reply model.Reply) error {
+	if reply.User == "" {
+		return fmt.Errorf("line %d: %w", reply.Line, reply.Err)
+	}
+	return fmt.Errorf("line %d: %w (user %.80q)", reply.Line, reply.Err, reply.User)
 }
 
 var (

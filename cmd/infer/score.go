@@ -13,5 +13,5 @@ func (c *scoreCommand) Help() string {
 }
 
 func (c *scoreCommand) Run(ctx context.Context, console *console) error {
-	return c.answerAll(ctx, console, "jsonl", func(m *model.Model) (answerer, error) { return m.ScoreBatch, nil })
+	return c.answerAll(ctx, console, func(m *model.Model) (answerer, error) { return m.ScoreBatch, nil })
 }

@@ -16,5 +16,8 @@ func (c *similarCommand) Help() string {
 }
 
 func (c *similarCommand) Run(ctx context.Context, console *console) error {
-	return c.answerLists(ctx, c.requestFlags, console, func(m *model.Model) (answerer, error) { return m.SimilarBatch, nil })
+	start := func(m *model.Model) (answerer, error) { return m.SimilarBatch, nil }
+	return c.answerLists(ctx, c.modelFlags, console, start, func(lists job, output replyWriter) error {
+		return lists.answerFile(ctx, c.Requests, output, console)
+	})
 }

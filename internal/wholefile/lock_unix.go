@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package weights
+package wholefile
 
 import (
 	"errors"

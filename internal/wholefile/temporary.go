@@ -1,4 +1,4 @@
-package weights
+package wholefile
 
 import (
 	"crypto/rand"
@@ -28,17 +28,30 @@ func machinePrefix() string {
 	return fmt.Sprintf(".weights-%08x-", crc32.ChecksumIEEE([]byte(name)))
 }
 
-// createTemporary makes a file that no other writer removes before release is called, even once it is closed.
-func createTemporary(directory string) (file *os.File, release func(), err error) {
-	file, err = os.OpenFile(filepath.Join(directory, machinePrefix()+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return nil, nil, err
+// temporary is a file that no other writer removes before release is called, even once it is closed.
+type temporary struct {
+	*os.File
+	path    string
+	link    func(path string) error // after which it is there
+	release func()
+}
+
+// createTemporary leaves the file unnamed, if that is asked for and the system can, so that a kill leaves nothing behind.
+func createTemporary(directory string, unnamed bool) (t temporary, err error) {
+	t.path = filepath.Join(directory, machinePrefix()+rand.Text()+".tmp")
+	if unnamed {
+		t.File, t.link, _ = openUnnamed(directory)
 	}
-	if release, err = lockForWriting(file); err != nil {
-		_, _ = file.Close(), os.Remove(file.Name())
-		return nil, nil, err
+	if t.File == nil {
+		t.link = func(string) error { return nil }
+		if t.File, err = os.OpenFile(t.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+			return t, err
+		}
 	}
-	return file, release, nil
+	if t.release, err = lockForWriting(t.File); err != nil {
+		_, _ = t.Close(), os.Remove(t.path)
+	}
+	return t, err
 }
 
 // removeAbandoned deletes the temporary files of writers that were killed. One that it cannot delete harms no write.

@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package weights
+package wholefile
 
 import (
 	"bufio"
@@ -15,6 +15,18 @@ import (
 	"time"
 )
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func fill(file *os.File) error {
+	_, err := file.WriteString("whole")
+	return err
+}
+
 func temporaries(directory string) []string {
 	return must(filepath.Glob(filepath.Join(directory, ".weights-*")))
 }
@@ -24,25 +36,45 @@ func age(path string) {
 	must(0, os.Chtimes(path, past, past))
 }
 
-func TestATemporaryFileIsRemovedOnlyOnceItsWriterIsDead(t *testing.T) {
+// startWriter runs the test again as a process that stops halfway through a file in the folder.
+func startWriter(t *testing.T, directory string, unnamed bool) *exec.Cmd {
 	const childPath = "TRANSDUCER_TEST_WRITE"
 	if path := os.Getenv(childPath); path != "" {
-		t.Fatal(replaceFile(t.Context(), path, func(target io.WriterAt) error {
+		t.Fatal(replace(t.Context(), path, unnamed, func(target *os.File) error {
 			must(target.WriteAt([]byte("half"), 0))
 			fmt.Println("writing")
 			must(io.ReadAll(os.Stdin))
 			return io.ErrClosedPipe
 		}))
 	}
-	directory := t.TempDir()
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), childPath+"="+filepath.Join(directory, "theirs"))
 	must(child.StdinPipe())
 	output := bufio.NewReader(must(child.StdoutPipe()))
 	must(0, child.Start())
 	must(output.ReadString('\n'))
+	return child
+}
+
+func TestAKilledWriterLeavesNoUnnamedFile(t *testing.T) {
+	directory := t.TempDir()
+	file, _, err := openUnnamed(directory)
+	if err != nil {
+		t.Skip(err)
+	}
+	must(0, file.Close())
+	child := startWriter(t, directory, true)
+	must(0, child.Process.Kill())
+	if _ = child.Wait(); len(must(os.ReadDir(directory))) > 0 {
+		t.Errorf("there remain %v", must(os.ReadDir(directory)))
+	}
+}
+
+func TestATemporaryFileIsRemovedOnlyOnceItsWriterIsDead(t *testing.T) {
+	directory := t.TempDir()
+	child := startWriter(t, directory, false)
 	writeAndCount := func() int {
-		must(Write(t.Context(), filepath.Join(directory, "ours"), sample(), Options{}))
+		must(0, Replace(t.Context(), filepath.Join(directory, "ours"), fill))
 		return len(temporaries(directory))
 	}
 
@@ -85,12 +117,12 @@ func TestAFileWhoseLockMayBeUnseenMustBeOld(t *testing.T) {
 }
 
 func TestWritersShareAFolder(t *testing.T) {
-	directory, file := t.TempDir(), sample()
+	directory := t.TempDir()
 	var writers sync.WaitGroup
 	for writer := range 4 {
 		writers.Go(func() {
 			for range 25 {
-				if _, err := Write(t.Context(), filepath.Join(directory, fmt.Sprint(writer)), file, Options{}); err != nil {
+				if err := replace(t.Context(), filepath.Join(directory, fmt.Sprint(writer)), writer%2 == 0, fill); err != nil {
 					t.Error(err)
 				}
 			}
