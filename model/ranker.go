@@ -93,12 +93,13 @@ func (a adjuster) postprocess(c *call, request *Request, query *engine.Query, re
 	if err := a.taskScorer.postprocess(c, request, query, reply); err != nil {
 		return err
 	}
-	for i := range reply.Items {
-		if item := &reply.Items[i]; c.Schema.Retriever == nil { // as a reload may just have brought in
-			item.Score = 0
-		} else {
-			item.Score = c.Schema.Retriever.Term(item.Score, reply.Tasks[features.ChosenTask][i])
-		}
+	var weights features.Weights
+	first, chosen := reply.Tasks[c.Schema.Tasks[0].Name], reply.Tasks[c.Schema.Tasks[len(c.Schema.Tasks)-1].Name]
+	if c.Schema.Retriever != nil { // a reload may just have brought in one without
+		weights = c.Schema.Retriever.Weights
+	}
+	for i, term := range weights.Terms(first, chosen, c.Features.EventsOf(query.Candidates)) {
+		reply.Items[i].Score = term
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func (r *taskObjective) validateChain(ctx context.Context, m *model.Model, split
 // try asks a ranker about the lists that have a target, and fills in the trials.
 func (r *taskObjective) try(ctx context.Context, m *model.Model, split *dataset.Split, trials []trial) error {
 	const casesAtOnce = 512
-	log, first := split.Log, r.contents.Schema.Tasks[0].Name
+	log, first, spec := split.Log, r.contents.Schema.Tasks[0].Name, inside.Contents(m).Features()
 	for cases := range slices.Chunk(split.Cases, casesAtOnce) {
 		requests, lists := make([]model.Request, len(cases)), make([]candidateList, len(cases))
 		for i := range cases {
@@ -89,19 +89,21 @@ func (r *taskObjective) try(ctx context.Context, m *model.Model, split *dataset.
 			if reply.Err != nil {
 				return reply.Err
 			}
+			events := spec.EventsOf(spec.Vocabulary.FindAll(requests[i].Candidates))
 			for t := range trials {
-				trials[t].add(lists[i], cases[i].Targets, reply.Tasks[first], reply.Tasks[features.ChosenTask], r.retrieval.calibration.slope)
+				terms := trials[t].Terms(reply.Tasks[first], reply.Tasks[features.ChosenTask], events)
+				trials[t].add(lists[i], cases[i].Targets, terms, r.retrieval.calibration.slope)
 			}
 		}
 	}
 	return nil
 }
 
-// add takes a case's list and targets, the ranker's predictions for the list, and what makes a score a logit.
-func (t *trial) add(list candidateList, targets []int32, first, chosen []float32, slope float64) {
+// add takes a case's list and targets, the ranker's terms for the list, and what makes a score a logit.
+func (t *trial) add(list candidateList, targets []int32, terms []float32, slope float64) {
 	scores, sum := make([]float32, len(list.logits)), 0.0
 	for place, logit := range list.logits {
-		scores[place] = logit + t.Term(first[place], chosen[place])
+		scores[place] = logit + terms[place]
 		sum += math.Exp(slope * float64(scores[place]))
 	}
 	for _, target := range targets {

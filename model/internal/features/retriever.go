@@ -26,10 +26,38 @@ type Weights struct {
 	Task   float32 `json:"task_weight"` // of the first task, if that is another
 }
 
-// Term takes the predictions of the first task and of ChosenTask.
-func (w Weights) Term(first, chosen float32) float32 {
+// trustedEvents is the number of an item's events in training at which its term counts half.
+const trustedEvents = 10
+
+// Terms takes the predictions of the first task and of ChosenTask for a retriever's list, the best first, and how many events
+// of each item the ranker has learnt. The term of one with few is drawn towards that of the others near the top: in
+// training such an item is a rare one, but in a later list it is more likely a new one that is taking off.
+func (w Weights) Terms(first, chosen []float32, events []int64) []float32 {
 	log := func(chance float32) float32 { return float32(math.Log(max(float64(chance), 1e-12))) }
-	return w.Task*log(first) + w.Chosen*log(chosen)
+	trust := func(place int) float32 { return float32(events[place]) / float32(events[place]+trustedEvents) }
+	terms := make([]float32, len(first))
+	var sum, weights float32
+	for place := range terms {
+		terms[place] = w.Task*log(first[place]) + w.Chosen*log(chosen[place])
+		weight := trust(place) / float32(place+5)
+		sum, weights = sum+weight*terms[place], weights+weight
+	}
+	mean := sum / max(weights, 1e-12)
+	for place := range terms {
+		terms[place] = trust(place) * (terms[place] - mean)
+	}
+	return terms
+}
+
+// EventsOf returns how many events of each of some items, which may be Unknown, a model has learnt.
+func (s *Spec) EventsOf(items []int32) []int64 {
+	events := make([]int64, len(items))
+	for i, item := range items {
+		if item != Unknown && s.Vocabulary.Counts != nil {
+			events[i] = s.Vocabulary.Counts[item]
+		}
+	}
+	return events
 }
 
 // Check refuses a retriever whose scores mean something else than this one's.
