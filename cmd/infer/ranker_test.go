@@ -18,6 +18,7 @@ func TestChainFromLogToRecommendations(t *testing.T) {
 	retriever, ranker := filepath.Join(folder, "retriever.model"), filepath.Join(folder, "ranker.model")
 	small := []string{"train", "--dim", "8", "--blocks", "1", "--epochs", "2", "--max-len", "8", log, "--out"}
 	call(t, exitSuccess, "", append(small, retriever)...)
+	contains(t, call(t, exitWrongCall, "", append(small, retriever, "--retriever", retriever)...).err, "would replace the retriever")
 	trained := call(t, exitSuccess, "", append(small, ranker, "--retriever", retriever, "--action", "stars", "--task", "liked=5", "--rate", "0.03", "--table-rate", "0.05", "--batch", "8")...)
 	contains(t, trained.err, "stand-in")
 	contains(t, trained.out, "\nchain ", "\nretriever ", `the action "5"`, "against its retriever's")

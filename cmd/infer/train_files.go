@@ -43,7 +43,10 @@ func (f checkpointFlags) beside(out string) train.Checkpoints {
 // checkOutputs finds, before the work is done, a file that cannot be written or must not be.
 func (c *trainCommand) checkOutputs(console *console) error {
 	checkpoint := c.Checkpoints.beside(c.Out).Path
-	taken := append([]string{c.Out, c.Tuning.From, c.Tuning.Retire, c.Tuning.Revive, c.Settings.Config, c.Items.Catalogue}, c.Logs...)
+	if c.Retriever != "" && sameFile(c.Out, c.Retriever) {
+		return usagef("--out %s would replace the retriever with its ranker", c.Out)
+	}
+	taken := append([]string{c.Out, c.Retriever, c.Tuning.From, c.Tuning.Retire, c.Tuning.Revive, c.Settings.Config, c.Items.Catalogue}, c.Logs...)
 	for _, output := range []struct {
 		flag, path string
 		check      func(path string) error // of a file that is there
