@@ -3,8 +3,6 @@ package dataset
 import (
 	"fmt"
 	"slices"
-
-	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
 // AutoAction, as Options.Action, takes a column with a usual name such as event_type, in the files that have one.
@@ -13,15 +11,6 @@ const AutoAction = "auto"
 
 // mostGuessedActions tells a column of actions from one of ids or of free text that has the same name.
 const mostGuessedActions = 64
-
-// guessActions starts to keep actions at the first file that has them. The events of earlier files have the number 0.
-func (r *reader) guessActions(layout *schema.Layout) {
-	if r.guessing && !r.acted && layout.Action != schema.Absent {
-		actions := r.vocabularies[actionText]
-		actions.number(nil, actions.hash(nil))
-		r.acted = true
-	}
-}
 
 // settleGuess leaves a log in which AutoAction found nothing as it would be without that.
 func (l *Log) settleGuess() {

@@ -1,75 +1,117 @@
 package dataset_test
 
 import (
-	"bufio"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/model/dataset"
 )
 
-// writeShopLog has events in order of time over a year, so users are interleaved:
-// one user for each 20 events, and one item for each 100.
-func writeShopLog(b *testing.B, format string, events int) string {
-	path := filepath.Join(b.TempDir(), "log")
-	file := testkit.Must(os.Create(path))(b)
-	out, random := bufio.NewWriter(file), rand.New(rand.NewPCG(5, 6))
-	var rows *parquet.GenericWriter[flatRow]
-	switch format {
-	case "parquet":
-		rows = parquet.NewGenericWriter[flatRow](out, parquet.MaxRowsPerRowGroup(1<<18), parquet.Compression(&parquet.Snappy))
-	case "csv":
-		testkit.Must(out.WriteString("user_id,item_id,event,timestamp\n"))(b)
+// shopLog has events in order of time over a year, so users are interleaved. There is one item for each 100 events.
+type shopLog struct {
+	events, users int
+	format        string
+}
+
+const shopGroupRows = 1 << 18
+
+// eachRow visits the events of the row group that starts at one.
+func (s shopLog) eachRow(first int, visit func(user, item []byte, at time.Time)) {
+	random, user, item := rand.New(rand.NewPCG(5, uint64(first))), []byte("u"), []byte("sku-")
+	for i := first; i < min(first+shopGroupRows, s.events); i++ {
+		user = strconv.AppendInt(user[:len("u")], int64(random.IntN(s.users)), 10)
+		item = strconv.AppendInt(item[:len("sku-")], int64(random.IntN(1+random.IntN(s.events/100))), 10)
+		visit(user, item, time.Unix(1.7e9+int64(i)*365*86400/int64(s.events), 0).UTC())
 	}
-	for i := range events {
-		user, item := fmt.Sprint("u", random.IntN(events/20)), fmt.Sprint("sku-", random.IntN(1+random.IntN(events/100)))
-		at := time.Unix(1.7e9+int64(i)*365*86400/int64(events), 0).UTC()
-		var err error
-		switch format {
-		case "parquet":
-			_, err = rows.Write([]flatRow{{&user, item, at.UnixMilli()}})
-		case "csv":
-			_, err = fmt.Fprintf(out, "%s,%s,view,%s\n", user, item, at.Format(time.RFC3339))
-		default:
-			_, err = fmt.Fprintf(out, `{"user_id":"%s","item_id":"%s","event":"view","timestamp":%d}`+"\n", user, item, at.UnixMilli())
+}
+
+func (s shopLog) text(first int) (text []byte) {
+	if first == 0 && s.format == "csv" {
+		text = []byte("user_id,item_id,event,timestamp\n")
+	}
+	s.eachRow(first, func(user, item []byte, at time.Time) {
+		if s.format == "csv" {
+			text = append(at.AppendFormat(fmt.Appendf(text, "%s,%s,view,", user, item), time.RFC3339), '\n')
+		} else {
+			text = fmt.Appendf(text, `{"user_id":"%s","item_id":"%s","event":"view","timestamp":%d}`+"\n", user, item, at.UnixMilli())
 		}
-		if err != nil {
-			b.Fatal(err)
+	})
+	return text
+}
+
+func (s shopLog) fill(group *parquet.ConcurrentRowGroupWriter, first int) (err error) {
+	rows := []parquet.Row{nil}
+	s.eachRow(first, func(user, item []byte, at time.Time) {
+		rows[0] = append(rows[0][:0], parquet.ByteArrayValue(user).Level(0, 1, 0), parquet.ByteArrayValue(item).Level(0, 0, 1), parquet.Int64Value(at.UnixMilli()).Level(0, 0, 2))
+		if err == nil {
+			_, err = group.WriteRows(rows)
 		}
+	})
+	return err
+}
+
+// write makes several row groups at once, and adds them to the file in order.
+func (s shopLog) write(t testing.TB, path string) {
+	file := testkit.Must(os.Create(path))(t)
+	rows := parquet.NewGenericWriter[flatRow](file, parquet.Compression(&parquet.Snappy))
+	var writing errgroup.Group
+	writing.SetLimit(runtime.GOMAXPROCS(0))
+	last := make(chan struct{})
+	close(last)
+	for first := 0; first < s.events; first += shopGroupRows {
+		turn, done, group := last, make(chan struct{}), rows.BeginRowGroup()
+		last = done
+		writing.Go(func() (err error) {
+			defer close(done)
+			if s.format != "parquet" {
+				text := s.text(first)
+				<-turn
+				_, err = file.Write(text)
+				return err
+			}
+			err = s.fill(group, first)
+			if <-turn; err == nil {
+				_, err = group.Commit()
+			}
+			return err
+		})
 	}
-	if rows != nil {
-		testkit.Check(b, rows.Close())
+	if testkit.Check(t, writing.Wait()); s.format == "parquet" {
+		testkit.Check(t, rows.Close())
 	}
-	testkit.Check(b, out.Flush())
-	testkit.Check(b, file.Close())
-	return path
+	testkit.Check(t, file.Close())
 }
 
 // BenchmarkRead writes up to 1.6 GB to the temporary folder. Peak memory is the
 // process's, so it is a case's own only if that case is run alone.
 func BenchmarkRead(b *testing.B) {
-	for _, millions := range []int{2, 20} {
-		for _, format := range []string{"csv", "jsonl", "parquet"} {
-			b.Run(fmt.Sprintf("%dM/%s", millions, format), func(b *testing.B) {
-				paths := []string{writeShopLog(b, format, millions*1e6)}
-				before, _ := usage()
-				for b.Loop() {
-					if log := testkit.Must(dataset.Read(b.Context(), paths, dataset.Options{}))(b); log.Events() != millions*1e6 {
-						b.Fatalf("read %d events", log.Events())
-					}
+	for _, s := range []shopLog{
+		{2e6, 1e5, "csv"}, {2e6, 1e5, "jsonl"}, {2e6, 1e5, "parquet"},
+		{20e6, 1e6, "csv"}, {20e6, 1e6, "jsonl"}, {20e6, 1e6, "parquet"}, {100e6, 2e6, "parquet"},
+	} {
+		b.Run(fmt.Sprintf("%dM/%s", s.events/1e6, s.format), func(b *testing.B) {
+			paths := []string{filepath.Join(b.TempDir(), "log")}
+			s.write(b, paths[0])
+			before, _ := usage()
+			for b.Loop() {
+				if log := testkit.Must(dataset.Read(b.Context(), paths, dataset.Options{}))(b); log.Events() != s.events {
+					b.Fatalf("read %d events", log.Events())
 				}
-				if after, peakBytes := usage(); peakBytes > 0 {
-					b.ReportMetric((after-before).Seconds()/float64(b.N), "cpu-s/op")
-					b.ReportMetric(float64(peakBytes)/1e6, "peak-MB")
-				}
-			})
-		}
+			}
+			if after, peakBytes := usage(); peakBytes > 0 {
+				b.ReportMetric((after-before).Seconds()/float64(b.N), "cpu-s/op")
+				b.ReportMetric(float64(peakBytes)/1e6, "peak-MB")
+			}
+		})
 	}
 }

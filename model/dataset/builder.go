@@ -3,17 +3,11 @@ package dataset
 import (
 	"encoding/binary"
 	"fmt"
+	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
-)
-
-// Events are gathered in chunks, so that nothing large is copied to grow.
-const (
-	chunkEvents = 1 << 14
-	chunkBytes  = 1 << 20
 )
 
 // The texts of an event, in order. Those of Options.Columns follow.
@@ -21,50 +15,45 @@ const (
 	userText = iota
 	itemText
 	actionText
+	labelText
 	firstCellText
 )
 
-// builder collects events from any format. While a reader fills one chunk, another goroutine
-// numbers the texts of the one before. Times are Unix microseconds, so that fractions of a second still order events.
+// emptyText is the number of an action or a label that is missing.
+const emptyText = 0
+
+// builder takes the chunks of a log in order. Times are Unix microseconds, so that fractions of a second still order events.
 type builder struct {
+	cores                 cores
 	guessing              bool // whether actions may be missing
-	exported              bool // whether they may in the file that is being read
 	timed, acted, ordered bool
 	summary               Summary
 	events                int
 	sources               []source
-	filling               *rawChunk
+	current               []chunk // of the file that is being read
 
-	// These belong to the other goroutine until drain returns.
-	numbering    sync.WaitGroup
-	handedOver   *rawChunk
 	vocabularies []*vocabulary // for each text of an event
 	labels       []timedLabel  // of each item
 	counts       []int32       // of each user's events
-	chunks       []chunk       // of the current file
-	tooLong      error
 }
 
-type rawChunk struct {
-	texts   []scan.Texts // for each text of an event
-	labels  scan.Texts
-	times   []int64
-	orders  []order
-	records []int
-	bytes   int
-}
-
+// chunk is a run of events. A log is many, so that nothing large is copied to grow.
 type chunk struct {
-	numbers [][]int32 // for each text of an event
+	numbers [][]int32 // for each text of an event; nil for one that the file does not have
 	times   []int64
 	orders  []order // nil without Options.Order
-	records []byte  // for each event, the step from the record of the one before, as a varint
+
+	firstRecord int
+	steps       []byte // from each event's record to the next one's, as varints; nil if they are all 1
 }
 
 // record finds the line or row of an event, for a message.
-func (c *chunk) record(event int) (record int) {
-	steps := c.records
-	for range event + 1 {
+func (c *chunk) record(event int) int {
+	if c.steps == nil {
+		return c.firstRecord + event
+	}
+	record, steps := c.firstRecord, c.steps
+	for range event {
 		step, size := binary.Uvarint(steps)
 		record, steps = record+int(step), steps[size:]
 	}
@@ -86,119 +75,58 @@ func (s *source) place(record int) string {
 }
 
 type timedLabel struct {
-	text   string
+	number int32
 	micros int64
 }
 
-// row is an event as a reader found it.
-type row struct {
-	user, item, action, label []byte
-	cells                     [][]byte
-	micros                    int64
-	order                     order
-	record                    int
-}
-
 func newBuilder(acted bool, cells int) *builder {
-	kinds := firstCellText + cells
-	b := &builder{acted: acted, filling: &rawChunk{texts: make([]scan.Texts, kinds)}, handedOver: &rawChunk{texts: make([]scan.Texts, kinds)}}
-	for range kinds {
+	b := &builder{acted: acted, cores: cores(runtime.GOMAXPROCS(0))}
+	for range firstCellText + cells {
 		b.vocabularies = append(b.vocabularies, newVocabulary())
 	}
+	b.vocabularies[actionText].number(nil)
+	b.vocabularies[labelText].number(nil)
 	return b
 }
 
-// add copies what it keeps of the row.
-func (b *builder) add(r *row) error {
-	if err := b.check(r); err != nil {
-		return err
+// add takes the next events of the current file.
+func (b *builder) add(chunks []chunk) error {
+	users := b.vocabularies[userText]
+	counts := lengthened(b.counts, users.len())
+	b.counts = counts
+	for _, c := range chunks {
+		for _, user := range c.numbers[userText] {
+			if counts[user]++; counts[user] > schema.MaxHistory {
+				return fmt.Errorf("the user %s has more events than the limit of %d; if that id stands for unknown users, name it in Options.Missing",
+					scan.Excerpt(users.text(user)), schema.MaxHistory)
+			}
+		}
+		for i, label := range c.numbers[labelText] {
+			if label != emptyText {
+				b.setLabel(c.numbers[itemText][i], label, c.times[i])
+			}
+		}
+		c.numbers[labelText] = nil
+		b.current, b.events = append(b.current, c), b.events+len(c.times)
 	}
-	raw := b.filling
-	raw.texts[userText].Add(r.user)
-	raw.texts[itemText].Add(r.item)
-	if b.acted {
-		raw.texts[actionText].Add(r.action)
-	}
-	for i, text := range r.cells {
-		raw.texts[firstCellText+i].Add(text)
-	}
-	raw.labels.Add(r.label)
-	raw.times, raw.records = append(raw.times, r.micros), append(raw.records, r.record)
-	if b.ordered {
-		raw.orders = append(raw.orders, r.order)
-	}
-	b.events++
-	if raw.bytes += len(r.user) + len(r.item) + len(r.label); len(raw.times) < chunkEvents && raw.bytes < chunkBytes {
-		return nil
-	}
-	return b.handOver()
-}
-
-func (b *builder) handOver() error {
-	if b.numbering.Wait(); b.tooLong != nil || len(b.filling.times) == 0 {
-		return b.tooLong
-	}
-	b.filling, b.handedOver = b.handedOver, b.filling
-	b.numbering.Go(b.numberChunk)
 	return nil
 }
 
-// drain returns when every event that was added is in a chunk.
-func (b *builder) drain() error {
-	if err := b.handOver(); err != nil {
-		return err
-	}
-	b.numbering.Wait()
-	return b.tooLong
-}
-
-func (b *builder) numberChunk() {
-	raw := b.handedOver
-	c := chunk{times: slices.Clone(raw.times), orders: slices.Clone(raw.orders), records: make([]byte, 0, len(raw.records)+binary.MaxVarintLen64)}
-	previous := 0
-	for _, record := range raw.records {
-		c.records, previous = binary.AppendUvarint(c.records, uint64(record-previous)), record
-	}
-	for kind, vocabulary := range b.vocabularies {
-		c.numbers = append(c.numbers, vocabulary.numberAll(&raw.texts[kind]))
-		raw.texts[kind].Reset()
-	}
-	users := b.vocabularies[userText]
-	b.counts = append(b.counts, make([]int32, users.len()-len(b.counts))...)
-	for _, user := range c.numbers[userText] {
-		if b.counts[user]++; b.counts[user] == schema.MaxHistory+1 {
-			b.tooLong = fmt.Errorf("the user %s has more events than the limit of %d; if that id stands for unknown users, name it in Options.Missing",
-				scan.Excerpt(users.texts.At(int(user))), schema.MaxHistory)
-		}
-	}
-	for i, item := range c.numbers[itemText] {
-		if label := raw.labels.At(i); len(label) > 0 {
-			b.setLabel(item, label, c.times[i])
-		}
-	}
-	b.chunks = append(b.chunks, c)
-	raw.labels.Reset()
-	raw.times, raw.orders, raw.records, raw.bytes = raw.times[:0], raw.orders[:0], raw.records[:0], 0
+func lengthened[T any](values []T, length int) []T {
+	return append(values, make([]T, max(length-len(values), 0))...)
 }
 
 // setLabel keeps an item's newest label.
-func (b *builder) setLabel(item int32, label []byte, micros int64) {
-	if items := b.vocabularies[itemText].len(); len(b.labels) < items {
-		b.labels = append(b.labels, make([]timedLabel, items-len(b.labels))...)
-	}
-	if held := &b.labels[item]; held.text == "" || micros > held.micros {
-		if held.micros = micros; held.text != string(label) {
-			held.text = string(label)
-		}
+func (b *builder) setLabel(item, label int32, micros int64) {
+	b.labels = lengthened(b.labels, int(item)+1)
+	if held := &b.labels[item]; held.number == emptyText || micros > held.micros {
+		*held = timedLabel{label, micros}
 	}
 }
 
 // endSource closes the run of events added since it was last called.
 func (b *builder) endSource(s source, timed bool) error {
-	if err := b.drain(); err != nil {
-		return fmt.Errorf("%s: %w", s.name, err)
-	}
-	if len(b.chunks) == 0 {
+	if len(b.current) == 0 {
 		return nil
 	}
 	if len(b.sources) > 0 && timed != b.timed {
@@ -208,8 +136,8 @@ func (b *builder) endSource(s source, timed bool) error {
 		}
 		return fmt.Errorf("%s has times and %s has none; Options.Time=none ignores them all", with, without)
 	}
-	s.chunks = b.chunks
-	b.sources, b.chunks, b.timed = append(b.sources, s), nil, timed
+	s.chunks = b.current
+	b.sources, b.current, b.timed = append(b.sources, s), nil, timed
 	return nil
 }
 
@@ -223,6 +151,8 @@ func (b *builder) eachChunk(yield func(chunk) bool) {
 		}
 	}
 }
+
+func (b *builder) chunks() []chunk { return slices.Collect(b.eachChunk) }
 
 func (b *builder) eachChunksTimes(yield func([]int64) bool) {
 	b.eachChunk(func(c chunk) bool { return yield(c.times) })

@@ -16,17 +16,18 @@ import (
 
 func TestTheEventPastTheLongestHistoryIsRefused(t *testing.T) {
 	b := newBuilder(false, 0)
-	add := func() error { return cmp.Or(b.add(&row{user: []byte("u"), item: []byte("a")}), b.drain()) }
+	g := newGatherer(b.vocabularies)
+	add := func() error { return cmp.Or(g.add(&row{user: []byte("u"), item: []byte("a")}), b.add(g.take())) }
 	testkit.Check(t, add())
 	b.counts[0] = schema.MaxHistory - 1
-	if last, past := add(), add(); last != nil || past == nil || !strings.Contains(past.Error(), "limit of 4194304") {
+	if last, past := add(), add(); last != nil || past == nil || !strings.Contains(past.Error(), `"u" has more events than the limit of 4194304`) {
 		t.Errorf("got %v, then %v", last, past)
 	}
 }
 
 func TestManyChunksGiveWhatAStableSortGives(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	events := make([]Event, 2*chunkEvents+100)
+	events := make([]Event, 2*bucketEvents+100)
 	for i := range events {
 		item := fmt.Sprint("sku-", random.IntN(3), "-long-part-", random.IntN(900))
 		events[i] = Event{

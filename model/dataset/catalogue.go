@@ -100,7 +100,7 @@ func (r *itemReader) readFiles(ctx context.Context, paths []string, options sche
 		}
 		err := scan.Open(ctx, r.options.Mounts, r.path, func(content scan.Content) error {
 			if content.IsParquet {
-				return parquet.Read(ctx, content.File, options, r)
+				return parquet.ReadItems(ctx, content.File, options, r)
 			}
 			switch first, err := content.Sample(); {
 			case first == nil:

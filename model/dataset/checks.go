@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"unicode/utf8"
@@ -9,21 +10,24 @@ import (
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
-func (b *builder) check(r *row) error {
+func (g *gatherer) check(r *row) error {
 	if err := checkID(r.user); err != nil {
 		return fmt.Errorf("the user %w", err)
 	}
 	if err := checkID(r.item); err != nil {
 		return fmt.Errorf("the item %w", err)
 	}
-	if b.acted && !b.guessing && !b.exported && len(r.action) == 0 {
+	if len(r.action) > 0 {
+		if err := checkID(r.action); err != nil {
+			return fmt.Errorf("the action %w", err)
+		}
+	} else if g.needsAction {
 		return errors.New("the action is empty; every event needs one")
 	}
-	if err := checkID(r.action); err != nil {
-		return fmt.Errorf("the action %w", err)
-	}
-	if err := checkText(r.label); err != nil {
-		return fmt.Errorf("the label %w", err)
+	if len(r.label) > 0 {
+		if err := checkText(r.label); err != nil {
+			return fmt.Errorf("the label %w", err)
+		}
 	}
 	for _, text := range r.cells {
 		if err := checkText(text); err != nil {
@@ -34,17 +38,34 @@ func (b *builder) check(r *row) error {
 }
 
 func checkID(id []byte) error {
-	plain := len(id) <= scan.MaxTextBytes
-	for i := 0; plain && i < len(id); i++ {
-		plain = ' ' <= id[i] && id[i] < utf8.RuneSelf
-	}
 	switch {
-	case plain:
+	case len(id) <= scan.MaxTextBytes && isPlain(id):
 		return nil
 	case bytes.ContainsAny(id, "\n\x00"):
 		return fmt.Errorf("%s holds a line break or a zero byte; is a closing quote missing?", scan.Excerpt(id))
 	}
 	return checkText(id)
+}
+
+// isPlain finds ASCII without control characters, eight bytes at a time: taking a space from each borrows only below one.
+func isPlain(text []byte) bool {
+	const spaces, topBits = 0x2020202020202020, 0x8080808080808080
+	var seen uint64
+	see := func(word uint64) { seen |= word | (word - spaces) }
+	switch n := len(text); {
+	case n >= 8:
+		for i := 0; i < n-8; i += 8 {
+			see(binary.LittleEndian.Uint64(text[i:]))
+		}
+		see(binary.LittleEndian.Uint64(text[n-8:]))
+	case n >= 4:
+		see(uint64(binary.LittleEndian.Uint32(text))<<32 | uint64(binary.LittleEndian.Uint32(text[n-4:])))
+	default:
+		for _, b := range text {
+			see(spaces&^0xff | uint64(b))
+		}
+	}
+	return seen&topBits == 0
 }
 
 func checkText(text []byte) error {

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"path/filepath"
 	"regexp"
+	"sync/atomic"
 )
 
 var compressedSuffix = regexp.MustCompile(`(?i)\.(gz|gzip|zst|zstd)$`)
@@ -16,7 +17,7 @@ func (b *builder) refuseCopies() error {
 		return nil
 	}
 	// Two small files may agree by chance.
-	fewest := 8
+	fewest := uint64(8)
 	if b.timed {
 		fewest = 2
 	}
@@ -27,15 +28,19 @@ func (b *builder) refuseCopies() error {
 	seen, seed := map[likeness]string{}, maphash.MakeSeed()
 	for _, s := range b.sources {
 		likenesses := []likeness{{compressedSuffix.ReplaceAllString(filepath.Clean(s.name), ""), s.chunks[0].digest(seed, 0)}}
-		events, sum := 0, uint64(0)
-		for _, c := range s.chunks {
-			for i := range c.times {
-				sum += c.digest(seed, i)
+		var events, sum atomic.Uint64
+		b.cores.share(len(s.chunks), func(_, first, end int) {
+			for _, c := range s.chunks[first:end] {
+				var own uint64
+				for i := range c.times {
+					own += c.digest(seed, i)
+				}
+				sum.Add(own)
+				events.Add(uint64(len(c.times)))
 			}
-			events += len(c.times)
-		}
-		if events >= fewest {
-			likenesses = append(likenesses, likeness{fmt.Sprint(partitionsOf(s.name)), sum})
+		})
+		if events.Load() >= fewest {
+			likenesses = append(likenesses, likeness{fmt.Sprint(partitionsOf(s.name)), sum.Load()})
 		}
 		for _, key := range likenesses {
 			if original, isCopy := seen[key]; isCopy {

@@ -25,6 +25,8 @@ func isRounded(id string) bool {
 // textFormula is how an export keeps a spreadsheet from dropping leading zeros.
 var textFormula = regexp.MustCompile(`^=".*"$`)
 
+func isTextFormula(id string) bool { return strings.HasPrefix(id, "=") && textFormula.MatchString(id) }
+
 // doubts lists the signs that an export damaged the log.
 func doubts(log *Log) []string {
 	var notes []string
@@ -35,7 +37,7 @@ func doubts(log *Log) []string {
 		if i := slices.IndexFunc(ids, isRounded); i >= 0 {
 			notes = append(notes, fmt.Sprintf("the id %q looks rounded by a spreadsheet or another program, which merges different ids; export that column as text", ids[i]))
 		}
-		if i := slices.IndexFunc(ids, textFormula.MatchString); i >= 0 {
+		if i := slices.IndexFunc(ids, isTextFormula); i >= 0 {
 			notes = append(notes, fmt.Sprintf("the id %q is a spreadsheet's formula, and was read whole; export that column as plain text", ids[i]))
 		}
 		if i := slices.IndexFunc(ids, func(id string) bool { return hasWholeTwin(id, ids) }); i >= 0 {

@@ -27,7 +27,8 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 	}
 	b := newBuilder(slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" }), len(options.Columns))
 	b.guessing = options.Action == AutoAction
-	defer b.numbering.Wait()
+	g := newGatherer(b.vocabularies)
+	g.start(contents{acted: b.acted, needsAction: b.acted && !b.guessing, labelled: slices.ContainsFunc(events, func(event Event) bool { return event.Label != "" })})
 	cells := make([][]byte, len(options.Columns))
 	timed := false
 	for i, event := range events {
@@ -35,7 +36,7 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 			b.summary.SkippedRows++
 			continue
 		}
-		if b.events == 0 {
+		if g.events == 0 {
 			timed = !event.Time.IsZero()
 		}
 		if event.Time.IsZero() == timed {
@@ -51,9 +52,12 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 		if timed {
 			micros = event.Time.UnixMicro()
 		}
-		if err := b.add(&row{user: []byte(event.User), item: []byte(event.Item), action: []byte(event.Action), label: []byte(event.Label), cells: cells, micros: micros, record: i}); err != nil {
+		if err := g.add(&row{user: []byte(event.User), item: []byte(event.Item), action: []byte(event.Action), label: []byte(event.Label), cells: cells, micros: micros, record: i}); err != nil {
 			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
+	}
+	if err := b.add(g.take()); err != nil {
+		return nil, fmt.Errorf("events: %w", err)
 	}
 	if err := b.endSource(source{name: "events"}, timed); err != nil {
 		return nil, err

@@ -77,11 +77,14 @@ func (b *builder) dropEvents(end int64, unwanted []bool) {
 
 // unwantedItems marks the items that have the ids, and notes the ids that match none.
 func (b *builder) unwantedItems(ids []string) []bool {
-	items := b.vocabularies[itemText]
-	unwanted := make([]bool, items.len())
+	unwanted := make([]bool, b.vocabularies[itemText].len())
+	if len(ids) == 0 {
+		return unwanted
+	}
+	find := b.itemFinder()
 	var unmatched []string
 	for _, id := range ids {
-		if item, known := items.find([]byte(id)); known {
+		if item, known := find(id); known {
 			unwanted[item] = true
 		} else {
 			b.summary.UnmatchedItems, unmatched = append(b.summary.UnmatchedItems, id), append(unmatched, scan.Excerpt([]byte(id)))
@@ -89,7 +92,7 @@ func (b *builder) unwantedItems(ids []string) []bool {
 	}
 	if unmatched != nil {
 		b.summary.Notes = append(b.summary.Notes, fmt.Sprintf("Options.DropItems has %s that the log does not: %s; the log has ids such as %s",
-			count(len(unmatched), "id"), firstFew(unmatched), scan.Excerpt(items.texts.At(0))))
+			count(len(unmatched), "id"), firstFew(unmatched), b.firstItem()))
 	}
 	return unwanted
 }
@@ -99,7 +102,7 @@ func (b *builder) refuseNullUsers() error {
 	var words []string
 	events, nulls := b.events-b.summary.LateEvents-b.summary.UnwantedEvents-b.summary.MisdatedEvents, 0
 	for _, word := range nullWords {
-		if user, known := b.vocabularies[userText].find([]byte(word)); known {
+		if user, known := b.vocabularies[userText].find([]byte(word)); known && b.counts[user] > 0 {
 			words, nulls = append(words, word), nulls+int(b.counts[user])
 		}
 	}

@@ -25,22 +25,24 @@ func (b *builder) finish(options Options) (*Log, error) {
 		return nil, errors.New(strings.Join(append([]string{"no events"}, b.summary.losses()...), "; "))
 	}
 	log := &Log{Timed: b.timed, Options: options, Summary: b.summary, zone: zone}
-	next, err := b.chooseUsers(log)
+	buckets, err := b.chooseUsers(log)
 	if err != nil {
 		return nil, err
 	}
 	if b.timed {
 		b.orderSources()
 	}
-	orders := b.groupByUser(log, next)
-	if b.renumber(log); b.guessing {
+	buckets.count(b.chunks())
+	b.nameTexts(log)
+	b.vocabularies = nil
+	buckets.fill(b.chunks(), b.acted, b.ordered)
+	b.sources = nil
+	if buckets.sort(); b.guessing {
 		log.settleGuess()
 	}
-	log.sortHistories(orders)
 
 	summary := &log.Summary
 	summary.Users, summary.Items, summary.Events = len(log.Users), len(log.Items), log.Events()
-	summary.First, summary.Last = slices.Min(log.events.Times), slices.Max(log.events.Times)
 	summary.Notes = append(summary.Notes, doubts(log)...)
 	return log, nil
 }
@@ -48,6 +50,9 @@ func (b *builder) finish(options Options) (*Log, error) {
 // orderSources settles ties between files by their content and names, so that
 // the order in which they were given does not matter.
 func (b *builder) orderSources() {
+	if len(b.sources) < 2 {
+		return
+	}
 	earliest := make(map[string]int64, len(b.sources))
 	for _, s := range b.sources {
 		earliest[s.name] = math.MaxInt64
@@ -60,10 +65,10 @@ func (b *builder) orderSources() {
 	})
 }
 
-// chooseUsers returns where each user's events start in the log, or dropped.
-func (b *builder) chooseUsers(log *Log) (starts []int, err error) {
+// chooseUsers gives the log its users and their offsets.
+func (b *builder) chooseUsers(log *Log) (*buckets, error) {
 	var kept []int32
-	log.Users, kept = b.vocabularies[userText].sorted(func(user int) bool {
+	log.Users, kept = b.vocabularies[userText].sorted(b.cores, func(user int) bool {
 		events := int(b.counts[user])
 		if events > 0 && events < log.Options.MinEvents {
 			log.Summary.DroppedUsers++
@@ -74,76 +79,31 @@ func (b *builder) chooseUsers(log *Log) (starts []int, err error) {
 	if len(kept) == 0 {
 		return nil, fmt.Errorf("Options.MinEvents=%d leaves no user: the longest history has %s", log.Options.MinEvents, count(int(slices.Max(b.counts)), "event"))
 	}
-	starts, log.offsets = slices.Repeat([]int{dropped}, len(b.counts)), make([]int, len(kept)+1)
+	log.offsets = make([]int, len(kept)+1)
 	for i, user := range kept {
-		starts[user], log.offsets[i+1] = log.offsets[i], log.offsets[i]+int(b.counts[user])
+		log.offsets[i+1] = log.offsets[i] + int(b.counts[user])
 	}
-	return starts, nil
+	return newBuckets(log, b.cores, kept, len(b.counts)), nil
 }
 
-// groupByUser is a counting sort, which keeps each user's events in file order. It returns their orders, if they have any.
-func (b *builder) groupByUser(log *Log, next []int) (orders []order) {
-	events, width := log.offsets[len(log.Users)], len(b.vocabularies)-firstCellText
-	all := &log.events
-	all.Items, all.Times = make([]int32, events), make([]int64, events)
-	if b.acted {
-		all.Actions = make([]int32, events)
-	}
-	if width > 0 {
-		all.Cells = make([]int32, events*width)
-	}
-	if b.ordered {
-		orders = make([]order, events)
-	}
-	var places []int
-	for c := range b.eachChunk {
-		// A pass for each column lets the processor wait for many places at once.
-		places = places[:0]
-		for _, user := range c.numbers[userText] {
-			place := dropped
-			if user != dropped && next[user] != dropped {
-				place = next[user]
-				next[user]++
-			}
-			places = append(places, place)
-		}
-		scatter(all.Times, c.times, places, 1)
-		scatter(orders, c.orders, places, 1)
-		scatter(all.Items, c.numbers[itemText], places, 1)
-		scatter(all.Actions, c.numbers[actionText], places, 1)
-		for i, cells := range c.numbers[firstCellText:] {
-			scatter(all.Cells[i:], cells, places, width)
-		}
-	}
-	b.sources = nil
-	return orders
-}
-
-func scatter[T any](to, from []T, places []int, stride int) {
-	for i, value := range from {
-		if places[i] != dropped {
-			to[places[i]*stride] = value
-		}
-	}
-}
-
-func (b *builder) renumber(log *Log) {
+// nameTexts gives the log its items, labels, actions and cells, and the events their final numbers.
+func (b *builder) nameTexts(log *Log) {
 	var former []int32
-	log.Items, former = b.vocabularies[itemText].renumber(log.events.Items, 1)
+	log.Items, former = b.renumber(itemText)
 	if b.labels != nil {
+		texts := b.vocabularies[labelText].texts(b.cores)
 		log.Labels = make([]string, len(former))
 		for item, number := range former {
 			if int(number) < len(b.labels) {
-				log.Labels[item] = b.labels[number].text
+				log.Labels[item] = strings.Clone(texts[b.labels[number].number])
 			}
 		}
 	}
 	if b.acted {
-		log.Actions, _ = b.vocabularies[actionText].renumber(log.events.Actions, 1)
+		log.Actions, _ = b.renumber(actionText)
 	}
-	cells := b.vocabularies[firstCellText:]
-	for i, vocabulary := range cells {
-		texts, _ := vocabulary.renumber(log.events.Cells[i:], len(cells))
+	for kind := firstCellText; kind < len(b.vocabularies); kind++ {
+		texts, _ := b.renumber(kind)
 		log.Columns = append(log.Columns, texts)
 	}
 }

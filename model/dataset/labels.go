@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-
-	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
 // readLabels gives each of the log's items its first label in a table of items. Those win over the log's.
@@ -17,10 +15,10 @@ func (r *reader) readLabels(ctx context.Context) error {
 	if len(table.Columns) == 0 {
 		return fmt.Errorf("%s: the file is empty", r.options.Labels)
 	}
-	items, labelled := r.vocabularies[itemText], map[int32]bool{}
+	find, labelled := r.itemFinder(), map[int32]bool{}
 	for _, column := range table.Columns {
 		for row, label := range column.Cells {
-			item, known := items.find([]byte(table.Items[row]))
+			item, known := find(table.Items[row])
 			if !known || label == "" || label == databaseNull || labelled[item] {
 				continue
 			}
@@ -28,12 +26,12 @@ func (r *reader) readLabels(ctx context.Context) error {
 				return fmt.Errorf("%s: the label %w", table.Place(row), err)
 			}
 			labelled[item] = true
-			r.setLabel(item, []byte(label), math.MaxInt64)
+			r.setLabel(item, r.vocabularies[labelText].number([]byte(label)), math.MaxInt64)
 		}
 	}
 	item, label := table.layout.Name(table.layout.Item), table.layout.Name(table.layout.Label)
-	if len(labelled) == 0 && items.len() > 0 {
-		return fmt.Errorf("%s: it labels none of the log's items, such as %s, with the item in column %s and the label in %s", r.options.Labels, scan.Excerpt(items.texts.At(0)), item, label)
+	if len(labelled) == 0 && r.events > 0 {
+		return fmt.Errorf("%s: it labels none of the log's items, such as %s, with the item in column %s and the label in %s", r.options.Labels, r.firstItem(), item, label)
 	}
 	r.summary.Columns = append(r.summary.Columns, fmt.Sprintf("of the labels, item %s, label %s", item, label))
 	return nil

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -22,20 +23,7 @@ const (
 func (b *builder) dropMisdated(options Options, zone *time.Location, now time.Time) error {
 	year, month, day := now.In(zone).Date()
 	end := startOfDay(year, month, day+2, zone) * 1e6 // tomorrow allows for a wrong zone
-	var periods periods
-	events, future := 0, 0
-	for c := range b.eachChunk {
-		for i, micros := range c.times {
-			if c.numbers[userText][i] == dropped {
-				continue
-			}
-			if events++; micros >= end {
-				future++
-			} else {
-				periods.add(micros)
-			}
-		}
-	}
+	periods, events, future := b.countPeriods(end)
 	if future > max(events/tinyShare, namedEvents) || 2*future > events {
 		return b.errFuture(options, future, events, end, now.In(zone))
 	}
@@ -57,6 +45,35 @@ func (b *builder) dropMisdated(options Options, zone *time.Location, now time.Ti
 	b.summary.Notes = append(b.summary.Notes, fmt.Sprintf("left out %s dated in the future or long after the rest of the log: %s; if that is right, Options.Until=%s keeps all",
 		count(future+outliers, "event"), named, last.In(zone).Format(time.DateOnly)))
 	return nil
+}
+
+// countPeriods has the events before a time in periods, and counts all events and the later ones.
+func (b *builder) countPeriods(end int64) (all periods, events, future int) {
+	var merging sync.Mutex
+	chunks := b.chunks()
+	b.cores.share(len(chunks), func(_, first, last int) {
+		var own periods
+		kept, late := 0, 0
+		for _, c := range chunks[first:last] {
+			for i, user := range c.numbers[userText] {
+				if user == dropped {
+					continue
+				}
+				if kept++; c.times[i] >= end {
+					late++
+				} else {
+					own.of(c.times[i]).add(c.times[i], c.times[i], 1)
+				}
+			}
+		}
+		merging.Lock()
+		defer merging.Unlock()
+		events, future = events+kept, future+late
+		for _, p := range own.byIndex {
+			all.of(p.first).add(p.first, p.last, p.events)
+		}
+	})
+	return all, events, future
 }
 
 func (b *builder) errFuture(options Options, future, events int, end int64, now time.Time) error {
@@ -98,7 +115,7 @@ func (b *builder) nameEvents(from int64) (named string, last time.Time) {
 // periods counts events by spans of time that are shorter than a year, so that a longer gap lies between two of them.
 type periods struct {
 	byIndex map[int64]*period
-	last    *period // that an event was added to
+	recent  [16]*period // by the low bits of the index
 }
 
 type period struct {
@@ -106,19 +123,24 @@ type period struct {
 	events             int
 }
 
-func (p *periods) add(micros int64) {
+func (p *periods) of(micros int64) *period {
 	const periodBits = 44 // 204 days
-	if index := micros >> periodBits; p.last == nil || p.last.index != index {
+	index := micros >> periodBits
+	recent := &p.recent[uint64(index)%uint64(len(p.recent))]
+	if *recent == nil || (*recent).index != index {
 		if p.byIndex == nil {
 			p.byIndex = map[int64]*period{}
 		}
-		if p.last = p.byIndex[index]; p.last == nil {
-			p.last = &period{index: index, first: micros, last: micros}
-			p.byIndex[index] = p.last
+		if p.byIndex[index] == nil {
+			p.byIndex[index] = &period{index: index, first: micros, last: micros}
 		}
+		*recent = p.byIndex[index]
 	}
-	p.last.first, p.last.last = min(p.last.first, micros), max(p.last.last, micros)
-	p.last.events++
+	return *recent
+}
+
+func (p *period) add(first, last int64, events int) {
+	p.first, p.last, p.events = min(p.first, first), max(p.last, last), p.events+events
 }
 
 // lateOutliers finds a tiny share of events that lies more than a year, and more than the span of the rest, after all others.

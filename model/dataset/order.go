@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"runtime"
+	"math/bits"
 	"slices"
 	"strconv"
-	"sync"
-	"time"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
@@ -35,28 +33,6 @@ func (o order) compare(other order) int {
 	return cmp.Or(cmp.Compare(o.whole, other.whole), cmp.Compare(o.fraction, other.fraction))
 }
 
-// sortHistories orders events by their microseconds and then by orders, if there are any. It keeps whole seconds.
-func (l *Log) sortHistories(orders []order) {
-	var sorting sync.WaitGroup
-	workers := runtime.GOMAXPROCS(0)
-	for worker := range workers {
-		sorting.Go(func() {
-			var sorter historySorter
-			for user := worker * len(l.Users) / workers; user < (worker+1)*len(l.Users)/workers; user++ {
-				history := l.History(user)
-				if orders != nil {
-					sorter.orders = orders[l.offsets[user]:l.offsets[user+1]]
-				}
-				sorter.sort(history)
-				for i, micros := range history.Times {
-					history.Times[i] = time.UnixMicro(micros).Unix()
-				}
-			}
-		})
-	}
-	sorting.Wait()
-}
-
 // hasTies reports whether some user has two events in one second.
 func (l *Log) hasTies() bool {
 	for user := range l.Users {
@@ -70,43 +46,65 @@ func (l *Log) hasTies() bool {
 	return false
 }
 
-type timedIndex struct {
-	time  int64
-	index int
-}
-
 // historySorter keeps its buffers from one history to the next.
 type historySorter struct {
-	orders []order // of the history's events, or nil
-	sorted []timedIndex
-	old    []int32
+	places []int // where each event goes
+	keys   []uint64
+
+	times   []int64
+	orders  []order
+	numbers []int32
 }
 
-func (s *historySorter) sort(history History) {
-	if s.orders == nil && slices.IsSorted(history.Times) {
+// sort is stable. The orders may be nil.
+func (s *historySorter) sort(history History, orders []order) {
+	times := history.Times
+	earliest, indexBits := slices.Min(times), bits.Len(uint(len(times)))
+	// Where a time and an index fit in one number, sorting needs no calls.
+	packed := orders == nil && bits.Len64(uint64(slices.Max(times)-earliest))+indexBits <= 64
+	s.keys = s.keys[:0]
+	for i, time := range times {
+		key := uint64(i)
+		if packed {
+			key |= uint64(time-earliest) << indexBits
+		}
+		s.keys = append(s.keys, key)
+	}
+	if packed {
+		slices.Sort(s.keys)
+	} else {
+		slices.SortFunc(s.keys, func(a, b uint64) int {
+			if times[a] == times[b] && orders != nil {
+				return cmp.Or(orders[a].compare(orders[b]), cmp.Compare(a, b))
+			}
+			return cmp.Or(cmp.Compare(times[a], times[b]), cmp.Compare(a, b))
+		})
+	}
+	s.places = slices.Grow(s.places[:0], len(times))[:len(times)]
+	for place, key := range s.keys {
+		s.places[key&(1<<indexBits-1)] = place
+	}
+	s.move(history, nil)
+}
+
+// move puts each event in its place.
+func (s *historySorter) move(events History, orders []order) {
+	permute(events.Times, s.places, &s.times)
+	permute(orders, s.places, &s.orders)
+	permute(events.Items, s.places, &s.numbers)
+	permute(events.Actions, s.places, &s.numbers)
+	permute(events.Cells, s.places, &s.numbers)
+}
+
+// permute moves the rows of a column, which has the same number of values for each place.
+func permute[T any](column []T, places []int, spare *[]T) {
+	*spare = append((*spare)[:0], column...)
+	if len(column) <= len(places) {
+		scatter(column, *spare, places, 1)
 		return
 	}
-	s.sorted = s.sorted[:0]
-	for i, time := range history.Times {
-		s.sorted = append(s.sorted, timedIndex{time, i})
-	}
-	slices.SortFunc(s.sorted, func(a, b timedIndex) int {
-		switch {
-		case a.time != b.time:
-			return cmp.Compare(a.time, b.time)
-		case s.orders != nil:
-			return cmp.Or(s.orders[a.index].compare(s.orders[b.index]), a.index-b.index)
-		}
-		return a.index - b.index
-	})
-	for i, event := range s.sorted {
-		history.Times[i] = event.time
-	}
-	for _, column := range [][]int32{history.Items, history.Actions, history.Cells} {
-		width := len(column) / len(s.sorted)
-		s.old = append(s.old[:0], column...)
-		for i := 0; i < len(s.sorted) && width > 0; i++ {
-			copy(column[i*width:][:width], s.old[s.sorted[i].index*width:])
-		}
+	width := len(column) / len(places)
+	for i, place := range places {
+		copy(column[place*width:][:width], (*spare)[i*width:])
 	}
 }

@@ -17,13 +17,18 @@ import (
 // Parquet, and text may be in gzip or zstd. A folder stands for the files in and below it, except those whose names
 // start with _ or a dot, and each key=value folder in a file's path is a column of that file.
 //
-// Where the files have times, the order in which they are named does not matter.
+// Where the files have times, the order in which they are named does not matter. They are read on all cores, with the
+// same result as on one.
 func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	r, err := newReader(options)
 	if err != nil {
 		return nil, err
 	}
-	defer r.numbering.Wait()
+	return r.read(ctx, paths)
+}
+
+func (r *reader) read(ctx context.Context, paths []string) (*Log, error) {
+	options := r.options
 	files, err := findFiles(ctx, options.Mounts, paths, &r.summary)
 	if err != nil {
 		return nil, err
@@ -33,10 +38,8 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 			return nil, fmt.Errorf("Options.Labels %w", err)
 		}
 	}
-	for _, path := range files {
-		if err := r.readFile(ctx, path); err != nil {
-			return nil, err
-		}
+	if err := r.readFiles(ctx, files); err != nil {
+		return nil, err
 	}
 	if err := r.repeats.err(); err != nil {
 		return nil, err
@@ -66,28 +69,14 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 	return log, nil
 }
 
-func (r *reader) readFile(ctx context.Context, path string) error {
-	r.path, r.layout, r.records = path, nil, 0
-	options := r.formatOptions
-	options.Partitions = partitionsOf(path)
-	if err := scan.Open(ctx, r.options.Mounts, path, func(content scan.Content) error { return readContent(ctx, content, options, r) }); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if r.records == 0 {
-		r.summary.EmptyFiles = append(r.summary.EmptyFiles, path)
-		return nil
-	}
-	return r.endSource(source{name: path, record: r.layout.Record}, r.layout.Time != schema.Absent)
-}
-
 // readContent chooses the format's reader.
-func readContent(ctx context.Context, content scan.Content, options schema.Options, sink schema.Sink) error {
+func readContent(content scan.Content, options schema.Options, sink schema.PartSink) error {
 	format := options.Format
 	switch {
 	case content.IsParquet && format != "" && format != schema.FormatParquet:
 		return fmt.Errorf("this is a Parquet file, and Options.Format is %s", format)
 	case content.IsParquet:
-		return parquet.Read(ctx, content.File, options, sink)
+		return parquet.Read(content.File, options, sink)
 	}
 	first, err := content.Sample()
 	switch {
@@ -96,11 +85,11 @@ func readContent(ctx context.Context, content scan.Content, options schema.Optio
 	case format == schema.FormatParquet:
 		return errors.New("this is not a Parquet file, as Options.Format says")
 	case format == schema.FormatJSONLines || format == "" && jsonl.Recognise(first):
-		return jsonl.Read(ctx, content.Lines, options, sink)
+		return jsonl.Read(content.Lines, options, sink)
 	case format != schema.FormatSequences:
-		if err := table.Read(ctx, content.Lines, first, options, sink); !errors.Is(err, table.ErrSequences) {
+		if err := table.Read(content.Lines, first, options, sink); !errors.Is(err, table.ErrSequences) {
 			return err
 		}
 	}
-	return sequences.Read(ctx, content.Lines, first, options, sink)
+	return sequences.Read(content.Lines, first, options, sink)
 }

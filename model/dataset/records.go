@@ -1,7 +1,7 @@
 package dataset
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -10,93 +10,97 @@ import (
 	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
-// reader holds what the files of one log share, and turns the records of any format into events. It is a [schema.Sink].
-type reader struct {
-	*builder
-	options       Options
-	formatOptions schema.Options
-	times         *timeparse.Parser
-	conditions    []condition
-	repeats       repeats
-	orderHint     string
+// partReader turns the records of any format into events, on one core. It is a [schema.BatchSink].
+type partReader struct {
+	*gatherer
+	options    Options
+	times      *timeparse.Parser
+	conditions []condition
 
-	// Of the file being read:
-	path    string
-	layout  *schema.Layout
-	used    []int // its columns
-	records int
+	// Of the part being read:
+	layout *schema.Layout
+	used   []int // its columns
+	tally
 
-	fields      []schema.Field
-	cells, kept [][]byte
-	joined      []byte // a date and a time of day
+	event  row
+	whole  *int64 // the time, if a batch has it as a number
+	fields []schema.Field
+	cells  [][]byte
+	joined []byte // a date and a time of day
 }
 
-func newReader(options Options) (*reader, error) {
-	if err := options.Validate(); err != nil {
-		return nil, err
-	}
-	times, timesErr := options.timeParser()
-	conditions, whereErr := parseConditions(options)
-	if err := cmp.Or(timesErr, whereErr); err != nil {
-		return nil, err
-	}
-	r := &reader{builder: newBuilder(options.Action != "" && options.Action != AutoAction, len(options.Columns)), options: options, times: times, conditions: conditions}
-	r.ordered, r.guessing = options.Order != "", options.Action == AutoAction
-	r.formatOptions = schema.Options{
-		Roles: rolesOf(options, conditions), Format: options.Format, Header: options.Header, Quote: options.Quote,
-		Zone: times.Zone(), Prober: new(timeparse.Prober),
-	}
-	return r, nil
+// tally is what a part has beside its events.
+type tally struct {
+	records, skipped, filtered int
+	lists                      itemLists
 }
 
-func rolesOf(options Options, conditions []condition) schema.Roles {
-	roles := schema.Roles{
-		User:   schema.NewRole("User", options.User),
-		Item:   schema.NewRole("Item", options.Item),
-		Time:   schema.NewRole("Time", options.Time),
-		Order:  schema.NewRole("Order", options.Order),
-		Action: schema.NewRole("Action", options.Action),
-	}
-	if roles.GuessAction = options.Action == AutoAction; roles.GuessAction {
-		roles.Action.Given = ""
-	}
-	if options.Labels == "" {
-		roles.Label = schema.NewRole("Label", options.Label)
-	}
-	for _, name := range options.Columns {
-		roles.Kept = append(roles.Kept, schema.NewRole("Columns", name))
-	}
-	for _, c := range conditions {
-		roles.Tested = append(roles.Tested, schema.NewRole("Where", c.column))
-	}
-	return roles
+// partResult is a part that has been read, up to its error if it has one.
+type partResult struct {
+	tally
+	chunks []chunk
+	doubts timeparse.Doubts
+	err    error
 }
 
-// Start begins a file.
-func (r *reader) Start(layout *schema.Layout) {
-	r.layout, r.used = layout, layout.Used()
-	r.exported = layout.IsExport
-	r.guessActions(layout)
-	r.cells, r.fields = make([][]byte, layout.Width), make([]schema.Field, layout.Width)
-	r.times.StartFile(r.path + ": " + layout.Record)
-	if !layout.Empty {
-		r.summary.Columns = appendNew(r.summary.Columns, layout.String())
-		r.summary.Notes = appendNew(r.summary.Notes, layout.Notes...)
-		r.orderHint = cmp.Or(r.orderHint, layout.OrderHint)
-	}
+func newPartReader(options Options, vocabularies []*vocabulary) *partReader {
+	times, _ := options.timeParser() // the options are valid
+	conditions, _ := parseConditions(options)
+	return &partReader{gatherer: newGatherer(vocabularies), options: options, times: times, conditions: conditions}
 }
 
-func appendNew(lines []string, more ...string) []string {
-	for _, line := range more {
-		if !slices.Contains(lines, line) {
-			lines = append(lines, line)
+// read returns what a part has, if it starts from some progress, and the progress after it.
+func (r *partReader) read(ctx context.Context, f *file, part schema.Part, from progress) (*partResult, progress) {
+	if r.layout != f.layout {
+		r.layout, r.used = f.layout, f.layout.Used()
+		r.cells, r.fields = make([][]byte, f.layout.Width), make([]schema.Field, f.layout.Width)
+	}
+	r.start(f.contents)
+	r.tally, r.event.codes, r.whole = tally{}, [firstCellText]int32{}, nil
+	parsers := parsersOf(r.times, r.conditions)
+	for i, parser := range parsers {
+		parser.StartPart(f.path+": "+f.layout.Record, from.times[i])
+	}
+	lines, err := part.Read(ctx, from.lines, r)
+	return &partResult{r.tally, r.take(), r.times.Doubts, err}, progress{lines, statesOf(parsers)}
+}
+
+// AddBatch adds the events of several records.
+func (r *partReader) AddBatch(columns []schema.Column, records, first int) (int, error) {
+	var codes [firstCellText][]int32
+	var wholes []int64
+	for kind, column := range [...]int{userText: r.layout.User, itemText: r.layout.Item, actionText: r.layout.Action, labelText: r.layout.Label} {
+		if i := slices.Index(r.used, column); i >= 0 && r.layout.TextLists == nil {
+			codes[kind] = columns[i].Codes
 		}
 	}
-	return lines
+	if i := slices.Index(r.used, r.layout.Time); i >= 0 {
+		wholes = columns[i].Wholes
+	}
+	r.event.codes, r.whole = [firstCellText]int32{}, nil
+	for record := range records {
+		for i, column := range r.used {
+			if texts := columns[i].Texts; record < len(texts) {
+				r.cells[column] = texts[record]
+			}
+		}
+		for kind := range codes {
+			if record < len(codes[kind]) {
+				r.event.codes[kind] = codes[kind][record]
+			}
+		}
+		if record < len(wholes) {
+			r.whole = &wholes[record]
+		}
+		if err := r.AddCells(r.cells, first+record); err != nil {
+			return record, err
+		}
+	}
+	return records, nil
 }
 
 // AddCells adds one event or, if the item's text is a list, several.
-func (r *reader) AddCells(cells [][]byte, record int) (err error) {
+func (r *partReader) AddCells(cells [][]byte, record int) (err error) {
 	if r.records++; r.layout.TextLists == nil {
 		return r.addEvent(cells, record)
 	}
@@ -112,7 +116,7 @@ func (r *reader) AddCells(cells [][]byte, record int) (err error) {
 }
 
 // AddFields adds a record of a format that has lists of its own.
-func (r *reader) AddFields(fields []schema.Field, record int) error {
+func (r *partReader) AddFields(fields []schema.Field, record int) error {
 	for _, column := range r.used {
 		if fields[column].IsList {
 			r.records++
@@ -125,12 +129,12 @@ func (r *reader) AddFields(fields []schema.Field, record int) error {
 
 // addList adds an event for each of a record's items. Other lists run beside
 // the items, and a single value holds for them all, as a basket's time does.
-func (r *reader) addList(fields []schema.Field, record int) error {
+func (r *partReader) addList(fields []schema.Field, record int) error {
 	items := schema.Field{Values: [][]byte{nil}}
 	if r.layout.Item < r.layout.Width {
 		items = fields[r.layout.Item]
 		if len(items.Values) == 0 || len(items.Values) == 1 && r.isMissing(items.Values[0]) {
-			r.summary.SkippedRows++
+			r.skipped++
 			return nil
 		}
 	}
@@ -153,7 +157,7 @@ func (r *reader) addList(fields []schema.Field, record int) error {
 		}
 	}
 	if items.IsList && r.events > eventsBefore {
-		r.watchForRepeats(fields, record)
+		r.noteList(fields, record)
 	}
 	return nil
 }
@@ -161,54 +165,57 @@ func (r *reader) addList(fields []schema.Field, record int) error {
 // databaseNull is how Hive, MySQL and PostgreSQL write a missing value.
 const databaseNull = `\N`
 
-func (r *reader) isMissing(id []byte) bool {
+func (r *partReader) isMissing(id []byte) bool {
 	return len(id) == 0 || string(id) == databaseNull || r.options.Missing != nil && r.options.isMissing(string(id))
 }
 
 // addEvent adds one event, unless it is incomplete or filtered out.
-func (r *reader) addEvent(cells [][]byte, record int) (err error) {
-	l := r.layout
-	event := row{user: l.Cell(cells, l.User), item: l.Cell(cells, l.Item), action: l.Cell(cells, l.Action), label: l.Cell(cells, l.Label), record: record}
+func (r *partReader) addEvent(cells [][]byte, record int) (err error) {
+	l, event := r.layout, &r.event
+	event.user, event.item, event.action, event.label = l.Cell(cells, l.User), l.Cell(cells, l.Item), l.Cell(cells, l.Action), l.Cell(cells, l.Label)
+	event.record, event.micros = record, 0
 	if r.isMissing(event.user) || r.isMissing(event.item) {
-		r.summary.SkippedRows++
+		r.skipped++
 		return nil
 	}
 	for i, column := range l.Tested {
 		if holds, err := r.conditions[i].holds(l.Cell(cells, column)); err != nil {
 			return fmt.Errorf("Options.Where %q: %w", r.conditions[i].text, err)
 		} else if !holds {
-			r.summary.FilteredRows++
+			r.filtered++
 			return nil
 		}
 	}
 	if r.options.Format == "" && schema.IsPrintedList(event.item) {
 		return l.ErrMayBeList(event.item)
 	}
-	if r.guessing && string(event.action) == databaseNull {
+	if string(event.action) == databaseNull && r.options.Action == AutoAction {
 		event.action = nil
 	}
 	if string(event.label) == databaseNull {
 		event.label = nil
 	}
-	if l.Time != schema.Absent {
+	if r.whole != nil {
+		event.micros, err = r.times.ReadWhole(*r.whole, r.events, record)
+	} else if l.Time != schema.Absent {
 		text := l.Cell(cells, l.Time)
 		if timeOfDay := l.Cell(cells, l.TimeOfDay); len(timeOfDay) > 0 {
 			r.joined = append(append(append(r.joined[:0], text...), ' '), timeOfDay...)
 			text = r.joined
 		}
-		if event.micros, err = r.times.Read(text, r.events, record); err != nil {
-			return fmt.Errorf("column %s: %w", l.Name(l.Time), err)
-		}
+		event.micros, err = r.times.Read(text, r.events, record)
+	}
+	if err != nil {
+		return fmt.Errorf("column %s: %w", l.Name(l.Time), err)
 	}
 	if l.Order != schema.Absent {
 		if event.order, err = parseOrder(l.Cell(cells, l.Order)); err != nil {
 			return fmt.Errorf("column %s: %w", l.Name(l.Order), err)
 		}
 	}
-	r.kept = r.kept[:0]
+	event.cells = event.cells[:0]
 	for _, column := range l.Kept {
-		r.kept = append(r.kept, l.Cell(cells, column))
+		event.cells = append(event.cells, l.Cell(cells, column))
 	}
-	event.cells = r.kept
-	return r.add(&event)
+	return r.add(event)
 }

@@ -16,44 +16,74 @@ const watchedUsers = 4096
 // Reading it would count an event once for each later row.
 type repeats struct {
 	lastLists        map[string][]uint64 // of each watched user, as hashes of the events
-	seed             maphash.Seed
-	laterRows        int // that follow another of their user
-	repeating        int // among those
+	laterRows        int                 // that follow another of their user
+	repeating        int                 // among those
 	certain, baskets bool
 	example          string
 }
 
-func (r *reader) watchForRepeats(fields []schema.Field, record int) {
-	w, l := &r.repeats, r.layout
-	if w.lastLists == nil {
-		w.lastLists, w.seed = map[string][]uint64{}, maphash.MakeSeed()
-	}
+// itemLists are the rows of a part whose item is a list.
+type itemLists struct {
+	users  scan.Texts
+	rows   []listRow
+	hashes []uint64 // of their events
+}
+
+type listRow struct {
+	record, events int
+	timed          bool
+}
+
+var listSeed = maphash.MakeSeed()
+
+func (r *partReader) noteList(fields []schema.Field, record int) {
+	l, lists := r.layout, &r.lists
 	isList := func(column int) bool { return column != schema.Absent && column < l.Width && fields[column].IsList }
-	user := l.Cell(r.cells, l.User)
-	last, watched := w.lastLists[string(user)]
-	if !watched && len(w.lastLists) == watchedUsers || isList(l.User) {
+	if isList(l.User) {
 		return
 	}
 	timed := isList(l.Time)
-	list := make([]uint64, len(fields[l.Item].Values))
 	for i, item := range fields[l.Item].Values {
-		if list[i] = maphash.Bytes(w.seed, item); timed {
-			list[i] = 31*list[i] + maphash.Bytes(w.seed, fields[l.Time].Values[i])
+		hash := maphash.Bytes(listSeed, item)
+		if timed {
+			hash = 31*hash + maphash.Bytes(listSeed, fields[l.Time].Values[i])
 		}
+		lists.hashes = append(lists.hashes, hash)
 	}
-	if w.lastLists[string(user)] = list; !watched || max(len(list), len(last)) < 2 {
+	lists.users.Add(l.Cell(r.cells, l.User))
+	lists.rows = append(lists.rows, listRow{record, len(fields[l.Item].Values), timed})
+}
+
+// add takes the lists of the log's next part.
+func (w *repeats) add(lists *itemLists, path string, l *schema.Layout) {
+	hashes := lists.hashes
+	for i, row := range lists.rows {
+		w.watch(lists.users.At(i), hashes[:row.events], row, path, l)
+		hashes = hashes[row.events:]
+	}
+}
+
+func (w *repeats) watch(user []byte, list []uint64, row listRow, path string, l *schema.Layout) {
+	if w.lastLists == nil {
+		w.lastLists = map[string][]uint64{}
+	}
+	last, watched := w.lastLists[string(user)]
+	if !watched && len(w.lastLists) == watchedUsers {
+		return
+	}
+	if w.lastLists[string(user)] = slices.Clone(list); !watched || max(len(list), len(last)) < 2 {
 		return
 	}
 	w.laterRows++
 	// A basket may be bought again, but an event with its own time happens once.
-	w.baskets = !timed && l.MayHoldBaskets()
+	w.baskets = !row.timed && l.MayHoldBaskets()
 	if !continues(list, last) && !continues(last, list) || w.baskets && slices.Equal(list, last) {
 		return
 	}
 	if w.repeating++; w.example == "" {
-		w.example = fmt.Sprintf("%s: %s %d: the list in column %s repeats that of an earlier %[2]s of the user %[5]s", r.path, l.Record, record, l.Name(l.Item), scan.Excerpt(user))
+		w.example = fmt.Sprintf("%s: %s %d: the list in column %s repeats that of an earlier %[2]s of the user %[5]s", path, l.Record, row.record, l.Name(l.Item), scan.Excerpt(user))
 	}
-	w.certain = w.certain || timed && min(len(list), len(last)) > 1
+	w.certain = w.certain || row.timed && min(len(list), len(last)) > 1
 }
 
 // continues reports whether a list starts with an earlier one, or is that window moved on by one event.

@@ -2,156 +2,193 @@ package dataset
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"hash/maphash"
-	"slices"
-
-	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"math/bits"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
 )
 
-// vocabulary numbers texts as they appear. With a million users, a Go map spends most
-// of a read waiting for memory; this table looks up many texts at once, so the waits overlap.
+// vocabulary numbers texts for all cores at once. The numbers depend on which core came first, and a part that was
+// read again may have left texts that no event has: only [vocabulary.sorted] gives numbers that a Log may show.
 type vocabulary struct {
-	seed  maphash.Seed
-	slots []slot // open addressing, at most half full
-	texts scan.Texts
-	// touched keeps the compiler from dropping the loads that warm the cache.
-	touched byte
+	seed   maphash.Seed
+	mixers [2]uint64
+	shards [shardCount]shard
+	count  atomic.Int32
 }
 
+const (
+	shardBits  = 6
+	shardCount = 1 << shardBits
+)
+
+// shard is a table of the texts whose hashes start alike.
+type shard struct {
+	sync.Mutex
+	slots  []slot // open addressing, at most half full
+	filled int
+	long   []byte // the texts that do not fit in a slot
+}
+
+// slot holds a short text itself, so that finding it waits for memory only once.
 type slot struct {
-	hash   uint32
+	head   uint64 // a short text's first bytes; or a long one's start, and in the low lengthBits its length
+	tail   uint32 // a short text's last bytes, and in the top byte its length; or a long one's hash, with isLong
 	number int32  // from 1; 0 in a free slot
-	span   uint64 // the text's start, and in the low lengthBits its length
 }
 
-const lengthBits = 16
+const (
+	shortBytes = 11
+	lengthBits = 16
+	isLong     = 1 << 31
+)
 
 func newVocabulary() *vocabulary {
-	return &vocabulary{seed: maphash.MakeSeed(), slots: make([]slot, 64)}
+	return &vocabulary{seed: maphash.MakeSeed(), mixers: [2]uint64{rand.Uint64(), rand.Uint64()}}
 }
 
-func (v *vocabulary) len() int { return v.texts.Len() }
+func (v *vocabulary) len() int { return int(v.count.Load()) }
 
-func (v *vocabulary) hash(text []byte) uint32 { return uint32(maphash.Bytes(v.seed, text)) }
+// keyOf returns a text's slot, without a number. It appends a long text to long.
+func (v *vocabulary) keyOf(text []byte, long *[]byte) slot {
+	n := len(text)
+	if n > shortBytes {
+		start := len(*long)
+		*long = append(*long, text...)
+		return slot{head: uint64(start)<<lengthBits | uint64(n), tail: uint32(maphash.Bytes(v.seed, text)) | isLong}
+	}
+	var head uint64
+	var tail uint32
+	switch { // loads that overlap need no loop
+	case n >= 8:
+		head, tail = binary.LittleEndian.Uint64(text), uint32(uint64(binary.LittleEndian.Uint32(text[n-4:]))>>(8*(12-n)&63))
+	case n >= 4:
+		head = uint64(binary.LittleEndian.Uint32(text)) | uint64(binary.LittleEndian.Uint32(text[n-4:]))<<(8*(n-4)&63)
+	case n > 0:
+		head = uint64(text[0]) | uint64(text[n/2])<<(8*(n/2)) | uint64(text[n-1])<<(8*(n-1))
+	}
+	return slot{head: head, tail: tail | uint32(n)<<24}
+}
 
-// slotOf returns the slot that holds a text, or the free one where it belongs.
-func (v *vocabulary) slotOf(text []byte, hash uint32) *slot {
-	for i, mask := int(hash), len(v.slots)-1; ; i++ {
-		s := &v.slots[i&mask]
-		if s.number == 0 || s.hash == hash && bytes.Equal(text, v.texts.Bytes[s.span>>lengthBits:][:uint16(s.span)]) {
-			return s
+func (s slot) longText(long []byte) []byte { return long[s.head>>lengthBits:][:uint16(s.head)] }
+
+func (s slot) appendText(text, long []byte) []byte {
+	if s.tail >= isLong {
+		return append(text, s.longText(long)...)
+	}
+	end := len(text) + int(s.tail>>24)
+	return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(text, s.head), s.tail)[:end]
+}
+
+func (v *vocabulary) hash(key slot) uint32 {
+	if key.tail >= isLong {
+		key.head = 0
+	}
+	high, low := bits.Mul64(key.head^v.mixers[0], uint64(key.tail)^v.mixers[1])
+	return uint32((high ^ low) * 0x9e3779b97f4a7c15 >> 32)
+}
+
+func shardOf(hash uint32) uint32 { return hash >> (32 - shardBits) }
+
+// slotOf returns the slot that holds a key, or the free one where it belongs.
+func (s *shard) slotOf(key slot, hash uint32, long []byte) *slot {
+	if s.slots == nil {
+		s.slots = make([]slot, 4)
+	}
+	for i, mask := int(hash), len(s.slots)-1; ; i++ {
+		at := &s.slots[i&mask]
+		if at.number == 0 || at.tail == key.tail && (key.tail < isLong && at.head == key.head || key.tail >= isLong && bytes.Equal(at.longText(s.long), key.longText(long))) {
+			return at
 		}
 	}
 }
 
+// insert gives a key the next number, from 1, in its free slot. The shard is locked.
+func (v *vocabulary) insert(s *shard, free *slot, key slot, long []byte) int32 {
+	if key.tail >= isLong {
+		text := key.longText(long)
+		key.head, s.long = uint64(len(s.long))<<lengthBits|uint64(len(text)), append(s.long, text...)
+	}
+	key.number = v.count.Add(1)
+	*free = key
+	if s.filled++; 2*s.filled > len(s.slots) {
+		v.grow(s)
+	}
+	return key.number
+}
+
+func (v *vocabulary) grow(s *shard) {
+	old := s.slots
+	s.slots = make([]slot, 2*len(old))
+	for _, held := range old {
+		if held.number == 0 {
+			continue
+		}
+		i, mask := int(v.hash(held)), len(s.slots)-1
+		for s.slots[i&mask].number != 0 {
+			i++
+		}
+		s.slots[i&mask] = held
+	}
+}
+
+// find, like number and texts, is for a vocabulary that no other goroutine is using.
 func (v *vocabulary) find(text []byte) (number int32, known bool) {
-	number = v.slotOf(text, v.hash(text)).number
+	var long []byte
+	key := v.keyOf(text, &long)
+	hash := v.hash(key)
+	number = v.shards[shardOf(hash)].slotOf(key, hash, long).number
 	return number - 1, number > 0
 }
 
-// numberAll returns the number of each text, and gives new texts the next ones.
-func (v *vocabulary) numberAll(all *scan.Texts) []int32 {
-	const atOnce = 64
-	numbers := make([]int32, all.Len())
-	var hashes [atOnce]uint32
-	var spans [atOnce]uint64
-	for first := 0; first < len(numbers); first += atOnce {
-		group := numbers[first:min(first+atOnce, len(numbers))]
-		for i := range group {
-			hashes[i] = v.hash(all.At(first + i))
-		}
-		for i := range group {
-			spans[i] = v.slots[int(hashes[i])&(len(v.slots)-1)].span
-		}
-		for _, span := range spans[:len(group)] {
-			if uint16(span) > 0 {
-				v.touched += v.texts.Bytes[span>>lengthBits]
+// number gives a new text the next number.
+func (v *vocabulary) number(text []byte) int32 {
+	var long []byte
+	key := v.keyOf(text, &long)
+	hash := v.hash(key)
+	s := &v.shards[shardOf(hash)]
+	at := s.slotOf(key, hash, long)
+	if at.number > 0 {
+		return at.number - 1
+	}
+	return v.insert(s, at, key, long) - 1
+}
+
+// texts returns the text of each number.
+func (v *vocabulary) texts(cores cores) []string {
+	texts := make([]string, v.len())
+	cores.share(shardCount, func(_, first, end int) {
+		var text []byte
+		for i := first; i < end; i++ {
+			s := &v.shards[i]
+			var all strings.Builder
+			all.Grow(len(s.long) + shortBytes*s.filled)
+			for _, held := range s.slots {
+				if held.number > 0 {
+					text = held.appendText(text[:0], s.long)
+					all.Write(text)
+					texts[held.number-1] = all.String()[all.Len()-len(text):]
+				}
 			}
 		}
-		for i := range group {
-			group[i] = v.number(all.At(first+i), hashes[i])
-		}
-	}
-	return numbers
-}
-
-func (v *vocabulary) number(text []byte, hash uint32) int32 {
-	s := v.slotOf(text, hash)
-	if s.number > 0 {
-		return s.number - 1
-	}
-	*s = slot{hash, int32(v.len() + 1), uint64(len(v.texts.Bytes))<<lengthBits | uint64(len(text))}
-	if v.texts.Add(text); 2*v.len() > len(v.slots) {
-		v.grow()
-	}
-	return int32(v.len() - 1)
-}
-
-func (v *vocabulary) grow() {
-	old := v.slots
-	v.slots = make([]slot, 2*len(old))
-	for _, s := range old {
-		if s.number == 0 {
-			continue
-		}
-		i, mask := int(s.hash), len(v.slots)-1
-		for v.slots[i&mask].number != 0 {
-			i++
-		}
-		v.slots[i&mask] = s
-	}
-}
-
-// sorted returns the texts that keep accepts, in order, and their numbers.
-func (v *vocabulary) sorted(keep func(number int) bool) (sorted []string, numbers []int32) {
-	// Eight bytes from where the texts start to differ settle most comparisons without a look at the texts.
-	type key struct {
-		head   uint64
-		number int
-	}
-	shared := scan.MaxTextBytes
-	for number := range v.len() {
-		for first, text := v.texts.At(0), v.texts.At(number); shared > min(len(first), len(text)) || !bytes.Equal(first[:shared], text[:shared]); {
-			shared--
-		}
-	}
-	var keys []key
-	for number := range v.len() {
-		if keep(number) {
-			var head [8]byte
-			copy(head[:], v.texts.At(number)[shared:])
-			keys = append(keys, key{binary.BigEndian.Uint64(head[:]), number})
-		}
-	}
-	slices.SortFunc(keys, func(a, b key) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return bytes.Compare(v.texts.At(a.number), v.texts.At(b.number))
 	})
-	sorted, numbers = make([]string, len(keys)), make([]int32, len(keys))
-	for i, k := range keys {
-		sorted[i], numbers[i] = string(v.texts.At(k.number)), int32(k.number)
-	}
-	return sorted, numbers
+	return texts
 }
 
-// renumber makes every stride-th element of a column index the texts that occur
-// there, sorted. It returns those texts and their former numbers.
-func (v *vocabulary) renumber(column []int32, stride int) (sorted []string, former []int32) {
-	used := make([]bool, v.len())
-	for i := 0; i < len(column); i += stride {
-		used[column[i]] = true
+// text searches for a number's text, for a message. Other goroutines may be adding texts.
+func (v *vocabulary) text(number int32) (text []byte) {
+	for i := range v.shards {
+		s := &v.shards[i]
+		s.Lock()
+		for _, held := range s.slots {
+			if held.number == number+1 {
+				text = held.appendText(nil, s.long)
+			}
+		}
+		s.Unlock()
 	}
-	sorted, former = v.sorted(func(number int) bool { return used[number] })
-	final := make([]int32, len(used))
-	for i, number := range former {
-		final[number] = int32(i)
-	}
-	for i := 0; i < len(column); i += stride {
-		column[i] = final[column[i]]
-	}
-	return sorted, former
+	return text
 }

@@ -115,54 +115,35 @@ func appendValue(text []byte, value *fastjson.Value) []byte {
 	return text
 }
 
-// records holds the wanted columns of many lines.
-type records struct {
+// record holds the wanted columns of one line.
+type record struct {
 	flattener flattener
 	wanted    []string
-	current   []schema.Field // of the line being added
-
-	count  int
-	fields []schema.Field // of each record, for each wanted column
-	values [][]byte
-	text   []byte
+	columns   []int // of each that is wanted
+	fields    []schema.Field
+	text      []byte
 }
 
-func newRecords(wanted []string) *records {
-	j := &records{wanted: wanted, current: make([]schema.Field, len(wanted))}
+func newRecord(wanted []string, columns []int, width int) *record {
+	j := &record{wanted: wanted, columns: columns, fields: make([]schema.Field, width)}
 	j.flattener.leaf = j.store
 	return j
 }
 
-func (j *records) len() int { return j.count }
-
-func (j *records) at(i int) []schema.Field { return j.fields[i*len(j.wanted):][:len(j.wanted)] }
-
-func (j *records) reset() {
-	j.count, j.fields, j.values, j.text = 0, j.fields[:0], j.values[:0], j.text[:0]
+func (j *record) parse(line []byte) error {
+	j.text = j.text[:0]
+	for _, column := range j.columns {
+		j.fields[column] = schema.Field{Values: j.fields[column].Values[:0]}
+	}
+	return j.flattener.flatten(line)
 }
 
-func (j *records) add(line []byte) error {
-	for i, f := range j.current {
-		j.current[i] = schema.Field{Values: f.Values[:0]}
-	}
-	if err := j.flattener.flatten(line); err != nil {
-		return err
-	}
-	j.count++
-	for _, f := range j.current {
-		start := len(j.values)
-		j.values = append(j.values, f.Values...)
-		j.fields = append(j.fields, schema.Field{Values: j.values[start:], IsList: f.IsList})
-	}
-	return nil
-}
-
-func (j *records) store(path []byte, value *fastjson.Value, element int) error {
-	column := slices.Index(j.wanted, string(path))
-	if column < 0 {
+func (j *record) store(path []byte, value *fastjson.Value, element int) error {
+	i := slices.Index(j.wanted, string(path))
+	if i < 0 {
 		return nil
 	}
-	f, start := &j.current[column], len(j.text)
+	f, start := &j.fields[j.columns[i]], len(j.text)
 	if value.Type() == fastjson.TypeArray {
 		return fmt.Errorf("%s is a list inside a list", scan.Excerpt(path))
 	}

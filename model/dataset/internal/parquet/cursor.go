@@ -11,12 +11,14 @@ import (
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
+const batchRows = 512
+
 // columnCursor gives a column's values as text, row by row.
 type columnCursor struct {
 	pages  parquet.Pages
 	page   parquet.Page
 	values parquet.ValueReader
-	buffer [512]parquet.Value
+	buffer [batchRows]parquet.Value
 	ahead  []parquet.Value
 
 	unread int64 // the chunk's values in later pages
@@ -66,16 +68,23 @@ func (c *columnCursor) fill() error {
 				return err
 			}
 		}
-		parquet.Release(c.page)
-		c.page, c.values = nil, nil
-		page, err := c.readPage()
-		if errors.Is(err, io.EOF) && c.unread > 0 {
-			return io.ErrUnexpectedEOF
-		} else if err != nil {
+		if err := c.nextPage(); err != nil {
 			return err
 		}
-		c.page, c.values, c.unread = page, page.Values(), c.unread-page.NumValues()
 	}
+}
+
+func (c *columnCursor) nextPage() error {
+	parquet.Release(c.page)
+	c.page, c.values = nil, nil
+	page, err := c.readPage()
+	if errors.Is(err, io.EOF) && c.unread > 0 {
+		return io.ErrUnexpectedEOF
+	} else if err != nil {
+		return err
+	}
+	c.page, c.values, c.unread = page, page.Values(), c.unread-page.NumValues()
+	return nil
 }
 
 // readPage steps over the empty V2 pages that Arrow writes in a list, on which the library panics. If such a page did

@@ -31,13 +31,44 @@ type reader struct {
 	leaves []*parquet.Column
 	zone   *time.Location
 	layout *schema.Layout
-	sink   schema.Sink
+	// spellings are those of the used columns.
+	spellings []spelling
 	// ofItems says that no option tells which columns are times.
 	ofItems bool
 }
 
-// Read gives the sink a record for each row.
-func Read(ctx context.Context, source scan.File, options schema.Options, sink schema.Sink) (err error) {
+// Read gives the sink a part for each row group, which has a record for each row.
+func Read(source scan.File, options schema.Options, sink schema.PartSink) error {
+	return open(source, options, func(r *reader) error {
+		sink.Start(r.layout)
+		hasLists := slices.ContainsFunc(r.layout.Used(), func(column int) bool { return r.leaves[column].MaxRepetitionLevel() > 0 })
+		return r.eachRowGroup(func(group parquet.RowGroup, rowsBefore int) error {
+			return sink.AddPart(schema.Part{Read: func(ctx context.Context, _ int, sink schema.BatchSink) (_ int, err error) {
+				defer catchPanic(&err)
+				if hasLists {
+					return 0, r.readRows(ctx, group, rowsBefore, sink)
+				}
+				return 0, r.readBatches(ctx, group, rowsBefore, sink)
+			}})
+		})
+	})
+}
+
+// ReadItems gives the sink a record for each row of a table of items.
+func ReadItems(ctx context.Context, source scan.File, options schema.Options, sink schema.Sink) error {
+	return open(source, options, func(r *reader) error {
+		sink.Start(r.layout)
+		return r.eachRowGroup(func(group parquet.RowGroup, rowsBefore int) error { return r.readRows(ctx, group, rowsBefore, sink) })
+	})
+}
+
+func catchPanic(err *error) {
+	if recover() != nil {
+		*err = errUndecodable
+	}
+}
+
+func open(source scan.File, options schema.Options, use func(*reader) error) (err error) {
 	info, err := source.Stat()
 	if err != nil {
 		return err
@@ -45,21 +76,19 @@ func Read(ctx context.Context, source scan.File, options schema.Options, sink sc
 	if !info.Mode().IsRegular() {
 		return errors.New("a Parquet file is read from its end, so it cannot come through a pipe")
 	}
-	defer func() {
-		if recover() != nil {
-			err = errUndecodable
-		}
-	}()
+	defer catchPanic(&err)
 	file, err := parquet.OpenFile(source, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(readBufferBytes))
 	if err != nil {
 		return damaged(err)
 	}
-	r := reader{file: file, leaves: appendLeaves(nil, file.Root()), zone: options.Zone, sink: sink, ofItems: options.OfItems}
+	r := reader{file: file, leaves: appendLeaves(nil, file.Root()), zone: options.Zone, ofItems: options.OfItems}
 	if err := r.findLayout(options); err != nil {
 		return err
 	}
-	sink.Start(r.layout)
-	return r.readRows(ctx)
+	for _, column := range r.layout.Used() {
+		r.spellings = append(r.spellings, r.spellingOf(column))
+	}
+	return use(&r)
 }
 
 func (r *reader) findLayout(options schema.Options) error {
@@ -154,14 +183,10 @@ func (r *reader) spellingOf(column int) spelling {
 	return spellPhysical
 }
 
-func (r *reader) readRows(ctx context.Context) error {
-	var spellings []spelling
-	for _, column := range r.layout.Used() {
-		spellings = append(spellings, r.spellingOf(column))
-	}
+func (r *reader) eachRowGroup(visit func(group parquet.RowGroup, rowsBefore int) error) error {
 	rowsBefore := 0
 	for _, group := range r.file.RowGroups() {
-		if err := r.readRowGroup(ctx, group, spellings, rowsBefore); err != nil {
+		if err := visit(group, rowsBefore); err != nil {
 			return err
 		}
 		rowsBefore += int(group.NumRows())
@@ -169,11 +194,11 @@ func (r *reader) readRows(ctx context.Context) error {
 	return nil
 }
 
-func (r *reader) readRowGroup(ctx context.Context, group parquet.RowGroup, spellings []spelling, rowsBefore int) error {
+func (r *reader) readRows(ctx context.Context, group parquet.RowGroup, rowsBefore int, sink schema.Records) error {
 	used := r.layout.Used()
 	fields, cursors := make([]schema.Field, len(r.leaves)), make([]*columnCursor, len(used))
 	for i, column := range used {
-		cursors[i] = newCursor(group, r.leaves[column], spellings[i])
+		cursors[i] = newCursor(group, r.leaves[column], r.spellings[i])
 		defer cursors[i].close()
 		fields[column].IsList = r.leaves[column].MaxRepetitionLevel() > 0
 	}
@@ -186,7 +211,7 @@ func (r *reader) readRowGroup(ctx context.Context, group parquet.RowGroup, spell
 			err = cursors[i].nextRow(&fields[used[i]])
 		}
 		if err == nil {
-			err = r.sink.AddFields(fields, rowsBefore+row+1)
+			err = sink.AddFields(fields, rowsBefore+row+1)
 		}
 		if err != nil {
 			return fmt.Errorf("row %d: %w", rowsBefore+row+1, err)

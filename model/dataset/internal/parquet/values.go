@@ -29,15 +29,8 @@ func speller(columnType parquet.Type, zone *time.Location) spelling {
 	}
 	switch logical := logical.(type) {
 	case *format.TimestampType:
-		perSecond := int64(time.Second / logical.Unit.Value.Duration())
-		return func(text []byte, value parquet.Value) []byte {
-			moment := time.Unix(value.Int64()/perSecond, value.Int64()%perSecond*(1e9/perSecond)).UTC()
-			if !logical.IsAdjustedToUTC && zone != time.UTC {
-				year, month, day := moment.Date()
-				moment = time.Date(year, month, day, moment.Hour(), moment.Minute(), moment.Second(), moment.Nanosecond(), zone).UTC()
-			}
-			return spellMoment(text, moment)
-		}
+		moment := momentOf(logical, zone)
+		return func(text []byte, value parquet.Value) []byte { return spellMoment(text, moment(value)) }
 	case *format.DateType:
 		return func(text []byte, value parquet.Value) []byte {
 			return time.Unix(int64(value.Int32())*daySeconds, 0).UTC().AppendFormat(text, time.DateOnly)
@@ -85,12 +78,63 @@ func spellPhysical(text []byte, value parquet.Value) []byte {
 		return spellFloat(text, float64(value.Float()), 32)
 	case parquet.Double:
 		return spellFloat(text, value.Double(), 64)
-	case parquet.Int96: // Spark's time: nanoseconds, then a Julian day
-		const julianDayOf1970 = 2440588
-		words := value.Int96()
-		return spellMoment(text, time.Unix((int64(words[2])-julianDayOf1970)*daySeconds, int64(words[1])<<32|int64(words[0])))
+	case parquet.Int96:
+		return spellMoment(text, sparkMoment(value))
 	}
 	return append(text, value.ByteArray()...)
+}
+
+func momentOf(logical *format.TimestampType, zone *time.Location) func(parquet.Value) time.Time {
+	unit := logical.Unit.Value.Duration()
+	return func(value parquet.Value) (moment time.Time) {
+		switch unit {
+		case time.Millisecond:
+			moment = time.UnixMilli(value.Int64())
+		case time.Microsecond:
+			moment = time.UnixMicro(value.Int64())
+		default:
+			moment = time.Unix(0, value.Int64())
+		}
+		if logical.IsAdjustedToUTC || zone == time.UTC {
+			return moment
+		}
+		moment = moment.UTC()
+		year, month, day := moment.Date()
+		return time.Date(year, month, day, moment.Hour(), moment.Minute(), moment.Second(), moment.Nanosecond(), zone)
+	}
+}
+
+// sparkMoment reads nanoseconds, then a Julian day.
+func sparkMoment(value parquet.Value) time.Time {
+	const julianDayOf1970 = 2440588
+	words := value.Int96()
+	return time.Unix((int64(words[2])-julianDayOf1970)*daySeconds, int64(words[1])<<32|int64(words[0]))
+}
+
+// wholeOf returns what gives a column's times as numbers, which saves spelling and parsing them, or nil.
+// A timestamp becomes microseconds, unless their size would give another unit.
+func wholeOf(columnType parquet.Type, zone *time.Location) func(parquet.Value) (int64, bool) {
+	var logical format.LogicalTypeValue
+	if annotation := columnType.LogicalType(); annotation != nil {
+		logical = annotation.Value
+	}
+	moment := sparkMoment
+	switch logical := logical.(type) {
+	case *format.TimestampType:
+		moment = momentOf(logical, zone)
+	case nil, *format.IntType:
+		if kind := columnType.Kind(); kind == parquet.Int32 || kind == parquet.Int64 {
+			return func(value parquet.Value) (int64, bool) { return integerOf(value), integerOf(value) >= 0 }
+		} else if kind != parquet.Int96 {
+			return nil
+		}
+	default:
+		return nil
+	}
+	return func(value parquet.Value) (int64, bool) {
+		at := moment(value)
+		return at.UnixMicro(), at.Unix() >= 1e8 && at.Unix() < timeparse.LatestMicros/1e6
+	}
 }
 
 // spellMoment writes Unix seconds, which are quick to read, unless their size would give another unit.

@@ -91,7 +91,7 @@ func (c Content) Sample() ([][]byte, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case filled < 0 && len(first) < wanted && c.Lines.ended:
+		case filled < 0 && len(first) < wanted && c.Lines.Ended():
 			return nil, nil
 		case filled < 0 && len(first) < wanted:
 			return nil, fmt.Errorf("the first %d MiB are blank", MaxLineBytes>>20)

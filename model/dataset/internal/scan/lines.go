@@ -1,102 +1,120 @@
 package scan
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"sync"
 )
 
 // Lines reads text a line at a time, and can look ahead.
 type Lines struct {
-	scanner *bufio.Scanner
-	ahead   [][]byte
-	peeked  int  // bytes
-	ended   bool // Peek has met the end
-	Number  int  // of the line last returned, from 1
+	source *blockReader
+	start  *block // an empty one before the first, until a line is taken
+	block  *block
+	rest   []byte // of the block
+	last   int    // the last line of its range
+
+	ahead  [][]byte
+	peeked int   // bytes
+	end    error // that Peek has met
+	Number int   // of the line last returned, from 1
 }
 
 func newLines(text io.Reader) *Lines {
-	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, bufferBytes), MaxLineBytes)
-	scanner.Split(lineSplitter())
-	return &Lines{scanner: scanner}
+	source := &blockReader{text: text, size: blockBytes}
+	start := &block{next: sync.OnceValue(source.read)}
+	return &Lines{source: source, start: start, block: start, last: math.MaxInt}
 }
 
 // LinesOf reads lines that are in memory.
-func LinesOf(lines ...[]byte) *Lines {
-	return &Lines{scanner: bufio.NewScanner(bytes.NewReader(nil)), ahead: lines, ended: true}
+func LinesOf(lines ...[]byte) *Lines { return &Lines{ahead: lines, end: io.EOF, last: math.MaxInt} }
+
+func (l *Lines) scan() ([]byte, error) {
+	if l.end != nil {
+		return nil, l.end
+	}
+	if len(l.rest) == 0 {
+		if l.block = l.block.next(); l.block.err != nil {
+			l.end = l.block.err
+			return nil, l.end
+		}
+		l.rest = l.block.text
+	}
+	var length int
+	if l.block.hasCR {
+		length = lineLength(l.rest)
+	} else if length = bytes.IndexByte(l.rest, '\n'); length < 0 {
+		length = len(l.rest)
+	}
+	line, next := l.rest[:length], min(length+1, len(l.rest))
+	if next < len(l.rest) && l.rest[length] == '\r' && l.rest[next] == '\n' {
+		next++
+	}
+	l.rest = l.rest[next:]
+	return line, nil
 }
 
-// lineSplitter ends a line at LF, CRLF or CR. It looks at no byte twice, however long the line.
-func lineSplitter() bufio.SplitFunc {
+// lineLength searches a little at a time, since the text may have only one of LF and CR.
+func lineLength(text []byte) int {
 	const window = 256
-	searched := 0
-	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
-		for searched < len(data) {
-			part := data[searched:min(searched+window, len(data))]
-			length := bytes.IndexByte(part, '\n')
-			if length < 0 {
-				length = len(part)
-			}
-			if cr := bytes.IndexByte(part[:length], '\r'); cr >= 0 {
-				length = cr
-			}
-			if searched += length; length == len(part) {
-				continue
-			}
-			end := searched
-			if data[end] == '\r' && end+1 == len(data) && !atEOF {
-				return 0, nil, nil
-			}
-			if searched = 0; bytes.HasPrefix(data[end:], []byte("\r\n")) {
-				return end + 2, data[:end], nil
-			}
-			return end + 1, data[:end], nil
+	for searched := 0; searched < len(text); searched += window {
+		part := text[searched:min(searched+window, len(text))]
+		length := bytes.IndexByte(part, '\n')
+		if length < 0 {
+			length = len(part)
 		}
-		if !atEOF || len(data) == 0 {
-			return 0, nil, nil
+		if cr := bytes.IndexByte(part[:length], '\r'); cr >= 0 {
+			length = cr
 		}
-		searched = 0
-		return len(data), data, nil
+		if length < len(part) {
+			return searched + length
+		}
 	}
+	return len(text)
 }
 
 // Peek returns the coming lines: at least n, unless the text ends or they are very long.
 func (l *Lines) Peek(n int) ([][]byte, error) {
 	const lineOverhead = 24
-	for len(l.ahead) < n && l.peeked < MaxLineBytes && !l.ended {
-		if l.ended = !l.scanner.Scan(); !l.ended {
-			l.ahead = append(l.ahead, bytes.Clone(l.scanner.Bytes()))
-			l.peeked += lineOverhead + len(l.scanner.Bytes())
+	if len(l.ahead) == 0 {
+		l.peeked = 0
+	}
+	for len(l.ahead) < n && l.peeked < MaxLineBytes && l.end == nil {
+		if line, err := l.scan(); err == nil {
+			l.ahead = append(l.ahead, bytes.Clone(line))
+			l.peeked += lineOverhead + len(line)
 		}
 	}
-	return l.ahead, l.failure()
+	if errors.Is(l.end, io.EOF) {
+		return l.ahead, nil
+	}
+	return l.ahead, l.end
 }
 
 // Ended reports whether Peek has seen the last line.
-func (l *Lines) Ended() bool { return l.ended }
+func (l *Lines) Ended() bool { return l.end != nil }
+
+// InRange reports whether a row that starts on the next line is this reader's.
+func (l *Lines) InRange() bool { return l.Number < l.last }
 
 // Next returns a line that is valid until the next call, or io.EOF.
 func (l *Lines) Next() (line []byte, err error) {
-	if len(l.ahead) > 0 {
+	if l.start = nil; len(l.ahead) > 0 {
 		line, l.ahead = l.ahead[0], l.ahead[1:]
-	} else if l.scanner.Scan() && l.scanner.Err() == nil {
-		line = l.scanner.Bytes()
-	} else if err := l.failure(); err != nil {
+	} else if line, err = l.scan(); err != nil {
 		return nil, err
-	} else {
-		return nil, io.EOF
 	}
 	l.Number++
 	return line, nil
 }
 
-// Each visits the remaining lines, and adds the line's number to an error.
+// Each visits the remaining lines of the range, and adds the line's number to an error.
 func (l *Lines) Each(ctx context.Context, visit func(line []byte) error) error {
-	for {
+	for l.InRange() {
 		if l.Number%RowsBetweenChecks == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -110,12 +128,5 @@ func (l *Lines) Each(ctx context.Context, visit func(line []byte) error) error {
 			return fmt.Errorf("line %d: %w", l.Number, err)
 		}
 	}
-}
-
-func (l *Lines) failure() error {
-	err := l.scanner.Err()
-	if errors.Is(err, bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than the limit of %d MiB", l.Number+len(l.ahead)+1, MaxLineBytes>>20)
-	}
-	return cutShort(err)
+	return nil
 }

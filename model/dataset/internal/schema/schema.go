@@ -1,5 +1,5 @@
 // Package schema says which of a file's columns hold the user, the item, the time and the rest of an event. The reader
-// of each format finds a [Layout] with it, and then gives its records to a [Sink].
+// of each format finds a [Layout] with it, and then gives its records to a [Sink] or, for a log, its parts to a [PartSink].
 package schema
 
 import (
@@ -48,9 +48,14 @@ type Field struct {
 	IsList bool
 }
 
-// Sink takes the records of one file. It copies what it keeps of them.
+// Sink takes the records of one file, one after another.
 type Sink interface {
 	Start(layout *Layout)
+	Records
+}
+
+// Records copies what it keeps of each record.
+type Records interface {
 	// AddCells takes a record that has text in each column, and its number from 1.
 	AddCells(cells [][]byte, record int) error
 	// AddFields takes a record whose columns may be lists. Only those of [Layout.Used] need be set.

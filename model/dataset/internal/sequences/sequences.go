@@ -16,8 +16,8 @@ const (
 	doubleColon = "::"
 )
 
-// Read gives the sink a record for each line. first is the file's first lines.
-func Read(ctx context.Context, lines *scan.Lines, first [][]byte, options schema.Options, sink schema.Sink) error {
+// Read gives the sink parts that have a record for each line. first is the file's first lines.
+func Read(lines *scan.Lines, first [][]byte, options schema.Options, sink schema.PartSink) error {
 	layout := options.NewLayout("line", [][]byte{[]byte("first on a line"), []byte("the rest")}, 2, func(int) [][]byte { return nil })
 	options.User.Given, options.Item.Given = "1", "2"
 	if err := options.Assign(layout); err != nil && len(options.Partitions) > 0 {
@@ -36,6 +36,12 @@ func Read(ctx context.Context, lines *scan.Lines, first [][]byte, options schema
 			return schema.NewRole("User", "").IsIn([][]byte{user}) && (!scan.HasDigit(items) || bytes.Contains(bytes.ToLower(items), []byte("item")))
 		})
 	}
+	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.Records) error {
+		return readLines(ctx, lines, linesAbove, afterUser, records)
+	})
+}
+
+func readLines(ctx context.Context, lines *scan.Lines, linesAbove int, afterUser string, sink schema.Records) error {
 	fields := []schema.Field{{}, {IsList: true}}
 	return lines.Each(ctx, func(line []byte) (err error) {
 		if lines.Number <= linesAbove || scan.IsComment(line) || len(bytes.Trim(line, ",;|\t ")) == 0 {

@@ -51,8 +51,8 @@ type table struct {
 	prober *timeparse.Prober
 }
 
-// Read gives the sink a record for each row. first is the file's first lines.
-func Read(ctx context.Context, lines *scan.Lines, first [][]byte, options schema.Options, sink schema.Sink) error {
+// Read gives the sink parts that have a record for each row. first is the file's first lines.
+func Read(lines *scan.Lines, first [][]byte, options schema.Options, sink schema.PartSink) error {
 	found, err := sample{first, options}.findShape()
 	if err != nil {
 		return err
@@ -65,7 +65,10 @@ func Read(ctx context.Context, lines *scan.Lines, first [][]byte, options schema
 		return fmt.Errorf("line %d: %w", t.topLine(), err)
 	}
 	sink.Start(t.Layout)
-	return t.eachRow(ctx, lines, sink.AddCells)
+	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.Records) error {
+		own := table{t.shape, t.Layout, new(timeparse.Prober)}
+		return own.eachRow(ctx, lines, records.AddCells)
+	})
 }
 
 // open samples the rows below the header.
@@ -164,9 +167,9 @@ func (t *table) isDecoration(cells [][]byte) bool {
 		(bytes.EqualFold(item, scan.Cell(t.header, t.Item)) && bytes.EqualFold(user, scan.Cell(t.header, t.User)) || isDashes(item) && isDashes(user))
 }
 
-// eachRow visits the rows below the header that are not empty.
+// eachRow visits the rows that start in the range, are below the header and are not empty.
 func (t *table) eachRow(ctx context.Context, lines *scan.Lines, visit func(cells [][]byte, line int) error) error {
-	for range t.linesAbove {
+	for lines.Number < t.linesAbove && lines.InRange() {
 		if _, err := lines.Next(); err != nil {
 			return err
 		}
@@ -175,7 +178,7 @@ func (t *table) eachRow(ctx context.Context, lines *scan.Lines, visit func(cells
 	if t.quote != schema.QuoteCSV {
 		reader.isEvent = t.isEvent
 	}
-	for i := 0; ; i++ {
+	for i := 0; lines.InRange(); i++ {
 		if i%scan.RowsBetweenChecks == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -197,4 +200,5 @@ func (t *table) eachRow(ctx context.Context, lines *scan.Lines, visit func(cells
 			return fmt.Errorf("line %d: %w", reader.line, err)
 		}
 	}
+	return nil
 }

@@ -31,7 +31,11 @@ func (p *Parser) readDate(text []byte) (reading, error) {
 	const mostHours = 1 << 18
 	var pastHour int64
 	p.key, pastHour = hourOf(p.key[:0], text)
+	if bytes.Equal(p.key, p.lastKey) {
+		return p.lastHour.plus(pastHour), nil
+	}
 	if hour, known := p.hours[string(p.key)]; known {
+		p.key, p.lastKey, p.lastHour = p.lastKey, p.key, hour
 		return hour.plus(pastHour), nil
 	}
 	order := p.order
@@ -40,12 +44,17 @@ func (p *Parser) readDate(text []byte) (reading, error) {
 		err = fmt.Errorf("%s is too far in the future to be an event's time; Options.Where can drop such rows", scan.Excerpt(text))
 	}
 	if p.order != order || len(p.hours) == mostHours {
-		clear(p.hours)
+		p.forgetHours()
 	}
 	if err == nil {
 		p.hours[string(p.key)] = found.plus(-pastHour)
 	}
 	return found, err
+}
+
+func (p *Parser) forgetHours() {
+	clear(p.hours)
+	p.lastKey = p.lastKey[:0]
 }
 
 // hourOf appends a time's text with a mark in place of its minutes and seconds, and returns what they add.

@@ -38,23 +38,16 @@ type Parser struct {
 	zone    *time.Location
 	layouts []string // the one that worked last comes first
 
-	file          string // and what its records are called
-	readAny       bool   // in this file
-	compactLayout string // set if this file's numbers are dates, such as 20240131
+	unit string
+
+	file string // and what its records are called
+	State
+	Doubts
 
 	// Parsing a date is slow, so each hour is parsed once. The key is the text without minutes and seconds.
-	hours map[string]reading
-	key   []byte
-
-	unit         string
-	dayNumber    string // the first number that could be a spreadsheet's day
-	otherNumbers bool
-
-	order string
-	// Until a date settles the order, doubtful ones are read day first and
-	// their other reading is kept.
-	undecided  []otherReading
-	firstDoubt string
+	hours        map[string]reading
+	key, lastKey []byte
+	lastHour     reading
 }
 
 // reading is a time. The two differ if it could have the day or the month first.
@@ -75,14 +68,11 @@ func New(timezone, timeUnit, dateOrder string) (*Parser, error) {
 	if err != nil {
 		return nil, fmt.Errorf("Options.Timezone %q is not a zone's name, such as Europe/London", timezone)
 	}
-	return &Parser{zone: zone, layouts: slices.Clone(dateLayouts), unit: timeUnit, order: dateOrder, hours: map[string]reading{}}, nil
+	return &Parser{zone: zone, layouts: slices.Clone(dateLayouts), unit: timeUnit, State: State{order: dateOrder}, hours: map[string]reading{}}, nil
 }
 
 // Zone is that of times which name none.
 func (p *Parser) Zone() *time.Location { return p.zone }
-
-// StartFile takes the start of a message about one of the file's records, such as "a.csv: line".
-func (p *Parser) StartFile(file string) { p.file, p.readAny, p.compactLayout = file, false, "" }
 
 var (
 	// With dashes, two digits at the end could as well be the day.
@@ -92,7 +82,7 @@ var (
 	scientific = regexp.MustCompile(`^\d(\.\d+)?e\+?\d\d?$|^\d\.\d{7,}E\+?\d\d?$`)
 )
 
-// Read parses the time of the log's event with the given index.
+// Read parses the time of the event that has the given index in its part of the log.
 func (p *Parser) Read(text []byte, event, line int) (int64, error) {
 	if len(text) == 0 {
 		return 0, errors.New("the time is empty; every event needs one, unless Options.Time=none ignores them all")
@@ -128,6 +118,16 @@ func (p *Parser) Read(text []byte, event, line int) (int64, error) {
 		p.undecided = append(p.undecided, otherReading{event, found.ifMonthFirst})
 	}
 	return found.micros, err
+}
+
+// ReadWhole is [Parser.Read] of a number's digits.
+func (p *Parser) ReadWhole(number int64, event, line int) (int64, error) {
+	if !p.readAny || p.compactLayout != "" || number < lastDayNumber {
+		return p.Read(strconv.AppendInt(nil, number, 10), event, line)
+	}
+	p.otherNumbers = true
+	micros, _ := wholeMicros(uint64(number))
+	return micros, nil
 }
 
 // readDayNumber counts from 30 December 1899, as spreadsheets do. A number too large for that stays Unix time.
@@ -176,16 +176,7 @@ func unixMicros(text []byte) (micros int64, ok bool) {
 	if digits == 0 || digits > 19 || !hasPoint && len(fraction) > 0 {
 		return 0, false
 	}
-	unit := int64(1)
-	switch {
-	case whole < 1e11:
-		unit = 1e6
-	case whole < 1e14:
-		unit = 1e3
-	case whole >= 1e17:
-		whole /= 1e3
-	}
-	micros = int64(whole) * unit
+	micros, unit := wholeMicros(whole)
 	for _, digit := range fraction {
 		if !scan.IsDigit(digit) {
 			return 0, false
@@ -197,6 +188,18 @@ func unixMicros(text []byte) (micros int64, ok bool) {
 		micros = -micros
 	}
 	return micros, true
+}
+
+func wholeMicros(whole uint64) (micros, unit int64) {
+	switch {
+	case whole < 1e11:
+		return int64(whole) * 1e6, 1e6
+	case whole < 1e14:
+		return int64(whole) * 1e3, 1e3
+	case whole < 1e17:
+		return int64(whole), 1
+	}
+	return int64(whole / 1e3), 1
 }
 
 // Settle corrects the times that were read before the order of day and month

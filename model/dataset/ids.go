@@ -1,0 +1,113 @@
+package dataset
+
+import (
+	"cmp"
+	"encoding/binary"
+	"strings"
+	"sync/atomic"
+
+	"github.com/transducer/transducer/model/dataset/internal/scan"
+)
+
+// sorted returns the texts that keep accepts, in order, and their numbers.
+func (v *vocabulary) sorted(cores cores, keep func(number int) bool) (sorted []string, numbers []int32) {
+	// Eight bytes from where the texts start to differ settle most comparisons without a look at the texts.
+	type key struct {
+		head   uint64
+		number int
+	}
+	texts, shared := v.texts(cores), scan.MaxTextBytes
+	keys := make([]key, 0, len(texts))
+	for number, text := range texts {
+		if !keep(number) {
+			continue
+		}
+		keys = append(keys, key{number: number})
+		first := texts[keys[0].number]
+		for shared = min(shared, len(text)); first[:shared] != text[:shared]; {
+			shared--
+		}
+	}
+	cores.share(len(keys), func(_, first, end int) {
+		for i := first; i < end; i++ {
+			var head [8]byte
+			copy(head[:], texts[keys[i].number][shared:])
+			keys[i].head = binary.BigEndian.Uint64(head[:])
+		}
+	})
+	sortOn(cores, keys, func(a, b key) int {
+		if a.head != b.head {
+			return cmp.Compare(a.head, b.head)
+		}
+		return strings.Compare(texts[a.number], texts[b.number])
+	})
+	sorted, numbers = make([]string, len(keys)), make([]int32, len(keys))
+	cores.share(len(keys), func(_, first, end int) {
+		size := 0
+		for i := first; i < end; i++ {
+			sorted[i], numbers[i] = texts[keys[i].number], int32(keys[i].number)
+			size += len(sorted[i])
+		}
+		var all strings.Builder // holds the kept texts alone, and in order
+		all.Grow(size)
+		for i := first; i < end; i++ {
+			all.WriteString(sorted[i])
+			sorted[i] = all.String()[all.Len()-len(sorted[i]):]
+		}
+	})
+	return sorted, numbers
+}
+
+// occurring marks the texts of a kind that some event has, among those that are not dropped.
+func (b *builder) occurring(kind int) []atomic.Bool {
+	occurs, chunks := make([]atomic.Bool, b.vocabularies[kind].len()), b.chunks()
+	b.cores.share(len(chunks), func(_, first, end int) {
+		for _, c := range chunks[first:end] {
+			numbers := c.numbers[kind]
+			for i, user := range c.numbers[userText] {
+				number := int32(emptyText)
+				if numbers != nil {
+					number = numbers[i]
+				}
+				if user != dropped && !occurs[number].Load() {
+					occurs[number].Store(true)
+				}
+			}
+		}
+	})
+	return occurs
+}
+
+// itemFinder looks for ids among the items of the events. It is made before any is dropped.
+func (b *builder) itemFinder() func(id string) (item int32, known bool) {
+	occurs := b.occurring(itemText)
+	return func(id string) (int32, bool) {
+		item, known := b.vocabularies[itemText].find([]byte(id))
+		return item, known && occurs[item].Load()
+	}
+}
+
+// firstItem is an example for a message.
+func (b *builder) firstItem() string {
+	return scan.Excerpt(b.vocabularies[itemText].text(b.sources[0].chunks[0].numbers[itemText][0]))
+}
+
+// renumber makes the events' texts of a kind index those that occur, sorted. It returns those and their former numbers.
+// The empty text, which a chunk may leave out, stays the first.
+func (b *builder) renumber(kind int) (sorted []string, former []int32) {
+	occurs, chunks := b.occurring(kind), b.chunks()
+	sorted, former = b.vocabularies[kind].sorted(b.cores, func(number int) bool { return occurs[number].Load() })
+	final := make([]int32, len(occurs))
+	for i, number := range former {
+		final[number] = int32(i)
+	}
+	b.cores.share(len(chunks), func(_, first, end int) {
+		for _, c := range chunks[first:end] {
+			numbers := c.numbers[kind]
+			for i, number := range numbers {
+				numbers[i] = final[number]
+			}
+		}
+	})
+	return sorted, former
+}
