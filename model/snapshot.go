@@ -3,6 +3,7 @@ package model
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -49,16 +50,35 @@ func ReadFrom(r io.ReaderAt, size int64) (*Snapshot, error) {
 
 // ReadFS is [Read] for a file of a file system, such as an [embed.FS].
 func ReadFS(fsys fs.FS, name string) (*Snapshot, error) {
-	content, err := fs.ReadFile(fsys, name)
+	file, err := fsys.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	s, err := ReadFrom(bytes.NewReader(content), int64(len(content)))
-	if err != nil {
+	defer func() { _ = file.Close() }()
+	s, err := readOpened(file)
+	if _, named := errors.AsType[*fs.PathError](err); named {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	s.name = name
 	return s, nil
+}
+
+// readOpened reads in place and on all cores, if the file allows that.
+func readOpened(file fs.File) (*Snapshot, error) {
+	if r, ok := file.(io.ReaderAt); ok {
+		info, err := file.Stat()
+		if err != nil {
+			return nil, err
+		}
+		return ReadFrom(r, info.Size())
+	}
+	content, err := io.ReadAll(file)
+	if err != nil {
+		return nil, err
+	}
+	return ReadFrom(bytes.NewReader(content), int64(len(content)))
 }
 
 func parse(file *weights.File) (*Snapshot, error) {
@@ -120,6 +140,15 @@ func (s *Snapshot) Save(ctx context.Context, path string, options SaveOptions) e
 		return err
 	}
 	_, err := weights.Write(ctx, path, s.file.Weights, weights.Options{Plain: options.Plain})
+	return err
+}
+
+// SaveTo is [Snapshot.Save] to an empty target, which holds a part of the file after an error.
+func (s *Snapshot) SaveTo(ctx context.Context, target io.WriterAt, options SaveOptions) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	_, err := weights.WriteTo(ctx, target, s.file.Weights, weights.Options{Plain: options.Plain})
 	return err
 }
 

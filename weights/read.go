@@ -13,10 +13,17 @@ import (
 // ReadHeader reads and verifies a file's header, and checks the file's length. It does
 // not read the tensors, so it cannot vouch for them.
 func ReadHeader(path string) (*Header, error) {
-	return withFile(path, func(source *io.SectionReader) (*Header, error) {
-		header, _, err := parseHeader(source)
-		return header, err
-	})
+	return withFile(path, headerOf)
+}
+
+// ReadHeaderFrom is [ReadHeader] for a file that is the first size bytes of r.
+func ReadHeaderFrom(r io.ReaderAt, size int64) (*Header, error) {
+	return withSource(r, size, headerOf)
+}
+
+func headerOf(source *io.SectionReader) (*Header, error) {
+	header, _, err := parseHeader(source)
+	return header, err
 }
 
 // Read loads a safetensors file on all cores. If Write made it, every byte is verified.

@@ -36,6 +36,15 @@ func Write(ctx context.Context, path string, f *File, options Options) (id strin
 	return header.ID, nil
 }
 
+// WriteTo is [Write] to an empty target, which holds a part of the file after an error.
+func WriteTo(ctx context.Context, target io.WriterAt, f *File, options Options) (id string, err error) {
+	header, err := f.plan(options)
+	if err != nil {
+		return "", err
+	}
+	return header.ID, encodeFile(ctx, target, f, header)
+}
+
 // plan checks f and chooses each tensor's coding.
 func (f *File) plan(options Options) (*Header, error) {
 	if f == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/transducer/transducer/model"
@@ -33,8 +32,8 @@ type job struct {
 }
 
 // run loads the model for as long as use takes.
-func (j job) run(console *console, use func(*model.Model, answerer) error) error {
-	m, err := model.Load(j.Model, model.Options{Device: string(j.Device), Logger: console.logger(), WhereItem: j.whereItem})
+func (j job) run(ctx context.Context, console *console, use func(*model.Model, answerer) error) error {
+	m, err := loadModel(ctx, j.Model, model.Options{Device: string(j.Device), Logger: console.logger(), WhereItem: j.whereItem})
 	if err != nil {
 		return err
 	}
@@ -55,14 +54,14 @@ func (f requestFlags) answerAll(ctx context.Context, console *console, start fun
 func (j job) answerFile(ctx context.Context, path string, output replyWriter, console *console) error {
 	source, input := "standard input", console.in
 	if path != "" && path != "-" {
-		file, err := os.Open(path)
+		file, err := anywhere(ctx).Open(path)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = file.Close() }()
 		source, input = path, file
 	}
-	return j.run(console, func(_ *model.Model, answer answerer) error {
+	return j.run(ctx, console, func(_ *model.Model, answer answerer) error {
 		if isTerminal(input) {
 			console.notef(`type one request a line, such as {"history":["31","1029"]}; Ctrl-D ends`)
 		}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/train"
 )
@@ -19,7 +18,7 @@ type catalogueFlags struct {
 // addTo reads the catalogue, if one is named, into a training's options.
 func (f catalogueFlags) addTo(ctx context.Context, options *train.Options, reading dataset.Options) (err error) {
 	if options.Features = f.Features; f.Catalogue != "" {
-		options.Catalogue, err = dataset.ReadCatalogue(ctx, withStdin([]string{f.Catalogue}), reading)
+		options.Catalogue, err = readTables(ctx, dataset.ReadCatalogue, []string{f.Catalogue}, reading)
 	}
 	return err
 }
@@ -52,12 +51,12 @@ func (c *catalogueCommand) Run(ctx context.Context, console *console) error {
 	if err := flags.check(); err != nil {
 		return err
 	}
-	release, err := c.claim()
+	release, err := c.claim(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	original, err := model.Read(c.Model)
+	original, err := readModel(ctx, c.Model)
 	if err != nil {
 		return err
 	}
@@ -65,7 +64,7 @@ func (c *catalogueCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	table, err := dataset.ReadCatalogue(ctx, withStdin(c.Files), flags.over(reading))
+	table, err := readTables(ctx, dataset.ReadCatalogue, c.Files, flags.over(reading))
 	if err != nil {
 		return err
 	}

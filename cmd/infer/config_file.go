@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 const maxConfigBytes = 1 << 20
 
 func readConfig(path string, config *model.Config) error {
-	text, err := readText(path, maxConfigBytes)
+	text, err := readText(context.Background(), path, maxConfigBytes)
 	if err != nil {
 		return err
 	}

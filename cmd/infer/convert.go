@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 
 	"github.com/transducer/transducer/model"
 )
@@ -31,16 +30,17 @@ func (c *convertCommand) Run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	release, err := c.claim()
+	release, err := c.claim(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	original, err := model.Read(c.Model)
+	files := anywhere(ctx)
+	original, err := readModelFrom(files, c.Model)
 	if err != nil {
 		return err
 	}
-	before, err := os.Stat(c.Model)
+	before, err := files.Stat(c.Model)
 	if err != nil {
 		return err
 	}

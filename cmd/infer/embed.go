@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"path/filepath"
 
+	"github.com/transducer/transducer/internal/wholefile"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/weights"
 )
@@ -31,7 +31,7 @@ func (c *embedCommand) Run(ctx context.Context, console *console) error {
 	case isTerminal(console.out):
 		return usagef("--items writes a binary file: add > items.safetensors")
 	}
-	snapshot, err := model.Read(c.Model)
+	snapshot, err := readModel(ctx, c.Model)
 	if err != nil {
 		return err
 	}
@@ -58,20 +58,11 @@ func (c *embedCommand) Run(ctx context.Context, console *console) error {
 
 // streamWeights goes through a temporary file, since the container is not written in order.
 func streamWeights(ctx context.Context, file *weights.File, out io.Writer) error {
-	folder, err := os.MkdirTemp("", "infer")
-	if err != nil {
+	return wholefile.Scratch(func(scratch *os.File) error {
+		if _, err := weights.WriteTo(ctx, scratch, file, weights.Options{Plain: true}); err != nil {
+			return err
+		}
+		_, err := io.Copy(out, scratch)
 		return err
-	}
-	defer func() { _ = os.RemoveAll(folder) }()
-	path := filepath.Join(folder, "items.safetensors")
-	if _, err := weights.Write(ctx, path, file, weights.Options{Plain: true}); err != nil {
-		return err
-	}
-	written, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = written.Close() }()
-	_, err = io.Copy(out, written)
-	return err
+	})
 }

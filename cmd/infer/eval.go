@@ -60,19 +60,19 @@ func (c *evalCommand) Run(ctx context.Context, console *console) error {
 	if err := c.check(options); err != nil {
 		return err
 	}
-	m, err := c.load(c.Model, console)
+	m, err := c.load(ctx, c.Model, console)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = m.Close() }()
 	if c.Gate.Against != "" {
-		if options.Against, err = model.Load(c.Gate.Against, model.Options{Beside: m, Logger: console.logger()}); err != nil {
+		if options.Against, err = loadModel(ctx, c.Gate.Against, model.Options{Beside: m, Logger: console.logger()}); err != nil {
 			return err
 		}
 		defer func() { _ = options.Against.Close() }()
 	}
 
-	if options.Ranker, err = c.loadRanker(m, console); err != nil {
+	if options.Ranker, err = c.loadRanker(ctx, m, console); err != nil {
 		return err
 	}
 	defer closeIfOpen(options.Ranker)

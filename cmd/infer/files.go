@@ -21,8 +21,8 @@ func asText(file io.Reader) io.Reader {
 }
 
 // readText returns a whole file of at most limit bytes.
-func readText(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
+func readText(ctx context.Context, path string, limit int64) ([]byte, error) {
+	file, err := anywhere(ctx).Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -38,22 +38,14 @@ func readText(path string, limit int64) ([]byte, error) {
 type outFlags struct {
 	Out   string `required:"" placeholder:"MODEL" help:"The model file to write. An old one is replaced only once the new one is whole."`
 	Plain bool   `help:"Write ordinary safetensors, which PyTorch loads, without compression."`
+
+	destination *destination // after claim
 }
 
-// checkWritable finds a bad --out before the work is done. It also guards the
-// first log in a call such as: train --out *.csv
-func (f outFlags) checkWritable() error {
-	if info, err := os.Stat(f.Out); err == nil {
-		if !info.Mode().IsRegular() {
-			return fmt.Errorf("--out %s is a folder or a device; name a file", f.Out)
-		}
-		header, err := weights.ReadHeader(f.Out)
-		isModel := err == nil && header.Metadata["transducer.format"] != "" || errors.Is(err, weights.ErrDamaged)
-		if info.Size() > 0 && !isModel {
-			return fmt.Errorf("--out %s exists and is not a model; it was left as it is", f.Out)
-		}
-	}
-	return probeFolder("--out "+f.Out, f.Out)
+// isModel also takes a damaged one.
+func isModel(file *io.SectionReader) bool {
+	header, err := weights.ReadHeaderFrom(file, file.Size())
+	return err == nil && header.Metadata["transducer.format"] != "" || errors.Is(err, weights.ErrDamaged)
 }
 
 // probeFolder finds out whether a file can be made beside path. Its error starts with subject.
@@ -65,15 +57,12 @@ func probeFolder(subject, path string) error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-func (f outFlags) save(ctx context.Context, snapshot *model.Snapshot, console *console) (size int64, err error) {
-	if err := snapshot.Save(ctx, f.Out, model.SaveOptions{Plain: f.Plain}); err != nil {
-		return 0, err
-	}
-	info, err := os.Stat(f.Out)
+func (f *outFlags) save(ctx context.Context, snapshot *model.Snapshot, console *console) (size int64, err error) {
+	size, err = f.destination.write(ctx, func(file *os.File) error { return snapshot.SaveTo(ctx, file, model.SaveOptions{Plain: f.Plain}) })
 	if err != nil {
 		return 0, err
 	}
 	about := snapshot.Describe()
-	console.notef("wrote %s: model %s, %d items, %s", f.Out, about.ID, about.Items, byteSize(info.Size()))
-	return info.Size(), nil
+	console.notef("wrote %s: model %s, %d items, %s", f.Out, about.ID, about.Items, byteSize(size))
+	return size, nil
 }

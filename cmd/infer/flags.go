@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -55,12 +56,8 @@ func (f deviceFlag) open(console *console) (kernels.Device, error) {
 	return device, err
 }
 
-func (f deviceFlag) load(path string, console *console) (*model.Model, error) {
-	snapshot, err := model.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	return snapshot.Open(model.Options{Device: string(f.Device), Logger: console.logger()})
+func (f deviceFlag) load(ctx context.Context, path string, console *console) (*model.Model, error) {
+	return loadModel(ctx, path, model.Options{Device: string(f.Device), Logger: console.logger()})
 }
 
 type seenFlag struct {

@@ -46,7 +46,7 @@ func (c *historiesCommand) Run(ctx context.Context, console *console) error {
 	}
 	defaults := dataset.Options{Action: dataset.AutoAction}
 	if c.Model != "" {
-		snapshot, err := model.Read(c.Model)
+		snapshot, err := readModel(ctx, c.Model)
 		if err != nil {
 			return err
 		}

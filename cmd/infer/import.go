@@ -22,7 +22,10 @@ func (c *importCommand) Run(ctx context.Context, console *console) error {
 	if c.Heads < 1 {
 		return usagef("--heads must be at least 1")
 	}
-	release, err := c.claim()
+	if isRemote(c.Checkpoint) {
+		return usagef("%s must be a file on this machine; download it first", c.Checkpoint)
+	}
+	release, err := c.claim(ctx)
 	if err != nil {
 		return err
 	}

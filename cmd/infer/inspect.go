@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/transducer/transducer/internal/mounts"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/weights"
@@ -30,15 +32,29 @@ type inspection struct {
 	Compressed bool  `json:"compressed"`
 }
 
-func (c *inspectCommand) Run(console *console) error {
-	snapshot, err := model.Read(c.Model)
+func readHeader(files mounts.Table, path string) (*weights.Header, error) {
+	file, err := files.OpenAt(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return weights.ReadHeaderFrom(file, info.Size())
+}
+
+func (c *inspectCommand) Run(ctx context.Context, console *console) error {
+	files := anywhere(ctx)
+	snapshot, err := readModelFrom(files, c.Model)
 	if err != nil {
 		return err
 	}
 	if c.DOT {
 		return snapshot.WriteDOT(console.out)
 	}
-	header, err := weights.ReadHeader(c.Model)
+	header, err := readHeader(files, c.Model)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 // readItemMap reads a catalogue with a column called row, and perhaps one of labels. The
 // header is required: ids are often numbers too, and could pass for rows.
 func readItemMap(ctx context.Context, path string) ([]model.ImportedItem, error) {
-	table, err := dataset.ReadCatalogue(ctx, []string{path}, dataset.Options{Item: "item"})
+	table, err := readTables(ctx, dataset.ReadCatalogue, []string{path}, dataset.Options{Item: "item"})
 	if err != nil {
 		return nil, err
 	}

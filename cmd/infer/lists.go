@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,8 +12,8 @@ import (
 const maxListBytes = 1 << 30
 
 // readList returns the lines of a list of items, whatever ends them.
-func readList(path string) ([]string, error) {
-	text, err := readText(path, maxListBytes)
+func readList(ctx context.Context, path string) ([]string, error) {
+	text, err := readText(ctx, path, maxListBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -30,8 +31,8 @@ type allowList struct {
 	has map[string]bool
 }
 
-func readAllowList(path string, known func(id string) bool, console *console) (*allowList, error) {
-	lines, err := readList(path)
+func readAllowList(ctx context.Context, path string, known func(id string) bool, console *console) (*allowList, error) {
+	lines, err := readList(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -96,11 +97,11 @@ func (l *allowList) narrow(requested []string) []string {
 }
 
 // readIDs returns the distinct ids of a file that has one a line. No path is no ids.
-func readIDs(path string) (ids []string, err error) {
+func readIDs(ctx context.Context, path string) (ids []string, err error) {
 	if path == "" {
 		return nil, nil
 	}
-	lines, err := readList(path)
+	lines, err := readList(ctx, path)
 	for _, line := range lines {
 		if id := spreadsheetCell(strings.TrimSpace(line)); id != "" {
 			ids = append(ids, id)

@@ -86,13 +86,13 @@ func (f readingFlags) check() error {
 func (f readingFlags) readLog(ctx context.Context, paths []string, defaults dataset.Options, console *console) (log *dataset.Log, err error) {
 	options := f.over(defaults)
 	if f.DropItems != nil {
-		if options.DropItems, err = readIDs(*f.DropItems); err != nil {
+		if options.DropItems, err = readIDs(ctx, *f.DropItems); err != nil {
 			return nil, err
 		} else if options.DropItems == nil && *f.DropItems != "" {
 			console.warn(*f.DropItems + " is empty, so no item is dropped")
 		}
 	}
-	if log, err = dataset.Read(ctx, withStdin(paths), options); err != nil {
+	if log, err = readTables(ctx, dataset.Read, paths, options); err != nil {
 		return nil, err
 	}
 	if f.DropItems != nil {

@@ -45,7 +45,7 @@ func TestOneCommandAtATimeWritesAModel(t *testing.T) {
 	out := writeFile(t, "m.model", readFile(t, shopModel))
 	link := filepath.Join(t.TempDir(), "link")
 	testkit.Check(t, os.Symlink(out, link))
-	release := testkit.Must(outFlags{Out: out}.claim())(t)
+	release := testkit.Must((&outFlags{Out: out}).claim(t.Context()))(t)
 	for _, args := range [][]string{{"train", "--from", out, "--out", out, shopLog}, {"convert", "--model", out, "--out", link}, {"import", "--heads", "1", "--out", out, "a.pt"}} {
 		contains(t, call(t, exitFailure, "", args...).err, "another command is writing")
 	}

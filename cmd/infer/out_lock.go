@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,9 +12,12 @@ import (
 
 // claim checks --out, and keeps other commands from writing it until release is called. Without
 // that, the later of two runs would undo the earlier. Take it before reading a model that --out may be.
-func (f outFlags) claim() (release func(), err error) {
-	if err := f.checkWritable(); err != nil {
+// An object has no lock: it is written only if it is still the version that is there now.
+func (f *outFlags) claim(ctx context.Context) (release func(), err error) {
+	if f.destination, err = openDestination(ctx, f.Out, "a model", isModel); err != nil {
 		return nil, err
+	} else if isRemote(f.Out) {
+		return func() {}, nil
 	}
 	target := f.Out
 	if resolved, err := filepath.EvalSymlinks(target); err == nil {

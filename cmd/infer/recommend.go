@@ -28,7 +28,7 @@ func (f listFlags) answerLists(ctx context.Context, flags modelFlags, console *c
 		var allowed *allowList
 		answer, err := start(m)
 		if err == nil && f.Allow != "" {
-			allowed, err = readAllowList(f.Allow, m.Knows, console)
+			allowed, err = readAllowList(ctx, f.Allow, m.Knows, console)
 		}
 		return func(ctx context.Context, requests []model.Request) ([]model.Reply, error) {
 			for i := range requests {
@@ -89,7 +89,7 @@ func (c *recommendCommand) Run(ctx context.Context, console *console) error {
 	defer func() { closeIfOpen(ranker) }()
 	start := func(m *model.Model) (_ answerer, err error) {
 		recommend := m.RecommendBatch
-		if ranker, err = c.loadRanker(m, console); err != nil {
+		if ranker, err = c.loadRanker(ctx, m, console); err != nil {
 			return nil, err
 		} else if ranker != nil {
 			chain, err := model.NewChain(m, ranker)
@@ -109,7 +109,7 @@ func (c *recommendCommand) Run(ctx context.Context, console *console) error {
 		if c.Logs == nil {
 			return lists.answerFile(ctx, cmp.Or(c.Files...), output, console)
 		}
-		return lists.run(console, func(m *model.Model, answer answerer) error {
+		return lists.run(ctx, console, func(m *model.Model, answer answerer) error {
 			// A ranker's log was read as its retriever's, and may have actions too.
 			defaults, err := rememberedForHistories(cmp.Or(c.Ranker, c.Model), cmp.Or(ranker, m).Describe().Provenance)
 			if err != nil {

@@ -74,14 +74,11 @@ func (f outputFlags) writeReplies(ctx context.Context, console *console, answer 
 var replyStart = regexp.MustCompile(`^\{("user":"([^"\\]|\\.)*",)?"model":"\w+","(items|ranker)":`)
 
 // isRecommendations knows what any of the formats writes.
-func isRecommendations(file *io.SectionReader) (bool, error) {
-	start, err := io.ReadAll(io.LimitReader(asText(file), 64<<10))
-	if err != nil {
-		return false, err
-	}
+func isRecommendations(file *io.SectionReader) bool {
+	start, _ := io.ReadAll(io.LimitReader(asText(file), 64<<10)) // what cannot be read is not known
 	if bytes.HasPrefix(start, []byte("PAR1")) {
 		table, err := parquet.OpenFile(file, file.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
-		return err == nil && parquet.SameNodes(table.Schema(), parquet.SchemaOf(recommendation{})), err
+		return err == nil && parquet.SameNodes(table.Schema(), parquet.SchemaOf(recommendation{}))
 	}
-	return bytes.HasPrefix(start, []byte(strings.TrimSpace(csvHeader))) || replyStart.Match(start), nil
+	return bytes.HasPrefix(start, []byte(strings.TrimSpace(csvHeader))) || replyStart.Match(start)
 }

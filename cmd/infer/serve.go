@@ -18,6 +18,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
+	"github.com/transducer/transducer/cmd/infer/internal/s3"
+	"github.com/transducer/transducer/internal/mounts"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/serve"
 )
@@ -145,6 +147,7 @@ func (c *serveCommand) Run(ctx context.Context, console *console) (err error) {
 	if err != nil {
 		return err
 	}
+	options.Mounts = mounts.Table{s3.Scheme: s3.Live(ctx)}
 	address, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/serve/store"
 	"github.com/transducer/transducer/model/serve/store/embedded"
@@ -52,7 +51,7 @@ func (f *storeFlags) load(ctx context.Context, into store.Store, modelPath strin
 	if f.Load == nil {
 		return nil
 	}
-	snapshot, err := model.Read(modelPath)
+	snapshot, err := readModel(ctx, modelPath)
 	if err != nil {
 		return err
 	}

@@ -30,8 +30,12 @@ func startServing(t *testing.T, flags ...string) *served {
 }
 
 func startServingCopy(t *testing.T, original string, flags ...string) *served {
+	return startServingPath(t, writeFile(t, "shop.model", readFile(t, original)), flags...)
+}
+
+func startServingPath(t *testing.T, path string, flags ...string) *served {
 	notes, stderr := io.Pipe()
-	s, status := &served{t: t, path: writeFile(t, "shop.model", readFile(t, original)), notes: make(chan string, 100)}, make(chan int, 1)
+	s, status := &served{t: t, path: path, notes: make(chan string, 100)}, make(chan int, 1)
 	go func() {
 		args := append([]string{"serve", "--device", "cpu", "--model", s.path, "--listen", "127.0.0.1:0", "--watch", "5ms"}, flags...)
 		status <- run(t.Context(), args, &console{out: io.Discard, err: stderr})

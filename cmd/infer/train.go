@@ -65,13 +65,13 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 		return err
 	}
 	if group.Rank() == 0 {
-		release, err := c.claim()
+		release, err := c.claim(ctx)
 		if err != nil {
 			return err
 		}
 		defer release()
 	}
-	start, err := c.readStart(console)
+	start, err := c.readStart(ctx, console)
 	if err != nil {
 		return err
 	}
@@ -172,6 +172,7 @@ func (c *trainCommand) produce(ctx context.Context, start *start, split *dataset
 	noteBestEpoch(snapshot.Describe(), trainer.Curves(), console)
 	// A finished run is worth the moment that saving takes, and a second signal still ends the process.
 	if _, err := c.save(context.WithoutCancel(ctx), snapshot, console); err != nil {
+		c.keepUnsent(context.WithoutCancel(ctx), snapshot, options.Checkpoints.Path, console)
 		return nil, err
 	}
 	return snapshot, removeCheckpoint(options.Checkpoints.Path)

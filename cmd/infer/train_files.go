@@ -2,21 +2,24 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"time"
 
+	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/train"
 	"github.com/transducer/transducer/weights"
 )
 
 type checkpointFlags struct {
 	Resume          bool               `help:"Go on from the checkpoint, if there is one, to the result of an unbroken run."`
-	Checkpoint      string             `placeholder:"FILE" help:"Where the run's state is kept until the model is written. The default is --out with .checkpoint added."`
+	Checkpoint      string             `placeholder:"FILE" help:"Where the run's state is kept until the model is written. The default is --out with .checkpoint added, or for s3:// a file in the working folder."`
 	CheckpointEvery checkpointInterval `default:"5m" placeholder:"5m|STEPS" help:"A time or a number of steps; by default 5m. With 0, only an interrupt writes a checkpoint."`
 }
 
@@ -36,8 +39,24 @@ func (i *checkpointInterval) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
+// localName stands for an object in the working folder. Its checksum keeps eu/shop.model apart from us/shop.model.
+func localName(out string) string {
+	if !isRemote(out) {
+		return out
+	}
+	return fmt.Sprintf("%s.%08x", filepath.Base(out), crc32.ChecksumIEEE([]byte(out)))
+}
+
+// keepUnsent saves a model that could not be uploaded beside its checkpoint, so that the training is not lost.
+func (f *outFlags) keepUnsent(ctx context.Context, snapshot *model.Snapshot, checkpoint string, console *console) {
+	path := filepath.Join(filepath.Dir(checkpoint), snapshot.Describe().ID+"-"+filepath.Base(f.Out))
+	if isRemote(f.Out) && snapshot.Save(ctx, path, model.SaveOptions{Plain: f.Plain}) == nil {
+		console.notef("the new model is kept in %s; to upload it: infer convert --model %s --out %s", path, path, f.Out)
+	}
+}
+
 func (f checkpointFlags) beside(out string) train.Checkpoints {
-	return train.Checkpoints{Path: cmp.Or(f.Checkpoint, out+".checkpoint"), Steps: f.CheckpointEvery.steps, Interval: f.CheckpointEvery.time}
+	return train.Checkpoints{Path: cmp.Or(f.Checkpoint, localName(out)+".checkpoint"), Steps: f.CheckpointEvery.steps, Interval: f.CheckpointEvery.time}
 }
 
 // checkOutputs finds, before the work is done, a file that cannot be written or must not be.
@@ -57,6 +76,8 @@ func (c *trainCommand) checkOutputs(console *console) error {
 	} {
 		if output.path == "" {
 			continue
+		} else if isRemote(output.path) {
+			return usagef("%s %s must be a file on this machine", output.flag, output.path)
 		}
 		for _, other := range taken {
 			if other != "" && sameFile(output.path, other) {

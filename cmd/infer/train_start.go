@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -57,15 +58,15 @@ type start struct {
 }
 
 // readStart reads all that the flags name but the logs. It also settles the default hold-out.
-func (c *trainCommand) readStart(console *console) (_ *start, err error) {
+func (c *trainCommand) readStart(ctx context.Context, console *console) (_ *start, err error) {
 	s := &start{flags: c.Tuning, settings: c.Settings}
 	if c.Tuning.From != "" {
-		if err := s.readParent(); err != nil {
+		if err := s.readParent(ctx); err != nil {
 			return nil, err
 		}
 	}
 	if c.Retriever != "" {
-		if s.retriever, err = model.Read(c.Retriever); err != nil {
+		if s.retriever, err = readModel(ctx, c.Retriever); err != nil {
 			return nil, err
 		}
 	}
@@ -112,15 +113,15 @@ func (c *trainCommand) readStart(console *console) (_ *start, err error) {
 	return s, err
 }
 
-func (s *start) readParent() (err error) {
-	if s.parent, err = model.Read(s.flags.From); err != nil {
+func (s *start) readParent(ctx context.Context) (err error) {
+	if s.parent, err = readModel(ctx, s.flags.From); err != nil {
 		return err
 	}
 	s.tuning = train.Tuning{Vocabulary: *cmp.Or(s.flags.Vocabulary, new(string)), Freeze: s.flags.Freeze}
-	if s.tuning.Retire, err = readIDs(s.flags.Retire); err != nil {
+	if s.tuning.Retire, err = readIDs(ctx, s.flags.Retire); err != nil {
 		return err
 	}
-	s.tuning.Revive, err = readIDs(s.flags.Revive)
+	s.tuning.Revive, err = readIDs(ctx, s.flags.Revive)
 	return err
 }
 

@@ -80,6 +80,18 @@ func TestLoadingAModelLinksNoReaderTrainerOrServer(t *testing.T) {
 	}
 }
 
+func TestOnlyTheCommandLinksTheS3Client(t *testing.T) {
+	var linking []string
+	for line := range list(t, "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...") {
+		if own, _, _ := strings.Cut(strings.TrimPrefix(line, module), " "); strings.Contains(line, "github.com/minio/") {
+			linking = append(linking, own)
+		}
+	}
+	if want := []string{"cmd/infer", "cmd/infer/internal/s3", "cmd/infer/internal/s3/s3test"}; !slices.Equal(linking, want) {
+		t.Errorf("%q link it, want %q", linking, want)
+	}
+}
+
 func TestPublicPackagesAreReadableInGoDoc(t *testing.T) {
 	opaque := regexp.MustCompile(`(?m)^(?:type |\t)[A-Z]\w* +(?:= )?(\w+)\.[A-Z]\w*$`)
 	flag := regexp.MustCompile(`"[^"\n]*[ ("]--[a-z]`)

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/transducer/transducer/model/dataset/internal/scan"
+	"github.com/transducer/transducer/internal/mounts"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
@@ -26,7 +26,7 @@ var versionedTables = map[string]string{"_delta_log": "Delta Lake", ".hoodie": "
 
 // fileFinder lists the files of a log.
 type fileFinder struct {
-	mounts  scan.Mounts
+	mounts  mounts.Table
 	files   []string
 	mounted map[string]bool         // the paths in mounts that were met
 	bySize  map[int64][]fs.FileInfo // of the files and folders that were met
@@ -35,11 +35,11 @@ type fileFinder struct {
 }
 
 // findFiles finds a mistyped last name before the first file has been read.
-func findFiles(ctx context.Context, mounts scan.Mounts, paths []string, summary *Summary) ([]string, error) {
+func findFiles(ctx context.Context, table mounts.Table, paths []string, summary *Summary) ([]string, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no log was named")
 	}
-	f := fileFinder{mounts: mounts, mounted: map[string]bool{}, bySize: map[int64][]fs.FileInfo{}, commits: map[string]commits{}}
+	f := fileFinder{mounts: table, mounted: map[string]bool{}, bySize: map[int64][]fs.FileInfo{}, commits: map[string]commits{}}
 	for _, path := range paths {
 		if name := filepath.Base(path); len(paths) > 1 && jobMarker.MatchString(name) {
 			continue
@@ -57,10 +57,10 @@ func findFiles(ctx context.Context, mounts scan.Mounts, paths []string, summary 
 	return f.files, nil
 }
 
-func stat(mounts scan.Mounts, path string) (fs.FileInfo, error) {
-	info, err := mounts.Stat(path)
+func stat(table mounts.Table, path string) (fs.FileInfo, error) {
+	info, err := table.Stat(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, mounts.Cause(err))
 	}
 	return info, nil
 }
@@ -93,7 +93,7 @@ func (f *fileFinder) add(ctx context.Context, path string) error {
 func (f *fileFinder) addFolder(ctx context.Context, path string) error {
 	entries, err := f.mounts.ReadDir(path)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return err
 	}
 	for _, entry := range entries {
 		if kind, versioned := versionedTables[entry.Name()]; versioned {
@@ -128,16 +128,16 @@ func (f *fileFinder) isStale(path string) (bool, error) {
 	if !known {
 		var err error
 		if found, err = readCommits(f.mounts, folder); err != nil {
-			return false, fmt.Errorf("%s: %w", folder, err)
+			return false, err
 		}
 		f.commits[folder] = found
 	}
 	return found.unfinished[job[1]] || found.removed[name], nil
 }
 
-func readCommits(mounts scan.Mounts, folder string) (commits, error) {
+func readCommits(table mounts.Table, folder string) (commits, error) {
 	found := commits{map[string]bool{}, map[string]bool{}}
-	entries, err := mounts.ReadDir(folder)
+	entries, err := table.ReadDir(folder)
 	if err != nil {
 		return found, err
 	}
@@ -146,9 +146,9 @@ func readCommits(mounts scan.Mounts, folder string) (commits, error) {
 			found.unfinished[job] = true
 		} else if job, committed := strings.CutPrefix(entry.Name(), "_committed_"); committed {
 			delete(found.unfinished, job)
-			text, err := mounts.ReadFile(mounts.Join(folder, entry.Name()))
+			text, err := fs.ReadFile(table, table.Join(folder, entry.Name()))
 			if err != nil {
-				return found, fmt.Errorf("%s: %w", entry.Name(), err)
+				return found, err
 			}
 			var commit struct{ Removed []string }
 			_ = json.Unmarshal(text, &commit) // an empty marker removes nothing

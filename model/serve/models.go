@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/internal/mounts"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
@@ -66,10 +67,10 @@ type loaded struct {
 	file  *modelFile // nil if the model is the caller's
 }
 
-func load(ctx context.Context, path string, options model.Options) (loaded, error) {
-	file := &modelFile{path: path}
-	file.changed() // before it is read, so that a change in between is seen
-	snapshot, err := model.Read(path)
+func load(ctx context.Context, files mounts.Table, path string, options model.Options) (loaded, error) {
+	file := &modelFile{files: files, path: path}
+	_, _ = file.changed() // before it is read, so that a change in between is seen
+	snapshot, err := file.read()
 	if err != nil {
 		return loaded{}, err
 	}
@@ -89,7 +90,7 @@ func load(ctx context.Context, path string, options model.Options) (loaded, erro
 
 // addRanker leaves the ranker among the parts even if it does not suit, so that it is closed with them.
 func (m *served) addRanker(ctx context.Context, path string, options model.Options) (err error) {
-	if m.ranker, err = load(ctx, path, options); err == nil {
+	if m.ranker, err = load(ctx, m.file.files, path, options); err == nil {
 		m.chain, err = model.NewChain(m.model, m.ranker.model)
 	}
 	return err

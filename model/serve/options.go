@@ -3,6 +3,7 @@ package serve
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"time"
 
@@ -45,6 +46,9 @@ type Options struct {
 	// Refresh is how often the store's new events are added to the trend counts. Negative is never.
 	Refresh time.Duration
 
+	// Mounts are further file systems for models, each by how its paths start, such as "s3://". Their files must also be
+	// [io.ReaderAt], and one counts as changed when its size, its time or its Sys does.
+	Mounts map[string]fs.FS
 	// Watch is how often to look whether the file of a model, a token or a certificate has changed. Negative is never.
 	Watch time.Duration
 	// DrainDelay is how long [Server.Serve] goes on accepting once /readyz fails.

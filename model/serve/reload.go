@@ -2,18 +2,24 @@ package serve
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"reflect"
 	"sync/atomic"
 
+	"github.com/transducer/transducer/internal/mounts"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // modelFile is where a model came from.
 type modelFile struct {
+	files   mounts.Table
 	path    string
+	failing string // the step at which a mounted file is out of reach, which is logged once
 	seen    os.FileInfo
 	written atomic.Int64 // when the file that is being served was, in Unix seconds
 }
@@ -27,13 +33,40 @@ func (f *modelFile) serving() {
 
 // changed reports whether the file is there, and differs from when it was last looked at. Polling also sees
 // a link that is pointed elsewhere, and a file on a network.
-func (f *modelFile) changed() bool {
-	now, err := os.Stat(f.path)
-	if err != nil || os.SameFile(now, f.seen) && now.Size() == f.seen.Size() && now.ModTime().Equal(f.seen.ModTime()) {
-		return false
+// The error is that of a mounted file system, which can be out of reach for long.
+func (f *modelFile) changed() (bool, error) {
+	now, err := f.files.Stat(f.path)
+	mounted := f.files.Has(f.path)
+	switch {
+	case err != nil && mounted:
+		return false, err
+	case err != nil:
+		return false, nil
+	case f.seen != nil && now.Size() == f.seen.Size() && now.ModTime().Equal(f.seen.ModTime()) &&
+		(os.SameFile(now, f.seen) || mounted && reflect.DeepEqual(now.Sys(), f.seen.Sys())):
+		return false, nil
 	}
 	f.seen = now
-	return true
+	return true, nil
+}
+
+// read forgets a mounted file that did not arrive, so that it is tried again although it has not changed.
+func (f *modelFile) read() (*model.Snapshot, error) {
+	if !f.files.Has(f.path) {
+		return model.Read(f.path)
+	}
+	snapshot, err := model.ReadFS(f.files, f.path)
+	if _, lost := errors.AsType[*fs.PathError](err); lost {
+		f.seen = nil
+	}
+	return snapshot, err
+}
+
+// isNews reports whether a step has only now begun to fail, and not because the server stops.
+func (f *modelFile) isNews(step string, failure error) bool {
+	news := step != f.failing && !errors.Is(failure, context.Canceled)
+	f.failing = step
+	return news
 }
 
 // secret is a token or a certificate that is read again.
@@ -79,8 +112,15 @@ func (s *Server) reload(forced bool) (err error) {
 	}
 	for _, m := range s.models {
 		for _, part := range m.parts() {
-			if part.file != nil && (part.file.changed() || forced) {
-				err = errors.Join(err, s.reloadModel(m, part))
+			if part.file == nil {
+				continue
+			}
+			if changed, failure := part.file.changed(); changed || forced {
+				err = errors.Join(err, s.reloadModel(m, part, forced))
+			} else if failure == nil {
+				part.file.failing = ""
+			} else if part.file.isNews("look", failure) {
+				s.options.Logger.Error(fmt.Sprintf("model %s goes on serving, but a new one would not be seen: %v", part.model.ID(), failure))
 			}
 		}
 	}
@@ -102,12 +142,12 @@ func (s *Server) reloadSecret(secret *secret, forced bool) error {
 	return nil
 }
 
-func (s *Server) reloadModel(m *served, part loaded) error {
+func (s *Server) reloadModel(m *served, part loaded, forced bool) error {
 	old, as := part.model.ID(), ""
 	if m.name != "" {
 		as = " as " + m.name
 	}
-	snapshot, err := model.Read(part.file.path)
+	snapshot, err := part.file.read()
 	if err == nil && snapshot.Describe().ID == old {
 		s.options.Logger.Info(fmt.Sprintf("%s holds model %s, which is being served already", part.file.path, old))
 		return nil
@@ -122,7 +162,9 @@ func (s *Server) reloadModel(m *served, part loaded) error {
 	}
 	if err != nil {
 		m.metrics.reloads.WithLabelValues("failed").Inc()
-		s.options.Logger.Error(fmt.Sprintf("model %s goes on serving%s, since the new file cannot be loaded: %v", old, as, err))
+		if part.file.seen != nil || part.file.isNews("read", err) || forced {
+			s.options.Logger.Error(fmt.Sprintf("model %s goes on serving%s, since the new file cannot be loaded: %v", old, as, err))
+		}
 		return err
 	}
 	part.file.serving()

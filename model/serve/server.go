@@ -69,7 +69,7 @@ func OpenAll(ctx context.Context, files []ModelFile, on model.Options, options O
 	on.Logger, on.MaxQueue = cmp.Or(on.Logger, options.Logger), cmp.Or(on.MaxQueue, options.MaxQueue)
 	for _, file := range files {
 		m := &served{name: file.Name, key: keyed.Hash(file.Name), share: file.Share}
-		if m.loaded, err = load(ctx, file.Path, on); err != nil {
+		if m.loaded, err = load(ctx, options.Mounts, file.Path, on); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 		s.models = append(s.models, m)

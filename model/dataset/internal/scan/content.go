@@ -13,6 +13,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/transducer/transducer/internal/mounts"
 )
 
 const bufferBytes = 64 << 10
@@ -30,6 +32,9 @@ var otherFormats = []struct{ magic, name string }{
 	{"version https://git-lfs", "a Git LFS pointer, not the file itself"},
 }
 
+// File is an open file, here or in a mounted file system.
+type File = mounts.File
+
 // Content is an open file, known by its first bytes and not by its name.
 type Content struct {
 	File      File
@@ -38,12 +43,17 @@ type Content struct {
 }
 
 // Open calls use with the content of a file.
-func Open(ctx context.Context, mounts Mounts, path string, use func(Content) error) (err error) {
-	file, err := mounts.Open(path)
+func Open(ctx context.Context, files mounts.Table, path string, use func(Content) error) (err error) {
+	file, err := files.OpenAt(path)
 	if err != nil {
-		return err
+		return mounts.Cause(err)
 	}
-	defer func() { _ = file.Close() }()
+	// A mounted file tells of a failed read again, which a parser may have taken for damage or for the end.
+	defer func() {
+		if failure := file.Close(); failure != nil && ctx.Err() == nil {
+			err = mounts.Cause(failure)
+		}
+	}()
 	// Only closing ends a read that waits on a silent pipe.
 	stop := context.AfterFunc(ctx, func() { _ = file.Close() })
 	defer func() {
