@@ -50,13 +50,22 @@ func (s shopLog) text(first int) (text []byte) {
 }
 
 func (s shopLog) fill(group *parquet.ConcurrentRowGroupWriter, first int) (err error) {
-	rows := []parquet.Row{nil}
-	s.eachRow(first, func(user, item []byte, at time.Time) {
-		rows[0] = append(rows[0][:0], parquet.ByteArrayValue(user).Level(0, 1, 0), parquet.ByteArrayValue(item).Level(0, 0, 1), parquet.Int64Value(at.UnixMilli()).Level(0, 0, 2))
+	rows, texts, filled := make([]parquet.Row, 256), make([][]byte, 256), 0
+	flush := func() {
 		if err == nil {
-			_, err = group.WriteRows(rows)
+			_, err = group.WriteRows(rows[:filled])
+		}
+		filled = 0
+	}
+	s.eachRow(first, func(user, item []byte, at time.Time) {
+		text := append(append(texts[filled][:0], user...), item...)
+		texts[filled], rows[filled] = text, append(rows[filled][:0],
+			parquet.ByteArrayValue(text[:len(user)]).Level(0, 1, 0), parquet.ByteArrayValue(text[len(user):]).Level(0, 0, 1), parquet.Int64Value(at.UnixMilli()).Level(0, 0, 2))
+		if filled++; filled == len(rows) {
+			flush()
 		}
 	})
+	flush()
 	return err
 }
 

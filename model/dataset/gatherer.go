@@ -15,7 +15,6 @@ const (
 type row struct {
 	user, item, action, label []byte
 	cells                     [][]byte
-	codes                     [firstCellText]int32 // of the texts in the part's dictionaries, or 0
 	micros                    int64
 	order                     order
 	record                    int
@@ -52,9 +51,6 @@ func newGatherer(vocabularies []*vocabulary) *gatherer {
 // start begins a part of a file.
 func (g *gatherer) start(has contents) {
 	g.contents, g.events = has, 0
-	for kind := range g.texts {
-		g.texts[kind].byCode = g.texts[kind].byCode[:0]
-	}
 }
 
 // add copies what it keeps of the row.
@@ -62,16 +58,16 @@ func (g *gatherer) add(r *row) error {
 	if err := g.check(r); err != nil {
 		return err
 	}
-	g.texts[userText].add(r.user, r.codes[userText])
-	g.texts[itemText].add(r.item, r.codes[itemText])
+	g.texts[userText].add(r.user)
+	g.texts[itemText].add(r.item)
 	if g.acted {
-		g.texts[actionText].add(r.action, r.codes[actionText])
+		g.texts[actionText].add(r.action)
 	}
 	if g.labelled {
-		g.texts[labelText].add(r.label, r.codes[labelText])
+		g.texts[labelText].add(r.label)
 	}
 	for i, text := range r.cells {
-		g.texts[firstCellText+i].add(text, 0)
+		g.texts[firstCellText+i].add(text)
 		g.bytes += len(text)
 	}
 	g.times = append(g.times, r.micros)
@@ -89,7 +85,7 @@ func (g *gatherer) add(r *row) error {
 func (g *gatherer) endChunk() {
 	c := chunk{numbers: make([][]int32, len(g.texts)), times: slices.Clone(g.times), orders: slices.Clone(g.orders), firstRecord: g.places[0], steps: stepsOf(g.places)}
 	for kind := range g.texts {
-		c.numbers[kind] = g.texts[kind].take()
+		c.numbers[kind] = g.texts[kind].appendNumbers(nil)
 	}
 	g.chunks = append(g.chunks, c)
 	g.times, g.orders, g.places, g.bytes = g.times[:0], g.orders[:0], g.places[:0], 0

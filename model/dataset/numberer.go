@@ -12,7 +12,6 @@ type numberer struct {
 	long    []byte
 	// recent keeps the few texts of a column such as the action from queueing at their shards' locks.
 	recent [256]slot
-	byCode []int32 // the numbers, from 1, of the part's dictionary
 	// touched keeps the compiler from dropping the loads that warm the cache.
 	touched uint64
 }
@@ -20,15 +19,9 @@ type numberer struct {
 type waitingText struct {
 	key  slot // its number is the text's index
 	hash uint32
-	code int32
 }
 
-// add takes a text and its code in the part's dictionary, or 0.
-func (n *numberer) add(text []byte, code int32) {
-	if int(code) < len(n.byCode) && n.byCode[code] > 0 {
-		n.numbers = append(n.numbers, n.byCode[code]-1)
-		return
-	}
+func (n *numberer) add(text []byte) {
 	key := n.vocabulary.keyOf(text, &n.long)
 	hash := n.vocabulary.hash(key)
 	if recent := &n.recent[uint8(hash)]; recent.head == key.head && recent.tail == key.tail && recent.number > 0 {
@@ -37,14 +30,11 @@ func (n *numberer) add(text []byte, code int32) {
 	}
 	key.number = int32(len(n.numbers))
 	waiting := &n.waiting[shardOf(hash)]
-	*waiting, n.numbers = append(*waiting, waitingText{key, hash, code}), append(n.numbers, 0)
+	*waiting, n.numbers = append(*waiting, waitingText{key, hash}), append(n.numbers, 0)
 }
 
-// take returns the numbers of the texts that were added since it was last called.
-func (n *numberer) take() []int32 {
-	if len(n.numbers) == 0 {
-		return nil
-	}
+// appendNumbers hands over the numbers of the texts that were added since it was last called.
+func (n *numberer) appendNumbers(numbers []int32) []int32 {
 	for _, patient := range []bool{false, true} {
 		for i := range n.waiting {
 			s := &n.vocabulary.shards[i]
@@ -63,7 +53,7 @@ func (n *numberer) take() []int32 {
 			n.waiting[i] = n.waiting[i][:0]
 		}
 	}
-	numbers := slices.Clone(n.numbers)
+	numbers = append(numbers, n.numbers...)
 	n.numbers, n.long = n.numbers[:0], n.long[:0]
 	return numbers
 }
@@ -79,12 +69,6 @@ func (n *numberer) lookUp(s *shard, group []waitingText) {
 		}
 		if n.numbers[w.key.number] = number - 1; w.key.tail < isLong {
 			n.recent[uint8(w.hash)] = slot{w.key.head, w.key.tail, number}
-		}
-		if w.code > 0 {
-			if lacking := int(w.code) + 1 - len(n.byCode); lacking > 0 {
-				n.byCode = append(n.byCode, make([]int32, lacking)...)
-			}
-			n.byCode[w.code] = number
 		}
 	}
 }

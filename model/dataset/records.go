@@ -22,11 +22,12 @@ type partReader struct {
 	used   []int // its columns
 	tally
 
-	event  row
-	whole  *int64 // the time, if a batch has it as a number
-	fields []schema.Field
-	cells  [][]byte
-	joined []byte // a date and a time of day
+	batches [firstCellText]batchNumberer
+	event   row
+	whole   *int64 // the time, if a batch has it as a number
+	fields  []schema.Field
+	cells   [][]byte
+	joined  []byte // a date and a time of day
 }
 
 // tally is what a part has beside its events.
@@ -46,7 +47,11 @@ type partResult struct {
 func newPartReader(options Options, vocabularies []*vocabulary) *partReader {
 	times, _ := options.timeParser() // the options are valid
 	conditions, _ := parseConditions(options)
-	return &partReader{gatherer: newGatherer(vocabularies), options: options, times: times, conditions: conditions}
+	r := &partReader{gatherer: newGatherer(vocabularies), options: options, times: times, conditions: conditions}
+	for kind := range r.batches {
+		r.batches[kind].vocabulary = vocabularies[kind]
+	}
+	return r
 }
 
 // read returns what a part has, if it starts from some progress, and the progress after it.
@@ -56,47 +61,16 @@ func (r *partReader) read(ctx context.Context, f *file, part schema.Part, from p
 		r.cells, r.fields = make([][]byte, f.layout.Width), make([]schema.Field, f.layout.Width)
 	}
 	r.start(f.contents)
-	r.tally, r.event.codes, r.whole = tally{}, [firstCellText]int32{}, nil
+	r.tally, r.whole = tally{}, nil
+	for kind := range r.batches {
+		r.batches[kind].dictionary = r.batches[kind].dictionary[:0]
+	}
 	parsers := parsersOf(r.times, r.conditions)
 	for i, parser := range parsers {
 		parser.StartPart(f.path+": "+f.layout.Record, from.times[i])
 	}
 	lines, err := part.Read(ctx, from.lines, r)
 	return &partResult{r.tally, r.take(), r.times.Doubts, err}, progress{lines, statesOf(parsers)}
-}
-
-// AddBatch adds the events of several records.
-func (r *partReader) AddBatch(columns []schema.Column, records, first int) (int, error) {
-	var codes [firstCellText][]int32
-	var wholes []int64
-	for kind, column := range [...]int{userText: r.layout.User, itemText: r.layout.Item, actionText: r.layout.Action, labelText: r.layout.Label} {
-		if i := slices.Index(r.used, column); i >= 0 && r.layout.TextLists == nil {
-			codes[kind] = columns[i].Codes
-		}
-	}
-	if i := slices.Index(r.used, r.layout.Time); i >= 0 {
-		wholes = columns[i].Wholes
-	}
-	r.event.codes, r.whole = [firstCellText]int32{}, nil
-	for record := range records {
-		for i, column := range r.used {
-			if texts := columns[i].Texts; record < len(texts) {
-				r.cells[column] = texts[record]
-			}
-		}
-		for kind := range codes {
-			if record < len(codes[kind]) {
-				r.event.codes[kind] = codes[kind][record]
-			}
-		}
-		if record < len(wholes) {
-			r.whole = &wholes[record]
-		}
-		if err := r.AddCells(r.cells, first+record); err != nil {
-			return record, err
-		}
-	}
-	return records, nil
 }
 
 // AddCells adds one event or, if the item's text is a list, several.

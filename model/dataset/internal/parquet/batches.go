@@ -2,16 +2,19 @@ package parquet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
+
+const batchRows = 1 << 13
 
 // readBatches reads columns without lists, many rows at a time. A batch lies within one page of each.
 func (r *reader) readBatches(ctx context.Context, group parquet.RowGroup, rowsBefore int, sink schema.BatchSink) error {
@@ -19,11 +22,11 @@ func (r *reader) readBatches(ctx context.Context, group parquet.RowGroup, rowsBe
 	cursors, columns := make([]*batchCursor, len(used)), make([]schema.Column, len(used))
 	for i, column := range used {
 		leaf := r.leaves[column]
-		c := &batchCursor{columnCursor: newCursor(group, leaf, r.spellings[i]), present: byte(leaf.MaxDefinitionLevel()), dictionary: spareDictionaries.Get().(*scan.Texts)}
+		c := &batchCursor{columnCursor: newCursor(group, leaf, r.spellings[i]), batchBuffers: spareBuffers.Get().(*batchBuffers), present: byte(leaf.MaxDefinitionLevel())}
 		defer c.close()
-		defer spareDictionaries.Put(c.dictionary)
-		if c.dictionary.Reset(); r.layout.OnlyTime(column) {
-			c.whole = wholeOf(leaf.Type(), r.zone)
+		defer spareBuffers.Put(c.batchBuffers)
+		if c.isText = r.verbatim[i]; r.layout.OnlyTime(column) {
+			c.wholes = wholesOf(leaf.Type(), r.zone)
 		}
 		cursors[i] = c
 	}
@@ -39,7 +42,8 @@ func (r *reader) readBatches(ctx context.Context, group parquet.RowGroup, rowsBe
 			rows = min(rows, c.left)
 		}
 		for i, c := range cursors {
-			if err := c.next(&columns[i], rows); err != nil {
+			var err error
+			if columns[i], err = c.next(rows); err != nil {
 				return fmt.Errorf("row %d: %w", row, damaged(err))
 			}
 		}
@@ -51,108 +55,139 @@ func (r *reader) readBatches(ctx context.Context, group parquet.RowGroup, rowsBe
 	return nil
 }
 
-var spareDictionaries = sync.Pool{New: func() any { return new(scan.Texts) }}
-
-// batchCursor gives a column's values in batches. It spells each value of a dictionary once.
+// batchCursor gives a column's values in batches. Text stays in its page, and a dictionary is spelt once.
 type batchCursor struct {
 	*columnCursor
-	present byte                              // the definition level of a value that is not null
-	whole   func(parquet.Value) (int64, bool) // set for a time that can be given as a number
-	left    int                               // of the page's values
+	*batchBuffers
+	present byte    // the definition level of a value that is not null
+	isText  bool    // whether the values' bytes are their spelling
+	wholes  *wholes // set for a time that can be given as numbers
 
-	// dictionary has the empty text, for a null, and then the chunk's.
-	dictionary *scan.Texts
-	coded      bool // whether the page is read by these:
-	indices    []int32
-	levels     []byte
+	dictionary schema.Column
+	// Of the page:
+	left   int    // rows
+	levels []byte // of those
+	taken  int    // values that are not null
 }
 
-// ready finds a page that has values left.
+type batchBuffers struct {
+	spelt, speltDictionary schema.Column
+	codes                  []int32
+	numbers                []int64
+	batch                  []parquet.Value
+}
+
+var spareBuffers = sync.Pool{New: func() any { return new(batchBuffers) }}
+
+func resized[T any](values []T, length int) []T { return slices.Grow(values[:0], length)[:length] }
+
+// ready finds a page that has rows left.
 func (c *batchCursor) ready() error {
 	for c.left <= 0 {
 		if err := c.nextPage(); err != nil {
 			return err
 		}
-		c.left = int(c.page.NumValues())
-		dictionary := c.page.Dictionary()
-		if c.coded = dictionary != nil && c.whole == nil; !c.coded {
-			continue
-		}
-		data := c.page.Data()
-		if c.indices, c.levels = data.Int32(), c.page.DefinitionLevels(); c.dictionary.Len() > 0 {
-			continue
-		}
-		c.dictionary.Add(nil)
-		for i := range dictionary.Len() {
-			c.text = c.spell(c.text[:0], dictionary.Index(int32(i)))
-			c.dictionary.Add(scan.Trim(c.text))
-		}
+		c.left, c.levels, c.taken = int(c.page.NumValues()), c.page.DefinitionLevels(), 0
 	}
 	return nil
 }
 
-func (c *batchCursor) next(column *schema.Column, rows int) error {
-	column.Texts, column.Codes, column.Wholes = column.Texts[:0], column.Codes[:0], column.Wholes[:0]
-	if c.left -= rows; c.coded {
-		return c.nextCodes(column, rows)
+func (c *batchCursor) next(rows int) (schema.Column, error) {
+	c.left -= rows
+	first := c.taken
+	codes := c.nextCodes(rows)
+	data, dictionary := c.page.Data(), c.page.Dictionary()
+	switch {
+	case dictionary != nil && c.wholes == nil:
+		return c.fromDictionary(dictionary, data.Int32()[first:c.taken], codes)
+	case c.isText:
+		bytes, offsets := data.ByteArray()
+		if c.taken == first {
+			return schema.Column{Codes: codes}, nil
+		}
+		return schema.Column{Bytes: bytes, Offsets: offsets[first : c.taken+1], Codes: codes}, nil
 	}
-	values := c.buffer[:rows]
-	for filled := 0; filled < rows; {
-		n, err := c.values.ReadValues(values[filled:])
-		if filled += n; filled < rows && err != nil {
+	c.batch = resized(c.batch, rows)
+	if err := readValues(c.values, c.batch); err != nil {
+		return schema.Column{}, err
+	}
+	if c.numbers = resized(c.numbers, rows); c.wholes != nil && codes == nil && c.wholes.convert(c.numbers, c.batch) {
+		return schema.Column{Wholes: c.numbers}, nil
+	}
+	err := c.spellAll(&c.spelt, rows, func(i int) parquet.Value { return c.batch[i] })
+	return c.spelt, err
+}
+
+// nextCodes numbers the rows that are not null from 0. It returns nil if that is all of them.
+func (c *batchCursor) nextCodes(rows int) []int32 {
+	if c.present == 0 || c.page.NumNulls() == 0 {
+		c.taken += rows
+		return nil
+	}
+	codes, filled := resized(c.codes, rows), 0
+	for i, level := range c.levels[:rows] {
+		if codes[i] = schema.Null; level == c.present {
+			codes[i] = int32(filled)
+			filled++
+		}
+	}
+	c.codes, c.levels, c.taken = codes, c.levels[rows:], c.taken+filled
+	if filled == rows {
+		return nil
+	}
+	return codes
+}
+
+func (c *batchCursor) fromDictionary(dictionary parquet.Dictionary, indices, codes []int32) (schema.Column, error) {
+	size := dictionary.Len()
+	if !c.dictionary.IsDictionary && c.isText {
+		data := dictionary.Page().Data()
+		c.dictionary.Bytes, c.dictionary.Offsets = data.ByteArray()
+	} else if !c.dictionary.IsDictionary {
+		if err := c.spellAll(&c.speltDictionary, size, func(i int) parquet.Value { return dictionary.Index(int32(i)) }); err != nil {
+			return schema.Column{}, err
+		}
+		c.dictionary = c.speltDictionary
+	}
+	for _, index := range indices {
+		if uint(index) >= uint(size) {
+			return schema.Column{}, fmt.Errorf("a page has entry %d of a dictionary of %d", index, size)
+		}
+	}
+	for i, code := range codes {
+		if code != schema.Null {
+			codes[i] = indices[code]
+		}
+	}
+	if c.dictionary.IsDictionary, c.dictionary.Codes = true, codes; codes == nil {
+		c.dictionary.Codes = indices
+	}
+	return c.dictionary, nil
+}
+
+func (c *batchCursor) spellAll(column *schema.Column, count int, at func(i int) parquet.Value) error {
+	text, offsets := column.Bytes[:0], append(column.Offsets[:0], 0)
+	for i := range count {
+		if value := at(i); !value.IsNull() {
+			text = c.spell(text, value)
+		}
+		if len(text) > math.MaxInt32 {
+			return errors.New("a page spells more than 2 GiB")
+		}
+		offsets = append(offsets, uint32(len(text)))
+	}
+	column.Bytes, column.Offsets = text, offsets
+	return nil
+}
+
+func readValues(from parquet.ValueReader, values []parquet.Value) error {
+	for len(values) > 0 {
+		n, err := from.ReadValues(values)
+		if values = values[n:]; len(values) > 0 && err != nil {
 			return err
 		} else if n == 0 {
 			return io.ErrNoProgress
 		}
 	}
-	if c.whole != nil && c.asWholes(column, values) {
-		return nil
-	}
-	text, texts := c.text[:0], slices.Grow(column.Texts, rows)[:rows]
-	for i := range values {
-		start := len(text)
-		if !values[i].IsNull() {
-			text = c.spell(text, values[i])
-		}
-		texts[i] = scan.Trim(text[start:])
-	}
-	c.text, column.Texts = text, texts
-	return nil
-}
-
-func (c *batchCursor) asWholes(column *schema.Column, values []parquet.Value) bool {
-	wholes := slices.Grow(column.Wholes, len(values))[:len(values)]
-	for i := range values {
-		ok := !values[i].IsNull()
-		if ok {
-			wholes[i], ok = c.whole(values[i])
-		}
-		if !ok {
-			return false
-		}
-	}
-	column.Wholes = wholes
-	return true
-}
-
-func (c *batchCursor) nextCodes(column *schema.Column, rows int) error {
-	codes, texts, taken := slices.Grow(column.Codes, rows)[:rows], slices.Grow(column.Texts, rows)[:rows], 0
-	for i := range codes {
-		if codes[i] = 0; c.present > 0 && c.levels[i] != c.present {
-			continue
-		}
-		index := c.indices[taken]
-		if taken++; uint(index) >= uint(c.dictionary.Len()-1) {
-			return fmt.Errorf("a page has entry %d of a dictionary of %d", index, c.dictionary.Len()-1)
-		}
-		codes[i] = index + 1
-	}
-	for i, code := range codes {
-		texts[i] = c.dictionary.At(int(code))
-	}
-	if c.indices = c.indices[taken:]; c.present > 0 {
-		c.levels = c.levels[rows:]
-	}
-	column.Codes, column.Texts = codes, texts
 	return nil
 }

@@ -11,14 +11,12 @@ import (
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
-const batchRows = 512
-
 // columnCursor gives a column's values as text, row by row.
 type columnCursor struct {
 	pages  parquet.Pages
 	page   parquet.Page
 	values parquet.ValueReader
-	buffer [batchRows]parquet.Value
+	buffer [512]parquet.Value
 	ahead  []parquet.Value
 
 	unread int64 // the chunk's values in later pages

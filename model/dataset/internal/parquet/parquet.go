@@ -31,8 +31,9 @@ type reader struct {
 	leaves []*parquet.Column
 	zone   *time.Location
 	layout *schema.Layout
-	// spellings are those of the used columns.
+	// Of the used columns:
 	spellings []spelling
+	verbatim  []bool // whether a value is bytes that are its spelling
 	// ofItems says that no option tells which columns are times.
 	ofItems bool
 }
@@ -86,7 +87,8 @@ func open(source scan.File, options schema.Options, use func(*reader) error) (er
 		return err
 	}
 	for _, column := range r.layout.Used() {
-		r.spellings = append(r.spellings, r.spellingOf(column))
+		spell, verbatim := r.spellingOf(column)
+		r.spellings, r.verbatim = append(r.spellings, spell), append(r.verbatim, verbatim)
 	}
 	return use(&r)
 }
@@ -162,11 +164,13 @@ func (r *reader) sample(column int, spell spelling) (values [][]byte) {
 }
 
 // spellingOf writes a column of raw bytes in hexadecimal.
-func (r *reader) spellingOf(column int) spelling {
-	if columnType := r.leaves[column].Type(); r.ofItems && isTimestamp(columnType) {
-		return asDate(speller(columnType, r.zone))
+func (r *reader) spellingOf(column int) (spell spelling, verbatim bool) {
+	columnType := r.leaves[column].Type()
+	if r.ofItems && isTimestamp(columnType) {
+		return asDate(speller(columnType, r.zone)), false
 	} else if !isBinary(columnType) {
-		return speller(columnType, r.zone)
+		_, isString := logicalType(columnType).(*format.StringType)
+		return speller(columnType, r.zone), isString && columnType.Kind() == parquet.ByteArray
 	}
 	rawOverText := 0
 	r.sample(column, func(text []byte, value parquet.Value) []byte {
@@ -178,9 +182,9 @@ func (r *reader) spellingOf(column int) spelling {
 		return text
 	})
 	if rawOverText > 0 {
-		return spellHex
+		return spellHex, false
 	}
-	return spellPhysical
+	return spellPhysical, columnType.Kind() == parquet.ByteArray
 }
 
 func (r *reader) eachRowGroup(visit func(group parquet.RowGroup, rowsBefore int) error) error {

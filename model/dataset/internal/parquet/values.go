@@ -22,12 +22,15 @@ const daySeconds = 24 * 60 * 60
 // spelling appends a Parquet value as a CSV file would spell it.
 type spelling func(text []byte, value parquet.Value) []byte
 
-func speller(columnType parquet.Type, zone *time.Location) spelling {
-	var logical format.LogicalTypeValue
+func logicalType(columnType parquet.Type) format.LogicalTypeValue {
 	if annotation := columnType.LogicalType(); annotation != nil {
-		logical = annotation.Value
+		return annotation.Value
 	}
-	switch logical := logical.(type) {
+	return nil
+}
+
+func speller(columnType parquet.Type, zone *time.Location) spelling {
+	switch logical := logicalType(columnType).(type) {
 	case *format.TimestampType:
 		moment := momentOf(logical, zone)
 		return func(text []byte, value parquet.Value) []byte { return spellMoment(text, moment(value)) }
@@ -109,32 +112,6 @@ func sparkMoment(value parquet.Value) time.Time {
 	const julianDayOf1970 = 2440588
 	words := value.Int96()
 	return time.Unix((int64(words[2])-julianDayOf1970)*daySeconds, int64(words[1])<<32|int64(words[0]))
-}
-
-// wholeOf returns what gives a column's times as numbers, which saves spelling and parsing them, or nil.
-// A timestamp becomes microseconds, unless their size would give another unit.
-func wholeOf(columnType parquet.Type, zone *time.Location) func(parquet.Value) (int64, bool) {
-	var logical format.LogicalTypeValue
-	if annotation := columnType.LogicalType(); annotation != nil {
-		logical = annotation.Value
-	}
-	moment := sparkMoment
-	switch logical := logical.(type) {
-	case *format.TimestampType:
-		moment = momentOf(logical, zone)
-	case nil, *format.IntType:
-		if kind := columnType.Kind(); kind == parquet.Int32 || kind == parquet.Int64 {
-			return func(value parquet.Value) (int64, bool) { return integerOf(value), integerOf(value) >= 0 }
-		} else if kind != parquet.Int96 {
-			return nil
-		}
-	default:
-		return nil
-	}
-	return func(value parquet.Value) (int64, bool) {
-		at := moment(value)
-		return at.UnixMicro(), at.Unix() >= 1e8 && at.Unix() < timeparse.LatestMicros/1e6
-	}
 }
 
 // spellMoment writes Unix seconds, which are quick to read, unless their size would give another unit.

@@ -45,11 +45,32 @@ type BatchSink interface {
 
 // Column is a column's values in some records.
 type Column struct {
-	Texts [][]byte
-	// Codes, if not empty, number the texts from 1: within a part, one code always has the same text.
+	// Text i, untrimmed, is Bytes[Offsets[i]:Offsets[i+1]].
+	Bytes   []byte
+	Offsets []uint32
+	// Codes is each record's text, or Null. If it is nil, the texts are the records'.
 	Codes []int32
-	// Wholes, if not empty, stand in for Texts in [Layout.OnlyTime]: each is the number that the text would spell.
+	// IsDictionary says that the texts are those of every such batch of the part.
+	IsDictionary bool
+	// Wholes, if not nil, stand in for the texts of [Layout.OnlyTime]: each is the number that its text would spell.
 	Wholes []int64
+}
+
+// Null is the code of a record without a value.
+const Null = -1
+
+// Text returns a text by its code.
+func (c *Column) Text(code int) []byte { return scan.Trim(c.Bytes[c.Offsets[code]:c.Offsets[code+1]]) }
+
+// Cell returns a record's text, which is empty if it is among the Wholes.
+func (c *Column) Cell(record int) []byte {
+	if c.Codes != nil {
+		record = int(c.Codes[record])
+	}
+	if record == Null || c.Wholes != nil {
+		return nil
+	}
+	return c.Text(record)
 }
 
 // OnlyTime reports whether a column is the whole of the time, and nothing else.

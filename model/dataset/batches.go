@@ -1,0 +1,133 @@
+package dataset
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/transducer/transducer/model/dataset/internal/schema"
+)
+
+// unusual is the number of a text that may be missing or wrong. Its record is added as one of a table would be.
+const unusual = -1
+
+// batchNumberer numbers a column of a batch, and a dictionary only once.
+type batchNumberer struct {
+	numberer
+	dictionary []int32 // the number of each text of the part's
+	ofTexts    []int32
+	ofRecords  []int32
+}
+
+// AddBatch adds the events of several records.
+func (r *partReader) AddBatch(columns []schema.Column, records, first int) (int, error) {
+	l := r.layout
+	roles := [...]int{userText: l.User, itemText: l.Item, actionText: schema.Absent, labelText: l.Label}
+	if r.acted {
+		roles[actionText] = l.Action
+	}
+	// A condition may drop most rows, whose ids are then not worth keeping.
+	byColumn := len(l.Tested)+len(l.Kept)+len(l.TextLists) == 0 && l.Order == schema.Absent && l.TimeOfDay == schema.Absent &&
+		max(slices.Max(roles[:]), l.Time) < l.Width && r.acted == (l.Action != schema.Absent)
+	var numbers [firstCellText][]int32
+	for kind, column := range roles {
+		if byColumn && column != schema.Absent {
+			numbers[kind] = r.numberColumn(&r.batches[kind], &columns[slices.Index(r.used, column)], records)
+		}
+	}
+	var times *schema.Column
+	if i := slices.Index(r.used, l.Time); i >= 0 {
+		times = &columns[i]
+	}
+	for record := 0; record < records; {
+		end := record
+		if byColumn {
+			end = usualUntil(&numbers, record, min(records, record+chunkEvents-len(r.gatherer.times)))
+		}
+		if end > record {
+			if taken, err := r.addRun(&numbers, times, record, end, first); err != nil {
+				return taken, err
+			}
+			record = end
+			continue
+		}
+		for i, column := range r.used {
+			r.cells[column] = columns[i].Cell(record)
+		}
+		if r.whole = nil; times != nil && times.Wholes != nil {
+			r.whole = &times.Wholes[record]
+		}
+		if err := r.AddCells(r.cells, first+record); err != nil {
+			return record, err
+		}
+		record++
+	}
+	return records, nil
+}
+
+func usualUntil(numbers *[firstCellText][]int32, from, end int) int {
+	for record := from; record < end; record++ {
+		for kind := range numbers {
+			if column := numbers[kind]; record < len(column) && column[record] == unusual {
+				return record
+			}
+		}
+	}
+	return end
+}
+
+// addRun adds records that have no unusual text, and fit in the chunk. It returns the one at which it failed.
+func (r *partReader) addRun(numbers *[firstCellText][]int32, times *schema.Column, from, end, first int) (record int, err error) {
+	g := r.gatherer
+	allMicros, places := g.times, g.places
+	for record = from; record < end; record++ {
+		var micros int64
+		if event := g.events + record - from; times != nil && times.Wholes != nil {
+			micros, err = r.times.ReadWhole(times.Wholes[record], event, first+record)
+		} else if times != nil {
+			micros, err = r.times.Read(times.Cell(record), event, first+record)
+		}
+		if err != nil {
+			err = fmt.Errorf("column %s: %w", r.layout.Name(r.layout.Time), err)
+			break
+		}
+		allMicros, places = append(allMicros, micros), append(places, first+record)
+	}
+	for kind, column := range numbers {
+		if column != nil {
+			g.texts[kind].numbers = append(g.texts[kind].numbers, column[from:record]...)
+		}
+	}
+	g.times, g.places, g.events, r.records = allMicros, places, g.events+record-from, r.records+record-from
+	if len(g.times) == chunkEvents {
+		g.endChunk()
+	}
+	return record, err
+}
+
+func (r *partReader) numberColumn(n *batchNumberer, column *schema.Column, records int) []int32 {
+	byCode := &n.ofTexts
+	if n.ofTexts = n.ofTexts[:0]; column.IsDictionary {
+		byCode = &n.dictionary
+	}
+	for texts := len(column.Offsets) - 1; len(*byCode) < texts; {
+		for code := len(*byCode); code < min(texts, len(*byCode)+4*chunkEvents); code++ {
+			if text := column.Text(code); !r.isMissing(text) && checkID(text) == nil && !schema.IsPrintedList(text) {
+				n.add(text)
+			} else {
+				n.numbers = append(n.numbers, unusual)
+			}
+		}
+		*byCode = n.appendNumbers(*byCode)
+	}
+	if column.Codes == nil {
+		return *byCode
+	}
+	numbers, known := slices.Grow(n.ofRecords[:0], records)[:records], *byCode
+	for record, code := range column.Codes {
+		if numbers[record] = unusual; code != schema.Null {
+			numbers[record] = known[code]
+		}
+	}
+	n.ofRecords = numbers
+	return numbers
+}
