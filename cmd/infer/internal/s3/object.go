@@ -33,7 +33,8 @@ type object struct {
 	client *client
 	name   string
 	info   *info
-	offset int64 // of Read
+
+	sequence sequence
 
 	mutex sync.Mutex
 	idle  []*stream // the longest unused first
@@ -70,12 +71,6 @@ func (f *FS) Open(name string) (fs.File, error) {
 
 func (o *object) Stat() (fs.FileInfo, error) { return o.info, nil }
 
-func (o *object) Read(p []byte) (int, error) {
-	n, err := o.ReadAt(p, o.offset)
-	o.offset += int64(n)
-	return n, err
-}
-
 func (o *object) ReadAt(p []byte, offset int64) (n int, err error) {
 	if offset < 0 {
 		return 0, pathError("read", o.name, fs.ErrInvalid)
@@ -85,11 +80,18 @@ func (o *object) ReadAt(p []byte, offset int64) (n int, err error) {
 	}
 	s := o.takeStream(offset)
 	defer o.keepStream(s)
-	if failure := o.fill(s, p); failure != nil {
-		o.fail(failure)
-		return 0, pathError("read", o.name, context.Cause(o.ctx))
+	if err := o.readFull(s, p); err != nil {
+		return 0, err
 	}
 	return len(p), err
+}
+
+func (o *object) readFull(s *stream, p []byte) error {
+	if err := o.fill(s, p); err != nil {
+		o.fail(err)
+		return pathError("read", o.name, context.Cause(o.ctx))
+	}
+	return nil
 }
 
 // fill resumes a download that breaks off.

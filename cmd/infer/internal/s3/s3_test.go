@@ -40,7 +40,7 @@ func TestAgainstAServer(t *testing.T) {
 	set(t, &attempts, 3)
 	for name, test := range map[string]func(*testing.T, *s3test.Server){
 		"folders": testFolders, "a long listing": testLongListing, "reads at any offset": testReadAt, "broken downloads": testBrokenDownloads,
-		"a changing object": testChangingObject, "refusals": testRefusals, "two writers": testTwoWriters, "a lost answer": testLostAnswer,
+		"reading ahead": testReadingAhead, "a changing object": testChangingObject, "refusals": testRefusals, "two writers": testTwoWriters, "a lost answer": testLostAnswer,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server) })
 	}
@@ -169,6 +169,30 @@ func testReadAt(t *testing.T, server *s3test.Server) {
 		}
 	}
 	testkit.Check(t, file.Close())
+}
+
+func testReadingAhead(t *testing.T, server *s3test.Server) {
+	want := noise(6, 10*blockBytes+5)
+	server.Put("ahead", want)
+	read := func() (string, error) {
+		file := testkit.Must(Live(t.Context()).Open("shop/ahead"))(t)
+		defer func() { _ = file.Close() }()
+		var got strings.Builder
+		_, err := io.CopyBuffer(&got, file, make([]byte, 100_000))
+		return got.String(), err
+	}
+	if got, err := read(); got != want || err != nil {
+		t.Errorf("got %d bytes, and %v", len(got), err)
+	}
+	server.Inject(t, func(w http.ResponseWriter, r *http.Request, origin http.Handler) {
+		if strings.HasSuffix(r.Header.Get("Range"), fmt.Sprint(len(want)-1)) {
+			server.Put("ahead", "another")
+		}
+		origin.ServeHTTP(w, r)
+	})
+	if got, err := read(); !strings.HasPrefix(want, got) || !errors.Is(err, errChanged) {
+		t.Errorf("got %d bytes, and %v", len(got), err)
+	}
 }
 
 func testBrokenDownloads(t *testing.T, server *s3test.Server) {
