@@ -84,6 +84,7 @@ func (b *buckets) fill(chunks []chunk, acted, ordered bool) {
 	}
 	b.cores.share(len(chunks), func(core, first, end int) {
 		var places []int
+		var micros []int64
 		next, within := b.next[core], b.within
 		for _, c := range chunks[first:end] {
 			places = places[:0]
@@ -96,7 +97,8 @@ func (b *buckets) fill(chunks []chunk, acted, ordered bool) {
 				}
 				places = append(places, place)
 			}
-			scatter(all.Times, c.times, places, 1)
+			micros = c.times.appendTo(micros[:0])
+			scatter(all.Times, micros, places, 1)
 			scatter(b.orders, c.orders, places, 1)
 			scatter(all.Items, c.numbers[itemText], places, 1)
 			scatter(all.Actions, c.numbers[actionText], places, 1)

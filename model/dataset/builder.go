@@ -40,7 +40,7 @@ type builder struct {
 // chunk is a run of events. A log is many, so that nothing large is copied to grow.
 type chunk struct {
 	numbers [][]int32 // for each text of an event; nil for one that the file does not have
-	times   []int64
+	times   moments
 	orders  []order // nil without Options.Order
 
 	firstRecord int
@@ -103,11 +103,11 @@ func (b *builder) add(chunks []chunk) error {
 		}
 		for i, label := range c.numbers[labelText] {
 			if label != emptyText {
-				b.setLabel(c.numbers[itemText][i], label, c.times[i])
+				b.setLabel(c.numbers[itemText][i], label, c.times.at(i))
 			}
 		}
 		c.numbers[labelText] = nil
-		b.current, b.events = append(b.current, c), b.events+len(c.times)
+		b.current, b.events = append(b.current, c), b.events+c.times.len()
 	}
 	return nil
 }
@@ -154,6 +154,16 @@ func (b *builder) eachChunk(yield func(chunk) bool) {
 
 func (b *builder) chunks() []chunk { return slices.Collect(b.eachChunk) }
 
+// eachChunksTimes keeps the changes that are made to them.
 func (b *builder) eachChunksTimes(yield func([]int64) bool) {
-	b.eachChunk(func(c chunk) bool { return yield(c.times) })
+	var micros []int64
+	for _, s := range b.sources {
+		for i := range s.chunks {
+			micros = s.chunks[i].times.appendTo(micros[:0])
+			more := yield(micros)
+			if s.chunks[i].times = pack(micros); !more {
+				return
+			}
+		}
+	}
 }

@@ -32,11 +32,11 @@ func (b *builder) refuseCopies() error {
 		b.cores.share(len(s.chunks), func(_, first, end int) {
 			for _, c := range s.chunks[first:end] {
 				var own uint64
-				for i := range c.times {
+				for i := range c.times.len() {
 					own += c.digest(seed, i)
 				}
 				sum.Add(own)
-				events.Add(uint64(len(c.times)))
+				events.Add(uint64(c.times.len()))
 			}
 		})
 		if events.Load() >= fewest {
@@ -53,7 +53,7 @@ func (b *builder) refuseCopies() error {
 }
 
 func (c *chunk) digest(seed maphash.Seed, event int) uint64 {
-	key := [3]int64{c.times[event], int64(c.numbers[userText][event])<<32 | int64(c.numbers[itemText][event])}
+	key := [3]int64{c.times.at(event), int64(c.numbers[userText][event])<<32 | int64(c.numbers[itemText][event])}
 	if actions := c.numbers[actionText]; len(actions) > 0 {
 		key[2] = int64(actions[event])
 	}

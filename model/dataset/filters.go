@@ -64,7 +64,7 @@ func (b *builder) drop(c chunk, event int) {
 func (b *builder) dropEvents(end int64, unwanted []bool) {
 	for c := range b.eachChunk {
 		for i, item := range c.numbers[itemText] {
-			if c.times[i] >= end {
+			if c.times.at(i) >= end {
 				b.summary.LateEvents++
 				b.drop(c, i)
 			} else if unwanted[item] {

@@ -83,7 +83,7 @@ func (g *gatherer) add(r *row) error {
 }
 
 func (g *gatherer) endChunk() {
-	c := chunk{numbers: make([][]int32, len(g.texts)), times: slices.Clone(g.times), orders: slices.Clone(g.orders), firstRecord: g.places[0], steps: stepsOf(g.places)}
+	c := chunk{numbers: make([][]int32, len(g.texts)), times: pack(g.times), orders: slices.Clone(g.orders), firstRecord: g.places[0], steps: stepsOf(g.places)}
 	for kind := range g.texts {
 		c.numbers[kind] = g.texts[kind].appendNumbers(nil)
 	}

@@ -57,7 +57,7 @@ func (b *builder) orderSources() {
 	for _, s := range b.sources {
 		earliest[s.name] = math.MaxInt64
 		for _, c := range s.chunks {
-			earliest[s.name] = min(earliest[s.name], slices.Min(c.times))
+			earliest[s.name] = min(earliest[s.name], c.times.earliest)
 		}
 	}
 	slices.SortStableFunc(b.sources, func(x, y source) int {

@@ -36,7 +36,7 @@ func (b *builder) dropMisdated(options Options, zone *time.Location, now time.Ti
 	}
 	named, last := b.nameEvents(end)
 	for c := range b.eachChunk {
-		for i, micros := range c.times {
+		for i, micros := range c.times.all() {
 			if micros >= end {
 				b.drop(c, i)
 			}
@@ -59,10 +59,11 @@ func (b *builder) countPeriods(end int64) (all periods, events, future int) {
 				if user == dropped {
 					continue
 				}
-				if kept++; c.times[i] >= end {
+				kept++
+				if micros := c.times.at(i); micros >= end {
 					late++
 				} else {
-					own.of(c.times[i]).add(c.times[i], c.times[i], 1)
+					own.of(micros).add(micros, micros, 1)
 				}
 			}
 		}
@@ -97,7 +98,7 @@ func (b *builder) nameEvents(from int64) (named string, last time.Time) {
 	latest := from
 	for _, s := range b.sources {
 		for _, c := range s.chunks {
-			for i, micros := range c.times {
+			for i, micros := range c.times.all() {
 				if micros < from || c.numbers[userText][i] == dropped {
 					continue
 				}

@@ -154,7 +154,7 @@ func (s *shape) isDecoration(cells [][]byte) bool {
 }
 
 func isDashes(text []byte) bool {
-	return bytes.HasPrefix(bytes.Trim(text, ":"), []byte("--")) && len(bytes.Trim(text, "-:")) == 0
+	return len(text) > 1 && (text[0] == '-' || text[0] == ':') && bytes.HasPrefix(bytes.Trim(text, ":"), []byte("--")) && len(bytes.Trim(text, "-:")) == 0
 }
 
 // isDecoration looks only at the ids, which is quicker and allows for a header that has since gained a column.

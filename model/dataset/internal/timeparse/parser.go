@@ -217,7 +217,9 @@ func (p *Parser) Settle(chunks iter.Seq[[]int64]) (order string, err error) {
 			for ; len(p.undecided) > 0 && p.undecided[0].event < first+len(times); p.undecided = p.undecided[1:] {
 				times[p.undecided[0].event-first] = p.undecided[0].micros
 			}
-			first += len(times)
+			if first += len(times); len(p.undecided) == 0 {
+				break
+			}
 		}
 	}
 	return p.order, nil
