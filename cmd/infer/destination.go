@@ -48,12 +48,19 @@ func openDestination(ctx context.Context, path, kind string, isOfKind func(*io.S
 	if d.object, err = store.Claim(strings.TrimPrefix(path, s3.Scheme)); err != nil {
 		return nil, fmt.Errorf("--out %s cannot be written: %w", path, mounts.Cause(err))
 	}
-	return d, wholefile.Scratch(func(*os.File) error { return nil })
+	if err := wholefile.Scratch(func(*os.File) error { return nil }); err != nil {
+		return nil, d.scratchError(err)
+	}
+	return d, nil
+}
+
+func (d *destination) scratchError(err error) error {
+	return fmt.Errorf("--out %s is made in the temporary folder %s (TMPDIR): %w", d.path, os.TempDir(), mounts.Cause(err))
 }
 
 // write replaces the file or the object with what fill writes, unless that fails.
 func (d *destination) write(ctx context.Context, fill func(*os.File) error) (size int64, err error) {
-	temporary, place := "", ""
+	var temporary string
 	measured := func(file *os.File) (err error) {
 		temporary = file.Name()
 		if err = fill(file); err == nil {
@@ -67,10 +74,13 @@ func (d *destination) write(ctx context.Context, fill func(*os.File) error) (siz
 	if d.object == nil {
 		err = wholefile.Replace(ctx, d.path, measured)
 	} else {
-		place, err = " goes through the temporary folder "+os.TempDir(), wholefile.Scratch(measured)
+		err = wholefile.Scratch(measured)
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == temporary {
-		return 0, fmt.Errorf("--out %s%s: %w", d.path, place, failure.Err)
+		if d.object != nil {
+			return 0, d.scratchError(err)
+		}
+		return 0, fmt.Errorf("--out %s: %w", d.path, failure.Err)
 	}
 	return size, err
 }

@@ -100,6 +100,8 @@ func testNightInS3(t *testing.T, server *s3test.Server) {
 	if files() > 0 {
 		t.Error("files were left on this machine")
 	}
+	t.Setenv("TMPDIR", filepath.Join(local, "absent"))
+	contains(t, call(t, exitFailure, "", "convert", "--model", "s3://shop/m", "--out", "s3://shop/m").err, "the temporary folder")
 }
 
 func testChangingLog(t *testing.T, server *s3test.Server) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"regexp"
@@ -39,7 +38,7 @@ func (w jsonReplies) encode(replies []model.Reply) func() error {
 		if err != nil {
 			return func() error { return err }
 		}
-		text = append(append(text, bytes.TrimSpace(line)...), '\n')
+		text = append(append(text, line...), '\n')
 	}
 	return func() error { _, err := w.out.Write(text); return err }
 }
@@ -59,11 +58,14 @@ func (w *csvReplies) encode(replies []model.Reply) func() error {
 	for _, reply := range replies {
 		user := textCell(reply.User)
 		for i, item := range reply.Items {
-			score := ""
+			text = append(append(text, user...), ',')
+			text = append(strconv.AppendInt(text, int64(i+1), 10), ',')
+			text = append(append(text, textCell(item.Item)...), ',')
+			text = append(append(text, textCell(item.Label)...), ',')
 			if reply.Fallback == "" {
-				score = strconv.FormatFloat(float64(item.Score), 'f', -1, 32)
+				text = strconv.AppendFloat(text, float64(item.Score), 'f', -1, 32)
 			}
-			text = fmt.Appendf(text, "%s,%d,%s,%s,%s,%d\n", user, i+1, textCell(item.Item), textCell(item.Label), score, reply.Line)
+			text = append(strconv.AppendInt(append(text, ','), int64(reply.Line), 10), '\n')
 		}
 	}
 	return func() error {

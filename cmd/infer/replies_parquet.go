@@ -8,12 +8,13 @@ import (
 	"github.com/transducer/transducer/model"
 )
 
-// recommendation is a row of a Parquet file, with the columns of the CSV.
+// recommendation is a row of a Parquet file, with the columns of the CSV. For a large catalogue, dictionaries would
+// take most of the writing's time and save little.
 type recommendation struct {
 	User  string   `parquet:"user"`
 	Rank  int32    `parquet:"rank"`
-	Item  string   `parquet:"item,dict"`
-	Label string   `parquet:"label,optional,dict"`
+	Item  string   `parquet:"item"`
+	Label string   `parquet:"label,optional"`
 	Score *float32 `parquet:"score"`
 	Line  int64    `parquet:"line"`
 }
@@ -33,7 +34,11 @@ func newParquetReplies(out io.Writer, console *console) parquetReplies {
 }
 
 func (w parquetReplies) encode(replies []model.Reply) func() error {
-	var rows []recommendation
+	count := 0
+	for _, reply := range replies {
+		count += len(reply.Items)
+	}
+	rows := make([]recommendation, 0, count)
 	for _, reply := range replies {
 		for i, item := range reply.Items {
 			row := recommendation{User: reply.User, Rank: int32(i + 1), Item: item.Item, Label: item.Label, Line: int64(reply.Line)}
