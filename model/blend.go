@@ -17,13 +17,13 @@ import (
 // blended is a model's blend, made ready to serve.
 type blended struct {
 	*blend.Blend
-	history   *blend.Terms
-	actions   *features.Actions
-	unseen    *blend.Terms      // those under dropScoring, if some actions leave an item unseen
-	scorings  []engine.Scoring  // for keepScoring and dropScoring
-	trending  func() []int32    // the items in the order of the fallback
-	leaders   [2]func() []int32 // and in that of each scoring's bias
-	untrained *itemfeatures.Index
+	history  *blend.Terms
+	actions  *features.Actions
+	unseen   *blend.Terms      // those under dropScoring, if some actions leave an item unseen
+	scorings []engine.Scoring  // for keepScoring and dropScoring
+	trending func() []int32    // the items in the order of the fallback
+	leaders  [2]func() []int32 // and in that of each scoring's bias
+	index    *itemfeatures.Index
 	// fallbackTrends are the scores of a user with no known item.
 	fallbackTrends func() []float32
 }
@@ -38,13 +38,13 @@ func newBlended(contents *modelfile.Contents) *blended {
 	if contents.Blend == nil {
 		return nil
 	}
-	return blendedWith(contents, contents.IndexUntrained())
+	return blendedWith(contents, contents.IndexItems())
 }
 
-// blendedWith takes the part that is slow to make, and that does not depend on the counts.
-func blendedWith(contents *modelfile.Contents, untrained *itemfeatures.Index) *blended {
+// blendedWith takes the part that is slow to make, and that live counts leave as it is.
+func blendedWith(contents *modelfile.Contents, index *itemfeatures.Index) *blended {
 	items := contents.BlendItems()
-	b := &blended{Blend: contents.Blend, actions: contents.Actions, untrained: untrained, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
+	b := &blended{Blend: contents.Blend, actions: contents.Actions, index: index, history: blend.NewTerms(&contents.Blend.Keep.Served, items)}
 	if contents.Actions.SomeLead() {
 		b.unseen = blend.NewTerms(&b.Drop.Served, items)
 	}
@@ -64,7 +64,7 @@ func (b *blended) engineScorings() []engine.Scoring {
 	return b.scorings
 }
 
-// prepare gives a query its scoring, the untrained items that match its history and, if the user's own items may be recommended, the history that their terms come from.
+// prepare gives a query its scoring, the items that match its history and, if the user's own items may be recommended, the history that their terms come from.
 func (b *blended) prepare(query *engine.Query, seen Seen, whole features.Events, timed bool) {
 	if query.Scoring = dropScoring; seen == SeenKeep {
 		query.Scoring = keepScoring
@@ -75,7 +75,7 @@ func (b *blended) prepare(query *engine.Query, seen Seen, whole features.Events,
 	if seen == SeenKeep || b.unseen != nil {
 		query.Own = whole
 	}
-	query.Matched, query.Matches = b.untrained.Matches(whole.Items, whole.Times)
+	query.Matched, query.Matches = b.index.Matches(whole.Items, whole.Times)
 	for i := range query.Matches {
 		query.Matches[i] *= b.scorings[query.Scoring-1].Scale
 	}

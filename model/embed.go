@@ -8,7 +8,7 @@ import (
 )
 
 // Embed returns a user's unit Vector. Its dot product with one of [Snapshot.ItemVectors] is their cosine:
-// the item's score or, in a model with a blend, what its sequence term is a multiple of if the item is trained.
+// the item's score or, in a model with a blend, what its sequence term is a multiple of, but for any likeness of their features.
 func (m *Model) Embed(ctx context.Context, request Request) (Reply, error) {
 	return m.askOne(ctx, embedCall, request)
 }

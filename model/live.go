@@ -20,7 +20,7 @@ func (m *Model) recount(contents *modelfile.Contents, counts blend.Counts) {
 	newer, owner := *contents, *servedBy(version)
 	newer.Blend = new(*contents.Blend)
 	newer.Blend.Counts = counts
-	owner.blend = blendedWith(&newer, owner.blend.untrained)
+	owner.blend = blendedWith(&newer, owner.blend.index)
 	owner.blend.trending() // or a request would wait for the sort after each refresh
 	version.Rescore(owner.blend.scorings, &owner)
 }

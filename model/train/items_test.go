@@ -232,10 +232,10 @@ func TestABlendScoresUntrainedItemsAlikeOnEveryPath(t *testing.T) {
 				for i, value := range servedVector(t, snapshot, got.Item) {
 					likeness -= float64(value * user[i])
 				}
-				if likeness > 0.05 {
+				if likeness > 0.05 && vocabulary.IsUntrained(item) {
 					matched++
 				}
-				if math.Abs(float64(got.Score-scored[item].Score)) > bound*float64(max(weight, 1)) || likeness < -bound || likeness > bound && !vocabulary.IsUntrained(item) {
+				if math.Abs(float64(got.Score-scored[item].Score)) > bound*float64(max(weight, 1)) || likeness < -bound || likeness > 0.5+bound && !vocabulary.IsUntrained(item) {
 					t.Fatalf("under %s, a search gives %+v with the likeness %v, and scoring gives %v", seen, got, likeness, scored[item].Score)
 				}
 			}

@@ -1,6 +1,7 @@
 package blend
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -83,6 +84,16 @@ func (c Counts) Add(items int, sources []int32, events iter.Seq[Event]) Counts {
 		added.Decayed[i] = float32(sum)
 	}
 	return added
+}
+
+// Leaders returns, in rising order, at most so many of some items: those with the most events lately. It reorders its argument.
+func (c Counts) Leaders(items []int32, most int) []int32 {
+	if c.Empty() {
+		return nil
+	}
+	lately := func(item int32) float32 { return c.Decayed[int(item)*spans+byThreeDays] }
+	slices.SortStableFunc(items, func(a, b int32) int { return cmp.Compare(lately(b), lately(a)) })
+	return slices.Sorted(slices.Values(items[:min(most, len(items))]))
 }
 
 // trendInputs are log(1 + count) under each half-life, and then flags for an item that the network has not been trained on.

@@ -42,3 +42,10 @@ func TestARuleIsTriedWithTheNetwork(t *testing.T) {
 		t.Errorf("with item features %s is served, and without them %s", with, without)
 	}
 }
+
+func TestLeadersHaveTheMostEventsLately(t *testing.T) {
+	counts := Counts{}.Add(5, nil, slices.Values([]Event{{}, {}, {}, {Item: 1, Time: 30 * day}, {Item: 3, Time: 29 * day}, {Item: 4, Time: 30 * day}}))
+	if got := counts.Leaders([]int32{0, 1, 2, 3}, 2); !slices.Equal(got, []int32{1, 3}) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -31,7 +31,7 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 			return nil
 		}
 		sampler, toModel := blend.NewSampler(contents.BlendItems(), vocabulary.Retired), vocabulary.FindAll(log.Items)
-		actions, untrained := contents.Actions.FindAll(log.Actions), contents.IndexUntrained()
+		actions, matcher := contents.Actions.FindAll(log.Actions), contents.IndexItems()
 		known := func(h dataset.History) features.Events {
 			events := features.Events{Times: slices.Clone(h.Times)}
 			for event, item := range h.Items {
@@ -52,7 +52,7 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 			if log.Timed && contents.Timed {
 				history.Times, history.Now = past.Times, c.Now
 			}
-			likeness, likest := matchesOf(untrained, history)
+			likeness, likest := matchesOf(matcher, history)
 			examples = append(examples, sampler.Example(history, targets, slices.Concat(user.nearest, likest), func(item int32) (cosine float32) {
 				if cosine = likeness[item]; int(item)*dim < len(vectors) {
 					for i, value := range user.vector {
@@ -67,9 +67,9 @@ func Examples(ctx context.Context, m *model.Model, contents *modelfile.Contents,
 	return examples, err
 }
 
-// matchesOf returns what is added to the cosines of untrained items, and the few that get the most.
-func matchesOf(untrained *itemfeatures.Index, history blend.History) (likeness map[int32]float32, likest []int32) {
-	items, values := untrained.Matches(history.Items, history.Times)
+// matchesOf returns what is added to the cosines of some items, and the few that get the most.
+func matchesOf(matcher *itemfeatures.Index, history blend.History) (likeness map[int32]float32, likest []int32) {
+	items, values := matcher.Matches(history.Items, history.Times)
 	likeness = make(map[int32]float32, len(items))
 	for _, i := range vocab.ByFalling(values) {
 		if likeness[items[i]] = values[i]; len(likest) < blend.Nearest/2 {

@@ -24,25 +24,35 @@ type Index struct {
 	// Of every item: its features, and the inverse of their length.
 	offsets, features []int32
 	scales            []float32
-	// Of each feature: the indexed items that have it.
+	shelves           []shelf
+	scratch           sync.Pool
+}
+
+// Group is some items to index, in rising order, and what their likenesses are multiplied by.
+type Group struct {
+	Items  []int32
+	Weight float32
+}
+
+// shelf lists, for each feature, the items of a group that have it.
+type shelf struct {
+	Group
 	starts   []int32
 	postings []posting
-	indexed  []int32 // rising
-	scratch  sync.Pool
 }
 
 // posting has an item's scale too, which would otherwise cost a cache miss.
 type posting struct {
-	place int32 // among the indexed items
+	place int32 // among the group's items
 	scale float32
 }
 
-// NewIndex indexes some of a table's items, given in rising order. It returns nil if none has such a feature.
-func (s *Schema) NewIndex(table *catalogue.Table, indexed []int32) *Index {
-	if s == nil || len(indexed) == 0 {
+// NewIndex indexes some groups of a table's items, which must not overlap. It returns nil if no item of them has such a feature.
+func (s *Schema) NewIndex(table *catalogue.Table, groups ...Group) *Index {
+	if s == nil {
 		return nil
 	}
-	x := &Index{rarity: s.rarity, indexed: indexed, offsets: make([]int32, 1, table.Len()+1), scales: make([]float32, table.Len())}
+	x := &Index{rarity: s.rarity, offsets: make([]int32, 1, table.Len()+1), scales: make([]float32, table.Len())}
 	readers := slices.DeleteFunc(s.readers(table), func(r reader) bool { return !r.isDiscrete() })
 	for item := range x.scales {
 		squares := float32(1) // for what the schema lacks
@@ -58,11 +68,17 @@ func (s *Schema) NewIndex(table *catalogue.Table, indexed []int32) *Index {
 		}
 		x.offsets, x.scales[item] = append(x.offsets, int32(len(x.features))), 1/float32(math.Sqrt(float64(squares)))
 	}
-	if x.invert(); len(x.postings) == 0 {
+	largest := 0
+	for _, group := range groups {
+		if shelf := x.invert(group); len(shelf.postings) > 0 {
+			x.shelves, largest = append(x.shelves, shelf), max(largest, len(group.Items))
+		}
+	}
+	if x.shelves == nil {
 		return nil
 	}
 	x.scratch.New = func() any {
-		return &matcher{Index: x, profile: make([]float32, len(x.rarity)), sums: make([]float32, len(x.indexed))}
+		return &matcher{Index: x, profile: make([]float32, len(x.rarity)), sums: make([]float32, largest)}
 	}
 	return x
 }
@@ -75,23 +91,24 @@ func (x *Index) featuresOf(item int32) []int32 {
 }
 
 // invert lists the postings by a counting sort.
-func (x *Index) invert() {
-	x.starts = make([]int32, len(x.rarity)+1)
-	for _, item := range x.indexed {
+func (x *Index) invert(group Group) shelf {
+	s := shelf{Group: group, starts: make([]int32, len(x.rarity)+1)}
+	for _, item := range s.Items {
 		for _, feature := range x.featuresOf(item) {
-			x.starts[feature]++
+			s.starts[feature]++
 		}
 	}
 	for feature := range x.rarity {
-		x.starts[feature+1] += x.starts[feature]
+		s.starts[feature+1] += s.starts[feature]
 	}
-	x.postings = make([]posting, x.starts[len(x.rarity)])
-	for place, item := range slices.Backward(x.indexed) {
+	s.postings = make([]posting, s.starts[len(x.rarity)])
+	for place, item := range slices.Backward(s.Items) {
 		for _, feature := range x.featuresOf(item) {
-			x.starts[feature]--
-			x.postings[x.starts[feature]] = posting{int32(place), x.scales[item]}
+			s.starts[feature]--
+			s.postings[s.starts[feature]] = posting{int32(place), x.scales[item]}
 		}
 	}
+	return s
 }
 
 // matcher is the working memory of one request. Between requests, profile and sums are zero.
@@ -102,7 +119,7 @@ type matcher struct {
 }
 
 // Matches returns the indexed items that are most like a history, oldest first, and a positive likeness for each: the cosine
-// with the history's profile, less that of the best item that is left out. The history's own items are not among them.
+// with the history's profile, less that of its group's best item that is left out. The history's own items are not among them.
 // times may be nil. A nil Index has none.
 func (x *Index) Matches(history []int32, times []int64) (items []int32, likenesses []float32) {
 	if x == nil {
@@ -110,19 +127,29 @@ func (x *Index) Matches(history []int32, times []int64) (items []int32, likeness
 	}
 	m := x.scratch.Get().(*matcher)
 	defer x.scratch.Put(m)
-	m.accumulate(m.readHistory(history, times))
-	for _, item := range history {
-		if place, isIndexed := slices.BinarySearch(x.indexed, item); isIndexed {
+	length := m.readHistory(history, times)
+	for _, feature := range m.used {
+		m.profile[feature] *= m.rarity[feature] / length
+	}
+	for i := range x.shelves {
+		s := &x.shelves[i]
+		m.accumulate(s)
+		for _, item := range history {
+			if place, isIndexed := slices.BinarySearch(s.Items, item); isIndexed {
+				m.sums[place] = 0
+			}
+		}
+		cut, most := m.cut(), min(len(m.touched), mostMatching)
+		items, likenesses = slices.Grow(items, most), slices.Grow(likenesses, most)
+		for _, place := range m.touched {
+			if m.sums[place] > cut {
+				items, likenesses = append(items, s.Items[place]), append(likenesses, s.Weight*(m.sums[place]-cut))
+			}
 			m.sums[place] = 0
 		}
 	}
-	cut, most := m.cut(), min(len(m.touched), mostMatching)
-	items, likenesses = make([]int32, 0, most), make([]float32, 0, most)
-	for _, place := range m.touched {
-		if m.sums[place] > cut {
-			items, likenesses = append(items, x.indexed[place]), append(likenesses, m.sums[place]-cut)
-		}
-		m.sums[place] = 0
+	for _, feature := range m.used {
+		m.profile[feature] = 0
 	}
 	return items, likenesses
 }
@@ -151,11 +178,10 @@ func (m *matcher) readHistory(history []int32, times []int64) float32 {
 }
 
 // accumulate turns the profile into cosines. If there are too many postings, the features that weigh most go first.
-func (m *matcher) accumulate(length float32) {
-	postingsOf := func(feature int32) []posting { return m.postings[m.starts[feature]:m.starts[feature+1]] }
+func (m *matcher) accumulate(s *shelf) {
+	postingsOf := func(feature int32) []posting { return s.postings[s.starts[feature]:s.starts[feature+1]] }
 	all := 0
 	for _, feature := range m.used {
-		m.profile[feature] *= m.rarity[feature] / length
 		all += len(postingsOf(feature))
 	}
 	if all > mostEntries {
@@ -173,7 +199,6 @@ func (m *matcher) accumulate(length float32) {
 				m.sums[p.place] += weight * p.scale
 			}
 		}
-		m.profile[feature] = 0
 	}
 }
 

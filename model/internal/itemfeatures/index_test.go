@@ -58,7 +58,7 @@ func TestMatchesAreTheBestCosines(t *testing.T) {
 	for _, items := range []int{300, 3000} { // with fewer matches than are kept, and with more
 		table, random := titles(t, items, 40), rand.New(rand.NewPCG(6, 7))
 		s, indexed := (*Schema)(nil).Grow(table, first(100)), first(items)[100:]
-		x := s.NewIndex(table, indexed)
+		x := s.NewIndex(table, Group{indexed, 1}, Group{first(20), 0.5})
 		for events := range 8 {
 			var history []int32
 			for range events {
@@ -66,10 +66,10 @@ func TestMatchesAreTheBestCosines(t *testing.T) {
 			}
 			found, likenesses := x.Matches(history, nil)
 			want, cut := cosines(s, table, history), 0.0
-			if len(found) > 0 {
+			if len(found) > 0 && found[0] >= 100 {
 				cut = want[found[0]] - float64(likenesses[0])
 			}
-			if len(found) > mostMatching || cut > 1e-5 && len(found) < mostMatching/2 {
+			if len(found) > mostMatching+20 || cut > 1e-5 && len(found) < mostMatching/2 {
 				t.Fatalf("%d items match, above %v", len(found), cut)
 			}
 			for item, cosine := range want {
@@ -77,11 +77,14 @@ func TestMatchesAreTheBestCosines(t *testing.T) {
 				if i := slices.Index(found, int32(item)); i >= 0 {
 					got = float64(likenesses[i])
 				}
-				if item < 100 || slices.Contains(history, int32(item)) {
-					cosine = 0
+				likeness := max(cosine-cut, 0)
+				if item >= 20 && item < 100 || slices.Contains(history, int32(item)) {
+					likeness = 0
+				} else if item < 20 {
+					likeness = cosine / 2
 				}
-				if math.Abs(got-max(cosine-cut, 0)) > 1e-5 {
-					t.Fatalf("of %d items after %v, item %d has the likeness %v, want %v less %v", items, history, item, got, cosine, cut)
+				if math.Abs(got-likeness) > 1e-5 {
+					t.Fatalf("of %d items after %v, item %d has the likeness %v, want %v", items, history, item, got, likeness)
 				}
 			}
 		}
@@ -92,7 +95,7 @@ func TestACommonWordGivesWayToARareOne(t *testing.T) {
 	cells := slices.Repeat([]string{"shirt"}, 2*mostEntries)
 	cells[0], cells[77] = "shirt paisley", "paisley shirt"
 	table := tableOf(t, catalogue.Text, cells...)
-	x := (*Schema)(nil).Grow(table, first(1)).NewIndex(table, first(len(cells))[1:])
+	x := (*Schema)(nil).Grow(table, first(1)).NewIndex(table, Group{first(len(cells))[1:], 1})
 	if found, likenesses := x.Matches([]int32{0}, []int64{5}); !slices.Equal(found, []int32{77}) || likenesses[0] < 0.9 {
 		t.Errorf("got %v with %v", found, likenesses)
 	}
@@ -102,7 +105,7 @@ func BenchmarkMatches(b *testing.B) {
 	for _, items := range []int{1000, 1_000_000} {
 		b.Run(fmt.Sprint(items), func(b *testing.B) {
 			table, history := titles(b, items, 20_000), first(100)
-			x := (*Schema)(nil).Grow(table, first(items/2)).NewIndex(table, first(items)[items/2:])
+			x := (*Schema)(nil).Grow(table, first(items/2)).NewIndex(table, Group{first(items)[items/2:], 1}, Group{first(256), 0.5})
 			for b.Loop() {
 				x.Matches(history, nil)
 			}

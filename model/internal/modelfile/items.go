@@ -21,15 +21,23 @@ func (c *Contents) BlendItems() blend.Items {
 	return c.Blend.Counts.Items(c.Vocabulary.Untrained).Describing(c.isDescribed)
 }
 
-// IndexUntrained indexes the untrained items by their features. A blend adds the likeness that it finds to their cosines.
-func (c *Contents) IndexUntrained() *itemfeatures.Index {
-	var untrained []int32
-	for item, isUntrained := range c.Vocabulary.Untrained {
-		if isUntrained && item >= c.Vocabulary.Retired {
-			untrained = append(untrained, int32(item))
+// IndexItems indexes the items to whose cosines a blend adds a likeness: the untrained ones and, at half
+// the weight, those that are trending, among which a short vector must make its finest choices.
+func (c *Contents) IndexItems() *itemfeatures.Index {
+	if c.ItemFeatures == nil {
+		return nil
+	}
+	const mostTrending = 256
+	untrained, trending := itemfeatures.Group{Weight: 1}, itemfeatures.Group{Weight: 0.5}
+	for item := int32(c.Vocabulary.Retired); int(item) < c.Vocabulary.Len(); item++ {
+		if c.Vocabulary.IsUntrained(item) {
+			untrained.Items = append(untrained.Items, item)
+		} else {
+			trending.Items = append(trending.Items, item)
 		}
 	}
-	return c.ItemFeatures.NewIndex(c.Catalogue, untrained)
+	trending.Items = c.Blend.Counts.Leaders(trending.Items, mostTrending)
+	return c.ItemFeatures.NewIndex(c.Catalogue, untrained, trending)
 }
 
 // withItemFeatures gives a new network the model's, if it has any.
