@@ -1,6 +1,7 @@
 package blend
 
 import (
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ func TestEachKindOfUntrainedItemHasItsConstant(t *testing.T) {
 	b := New(0.1).Counting(5, nil, slices.Values([]Event{{Item: 0}}))
 	w := &b.Drop.Served
 	*w = Weights{sequenceAt: 1, trendAt + untrainedInput: 100, trendAt + describedInput: 10, trendAt + eventlessInput: 0.5}
-	if got, want := w.Trends(items), []float32{0, 100, 10, 98.5, -1.5}; !slices.Equal(got, want) {
+	if got, want := w.Trends(items), []float32{0, 100, 10 + float32(math.Ln2)/2, 98.5, -1.5}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	file := &weights.File{Metadata: map[string]string{}}

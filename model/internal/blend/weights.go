@@ -31,6 +31,10 @@ const leastSequence = 1e-3
 // keeps it within reach, since a log cannot tell an item that nobody wants from one that nobody was shown.
 const usualEventless, leastEventless = -2, -3
 
+// newcomerBonus is served on top of the fitted constant of an untrained item with features and events. A fit
+// sees a few such items over a few days, and underrates those that are taking off.
+func newcomerBonus(x *trendInputs) float32 { return min(x[byDay]/2, 1) }
+
 // Sequence multiplies the cosine.
 func (w *Weights) Sequence() float32 { return w[sequenceAt] }
 
@@ -48,7 +52,9 @@ func (w *Weights) trend(x *trendInputs) (term float32) {
 func (w *Weights) Trends(items Items) []float32 {
 	terms := make([]float32, len(items))
 	for item := range items {
-		terms[item] = w.trend(&items[item])
+		if terms[item] = w.trend(&items[item]); items[item][describedInput] != 0 {
+			terms[item] += newcomerBonus(&items[item])
+		}
 	}
 	return terms
 }
