@@ -74,3 +74,21 @@ func TestTrainRefusesAWrongCatalogue(t *testing.T) {
 		contains(t, call(t, exitFailure, "", append(train, flags...)...).err, want)
 	}
 }
+
+// Every later release must read these files. Their requests use every kind of column, an untrained item and actions.
+func TestStoredModelsOfFormat3GiveTheirRecordedAnswers(t *testing.T) {
+	const stem, requests = "../../testdata/shop-", "../../testdata/rules.jsonl"
+	contains(t, call(t, exitSuccess, "", "recommend", "--device", "cpu", "--model", stem+"catalogue.model", "--ranker", stem+"ranker.model", requests).out, `"ranker":`)
+	for name, command := range map[string][]string{"catalogue": {"recommend", "--top", "5"}, "ranker": {"score"}} {
+		got := decodeLines[reply](t, call(t, exitSuccess, "", append(command, "--device", "cpu", "--model", stem+name+".model", requests)...).out)
+		sameAnswers(t, got, decodeLines[reply](t, readFile(t, stem+name+".replies.jsonl")))
+		var kinds []string
+		about := inspect(t, stem+name+".model")
+		for _, column := range about.Columns {
+			kinds = append(kinds, column.Kind)
+		}
+		if about.Format != 3 || strings.Join(kinds, " ") != "text category category number tags boolean date vector" {
+			t.Errorf("%s has format %d and the columns %+v", name, about.Format, about.Columns)
+		}
+	}
+}

@@ -81,3 +81,16 @@ func TestUpdatingACatalogueChangesNoOtherScore(t *testing.T) {
 	_, err := UpdateCatalogue(before, update, UpdateOptions{Kinds: []string{"shelf:text"}})
 	testkit.Fails(t, err, "does not learn from")
 }
+
+func TestTheCheckpointOfAModelOfFormat3Resumes(t *testing.T) {
+	config, split := stagedRun(t)
+	c, options := testkit.Must(ReadCheckpoint("../../testdata/tiny-catalogue.checkpoint"))(t), onCPU
+	options.Catalogue = stockList(split.Log, "unsold")
+	trainer := testkit.Must(Resume(c, config, split, options))(t)
+	got, gotSteps := finished(t, trainer)
+	_, wantSteps := trained(t, config, split, options)
+	checkSameLosses(t, trainer.lease.Device, gotSteps, wantSteps[gotSteps[0].Step-1:])
+	if c.Describe().Format != 3 || stockOf(t, got, "unsold") != float64(len(split.Log.Items)) {
+		t.Errorf("from %+v to %+v", c.Describe(), got.Describe())
+	}
+}
