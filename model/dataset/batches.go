@@ -99,7 +99,7 @@ func (r *partReader) addRun(numbers *[firstCellText][]int32, times *schema.Colum
 	}
 	g.times, g.places, g.events, r.records = allMicros, places, g.events+record-from, r.records+record-from
 	if len(g.times) == chunkEvents {
-		g.endChunk()
+		err = g.nextChunk()
 	}
 	return record, err
 }

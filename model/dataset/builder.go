@@ -91,16 +91,11 @@ func newBuilder(acted bool, cells int) *builder {
 
 // add takes the next events of the current file.
 func (b *builder) add(chunks []chunk) error {
-	users := b.vocabularies[userText]
-	counts := lengthened(b.counts, users.len())
-	b.counts = counts
+	var err error
+	if b.counts, err = countEvents(b.counts, chunks, b.vocabularies[userText]); err != nil {
+		return err
+	}
 	for _, c := range chunks {
-		for _, user := range c.numbers[userText] {
-			if counts[user]++; counts[user] > schema.MaxHistory {
-				return fmt.Errorf("the user %s has more events than the limit of %d; if that id stands for unknown users, name it in Options.Missing",
-					scan.Excerpt(users.text(user)), schema.MaxHistory)
-			}
-		}
 		for i, label := range c.numbers[labelText] {
 			if label != emptyText {
 				b.setLabel(c.numbers[itemText][i], label, c.times.at(i))
@@ -110,6 +105,20 @@ func (b *builder) add(chunks []chunk) error {
 		b.current, b.events = append(b.current, c), b.events+c.times.len()
 	}
 	return nil
+}
+
+// countEvents adds to each user's count, and fails at the first that passes the limit.
+func countEvents(counts []int32, chunks []chunk, users *vocabulary) ([]int32, error) {
+	counts = lengthened(counts, users.len())
+	for _, c := range chunks {
+		for _, user := range c.numbers[userText] {
+			if counts[user]++; counts[user] > schema.MaxHistory {
+				return nil, fmt.Errorf("the user %s has more events than the limit of %d; if that id stands for unknown users, name it in Options.Missing",
+					scan.Excerpt(users.text(user)), schema.MaxHistory)
+			}
+		}
+	}
+	return counts, nil
 }
 
 func lengthened[T any](values []T, length int) []T {

@@ -25,6 +25,16 @@ func TestTheEventPastTheLongestHistoryIsRefused(t *testing.T) {
 	}
 }
 
+func TestAHugePartStopsSoonAfterTheLongestHistory(t *testing.T) {
+	g, event := newGatherer(newBuilder(false, 0).vocabularies), row{user: []byte("u"), item: []byte("a")}
+	for err := error(nil); err == nil && g.events < 2*schema.MaxHistory; {
+		err = g.add(&event)
+	}
+	if g.events <= schema.MaxHistory || g.events > schema.MaxHistory+chunkEvents {
+		t.Errorf("it stopped after %d events", g.events)
+	}
+}
+
 func TestManyChunksGiveWhatAStableSortGives(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	events := make([]Event, 2*bucketEvents+100)

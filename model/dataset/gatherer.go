@@ -3,6 +3,8 @@ package dataset
 import (
 	"encoding/binary"
 	"slices"
+
+	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
 // A chunk is small enough to stay in a core's cache while its texts are numbered.
@@ -29,8 +31,9 @@ type contents struct {
 // gatherer makes chunks of events on one core.
 type gatherer struct {
 	contents
-	events int // since start
-	chunks []chunk
+	events  int // since start
+	chunks  []chunk
+	checked int // events when they were last counted by user
 
 	// Of the chunk that is being filled:
 	texts  []numberer // for each text of an event
@@ -50,7 +53,7 @@ func newGatherer(vocabularies []*vocabulary) *gatherer {
 
 // start begins a part of a file.
 func (g *gatherer) start(has contents) {
-	g.contents, g.events = has, 0
+	g.contents, g.events, g.checked = has, 0, 0
 }
 
 // add copies what it keeps of the row.
@@ -77,9 +80,18 @@ func (g *gatherer) add(r *row) error {
 	}
 	g.events++
 	if g.bytes += len(r.user) + len(r.item) + len(r.label); len(g.times) == chunkEvents || g.bytes >= chunkBytes {
-		g.endChunk()
+		return g.nextChunk()
 	}
 	return nil
+}
+
+// nextChunk stops a huge part early if a user has too many events in it alone.
+func (g *gatherer) nextChunk() (err error) {
+	if g.endChunk(); g.events > max(schema.MaxHistory, 2*g.checked) {
+		g.checked = g.events
+		_, err = countEvents(nil, g.chunks, g.texts[userText].vocabulary)
+	}
+	return err
 }
 
 func (g *gatherer) endChunk() {
