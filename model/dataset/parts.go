@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
@@ -51,8 +52,10 @@ type file struct {
 	log    *reader
 	path   string
 	from   []timeparse.State
-	ctx    context.Context
-	cancel context.CancelFunc
+	cancel context.CancelFunc // closes the file
+	// ctx is the parts'. The first that fails ends it, with its error as the cause.
+	ctx  context.Context
+	fail context.CancelCauseFunc
 
 	layout *schema.Layout
 	contents
@@ -64,28 +67,38 @@ type file struct {
 	err     error // comes after the results
 }
 
-func (r *reader) newFile(ctx context.Context, path string) *file {
+// startFile reads a file on another goroutine.
+func (r *reader) startFile(ctx context.Context, path string, reading *sync.WaitGroup) *file {
 	const mostAhead = 1 << 12 // parts that are read while earlier files are
 	f := &file{log: r, path: path, from: r.settled, turn: make(chan struct{}), held: make(chan struct{}, 4*r.cores), results: make(chan *partResult, mostAhead)}
-	f.ctx, f.cancel = context.WithCancel(ctx)
+	ctx, f.cancel = context.WithCancel(ctx)
+	f.ctx, f.fail = context.WithCancelCause(ctx)
 	f.progress.Store(&progress{times: r.settled})
 	close(f.turn)
+	reading.Go(func() { f.read(ctx) })
 	return f
 }
 
-func (f *file) read() {
+func (f *file) read(ctx context.Context) {
 	defer close(f.results)
 	defer f.cancel()
 	options := f.log.formatOptions
 	options.Partitions, options.Prober = partitionsOf(f.path), new(timeparse.Prober)
-	err := scan.Open(f.ctx, f.log.options.Mounts, f.path, func(content scan.Content) error {
-		defer func() { <-f.turn }()
+	f.err = scan.Open(ctx, f.log.options.Mounts, f.path, func(content scan.Content) error {
+		// A silent pipe must be closed. Parquet is left open, so that a failed read is reported and not the damage that it looks like.
+		if !content.IsParquet {
+			defer context.AfterFunc(f.ctx, f.cancel)()
+		}
 		if f.log.rangeBytes > 0 {
 			content.Lines.SetRangeBytes(f.log.rangeBytes)
 		}
-		return readContent(content, options, f)
+		err := readContent(content, options, f)
+		<-f.turn
+		return cmp.Or(context.Cause(f.ctx), err)
 	})
-	f.err = cmp.Or(f.ctx.Err(), err)
+	if ctx.Err() != nil {
+		f.err = cmp.Or(context.Cause(f.ctx), ctx.Err())
+	}
 }
 
 // Start comes before the first part.
@@ -136,12 +149,11 @@ func (f *file) settle(part schema.Part, result *partResult, guess, to progress) 
 		result, next = f.readOn(<-f.log.idle, part, from)
 	}
 	f.progress.Store(&next)
-	failed := result.err != nil
 	select {
 	case f.results <- result:
 	case <-f.ctx.Done():
 	}
-	if failed {
-		f.cancel()
+	if result.err != nil {
+		f.fail(result.err)
 	}
 }

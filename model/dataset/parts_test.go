@@ -2,7 +2,9 @@ package dataset_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -10,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -76,7 +79,7 @@ var messyOptions = []dataset.Options{
 }
 
 func TestTinyRangesOnManyCoresGiveWhatOneCoreGives(t *testing.T) {
-	random, folder, logs, errors := rand.New(rand.NewPCG(3, 4)), t.TempDir(), 0, 0
+	random, folder, logs, refusals := rand.New(rand.NewPCG(3, 4)), t.TempDir(), 0, 0
 	for range 300 {
 		var paths, contents []string
 		form, clock, options := random.IntN(5), random.IntN(6), pick(random, messyOptions...)
@@ -92,13 +95,13 @@ func TestTinyRangesOnManyCoresGiveWhatOneCoreGives(t *testing.T) {
 			t.Fatalf("%q with %+v in ranges of %d bytes:\ngot  %s\nwant %s", contents, options, size, got, want)
 		}
 		if strings.HasPrefix(want, "error") {
-			errors++
+			refusals++
 		} else {
 			logs++
 		}
 	}
-	if min(logs, errors) < 60 {
-		t.Errorf("%d logs and %d errors are too few of one kind", logs, errors)
+	if min(logs, refusals) < 60 {
+		t.Errorf("%d logs and %d errors are too few of one kind", logs, refusals)
 	}
 }
 
@@ -157,6 +160,42 @@ func TestAFaultInALaterRowGroupNamesItsRow(t *testing.T) {
 	testkit.Check(t, rows.Close())
 	if got := outcome(dataset.ReadOn(t.Context(), write(t, file.String()), dataset.Options{Time: "none"}, 5, 0)); !strings.Contains(got, `row 1750: the user "\xff" is not UTF-8`) {
 		t.Error(got)
+	}
+}
+
+// lossyFile fails to read the middle of its bytes, and says so again when it is closed, as an object does.
+type lossyFile struct {
+	fs.File
+	content []byte
+}
+
+var errLost = errors.New("the connection was lost")
+
+func (f lossyFile) Close() error { return errLost }
+
+func (f lossyFile) ReadAt(to []byte, at int64) (int, error) {
+	if third := int64(len(f.content) / 3); third < at && at < 2*third {
+		return 0, errLost
+	}
+	return bytes.NewReader(f.content).ReadAt(to, at)
+}
+
+type lossyFiles struct{ fstest.MapFS }
+
+func (l lossyFiles) Open(name string) (fs.File, error) {
+	file, err := l.MapFS.Open(name)
+	return lossyFile{file, l.MapFS[name].Data}, err
+}
+
+func TestAFailedReadOfARowGroupIsNotCalledDamage(t *testing.T) {
+	rows := make([]codedRow, 3000)
+	for i := range rows {
+		rows[i].User = new(fmt.Sprint(i))
+	}
+	files := lossyFiles{fstest.MapFS{"log": {Data: []byte(parquetOf(t, rows, parquet.MaxRowsPerRowGroup(300)))}}}
+	_, err := dataset.ReadOn(t.Context(), []string{"x://log"}, dataset.Options{Time: "none", Mounts: map[string]fs.FS{"x://": files}}, 4, 0)
+	if err == nil || err.Error() != "x://log: "+errLost.Error() {
+		t.Error(err)
 	}
 }
 

@@ -86,9 +86,7 @@ func (r *reader) readFiles(ctx context.Context, paths []string) error {
 			closeAll() // they were begun before the order of day and month was known
 		}
 		for len(open) < min(int(r.cores), len(paths)) && (len(open) == 0 || r.canReadTwice(paths[len(open)])) {
-			f := r.newFile(ctx, paths[len(open)])
-			open = append(open, f)
-			reading.Go(f.read)
+			open = append(open, r.startFile(ctx, paths[len(open)], &reading))
 		}
 		if err := r.takeFile(ctx, open[0]); err != nil {
 			return err
@@ -107,7 +105,7 @@ func (r *reader) takeFile(ctx context.Context, f *file) error {
 	records := 0
 	for part := range f.results {
 		r.times.Add(part.doubts, r.events)
-		if err := cmp.Or(ctx.Err(), r.add(part.chunks), part.err); err != nil {
+		if err := r.add(part.chunks); err != nil {
 			return fmt.Errorf("%s: %w", f.path, err)
 		}
 		records += part.records
@@ -115,8 +113,8 @@ func (r *reader) takeFile(ctx context.Context, f *file) error {
 		r.summary.FilteredRows += part.filtered
 		r.repeats.add(&part.lists, f.path, f.layout)
 	}
-	if f.err != nil {
-		return fmt.Errorf("%s: %w", f.path, f.err)
+	if err := cmp.Or(ctx.Err(), f.err); err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
 	}
 	r.settled = slices.Clone(f.progress.Load().times)
 	r.settled[0] = r.settled[0].InNextFile()
