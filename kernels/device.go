@@ -53,6 +53,7 @@ type Device interface {
 	MatMul(MatMul) error
 	Quantize(Quantize) error
 	MatMulFP8(MatMulFP8) error
+	Chain(Chain) error
 
 	// Attention.
 	HSTU(HSTU) error
@@ -98,6 +99,8 @@ type Info struct {
 	Float  DType // of activations and working weights: F32 or BF16
 	FP8    bool  // whether FP8 products run on hardware made for them
 	Memory int   // bytes; 0 where it is the host's
+	// ChainWidth is the widest row that a [Chain] keeps on the chip between links, or 0 if the device fuses none.
+	ChainWidth int
 }
 
 // Buffer is memory on one device.

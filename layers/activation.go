@@ -24,10 +24,10 @@ func (a Activation) Forward(b *graph.Builder, x, gate, residual, keys *graph.Val
 	}
 	b.Apply(graph.Op{
 		Name: "activation", In: list{x, gate, residual, keys}, Out: list{out}, Wrt: list{x, gate, residual},
-		Launch: func(f *graph.Frame) error {
+		Link: func(f *graph.Frame) kernels.Linkable {
 			activate := args(f)
 			activate.Residual, activate.Out = f.Tensor(residual), f.Tensor(out)
-			return f.Device.Activate(activate)
+			return activate
 		},
 		Backward: func(dOut list) list {
 			if a.Function == kernels.Identity && gate == nil { // dropout is its own backward pass, and x need not be kept

@@ -49,10 +49,10 @@ func (n *AffineNorm) apply(b *graph.Builder, x, gate, keys, floats *graph.Value)
 	}
 	b.Apply(graph.Op{
 		Name: "affine norm", In: reads, Out: given(floats, out.fp8.codes, out.fp8.scales), Wrt: list{x, gate, weight, bias},
-		Launch: func(f *graph.Frame) error {
+		Width: floats.Cols, Link: func(f *graph.Frame) kernels.Linkable {
 			norm := args(f)
 			norm.Out, norm.Quantized = f.Tensor(floats), out.fp8.args(f)
-			return f.Device.AffineNorm(norm)
+			return norm
 		},
 		Backward: func(dOut list) list {
 			dx, dGate, dWeight := b.New(x.Shape), gradientOf(b, gate), b.Effect(weight)

@@ -65,7 +65,7 @@ func (h *HSTU) Forward(b *graph.Builder, q, k, v *graph.Value, in Sequences) *gr
 	a.v = h.operand(b, v, cmp.Or(h.ValueHeads, h.Heads), in.Schedule, true)
 	b.Apply(graph.Op{
 		Name: "hstu attention", In: a.reads(), Out: list{out}, Wrt: list{q, k, v, a.position, a.time, a.dense},
-		Launch:   func(f *graph.Frame) error { return f.Device.HSTU(a.args(f, out)) },
+		Width: out.Cols, MixesRows: true, Link: func(f *graph.Frame) kernels.Linkable { return a.args(f, out) },
 		Backward: func(dOut list) list { return a.backward(b, dOut[0], b.New(q.Shape), b.New(k.Shape), b.New(v.Shape)) },
 	})
 	return out

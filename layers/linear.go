@@ -23,9 +23,8 @@ type Linear struct {
 
 // products adds the three products of a linear layer, in one precision.
 type products interface {
-	// reads lists what forward reads.
-	reads() list
-	forward(f *graph.Frame, out *graph.Value, epilogue kernels.Epilogue) error
+	// forward returns the op that writes out, still without a name or what its epilogue reads.
+	forward(out *graph.Value, epilogue func(*graph.Frame) kernels.Epilogue) graph.Op
 	// backward applies the ops that write dx and have the effect dWeight.
 	backward(b *graph.Builder, dProduct, dx, dWeight *graph.Value)
 }
@@ -67,28 +66,30 @@ func (l *Linear) apply(b *graph.Builder, name string, multiply products, x, bias
 		pre = b.Optional(out.Shape)
 		outs = append(outs, pre)
 	}
-	b.Apply(graph.Op{
-		Name: name, In: append(multiply.reads(), bias, residual), Out: outs, Wrt: list{x, weight, bias, residual},
-		Launch: func(f *graph.Frame) error {
-			return multiply.forward(f, out, kernels.Epilogue{Bias: f.Tensor(bias), SiLU: l.SiLU, Pre: f.Tensor(pre), Residual: f.Tensor(residual)})
-		},
-		Backward: func(dOut list) list {
-			dProduct := dOut[0]
-			if l.SiLU {
-				dProduct = siluBackward(b, pre, dProduct)
-			}
-			dx, dWeight := b.New(x.Shape), b.Effect(weight)
-			multiply.backward(b, dProduct, dx, dWeight)
-			return list{dx, dWeight, l.biasBackward(b, dProduct), dOut[0]}
-		},
+	op := multiply.forward(out, func(f *graph.Frame) kernels.Epilogue {
+		return kernels.Epilogue{Bias: f.Tensor(bias), SiLU: l.SiLU, Pre: f.Tensor(pre), Residual: f.Tensor(residual)}
 	})
+	op.Name, op.In, op.Out, op.Wrt = name, append(op.In, bias, residual), outs, list{x, weight, bias, residual}
+	op.Backward = func(dOut list) list {
+		dProduct := dOut[0]
+		if l.SiLU {
+			dProduct = siluBackward(b, pre, dProduct)
+		}
+		dx, dWeight := b.New(x.Shape), b.Effect(weight)
+		multiply.backward(b, dProduct, dx, dWeight)
+		return list{dx, dWeight, l.biasBackward(b, dProduct), dOut[0]}
+	}
+	b.Apply(op)
 	return out
 }
 
+// narrowSide is the width of the rows that a chain holds on one side of a product, while it streams the other's.
+func narrowSide(weight *graph.Value) int { return min(weight.Rows, weight.Cols) }
+
 func siluBackward(b *graph.Builder, pre, dOut *graph.Value) *graph.Value {
 	dPre := b.New(pre.Shape)
-	b.Apply(graph.Op{Name: "silu backward", In: list{pre, dOut}, Out: list{dPre}, Launch: func(f *graph.Frame) error {
-		return f.Device.SiLUBackward(kernels.SiLUBackward{Pre: f.Tensor(pre), DOut: f.Tensor(dOut), DPre: f.Tensor(dPre), Live: f.Live(pre)})
+	b.Apply(graph.Op{Name: "silu backward", In: list{pre, dOut}, Out: list{dPre}, Link: func(f *graph.Frame) kernels.Linkable {
+		return kernels.SiLUBackward{Pre: f.Tensor(pre), DOut: f.Tensor(dOut), DPre: f.Tensor(dPre), Live: f.Live(pre)}
 	}})
 	return dPre
 }
@@ -98,9 +99,12 @@ func (l *Linear) biasBackward(b *graph.Builder, dProduct *graph.Value) *graph.Va
 		return nil
 	}
 	dBias := b.Effect(l.Bias.in(b))
-	b.Apply(graph.Op{Name: "bias gradient", In: list{dProduct}, Out: list{dBias}, Launch: func(f *graph.Frame) error {
-		return f.Device.ColumnSum(kernels.ColumnSum{X: f.Tensor(dProduct), Sum: l.Bias.grad, Live: f.Live(dProduct)})
-	}})
+	b.Apply(graph.Op{
+		Name: "bias gradient", In: list{dProduct}, Out: list{dBias},
+		Width: narrowSide(l.Weight.in(b)), Link: func(f *graph.Frame) kernels.Linkable {
+			return kernels.ColumnSum{X: f.Tensor(dProduct), Sum: l.Bias.grad, Live: f.Live(dProduct)}
+		},
+	})
 	return dBias
 }
 
@@ -110,22 +114,26 @@ type floatProducts struct {
 	param     *Param
 }
 
-func (p floatProducts) reads() list { return list{p.x, p.weight} }
-
-func (p floatProducts) forward(f *graph.Frame, out *graph.Value, epilogue kernels.Epilogue) error {
-	return f.Device.MatMul(kernels.MatMul{
-		Layout: kernels.NT, A: f.Tensor(p.x), B: f.Tensor(p.weight), C: f.Tensor(out), Epilogue: epilogue, Live: f.Live(out),
-	})
+func (p floatProducts) forward(out *graph.Value, epilogue func(*graph.Frame) kernels.Epilogue) graph.Op {
+	return graph.Op{In: list{p.x, p.weight}, Out: list{out}, Width: narrowSide(p.weight), Link: func(f *graph.Frame) kernels.Linkable {
+		return kernels.MatMul{Layout: kernels.NT, A: f.Tensor(p.x), B: f.Tensor(p.weight), C: f.Tensor(out), Epilogue: epilogue(f), Live: f.Live(out)}
+	}}
 }
 
 func (p floatProducts) backward(b *graph.Builder, dProduct, dx, dWeight *graph.Value) {
-	b.Apply(graph.Op{Name: "weight gradient", In: list{dProduct, p.x}, Out: list{dWeight}, Launch: func(f *graph.Frame) error {
-		return f.Device.MatMul(kernels.MatMul{Layout: kernels.TN, A: f.Tensor(dProduct), B: f.Tensor(p.x), C: p.param.grad, Live: f.Live(dx)})
-	}})
-	b.Apply(graph.Op{Name: "linear backward", In: list{dProduct, p.weight}, Out: list{dx}, Sums: true, Launch: func(f *graph.Frame) error {
-		return f.Device.MatMul(kernels.MatMul{
-			Layout: kernels.NN, A: f.Tensor(dProduct), B: f.Tensor(p.weight), C: f.Tensor(dx),
-			Epilogue: kernels.Epilogue{Residual: f.Addend()}, Live: f.Live(dx),
-		})
-	}})
+	b.Apply(graph.Op{
+		Name: "weight gradient", In: list{dProduct, p.x}, Out: list{dWeight},
+		Width: narrowSide(p.weight), Link: func(f *graph.Frame) kernels.Linkable {
+			return kernels.MatMul{Layout: kernels.TN, A: f.Tensor(dProduct), B: f.Tensor(p.x), C: p.param.grad, Live: f.Live(dx)}
+		},
+	})
+	b.Apply(graph.Op{
+		Name: "linear backward", In: list{dProduct, p.weight}, Out: list{dx}, Sums: true,
+		Width: narrowSide(p.weight), Link: func(f *graph.Frame) kernels.Linkable {
+			return kernels.MatMul{
+				Layout: kernels.NN, A: f.Tensor(dProduct), B: f.Tensor(p.weight), C: f.Tensor(dx),
+				Epilogue: kernels.Epilogue{Residual: f.Addend()}, Live: f.Live(dx),
+			}
+		},
+	})
 }

@@ -79,12 +79,10 @@ func newFP8Products(b *graph.Builder, x Operand, param *Param) fp8Products {
 	return p
 }
 
-func (p fp8Products) reads() list {
-	return list{p.input.codes, p.input.scales, p.weight.codes, p.weight.scales}
-}
-
-func (p fp8Products) forward(f *graph.Frame, out *graph.Value, epilogue kernels.Epilogue) error {
-	return f.Device.MatMulFP8(kernels.MatMulFP8{A: p.input.args(f), B: p.weight.args(f), C: f.Tensor(out), Epilogue: epilogue, Live: f.Live(out)})
+func (p fp8Products) forward(out *graph.Value, epilogue func(*graph.Frame) kernels.Epilogue) graph.Op {
+	return graph.Op{In: list{p.input.codes, p.input.scales, p.weight.codes, p.weight.scales}, Out: list{out}, Launch: func(f *graph.Frame) error {
+		return f.Device.MatMulFP8(kernels.MatMulFP8{A: p.input.args(f), B: p.weight.args(f), C: f.Tensor(out), Epilogue: epilogue(f), Live: f.Live(out)})
+	}}
 }
 
 func (p fp8Products) backward(b *graph.Builder, dProduct, dx, dWeight *graph.Value) {
@@ -100,10 +98,11 @@ func (p fp8Products) backward(b *graph.Builder, dProduct, dx, dWeight *graph.Val
 			})
 		},
 	})
-	toInput := fp8Products{input: gradient, weight: p.weightTransposed}
-	b.Apply(graph.Op{Name: "fp8 linear backward", In: toInput.reads(), Out: list{dx}, Sums: true, Launch: func(f *graph.Frame) error {
-		return toInput.forward(f, dx, kernels.Epilogue{Residual: f.Addend()})
-	}})
+	toInput := fp8Products{input: gradient, weight: p.weightTransposed}.forward(dx, func(f *graph.Frame) kernels.Epilogue {
+		return kernels.Epilogue{Residual: f.Addend()}
+	})
+	toInput.Name, toInput.Sums = "fp8 linear backward", true
+	b.Apply(toInput)
 }
 
 // forwardStored multiplies by the very codes of a file. Their blocks span columns

@@ -30,19 +30,20 @@ func (n Norm) Forward(b *graph.Builder, x, gate, keys *graph.Value) Operand {
 	}
 	b.Apply(graph.Op{
 		Name: "norm", In: list{x, gate, keys}, Out: list{out.Value, out.fp8.codes, out.fp8.scales}, Wrt: list{x, gate},
-		Launch: func(f *graph.Frame) error {
+		Width: x.Cols, Link: func(f *graph.Frame) kernels.Linkable {
 			norm := args(f)
 			norm.Out, norm.Quantized = f.Tensor(out.Value), out.fp8.args(f)
-			return f.Device.Norm(norm)
+			return norm
 		},
 		Backward: func(dOut list) list {
 			dx, dGate := b.New(x.Shape), gradientOf(b, gate)
 			gradients := given(dx, dGate)
-			b.Apply(graph.Op{Name: "norm backward", In: list{dOut[0], x, gate, keys}, Out: gradients, Sums: true, Launch: func(f *graph.Frame) error {
-				return f.Device.NormBackward(kernels.NormBackward{
-					Norm: args(f), DOut: f.Tensor(dOut[0]), Residual: f.Addend(), DX: f.Tensor(dx), DGate: f.Tensor(dGate),
-				})
-			}})
+			b.Apply(graph.Op{
+				Name: "norm backward", In: list{dOut[0], x, gate, keys}, Out: gradients, Sums: true,
+				Width: x.Cols, Link: func(f *graph.Frame) kernels.Linkable {
+					return kernels.NormBackward{Norm: args(f), DOut: f.Tensor(dOut[0]), Residual: f.Addend(), DX: f.Tensor(dx), DGate: f.Tensor(dGate)}
+				},
+			})
 			return gradients
 		},
 	})

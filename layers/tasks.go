@@ -12,15 +12,14 @@ func Readout(b *graph.Builder, x *graph.Value, weight *Param) *graph.Value {
 		b.Failf("%s, of %v, does not take %v", weight.Name, multiply.weight.Shape, x.Shape)
 	}
 	out := b.New(graph.Shape{Type: kernels.F32, Rows: x.Rows, Cols: multiply.weight.Rows, Live: x.Live})
-	b.Apply(graph.Op{
-		Name: "readout", In: multiply.reads(), Out: list{out}, Wrt: multiply.reads(),
-		Launch: func(f *graph.Frame) error { return multiply.forward(f, out, kernels.Epilogue{}) },
-		Backward: func(dOut list) list {
-			dx, dWeight := b.New(x.Shape), b.Effect(multiply.weight)
-			multiply.backward(b, dOut[0], dx, dWeight)
-			return list{dx, dWeight}
-		},
-	})
+	op := multiply.forward(out, func(*graph.Frame) kernels.Epilogue { return kernels.Epilogue{} })
+	op.Name, op.Wrt = "readout", op.In
+	op.Backward = func(dOut list) list {
+		dx, dWeight := b.New(x.Shape), b.Effect(multiply.weight)
+		multiply.backward(b, dOut[0], dx, dWeight)
+		return list{dx, dWeight}
+	}
+	b.Apply(op)
 	return out
 }
 

@@ -122,6 +122,9 @@ func Open(ordinal int, options Options) (kernels.Device, error) {
 		constants:       map[*constant]*buffer{},
 		programs:        map[*program]struct{}{},
 	}
+	if !ampere {
+		d.info.ChainWidth = chainWidth
+	}
 	if err := d.do(d.start); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}

@@ -96,7 +96,11 @@ func checkCubin(t *testing.T, k declaration, form *target.Target, cubin []byte) 
 		t.Fatal(err)
 	}
 	size := int(k.parameter.Size())
-	if first := k.parameter.Field(0).Type; first == reflect.TypeFor[operandMaps]() || first == reflect.TypeFor[driver.TensorMap]() || first == reflect.TypeFor[attentionParams]() {
+	first := k.parameter.Field(0).Type
+	if first == reflect.TypeFor[chainParams]() || k.parameter == reflect.TypeFor[chainParams]() {
+		first = reflect.TypeFor[driver.TensorMap]()
+	}
+	if first == reflect.TypeFor[operandMaps]() || first == reflect.TypeFor[driver.TensorMap]() || first == reflect.TypeFor[attentionParams]() {
 		size = number.RoundUp(size, 64)
 	}
 	if want := parameterSize(attributes); size != want {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/attention"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/chain"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/contract"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/elementwise"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/embedding"
@@ -25,6 +26,7 @@ var families = []rig.Family{
 	embedding.Family,
 	quantize.Family,
 	gemm.Family,
+	chain.Family,
 	attention.Family,
 	loss.Family,
 	search.Family,

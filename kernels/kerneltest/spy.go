@@ -14,6 +14,8 @@ type Spy struct {
 	ClaimFP8   bool // say that FP8 runs on hardware, so that models use it
 	ClaimGPU   bool // say that it is cuda:0, so that models overlap their own work with the device's
 	Unrecorded bool // a Program calls its launches afresh at each run
+	// ChainWidth, if set, replaces the device's, so that plans are lowered with or without chains.
+	ChainWidth *int
 	// Buffers is what has been allocated and not yet forgotten by the test.
 	Buffers       []kernels.Buffer
 	Writes, Reads int
@@ -25,6 +27,9 @@ func (s *Spy) Info() kernels.Info {
 	info.FP8 = info.FP8 || s.ClaimFP8
 	if s.ClaimGPU {
 		info.ID = "cuda:0"
+	}
+	if s.ChainWidth != nil {
+		info.ChainWidth = *s.ChainWidth
 	}
 	return info
 }

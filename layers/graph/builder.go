@@ -17,6 +17,14 @@ type Op struct {
 	Out  []*Value // what it writes: fresh from New, Optional or Effect
 	// Launch calls the device. It is nil for an op that only names memory.
 	Launch func(*Frame) error
+	// Link replaces Launch in an op that may be fused with its neighbours. It returns the one
+	// operation to run, whose result is Out[0] and whose weights and biases lie outside the plan.
+	// If Out[0] is an Effect, the op may run later, together with others of its kind.
+	Link func(*Frame) kernels.Linkable
+	// Width is that of the rows which a chain must hold to take the Link. See [kernels.Info.ChainWidth].
+	Width int
+	// MixesRows says that a Link reads other rows than it writes, and so can only lead a chain.
+	MixesRows bool
 	// Sums promises that Launch adds [Frame.Addend] to Out[0], which lets a sum
 	// of gradients be folded into it.
 	Sums bool
@@ -157,6 +165,9 @@ func (b *Builder) Apply(op Op) {
 
 func (b *Builder) addStep(op Op) *step {
 	op.In = present(op.In)
+	if op.Link != nil {
+		op.Launch = func(f *Frame) error { return kernels.RunApart(f.Device, kernels.Link{Op: op.Link(f)}) }
+	}
 	added := &step{Op: op, index: len(b.steps)}
 	for _, out := range op.Out {
 		out.producer = added

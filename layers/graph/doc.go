@@ -28,4 +28,7 @@
 // the device. Launch gets each value's memory from its [Frame]. The plan reuses memory as
 // soon as no later op lists a value, so In must name everything that Launch reads. An op
 // that can be trained through also has a Backward function, which applies further ops.
+//
+// An op that is one norm, product or activation has a Link function instead of Launch. Where
+// the device can fuse such ops, Lower joins neighbouring ones into a [kernels.Chain].
 package graph

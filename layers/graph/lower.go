@@ -20,17 +20,14 @@ func (b *Builder) Lower(arena *Arena) (*Plan, error) {
 	}
 	steps, readers := b.wantedSteps()
 	foldSums(steps, readers)
-	plan := &Plan{arena: arena}
 	for _, s := range steps {
 		for _, out := range s.Out {
 			if out.optional && readers[out] == 0 {
 				out.home = nowhere
 			}
 		}
-		if s.Launch != nil {
-			plan.steps = append(plan.steps, s)
-		}
 	}
+	plan := &Plan{arena: arena, steps: fuse(steps, readers, b.info.ChainWidth)}
 	plan.arenaBytes = place(lifetimes(plan.steps))
 	if err := plan.block.open(arena.device, b.inputs, b.outputs); err != nil {
 		return nil, err

@@ -36,7 +36,7 @@ func (p *Plan) Run() error {
 	return p.program.Run()
 }
 
-// Launches names the ops that call the device, in order.
+// Launches names the ops that call the device, in order. Those of one chain are joined by " + ".
 func (p *Plan) Launches() []string {
 	var names []string
 	for _, s := range p.steps {

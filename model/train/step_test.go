@@ -111,6 +111,7 @@ func TestStepHasNoSpareLaunches(t *testing.T) {
 		backward := linearBackward + "bias gradient, norm backward, hstu attention backward, silu backward, " + linearBackward + "norm backward, "
 		want := "sample negatives, embed, " + forward + forward + "norm, sampled softmax, sampled softmax backward, norm backward, " +
 			backward + backward + "embed backward"
+		spy.ChainWidth = new(int)
 		trainer := newSmall(t, smallConfig(t), options)
 		plan := testkit.Must(trainer.plans.Get(planKey{Capacity: features.CapacityFor(1, 1)}, trainer.newStepPlan))(t)
 		if got := strings.Join(plan.Launches(), ", "); got != want {

@@ -1,0 +1,4 @@
+// Path: hopper
+#include "chain.cuh"
+
+CHAIN_KERNELS(forward, false)
