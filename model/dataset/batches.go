@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -110,13 +111,7 @@ func (r *partReader) numberColumn(n *batchNumberer, column *schema.Column, recor
 		byCode = &n.dictionary
 	}
 	for texts := len(column.Offsets) - 1; len(*byCode) < texts; {
-		for code := len(*byCode); code < min(texts, len(*byCode)+4*chunkEvents); code++ {
-			if text := column.Text(code); !r.isMissing(text) && checkID(text) == nil && !schema.IsPrintedList(text) {
-				n.add(text)
-			} else {
-				n.numbers = append(n.numbers, unusual)
-			}
-		}
+		r.addTexts(&n.numberer, column, len(*byCode), min(texts, len(*byCode)+4*chunkEvents))
 		*byCode = n.appendNumbers(*byCode)
 	}
 	if column.Codes == nil {
@@ -130,4 +125,29 @@ func (r *partReader) numberColumn(n *batchNumberer, column *schema.Column, recor
 	}
 	n.ofRecords = numbers
 	return numbers
+}
+
+func (r *partReader) addTexts(n *numberer, column *schema.Column, from, end int) {
+	for code := from; code < end; code++ {
+		start := column.Offsets[code]
+		if key, ok := plainKey(column.Bytes[start:], column.Offsets[code+1]-start); ok && r.options.Missing == nil {
+			n.addKey(key)
+		} else if text := column.Text(code); !r.isMissing(text) && checkID(text) == nil && !schema.IsPrintedList(text) {
+			n.add(text)
+		} else {
+			n.numbers = append(n.numbers, unusual)
+		}
+	}
+}
+
+// plainKey reads, in two words, a short text that needs no trimming or checks: ASCII without spaces or control
+// characters, which starts as neither a list nor a null. More bytes must follow it.
+func plainKey(bytes []byte, length uint32) (key slot, ok bool) {
+	const lowest, topBits = 0x2121212121212121, 0x8080808080808080
+	if length-1 >= shortBytes || len(bytes) < 16 || bytes[0] == '[' || bytes[0] == databaseNull[0] {
+		return slot{}, false
+	}
+	headMask, tailMask := uint64(1)<<(8*length)-1, uint64(1)<<(8*(max(length, 8)-8))-1
+	head, tail := binary.LittleEndian.Uint64(bytes)&headMask, binary.LittleEndian.Uint64(bytes[8:])&tailMask
+	return slot{head: head, tail: uint32(tail) | length<<24}, ((head|(head-lowest))&headMask|(tail|(tail-lowest))&tailMask)&topBits == 0
 }

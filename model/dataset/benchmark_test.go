@@ -17,10 +17,10 @@ import (
 	"github.com/transducer/transducer/model/dataset"
 )
 
-// shopLog has events in order of time over a year, so users are interleaved. There is one item for each 100 events.
+// shopLog has events in order of time over a year, so users are interleaved.
 type shopLog struct {
-	events, users int
-	format        string
+	events, users, items int
+	format               string
 }
 
 const shopGroupRows = 1 << 18
@@ -30,7 +30,7 @@ func (s shopLog) eachRow(first int, visit func(user, item []byte, at time.Time))
 	random, user, item := rand.New(rand.NewPCG(5, uint64(first))), []byte("u"), []byte("sku-")
 	for i := first; i < min(first+shopGroupRows, s.events); i++ {
 		user = strconv.AppendInt(user[:len("u")], int64(random.IntN(s.users)), 10)
-		item = strconv.AppendInt(item[:len("sku-")], int64(random.IntN(1+random.IntN(s.events/100))), 10)
+		item = strconv.AppendInt(item[:len("sku-")], int64(random.IntN(1+random.IntN(s.items))), 10)
 		visit(user, item, time.Unix(1.7e9+int64(i)*365*86400/int64(s.events), 0).UTC())
 	}
 }
@@ -105,8 +105,8 @@ func (s shopLog) write(t testing.TB, path string) {
 // process's, so it is a case's own only if that case is run alone.
 func BenchmarkRead(b *testing.B) {
 	for _, s := range []shopLog{
-		{2e6, 1e5, "csv"}, {2e6, 1e5, "jsonl"}, {2e6, 1e5, "parquet"},
-		{20e6, 1e6, "csv"}, {20e6, 1e6, "jsonl"}, {20e6, 1e6, "parquet"}, {100e6, 2e6, "parquet"},
+		{2e6, 1e5, 2e4, "csv"}, {2e6, 1e5, 2e4, "jsonl"}, {2e6, 1e5, 2e4, "parquet"},
+		{20e6, 1e6, 2e5, "csv"}, {20e6, 1e6, 2e5, "jsonl"}, {20e6, 1e6, 2e5, "parquet"}, {100e6, 2e6, 1e6, "parquet"},
 	} {
 		b.Run(fmt.Sprintf("%dM/%s", s.events/1e6, s.format), func(b *testing.B) {
 			paths := []string{filepath.Join(b.TempDir(), "log")}

@@ -22,8 +22,8 @@ type buckets struct {
 const (
 	seatBits = 16
 	// A bucket should fit in a core's cache, and so should the place where each bucket is being filled.
-	bucketEvents = 1 << 15
-	mostBuckets  = 1 << 10
+	bucketEvents = 1 << 16
+	mostBuckets  = 1 << 9
 )
 
 // newBuckets takes the former number of each of the log's users.

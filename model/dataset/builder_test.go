@@ -35,9 +35,31 @@ func TestAHugePartStopsSoonAfterTheLongestHistory(t *testing.T) {
 	}
 }
 
+func TestAPlainKeyIsTheKeyOfAnOrdinaryID(t *testing.T) {
+	random, v, plain := rand.New(rand.NewPCG(3, 4)), newVocabulary(), 0
+	for range 20_000 {
+		bytes, length := make([]byte, 16), random.IntN(14)
+		for i := range bytes {
+			if bytes[i] = byte('!' + random.IntN(94)); random.IntN(12) == 0 {
+				bytes[i] = byte(random.IntN(256))
+			}
+		}
+		text := bytes[:length]
+		want := length > 0 && length <= shortBytes && text[0] != '[' && text[0] != '\\' && !slices.ContainsFunc(text, func(b byte) bool { return b <= ' ' || b >= 0x80 })
+		if key, ok := plainKey(bytes, uint32(length)); ok != want || ok && key != v.keyOf(text, nil) {
+			t.Fatalf("%q: %v, %v", text, key, ok)
+		} else if ok {
+			plain++
+		}
+	}
+	if plain < 5000 {
+		t.Errorf("only %d were plain", plain)
+	}
+}
+
 func TestManyChunksGiveWhatAStableSortGives(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	events := make([]Event, 2*bucketEvents+100)
+	events := make([]Event, bucketEvents+chunkEvents)
 	for i := range events {
 		item := fmt.Sprint("sku-", random.IntN(3), "-long-part-", random.IntN(900))
 		events[i] = Event{

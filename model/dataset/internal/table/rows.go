@@ -2,6 +2,8 @@ package table
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
@@ -56,12 +58,20 @@ func (r *rows) next() ([][]byte, error) {
 	return r.cells, nil
 }
 
-// appendCells is a plain loop: cells are too short for a search to pay.
+// appendCells looks at eight bytes at a time: cells are too short for a search to pay.
 func appendCells(cells [][]byte, line []byte, separator byte) [][]byte {
-	start := 0
-	for i, b := range line {
-		if b == separator {
-			cells, start = append(cells, scan.Trim(line[start:i])), i+1
+	const ones, lowBits = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	start, at := 0, 0
+	for ; at+8 <= len(line); at += 8 {
+		word := binary.LittleEndian.Uint64(line[at:]) ^ ones*uint64(separator)
+		for zeros := ^((word&lowBits + lowBits) | word | lowBits); zeros != 0; zeros &= zeros - 1 {
+			end := at + bits.TrailingZeros64(zeros)/8
+			cells, start = append(cells, scan.Trim(line[start:end])), end+1
+		}
+	}
+	for ; at < len(line); at++ {
+		if line[at] == separator {
+			cells, start = append(cells, scan.Trim(line[start:at])), at+1
 		}
 	}
 	return append(cells, scan.Trim(line[start:]))
