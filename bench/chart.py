@@ -19,7 +19,8 @@ def ratios(page: str) -> Iterator[tuple[str, str]]:
     for line in page.splitlines():
         cells = [cell.strip() for cell in line.strip("|").split("|")]
         if cells[0] == "Case":
-            column = next(i for i, cell in enumerate(cells) if cell.startswith("Ratio"))
+            headed = (i for i, cell in enumerate(cells) if cell.startswith("Ratio"))
+            column = next(headed, None)
         elif not line.startswith("|"):
             column = None
         elif column and cells[column].strip("-"):
