@@ -34,7 +34,7 @@ func TestCasesWithSplitJobs(t *testing.T) {
 	eachPath(t, false, func(t *testing.T, device kernels.Device) {
 		cuda.SetMultiprocessors(device, 3)
 		cuda.ForceTeams(device, 4, 170)
-		kerneltest.Run(t, device)
+		kerneltest.RunAttention(t, device)
 	})
 }
 
