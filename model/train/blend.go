@@ -53,7 +53,7 @@ func (t *Trainer) fitBlend(ctx context.Context, m *model.Model, snapshot *model.
 	if err != nil {
 		return fmt.Errorf("fitting the blend: %w", err)
 	}
-	if t.contents.Blend = b.Update(examples, t.contents.ItemFeatures != nil); b.Keep.Cases == 0 {
+	if t.contents.Blend = b.Update(examples); b.Keep.Cases == 0 {
 		t.contents.Blend.Daily = isDaily
 	}
 	return nil

@@ -114,7 +114,7 @@ func TestFitsFindWhatPredictsTheTargets(t *testing.T) {
 		},
 		"the oldest of the history": func(h History, _ Items, _ []float32) int32 { return h.Items[0] },
 	} {
-		b, unseen := New(0.1).Update(examplesOf(1, 600, pick), false), examplesOf(1, 700, pick)[600:]
+		b, unseen := New(0.1).Update(examplesOf(1, 600, pick)), examplesOf(1, 700, pick)[600:]
 		if got := merit(&b.Keep.Served, unseen) / 100; got < 0.7 {
 			t.Errorf("with %s, NDCG@10 is %.2f as %s", name, got, b.Keep.Choice)
 		}
@@ -128,7 +128,7 @@ func TestWhatIsServedIsNeverBelowARule(t *testing.T) {
 		byWeeks[trendAt+byWeek] = 1
 		return vocab.ByFalling(byWeeks.Trends(items))[random.IntN(3)]
 	})
-	misled := Fit{Fitted: prior(keeping, 0.001)}.choose(keeping, examples, searchFor(false))
+	misled := Fit{Fitted: prior(keeping, 0.001)}.choose(keeping, examples)
 	if !strings.Contains(misled.Choice, "rule") {
 		t.Errorf("weights that follow a network of noise are served as %s", misled.Choice)
 	}
@@ -145,7 +145,7 @@ func TestTheGradientIsThatOfTheScores(t *testing.T) {
 	for unit := range hiddenUnits {
 		w[outputAt+unit] = 0.3
 	}
-	l := loss{head: searchFor(false).head}
+	var l loss
 	l.add(&w, e)
 	slopes := slices.Clone(l.differentiate(e, l.score(&w, e)))
 	weighted := func(w Weights) (sum float64) {

@@ -7,7 +7,7 @@ import (
 )
 
 // The loss is not the metric, so fitted weights can lose to a plain rule at the top of a list.
-// What is served is therefore the best, by NDCG@10, of those weights, the rules, and some steps between.
+// What is served is therefore the best, by NDCG@10, of those weights, the rules, some steps between, and the rules plus the network.
 type choice struct {
 	name    string
 	isRule  bool
@@ -36,7 +36,7 @@ func rules(use use) (all []choice) {
 	return append(all, repeat)
 }
 
-func (f *Fit) choices(use use, s search) []choice {
+func (f *Fit) choices(use use) []choice {
 	all := []choice{{"fitted", false, f.Fitted}}
 	for _, rule := range rules(use) {
 		for i := range historyInputCount + actionInputCount { // which its output weights of 0 leave without effect
@@ -46,7 +46,7 @@ func (f *Fit) choices(use use, s search) []choice {
 			choice{fmt.Sprintf("half way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.5)},
 			choice{fmt.Sprintf("most of the way to the rule %q", rule.name), false, f.Fitted.towards(&rule.weights, 0.8)},
 			choice{fmt.Sprintf("the rule %q", rule.name), true, rule.weights})
-		if w := rule.weights; s.withNetwork && use != fallingBack {
+		if w := rule.weights; use != fallingBack {
 			w[sequenceAt] = f.Fitted[sequenceAt]
 			copy(w[trendAt+untrainedInput:outputAt], f.Fitted[trendAt+untrainedInput:])
 			all = append(all, choice{fmt.Sprintf("the rule %q plus the network", rule.name), false, w})
@@ -58,9 +58,12 @@ func (f *Fit) choices(use use, s search) []choice {
 // clearLead is the multiple of every rule's merit from which the fitted weights are served as they are.
 const clearLead = 1.1
 
+// margin is by how much a choice must beat fitted weights that no rule beats, in roots of its merit. Less is noise.
+const margin = 0.5
+
 // choose adds some examples to each choice's merit, and serves the best.
-func (f Fit) choose(use use, examples []*Example, s search) Fit {
-	choices, fade := f.choices(use, s), math.Exp(-float64(len(examples))/memory)
+func (f Fit) choose(use use, examples []*Example) Fit {
+	choices, fade := f.choices(use), math.Exp(-float64(len(examples))/memory)
 	merits, best, bestRule := make([]float64, len(choices)), 0, 0.0
 	for i, c := range choices {
 		if merits[i] = merit(&c.weights, examples); len(f.Merits) == len(merits) {
@@ -76,7 +79,7 @@ func (f Fit) choose(use use, examples []*Example, s search) Fit {
 	if merits[0] > clearLead*bestRule { // a step towards a far worse rule wins only by chance
 		best = 0
 	}
-	if merits[0] >= bestRule && merits[best]-merits[0] < s.margin*math.Sqrt(merits[best]) {
+	if merits[0] >= bestRule && merits[best]-merits[0] < margin*math.Sqrt(merits[best]) {
 		best = 0
 	}
 	f.Merits, f.Served, f.Choice = merits, choices[best].weights, choices[best].name

@@ -8,8 +8,7 @@ import (
 )
 
 // Update returns the blend with its fits brought up to date by examples that neither they nor the network have learnt from.
-// itemFeatures says whether the network reads any.
-func (b *Blend) Update(examples []*Example, itemFeatures bool) *Blend {
+func (b *Blend) Update(examples []*Example) *Blend {
 	updated := *b
 	var group sync.WaitGroup
 	for u, fit := range updated.fits() {
@@ -20,57 +19,41 @@ func (b *Blend) Update(examples []*Example, itemFeatures bool) *Blend {
 			}
 		}
 		if len(views) > 0 {
-			group.Go(func() { *fit = fit.update(use(u), views, searchFor(itemFeatures)) })
+			group.Go(func() { *fit = fit.update(use(u), views) })
 		}
 	}
 	group.Wait()
 	return &updated
 }
 
-// search is how a fit looks for its weights.
-type search struct {
-	head        head
-	withNetwork bool    // each rule is also tried plus the network, at its fitted weight
-	margin      float64 // by which a choice must beat fitted weights that no rule beats, in roots of its merit
-}
-
-// searchFor leans harder on the head of the list if the network reads features: a catalogue lengthens
-// the tail that misleads the loss, and the network has something to say even of what is trending because it is new.
-func searchFor(itemFeatures bool) search {
-	if itemFeatures {
-		return search{head: head{50, 100}, withNetwork: true, margin: 0.5}
-	}
-	return search{head: head{30, 10}}
-}
-
 // memory is the number of cases after which older ones count for 1/e.
 const memory = 2000
 
-func (f Fit) update(use use, examples []*Example, s search) Fit {
+func (f Fit) update(use use, examples []*Example) Fit {
 	const priorCases = 10
 	cases := float64(len(examples))
 	isFirst := cases > 2*f.Cases // so that the old weights say little of how the new ones will do
 	if !isFirst {
-		f = f.choose(use, examples, s)
+		f = f.choose(use, examples)
 	}
-	fitted := descend(f.Fitted, use, examples, s.head, isFirst)
+	fitted := descend(f.Fitted, use, examples, isFirst)
 	f.Fitted = f.Fitted.towards(&fitted, float32(cases/(cases+max(f.Cases, priorCases))))
 	f.Cases = min(f.Cases+cases, memory)
 	if isFirst {
-		return f.choose(use, examples, s)
+		return f.choose(use, examples)
 	}
-	return f.choose(use, nil, s)
+	return f.choose(use, nil)
 }
 
 // descend minimises the loss by Adam, from some weights on. A later fit takes fewer and smaller steps, to stay near them.
-func descend(w Weights, use use, examples []*Example, head head, isFirst bool) Weights {
+func descend(w Weights, use use, examples []*Example, isFirst bool) Weights {
 	const batch, beta1, beta2, hiddenDecay = 32, 0.9, 0.99, 0.05
 	steps, rate := min(20+len(examples)/2, 400), 0.05
 	if !isFirst {
 		steps, rate = min(10+len(examples)/4, 400), 0.02
 	}
 	var mean, variance Weights
-	l := loss{head: head}
+	var l loss
 	random, examples := rand.New(rand.NewPCG(0, 0)), slices.Clone(examples)
 	random.Shuffle(len(examples), func(i, j int) { examples[i], examples[j] = examples[j], examples[i] })
 	for i, e := range examples {

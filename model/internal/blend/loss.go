@@ -7,14 +7,13 @@ import (
 
 // The loss is that of two softmaxes: over all items, and over the head of the list alone. By itself the
 // first is ruled by the long tail of targets, whose best weights are not those of the first ten places.
-type head struct {
-	places int
-	weight float32
-}
+const (
+	headLen    = 50
+	headWeight = 100
+)
 
 // loss sums the gradients of some examples.
 type loss struct {
-	head     head
 	gradient Weights
 	// These are kept to be reused.
 	scores, slopes []float32
@@ -43,7 +42,7 @@ func (l *loss) differentiate(e *Example, scores []float32) []float32 {
 	l.slopes = append(l.slopes[:0], scores...)
 	slopes := l.slopes
 	slices.Sort(slopes)
-	top, cut := slopes[len(slopes)-1], slopes[max(len(slopes)-l.head.places, 0)]
+	top, cut := slopes[len(slopes)-1], slopes[max(len(slopes)-headLen, 0)]
 	var sum, headSum, headTargets float32
 	for i, score := range scores {
 		slopes[i] = e.candidates[i].count * float32(math.Exp(float64(max(score-top, -50))))
@@ -59,13 +58,13 @@ func (l *loss) differentiate(e *Example, scores []float32) []float32 {
 	for i, score := range scores {
 		share := float32(len(e.targets)) / sum
 		if score >= cut {
-			share += l.head.weight * headTargets / headSum
+			share += headWeight * headTargets / headSum
 		}
 		slopes[i] *= share
 	}
 	for _, place := range e.targets {
 		if slopes[place]--; scores[place] >= cut {
-			slopes[place] -= l.head.weight
+			slopes[place] -= headWeight
 		}
 	}
 	return slopes

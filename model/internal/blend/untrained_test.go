@@ -4,7 +4,6 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/transducer/transducer/internal/testkit"
@@ -39,8 +38,8 @@ func TestARuleIsTriedWithTheNetwork(t *testing.T) {
 		return vocab.ByFalling(scores)[0]
 	})
 	misled := Fit{Fitted: Weights{sequenceAt: 3, trendAt + byYear: -30}}
-	if with, without := misled.choose(dropping, examples, searchFor(true)).Choice, misled.choose(dropping, examples, searchFor(false)).Choice; with != `the rule "popular" plus the network` || strings.Contains(without, "plus") {
-		t.Errorf("with item features %s is served, and without them %s", with, without)
+	if got := misled.choose(dropping, examples).Choice; got != `the rule "popular" plus the network` {
+		t.Errorf("%s is served", got)
 	}
 }
 
