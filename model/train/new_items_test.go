@@ -106,7 +106,7 @@ func (l launch) byTFIDF(listed *dataset.Catalogue, fade float64) (hr, ndcg float
 		for word, value := range vectors[l.fresh[item]] {
 			dot += value * profile[word]
 		}
-		return dot
+		return math.Round(dot * 1e9) // so that a map's order breaks no tie
 	})
 }
 
