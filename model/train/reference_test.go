@@ -94,6 +94,21 @@ func (w *reluWatch) Activate(args kernels.Activate) error {
 	if args.Function != kernels.ReLU {
 		return w.Device.Activate(args)
 	}
+	return errors.Join(w.watch(args), w.Device.Activate(args))
+}
+
+// Chain watches a fused ReLU afterwards, since the backward pass keeps its input. Only the lead has chains.
+func (w *reluWatch) Chain(args kernels.Chain) error {
+	err := w.Device.Chain(args)
+	for _, link := range args.Links {
+		if relu, ok := link.Op.(kernels.Activate); ok && relu.Function == kernels.ReLU {
+			err = errors.Join(err, w.watch(relu))
+		}
+	}
+	return err
+}
+
+func (w *reluWatch) watch(args kernels.Activate) error {
 	live, err := kernels.Download[int32](w.Device, args.Live)
 	if err != nil {
 		return err
@@ -110,7 +125,7 @@ func (w *reluWatch) Activate(args kernels.Activate) error {
 		}
 	}
 	w.inputs, w.units = append(w.inputs, values), w.units+len(values)
-	return errors.Join(kernels.Upload(w.Device, x, values), w.Device.Activate(args))
+	return kernels.Upload(w.Device, x, values)
 }
 
 // withReLUsOf returns the gradients of SASRec's recorded step in f32, but with each ReLU on the side of 0 that it

@@ -32,6 +32,9 @@ func (r cachedRanking) run(ctx context.Context, device kernels.Device) (_ result
 	}
 	config.Dim, config.Blocks, config.Heads, config.HeadSize, config.MaxLen = r.size.dim, r.size.blocks, r.size.heads, r.headSize, 2*r.events
 	snapshot, err := snapshotOf(train.NewForItems(config, r.size.ids(), train.Options{Options: onCPU}))
+	if err == nil { // so that the CPU checks the same weights, whose rounding alone moves every score by a part of their spread
+		snapshot, _, err = snapshot.Convert(model.ConvertOptions{DType: "bf16"})
+	}
 	if err != nil {
 		return result{}, err
 	}
