@@ -46,7 +46,7 @@ def main() -> None:
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" font-family="sans-serif" font-size="11">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="16">The fastest peer\'s time over ours on an H100, on a logarithmic scale</text>',
+        '<text x="10" y="16">The fastest peer\'s time over ours, on a logarithmic scale</text>',
         f'<path d="M{PARITY} {2 * ROW - 4}V{height - ROW}" stroke="gray"/>',
         *bars,
         "</svg>\n",
