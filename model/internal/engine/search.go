@@ -77,12 +77,15 @@ func (h *searchHead) fill(plan *graph.Plan, queries []*Query) func(query, firstR
 		query := queries[i]
 		features.TableRows(excluded[excludedAt[i]:], query.apart())
 		features.TableRows(excluded[int(excludedAt[i])+len(query.apart()):], query.Excluded)
-		if query.termCount() > 0 {
-			own := query.termCount() - len(query.Matches)
-			features.TableRows(termItems[termsAt[i]:], query.TermItems[:own])
-			features.TableRows(termItems[int(termsAt[i])+own:], query.Matched)
-			copy(terms[termsAt[i]:], query.Terms[:own])
-			copy(terms[int(termsAt[i])+own:], query.Matches)
+		if query.termCount() == 0 {
+			return
+		}
+		matchesAt := int(termsAt[i+1]) - len(query.Matches)
+		features.TableRows(termItems[matchesAt:], query.Matched)
+		copy(terms[matchesAt:], query.Matches)
+		if !query.Apart { // or else its caller is writing them now
+			features.TableRows(termItems[termsAt[i]:], query.TermItems)
+			copy(terms[termsAt[i]:], query.Terms)
 		}
 	}
 }
