@@ -4,14 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/transducer/transducer/cmd/infer/internal/bench"
 )
 
 type benchCommand struct {
-	Cases []string `arg:"" optional:"" name:"case" help:"HSTU attention: H1 to H9. Softmax attention: S1 to S4. Matrix products: G1 to G5, C1, C2. Training steps: T1 to T3. Requests: R1, R2. Ranking: P1, P2. Serving under load: L1. Any shape: gemm:M,N,K, sdpa:B,LEN,H,D[,causal] or hstu:B,MAXLEN,H,D[,bias]. Add a pass to run only that, as in G1/block. The default is all on a GPU, and the quick ones on the CPU."`
+	Cases []string `arg:"" optional:"" name:"case" help:"HSTU attention: H1 to H9. Softmax attention: S1 to S4. Matrix products: G1 to G5, C1, C2. Training steps: T1 to T3. Requests: R1, R2. Ranking: P1, P2. Serving under load: L1. The whole job: W1. Any shape: gemm:M,N,K, sdpa:B,LEN,H,D[,causal], hstu:B,MAXLEN,H,D[,bias] or job:EVENTS,USERS,ITEMS. Add a pass to run only that, as in G1/block. The default is all but W1 on a GPU, and the quick ones on the CPU."`
 	JSON  bool     `help:"Print a JSON object for each measurement."`
+	Keep  string   `type:"existingdir" placeholder:"FOLDER" help:"Leave a whole job's log, model and recommendations in this folder."`
 	deviceFlag
 }
 
@@ -28,7 +30,7 @@ func (c *benchCommand) Run(ctx context.Context, console *console) (err error) {
 		c.Cases = bench.Quick
 		console.notef("running only %s: the other cases are sized for a GPU, and run here when named", strings.Join(c.Cases, ", "))
 	}
-	selected, err := bench.Select(info.Float, c.Cases)
+	selected, err := bench.Select(info.Float, c.Cases, bench.Program{Run: runWatched, Folder: c.Keep})
 	if err != nil {
 		return usageError{err}
 	}
@@ -60,8 +62,17 @@ func (c *benchCommand) Run(ctx context.Context, console *console) (err error) {
 	return nil
 }
 
+// runWatched runs another command. What that says is only shown if it fails.
+func runWatched(ctx context.Context, args []string, watch func(achieved any)) error {
+	var notes strings.Builder
+	if run(ctx, args, &console{out: io.Discard, err: &notes, watch: watch}) != exitSuccess {
+		return fmt.Errorf("infer %s:\n%s", strings.Join(args, " "), strings.TrimSpace(notes.String()))
+	}
+	return nil
+}
+
 // benchRow has fixed widths, so that each row can appear as soon as it is measured.
-const benchRow = "%-*s  %-8s  %12s  %6v  %7s  %10s  %s\n"
+const benchRow = "%-*s  %-9s  %12s  %6v  %7s  %10s  %s\n"
 
 func (c *benchCommand) print(console *console, caseWidth int, m bench.Measurement) error {
 	if c.JSON {

@@ -20,6 +20,13 @@ type console struct {
 	in       io.Reader
 	out, err io.Writer
 	warned   sync.Map
+	watch    func(achieved any) // if set, a benchmark that times the command
+}
+
+func (c *console) achieve(what any) {
+	if c.watch != nil {
+		c.watch(what)
+	}
 }
 
 func (c *console) notef(format string, args ...any) {

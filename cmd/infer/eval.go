@@ -150,7 +150,7 @@ func evaluate(ctx context.Context, m *model.Model, split *dataset.Split, options
 }
 
 func printReport(report *train.Report, asJSON bool, console *console) (err error) {
-	if report.TrainedTargets > 0 {
+	if console.achieve(report); report.TrainedTargets > 0 {
 		console.notef("%d held-out targets are left out, since a model was trained on them", report.TrainedTargets)
 	}
 	for _, warning := range report.Warnings {

@@ -104,6 +104,7 @@ func (f readingFlags) readLog(ctx context.Context, paths []string, defaults data
 		}
 	}
 	console.notef("%s", log.Summary)
+	console.achieve(log.Summary)
 	return log, nil
 }
 

@@ -100,7 +100,7 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	if err != nil || snapshot == nil {
 		return err
 	}
-	if options.Precision == "fp8" {
+	if console.achieve(snapshot); options.Precision == "fp8" {
 		noteIfNoFP8(snapshot.Describe(), console)
 	}
 	return c.evaluateTrained(ctx, snapshot, split, options, console)
@@ -188,6 +188,7 @@ func fit(ctx context.Context, trainer *train.Trainer, record func(train.Progress
 	defer meter.close()
 	return trainer.Fit(ctx, func(progress train.Progress) {
 		meter.update(progress)
+		console.achieve(progress)
 		if record != nil {
 			record(progress)
 		}

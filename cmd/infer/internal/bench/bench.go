@@ -22,6 +22,7 @@ type Benchmark struct {
 	work       string
 	flops      float64
 	run        func(context.Context, kernels.Device) (result, error)
+	choose     func() // if set, it is told that the pass will be measured
 }
 
 type result struct {
@@ -62,16 +63,17 @@ func (b Benchmark) Measure(ctx context.Context, device kernels.Device) (Measurem
 }
 
 // Select returns the benchmarks with the given names, such as G1, G1/block or gemm:96,640,7424,
-// or all if there are none. float is the device's type, which names the unquantised products.
-func Select(float kernels.DType, names []string) ([]Benchmark, error) {
+// or all but W1, which takes a minute, if there are none. float is the device's type, which names the unquantised products.
+func Select(float kernels.DType, names []string, program Program) ([]Benchmark, error) {
 	all := slices.Concat(kernelBenchmarks(kerneltest.Kernels(float)), modelBenchmarks(), stuBenchmarks(), cachedBenchmarks(), loadBenchmarks(), filteredBenchmarks())
 	if len(names) == 0 {
 		return all, nil
 	}
+	all = append(all, jobBenchmarks("W1", w1, program)...)
 	var selected []Benchmark
 	for _, name := range names {
 		caseName, pass, hasPass := strings.Cut(name, "/")
-		matches, err := passesOf(caseName, all, float)
+		matches, err := passesOf(caseName, all, float, program)
 		if err == nil && hasPass {
 			matches, err = pick(matches, matches[0].Case+" pass", pass, func(b Benchmark) string { return b.Pass })
 		}
@@ -80,12 +82,22 @@ func Select(float kernels.DType, names []string) ([]Benchmark, error) {
 		}
 		selected = append(selected, matches...)
 	}
+	for _, b := range selected {
+		if b.choose != nil {
+			b.choose()
+		}
+	}
 	return selected, nil
 }
 
-func passesOf(name string, named []Benchmark, float kernels.DType) ([]Benchmark, error) {
-	if !strings.Contains(name, ":") {
+func passesOf(name string, named []Benchmark, float kernels.DType, program Program) ([]Benchmark, error) {
+	kind, sizes, shaped := strings.Cut(name, ":")
+	if !shaped {
 		return pick(named, "case", name, func(b Benchmark) string { return b.Case })
+	}
+	if strings.EqualFold(kind, "job") {
+		log, err := parseJob(name, sizes)
+		return jobBenchmarks(name, log, program), err
 	}
 	passes, err := kerneltest.Shaped(name, float)
 	return kernelBenchmarks(passes), err
@@ -113,7 +125,7 @@ func kernelBenchmarks(passes []kerneltest.Kernel) []Benchmark {
 			timing, err := k.Measure(ctx, device)
 			return result{Timing: timing}, err
 		}
-		benchmarks = append(benchmarks, Benchmark{k.Case, k.Pass, k.Work, k.FLOPs, run})
+		benchmarks = append(benchmarks, Benchmark{Case: k.Case, Pass: k.Pass, work: k.Work, flops: k.FLOPs, run: run})
 	}
 	return benchmarks
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestSelect(t *testing.T) {
-	selected, err := Select(kernels.BF16, []string{"r1", "G2/bf16", "H7"})
+	selected, err := Select(kernels.BF16, []string{"r1", "G2/bf16", "H7"}, Program{})
 	var names []string
 	for _, b := range selected {
 		names = append(names, b.Case+"/"+b.Pass)
@@ -21,7 +21,7 @@ func TestSelect(t *testing.T) {
 	if want := []string{"R1/small", "R1/large", "R1/small+blend", "R1/large+blend", "G2/bf16", "H7/forward", "H7/backward"}; err != nil || !slices.Equal(names, want) {
 		t.Errorf("got %v and %v, want %v", names, err, want)
 	}
-	if _, err := Select(kernels.F32, Quick); err != nil {
+	if _, err := Select(kernels.F32, Quick, Program{}); err != nil {
 		t.Error(err)
 	}
 	for name, want := range map[string]string{
@@ -34,9 +34,12 @@ func TestSelect(t *testing.T) {
 		"gemm:1,2,3e3":                     `has "3e3" for K`,
 		"hstu:1,2,3,257":                   `has "257" for D; want a whole number from 1 to 256`,
 		"sdpa:1048576,1048576,1048576,256": "past the limit",
+		"job:1M,1k":                        "is not of the form job:EVENTS,USERS,ITEMS",
+		"job:1M,NaN,1k":                    `has "NaN" for a size`,
+		"job:1M,1M,1k":                     "at least 10 events a user",
 		"gemm:1,2,3/forward":               `no gemm:1,2,3 pass "forward"`,
 	} {
-		if _, err := Select(kernels.F32, []string{name}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Select(kernels.F32, []string{name}, Program{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", name, err, want)
 		}
 	}
@@ -44,7 +47,7 @@ func TestSelect(t *testing.T) {
 
 func TestAnyShapeIsMeasured(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		selected, err := Select(device.Info().Float, []string{"gemm:5,391,130", "SDPA:2,33,3,20,causal", "sdpa:1,1,1,1/forward", "hstu:9,12,2,25,bias/backward"})
+		selected, err := Select(device.Info().Float, []string{"gemm:5,391,130", "SDPA:2,33,3,20,causal", "sdpa:1,1,1,1/forward", "hstu:9,12,2,25,bias/backward"}, Program{})
 		if err != nil {
 			t.Fatal(err)
 		}
