@@ -110,6 +110,14 @@ func (f historyFlags) read(ctx context.Context, paths []string, defaults dataset
 
 // all yields each user who has an event by then.
 func (h *histories) all(yield func(userHistory) bool) {
+	longest := func(texts []string) (bytes int) {
+		for _, text := range texts {
+			bytes = max(bytes, len(text))
+		}
+		return bytes
+	}
+	// Few histories are long enough for their ids to be worth looking up.
+	surelyFit := (maxRequestBytes - escapedByte*longest(h.log.Users) - 2*aroundEvent) / (aroundEvent + escapedByte*(longest(h.log.Items)+longest(h.log.Actions)))
 	for user, id := range h.log.Users {
 		history := h.log.History(user)
 		end, _ := slices.BinarySearch(history.Times, h.now+1)
@@ -117,9 +125,10 @@ func (h *histories) all(yield func(userHistory) bool) {
 			continue
 		}
 		history = history.Slice(max(end-cmp.Or(h.newest, end), 0), end)
-		if events, fitting := len(history.Items), newestThatFit(h.log, id, history); fitting < events {
-			history = history.Slice(events-fitting, events)
-			h.cut++
+		if events := len(history.Items); events > surelyFit {
+			if history = history.Slice(events-newestThatFit(h.log, id, history), events); len(history.Items) < events {
+				h.cut++
+			}
 		}
 		if !yield(userHistory{user, history}) {
 			return
@@ -167,15 +176,17 @@ func eventsOf(events []historyEvent, log *dataset.Log, history dataset.History) 
 	return events
 }
 
+// The most bytes that JSON takes for a byte of text, and for an event besides its texts.
+const escapedByte, aroundEvent = len(`\u0000`), len(`{"item":"","time":-99999999999,"action":""},`)
+
 // newestThatFit counts the events that surely keep a request within its limit: one robot must not fail the night's batch.
 func newestThatFit(log *dataset.Log, user string, history dataset.History) int {
-	const escaped, around = len(`\u0000`), len(`{"item":"","time":-99999999999,"action":""},`)
-	room := maxRequestBytes - escaped*len(user) - 2*around
+	room := maxRequestBytes - escapedByte*len(user) - 2*aroundEvent
 	for i, item := range slices.Backward(history.Items) {
 		if history.Actions != nil {
-			room -= escaped * len(log.Actions[history.Actions[i]])
+			room -= escapedByte * len(log.Actions[history.Actions[i]])
 		}
-		if room -= around + escaped*len(log.Items[item]); room < 0 {
+		if room -= aroundEvent + escapedByte*len(log.Items[item]); room < 0 {
 			return len(history.Items) - 1 - i
 		}
 	}

@@ -37,7 +37,7 @@ type EvalOptions struct {
 	Metric    string
 	Tolerance float64
 
-	brief bool // leave out the baselines and coverage, which take as long as the rest
+	brief bool // leave out the baselines, coverage and the warnings about the log, which take as long as the rest
 }
 
 // Validate finds the faults that need no model to be seen.
@@ -218,7 +218,9 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 		r.record(set, ranked[0], ranked[1].Outcome, func(s *Scores) *Metrics { return &s.Old })
 		r.Against = newComparison(set.Compare(ranked[0].Ranks, ranked[1].Ranks, by), options)
 	}
-	r.Warnings = slices.Concat(splitWarnings(split, r.Seen), r.Warnings, r.baselineWarnings())
+	if !options.brief {
+		r.Warnings = slices.Concat(splitWarnings(split, r.Seen), r.Warnings, r.baselineWarnings())
+	}
 	return nil
 }
 

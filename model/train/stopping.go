@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/inside"
@@ -21,6 +22,19 @@ func holdOutValidation(split *dataset.Split, unlearnt selection) (*dataset.Split
 		return nil, inside.Fieldf("patience", "early stopping has no events to validate on: with the hold-out %q, no user has a new event to spare", split.Holdout)
 	}
 	return validation, nil
+}
+
+// validatedCases bounds the cases that an epoch is measured on. Their NDCG@10 has a standard error of at most about 0.002.
+const validatedCases = 50_000
+
+// ofRandomUsers returns a split with at most about so many of its cases: all those of the users whom a seed picks.
+func ofRandomUsers(split *dataset.Split, most int, seed uint64) *dataset.Split {
+	if len(split.Cases) <= most {
+		return split
+	}
+	return withCases(split, func(i int) bool {
+		return keyed.Below(uint32(keyed.Key(seed, 0, int64(split.Cases[i].User), 0)), len(split.Cases)) < most
+	})
 }
 
 // verdict is what rank 0 tells the others of an epoch.
@@ -73,7 +87,7 @@ func (t *Trainer) measure(ctx context.Context, values parameters) (v verdict, er
 	if err != nil {
 		return v, err
 	}
-	v.Metrics, v.Score, err = t.objective.validate(ctx, m, t.validation)
+	v.Metrics, v.Score, err = t.objective.validate(ctx, m, ofRandomUsers(t.validation, validatedCases, t.contents.Config.Seed))
 	if errors.Is(err, ErrNoTargets) && t.searches() { // every target is a new item, as in news
 		err = nil
 	}

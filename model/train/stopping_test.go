@@ -1,6 +1,7 @@
 package train
 
 import (
+	"maps"
 	"slices"
 	"testing"
 
@@ -65,5 +66,32 @@ func TestARefitEqualsAPlainRunOfTheBestLength(t *testing.T) {
 	}
 	if !last.Refit || last.Step != last.Steps || last.Epoch != got.BestEpoch {
 		t.Errorf("the last step is %+v", last)
+	}
+}
+
+func TestValidationSamplesWholeUsersByTheSeed(t *testing.T) {
+	split := splitOf(t, skewedEvents(2000), "2002-11-20")
+	casesOf := func(split *dataset.Split) map[int]int {
+		cases := map[int]int{}
+		for _, c := range split.Cases {
+			cases[c.User]++
+		}
+		return cases
+	}
+	const most = 1000
+	sample, all := ofRandomUsers(split, most, 1), casesOf(split)
+	if len(split.Cases) < 4*most || len(sample.Cases) < most*3/4 || len(sample.Cases) > most*5/4 {
+		t.Errorf("%d of %d cases were taken, want about %d", len(sample.Cases), len(split.Cases), most)
+	}
+	for user, cases := range casesOf(sample) {
+		if cases != all[user] {
+			t.Fatalf("user %d has %d of %d cases", user, cases, all[user])
+		}
+	}
+	if !maps.Equal(casesOf(sample), casesOf(ofRandomUsers(split, most, 1))) || maps.Equal(casesOf(sample), casesOf(ofRandomUsers(split, most, 2))) {
+		t.Error("the sample is not a function of the seed")
+	}
+	if ofRandomUsers(split, len(split.Cases), 1) != split {
+		t.Error("a split within the bound was sampled")
 	}
 }

@@ -3,178 +3,147 @@ package eval
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
+	"time"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model"
-	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/vocab"
 )
-
-// recentSeconds is how far back the baseline "recent" counts.
-const recentSeconds = 7 * 24 * 60 * 60
-
-// trendingHalfLife is that of the baseline "trending", in seconds.
-const trendingHalfLife = 24 * 60 * 60
-
-// ranking is one order of the log's items for all users.
-type ranking struct {
-	order  []int32
-	places []int32 // of each item, from 1; 0 if it is not in the order
-}
-
-func newRanking(order []int32, items int) ranking {
-	places := make([]int32, items)
-	for i, item := range order {
-		places[item] = int32(i + 1)
-	}
-	return ranking{order, places}
-}
 
 // Baselines are the outcomes of the simple rules.
 type Baselines struct{ Popular, Recent, Trending, Repeat *Outcome }
 
-// baselines are what can be had by counting. They count the training events that may be targets or, under
-// a date, all before each case's day, as a nightly job would. Their items are
-// the log's, so their figures do not depend on what the model knows, except that
-// they too give no retired item.
-type baselines struct {
-	*Set
-	Baselines
-	model *Ranked
-
-	always, lately               []int64   // events of each item
-	counted, forgotten           []int     // of each user's events, by always and by lately
-	fading                       []float64 // the same as always, each halved for every day before fadedTo
-	fadedTo                      int64
-	byAlways, byLately, byFading ranking
-
-	own      []int32 // a case's distinct items
-	ownCount []int32 // of each item in that case
-	dropped  []bool  // whether the case has seen it
-}
-
-// Baselines ranks the targets by the simple rules, beside a model that has ranked them.
+// Baselines ranks the targets by what can be had by counting, beside a model that has ranked them. They count
+// the training events that may be targets or, under a date, all before each case's day, as a nightly job would. Their items
+// are the log's, so their figures do not depend on what the model knows, except that they too give no retired item.
 func (s *Set) Baselines(ctx context.Context, model *Ranked) (Baselines, error) {
-	items, users := len(s.Split.Log.Items), len(s.Split.Log.Users)
+	const perCase = 5 * time.Microsecond
 	outcome := func() *Outcome { return s.newOutcome(len(model.bestPlaces), model.catalogue) }
-	b := &baselines{
-		Set: s, model: model, Baselines: Baselines{outcome(), outcome(), outcome(), outcome()},
-		always: make([]int64, items), lately: make([]int64, items), counted: make([]int, users), forgotten: make([]int, users),
-		fading: make([]float64, items), ownCount: make([]int32, items), dropped: make([]bool, items),
-	}
+	outcomes, counted := Baselines{outcome(), outcome(), outcome(), outcome()}, newTallies(s.Split.Log)
 	for _, day := range daysOf(s.Split) {
 		if day.start != 0 {
-			b.count(s.Split.Log.History, day.start)
+			counted.advance(s.Split.Log.History, day.start)
 		} else {
-			b.count(s.Split.Train, s.Split.Through+1)
+			counted.advance(s.Split.Train, s.Split.Through+1)
 		}
-		for cases := range slices.Chunk(day.cases, casesAtOnce) {
+		ranked := counted.rank(func(item int32) bool { return !model.knows(item) || model.canRecommend(item) })
+		for cases := range slices.Chunk(day.cases, 1<<16) {
 			if err := ctx.Err(); err != nil {
 				return Baselines{}, err
 			}
-			for _, index := range cases {
-				b.rankCase(index)
-			}
+			const together = 64 // which share a ruler's memory
+			spread.Ranges((len(cases)+together-1)/together, time.Duration(len(cases))*perCase, func(first, end int) {
+				r := ruler{Set: s, Baselines: outcomes, model: model, rankings: ranked}
+				for _, index := range cases[first*together : min(end*together, len(cases))] {
+					r.rankCase(index)
+				}
+			})
 		}
 	}
-	return b.Baselines, nil
+	return outcomes, nil
 }
 
-// count moves on to the events before a time, which only rises.
-func (b *baselines) count(events func(user int) dataset.History, end int64) {
-	fade := func(time int64) float64 { return math.Exp2(float64(min(time-end, 0)) / trendingHalfLife) }
-	for item := range b.fading {
-		b.fading[item] *= fade(b.fadedTo)
-	}
-	b.fadedTo = end
-	for user := range b.Split.Log.Users {
-		history, counted, forgotten := events(user), &b.counted[user], &b.forgotten[user]
-		for ; *counted < len(history.Times) && history.Times[*counted] < end; *counted++ {
-			if !b.Split.Log.IsTarget(history, *counted) {
-				continue
-			}
-			b.always[history.Items[*counted]]++
-			b.lately[history.Items[*counted]]++
-			b.fading[history.Items[*counted]] += fade(history.Times[*counted])
-		}
-		for ; *forgotten < *counted && history.Times[*forgotten] < end-recentSeconds; *forgotten++ {
-			if b.Split.Log.IsTarget(history, *forgotten) {
-				b.lately[history.Items[*forgotten]]--
-			}
-		}
-	}
-	order := slices.DeleteFunc(vocab.ByFalling(b.always), func(item int32) bool {
-		return b.model.knows(item) && !b.model.canRecommend(item)
-	})
-	b.byAlways = newRanking(slices.Clone(order), len(b.always))
-	b.byFading = newRanking(slices.SortedStableFunc(slices.Values(order), func(x, y int32) int { return cmp.Compare(b.fading[y], b.fading[x]) }), len(b.always))
-	slices.SortStableFunc(order, func(x, y int32) int { return cmp.Compare(b.lately[y], b.lately[x]) })
-	b.byLately = newRanking(order, len(b.always))
+// ruler applies the rules to one case after another. Its work grows with a history and a list, and not with the catalogue.
+type ruler struct {
+	*Set
+	Baselines
+	*rankings
+	model *Ranked
+
+	events     []int64   // each an item, and in the lowest bit whether that is dropped
+	own        []ownItem // in rising order
+	favourites []ownItem
+	head       []int32
+	skipped    []int32
 }
 
-func (b *baselines) rankCase(index int) {
-	history, actions := b.Split.Cases[index].History.Items, b.Split.Cases[index].History.Actions
-	b.own = b.own[:0]
-	for _, item := range history {
-		if b.ownCount[item]++; b.ownCount[item] == 1 {
-			b.own = append(b.own, item)
-		}
-	}
-	if b.Seen == model.SeenDrop {
-		for event := max(len(history)-cmp.Or(b.SeenWindow, len(history)), 0); event < len(history); event++ {
-			if actions == nil || !b.Actions.Named(b.Split.Log.Actions[actions[event]]).Leads {
-				b.dropped[history[event]] = true
-			}
-		}
-	}
-	isDropped := func(item int32) bool { return b.dropped[item] }
-	b.rankBy(b.Popular, index, nil, b.byAlways, isDropped)
-	b.rankBy(b.Recent, index, nil, b.byLately, isDropped)
-	b.rankBy(b.Trending, index, nil, b.byFading, isDropped)
+// ownItem is one of a history's distinct items.
+type ownItem struct {
+	item, count int32
+	dropped     bool
+	places      [orders]int32
+}
 
-	favourites := slices.DeleteFunc(slices.Clone(b.own), func(item int32) bool { return b.dropped[item] || b.byAlways.places[item] == 0 })
-	slices.SortFunc(favourites, func(x, y int32) int {
-		return cmp.Or(cmp.Compare(b.ownCount[y], b.ownCount[x]), cmp.Compare(b.byAlways.places[x], b.byAlways.places[y]))
-	})
-	b.rankBy(b.Repeat, index, favourites, b.byAlways, func(item int32) bool { return b.ownCount[item] > 0 })
-	for _, item := range b.own {
-		b.ownCount[item], b.dropped[item] = 0, false
+func (r *ruler) rankCase(index int) {
+	r.readHistory(index)
+	for order, outcome := range [orders]*Outcome{popular: r.Popular, recent: r.Recent, trending: r.Trending} {
+		r.rankBy(outcome, index, nil, order, false)
+	}
+	r.favourites, r.head = r.favourites[:0], r.head[:0]
+	for _, own := range r.own {
+		if !own.dropped && own.places[popular] > 0 {
+			r.favourites = append(r.favourites, own)
+		}
+	}
+	slices.SortFunc(r.favourites, func(a, b ownItem) int { return int(cmp.Or(b.count-a.count, a.places[popular]-b.places[popular])) })
+	for _, own := range r.favourites {
+		r.head = append(r.head, own.item)
+	}
+	r.rankBy(r.Repeat, index, r.head, popular, true)
+}
+
+func (r *ruler) readHistory(index int) {
+	history := &r.Split.Cases[index].History
+	firstSeen := len(history.Items)
+	if r.Seen == model.SeenDrop {
+		firstSeen -= cmp.Or(r.SeenWindow, firstSeen)
+	}
+	r.events, r.own = r.events[:0], r.own[:0]
+	for event, item := range history.Items {
+		key := int64(item) << 1
+		if event >= firstSeen && (history.Actions == nil || !r.Actions.Named(r.Split.Log.Actions[history.Actions[event]]).Leads) {
+			key++
+		}
+		r.events = append(r.events, key)
+	}
+	slices.Sort(r.events)
+	for i, key := range r.events {
+		if i == 0 || key>>1 != r.events[i-1]>>1 {
+			r.own = append(r.own, ownItem{item: int32(key >> 1)})
+		}
+		own := &r.own[len(r.own)-1]
+		own.count, own.dropped = own.count+1, key&1 == 1
+	}
+	for i := range r.own { // apart, so that these reads wait for memory together
+		r.own[i].places = r.places[r.own[i].item]
 	}
 }
 
-// rankBy measures a list of some items and then a ranking, of which it skips some of the user's own.
-func (b *baselines) rankBy(o *Outcome, index int, head []int32, rest ranking, skips func(item int32) bool) {
-	var skipped []int32 // their places
-	for _, item := range b.own {
-		if skips(item) && rest.places[item] > 0 {
-			skipped = append(skipped, rest.places[item])
+// rankBy measures a list of some of the user's own items and then an order, of which it skips those that are dropped, or all of the user's own.
+func (r *ruler) rankBy(o *Outcome, index int, head []int32, order int, skipsOwn bool) {
+	farthest := int32(MaxCutoff + len(r.own)) // a later place is a miss, whatever is skipped
+	r.skipped = r.skipped[:0]
+	for i := range r.own {
+		if own := &r.own[i]; (skipsOwn || own.dropped) && own.places[order] > 0 && own.places[order] <= farthest {
+			r.skipped = append(r.skipped, own.places[order])
 		}
 	}
-	slices.Sort(skipped)
-	for i, target := range b.Split.Cases[index].Targets {
-		rank := 0
-		if place := rest.places[target]; skips(target) {
-			rank = 1 + slices.Index(head, target)
-		} else if place > 0 {
-			before, _ := slices.BinarySearch(skipped, place)
+	slices.Sort(r.skipped)
+	for i, target := range r.Split.Cases[index].Targets {
+		rank, place := 0, r.places[target][order]
+		if at, isOwn := slices.BinarySearchFunc(r.own, target, func(own ownItem, item int32) int { return int(own.item - item) }); isOwn && (skipsOwn || r.own[at].dropped) {
+			rank = 1 + slices.Index(head[:min(len(head), MaxCutoff)], target)
+		} else if place > 0 && place <= farthest {
+			before, _ := slices.BinarySearch(r.skipped, place)
 			rank = len(head) + int(place) - before
 		}
-		o.Ranks[b.first[index]+i] = int32(rank)
+		o.Ranks[r.first[index]+i] = int32(rank)
 	}
 
-	place := 0
-	for part, items := range [][]int32{head, rest.order} {
-		for _, item := range items {
-			if part > 0 && skips(item) {
-				continue
-			}
-			if place++; place > b.Listed {
-				return
-			}
-			if b.model.canRecommend(item) {
-				o.show(b.model.toModel[item], place)
-			}
+	shown, skipped := 0, r.skipped
+	show := func(item int32) {
+		if shown++; r.model.canRecommend(item) {
+			o.show(r.model.toModel[item], shown)
+		}
+	}
+	for _, item := range head[:min(len(head), r.Listed)] {
+		show(item)
+	}
+	for place := 0; place < len(r.items[order]) && shown < r.Listed; place++ {
+		if len(skipped) > 0 && int(skipped[0]) == place+1 {
+			skipped = skipped[1:]
+		} else {
+			show(r.items[order][place])
 		}
 	}
 }

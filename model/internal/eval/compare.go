@@ -55,8 +55,8 @@ func (s *Set) Compare(newRanks, oldRanks []int32, by Metric) Difference {
 // Gain is the mean of any difference over the targets.
 func (s *Set) Gain(metric string, of func(target int) float64) Difference {
 	var gains []userGain
-	for i, c := range s.Split.Cases {
-		if i == 0 || c.User != s.Split.Cases[i-1].User {
+	for i := range s.Split.Cases {
+		if i == 0 || s.Split.Cases[i].User != s.Split.Cases[i-1].User {
 			gains = append(gains, userGain{})
 		}
 		gain := &gains[len(gains)-1]

@@ -3,9 +3,9 @@ package eval
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/transducer/transducer/model/internal/invalid"
 )
@@ -63,11 +63,13 @@ func (m Metric) Of(rank int32) float64 {
 
 // Means averages each metric over some ranks, by its name.
 func Means(ranks []int32, cutoffs []int) map[string]float64 {
-	means := map[string]float64{}
+	means, counts := map[string]float64{}, histogram(ranks)
 	mean := func(m Metric) {
 		sum := 0.0
-		for _, rank := range ranks {
-			sum += m.Of(rank)
+		for rank, count := range counts {
+			if count > 0 {
+				sum += float64(count) * m.Of(int32(rank))
+			}
 		}
 		means[m.String()] = sum / float64(max(len(ranks), 1))
 	}
@@ -79,17 +81,32 @@ func Means(ranks []int32, cutoffs []int) map[string]float64 {
 	return means
 }
 
+// histogram counts each place up to MaxCutoff, and all others as 0.
+func histogram(places []int32) []int {
+	counts := make([]int, MaxCutoff+1)
+	for _, place := range places {
+		if place > MaxCutoff {
+			place = 0
+		}
+		counts[place]++
+	}
+	return counts
+}
+
 // Outcome is how a model or a baseline did.
 type Outcome struct {
-	Ranks []int32 // of each target, from 1; 0 is a miss
+	Ranks []int32 // of each target, from 1; 0 is a miss, as any beyond MaxCutoff may be
 	// bestPlaces is each item's best place in any case's list, from 1; 0 if it was in none.
 	bestPlaces []int32
 	catalogue  int
 }
 
+// show is safe for concurrent use.
 func (o *Outcome) show(item int32, place int) {
-	if best := o.bestPlaces[item]; best == 0 || int32(place) < best {
-		o.bestPlaces[item] = int32(place)
+	for best := &o.bestPlaces[item]; ; {
+		if was := atomic.LoadInt32(best); was != 0 && was <= int32(place) || atomic.CompareAndSwapInt32(best, was, int32(place)) {
+			return
+		}
 	}
 }
 
@@ -99,11 +116,13 @@ func (o *Outcome) Means(cutoffs []int) map[string]float64 {
 	if o.bestPlaces == nil {
 		return metrics
 	}
-	places := slices.Sorted(slices.Values(o.bestPlaces))
-	neverShown, _ := slices.BinarySearch(places, 1)
+	items := histogram(o.bestPlaces)
 	for _, cutoff := range cutoffs {
-		end, _ := slices.BinarySearch(places, int32(cutoff+1))
-		metrics[fmt.Sprint("coverage@", cutoff)] = float64(end-neverShown) / float64(o.catalogue)
+		shown := 0
+		for _, count := range items[1 : cutoff+1] {
+			shown += count
+		}
+		metrics[fmt.Sprint("coverage@", cutoff)] = float64(shown) / float64(o.catalogue)
 	}
 	return metrics
 }

@@ -3,6 +3,8 @@ package eval
 import (
 	"cmp"
 	"context"
+	"slices"
+	"sync"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/features"
@@ -11,14 +13,8 @@ import (
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
-// These bound the host's memory in an evaluation.
-const (
-	casesAtOnce   = 8192
-	entriesAtOnce = 1 << 21 // of histories and lists
-)
-
-// basketTargets is the number of targets from which one long list is cheaper than a search for each.
-const basketTargets = 3
+// entriesAtOnce bounds the host's memory in an evaluation: the events of histories, and the items of lists.
+const entriesAtOnce = 1 << 21
 
 // Ranked is how a model did.
 type Ranked struct {
@@ -43,11 +39,8 @@ func (r *Ranked) canRecommend(logItem int32) bool {
 type evaluator struct {
 	*Set
 	*Ranked
-	model *model.Model
-
-	singles, lists []model.Request // that wait to be sent
-	targets, cases []int           // of each of those
-	entries        int
+	model   *model.Model
+	calling sync.RWMutex
 }
 
 // Rank has a model rank every target. Under a date, a blend's counts and items move on each day.
@@ -64,16 +57,8 @@ func (s *Set) Rank(ctx context.Context, m *model.Model) (*Ranked, error) {
 			defer func() { err = cmp.Or(err, e.model.Close()) }()
 		}
 		e.use(contents.Vocabulary)
-		for i, index := range day.cases {
-			e.ask(index)
-			if max(len(e.singles), len(e.lists)) >= casesAtOnce || e.entries >= entriesAtOnce || i == len(day.cases)-1 {
-				if err := e.collect(ctx); err != nil {
-					return err
-				}
-			}
-		}
-		if e.AmongUntrained == nil {
-			return nil
+		if err := e.rankCases(ctx, day.cases); err != nil || e.AmongUntrained == nil {
+			return err
 		}
 		return e.rankAmongUntrained(ctx, day.cases)
 	})
@@ -95,69 +80,28 @@ func (e *evaluator) use(vocabulary *vocab.Vocabulary) {
 	}
 }
 
-// ask queues what a case needs: the rank of each target and the start of its list, or a list long enough to find the targets in.
-func (e *evaluator) ask(index int) {
-	c, log := &e.Split.Cases[index], e.Split.Log
-	request := Request(log, c, e.knows, e.SeenWindow)
-	request.Seen, request.Top = e.Seen, MaxCutoff
-	// An imported model has no popular items to fall back on.
-	answered, inList := len(request.History) > 0 || e.vocabulary.Counts != nil, len(c.Targets) >= basketTargets
-	for i, target := range c.Targets {
-		if !e.canRecommend(target) {
-			e.Unknown++
-		} else if answered && !inList {
-			single := request
-			single.Candidates = log.Items[target:][:1]
-			e.singles, e.targets, e.entries = append(e.singles, single), append(e.targets, e.first[index]+i), e.entries+len(request.History)
-		}
-	}
-	if !inList {
-		request.Top = e.Listed
-	}
-	if answered && request.Top > 0 {
-		e.lists, e.cases, e.entries = append(e.lists, request), append(e.cases, index), e.entries+len(request.History)+request.Top
-	}
-}
-
-func (e *evaluator) collect(ctx context.Context) error {
-	replies, err := e.model.RecommendBatch(ctx, e.lists)
-	if err != nil {
-		return err
-	}
-	for i, reply := range replies {
-		if reply.Err != nil {
-			return reply.Err
-		}
-		e.readList(e.cases[i], reply.Items)
-	}
-	ranks, err := inside.Rank(ctx, e.model, e.singles)
-	if err != nil {
-		return err
-	}
-	for i, rank := range ranks {
-		e.Ranks[e.targets[i]] = rank
-	}
-	e.singles, e.lists, e.targets, e.cases, e.entries = nil, nil, nil, nil, 0
-	return nil
+// itemsOf numbers a list's items as the model does.
+func (e *evaluator) itemsOf(list []model.Scored) []int32 {
+	items := make([]int32, len(list))
+	e.vocabulary.FindEach(items, func(i int) string { return list[i].Item })
+	return items
 }
 
 // placeTargets notes in ranks where a list has each of a case's targets.
-func (e *evaluator) placeTargets(ranks []int32, index int, list []model.Scored) {
-	targetOf := map[string]int{}
+func (e *evaluator) placeTargets(ranks []int32, index int, list []int32) {
 	for i, target := range e.Split.Cases[index].Targets {
-		targetOf[e.Split.Log.Items[target]] = e.first[index] + i
-	}
-	for i, scored := range list {
-		if target, isTarget := targetOf[scored.Item]; isTarget {
-			ranks[target] = int32(i + 1)
+		if place := slices.Index(list, e.toModel[target]); place >= 0 && e.knows(target) {
+			ranks[e.first[index]+i] = int32(place + 1)
 		}
 	}
 }
 
+// readList may be called for several cases at once.
 func (e *evaluator) readList(index int, list []model.Scored) {
-	e.placeTargets(e.Ranks, index, list)
-	for i, scored := range list[:min(len(list), e.Listed)] {
-		if item, known := e.vocabulary.Find(scored.Item); known {
+	items := e.itemsOf(list)
+	e.placeTargets(e.Ranks, index, items)
+	for i, item := range items[:min(len(items), e.Listed)] {
+		if item != features.Unknown {
 			e.show(item, i+1)
 		}
 	}

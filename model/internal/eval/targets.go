@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/features"
@@ -39,21 +40,35 @@ type Set struct {
 
 // NewSet numbers a split's targets.
 func NewSet(split *dataset.Split, protocol Protocol) *Set {
-	s := &Set{Protocol: protocol, Split: split, first: []int{0}}
-	lastCase := make([]int, len(split.Log.Items)) // from 1
-	for i, c := range split.Cases {
-		if i == 0 || c.User != split.Cases[i-1].User {
+	s := &Set{Protocol: protocol, Split: split, first: make([]int, len(split.Cases)+1)}
+	for i := range split.Cases {
+		if i == 0 || split.Cases[i].User != split.Cases[i-1].User {
 			s.Users++
 		}
-		for _, item := range c.History.Items {
-			lastCase[item] = i + 1
-		}
-		for _, item := range c.Targets {
-			s.Repeated = append(s.Repeated, lastCase[item] == i+1)
-		}
-		s.first = append(s.first, len(s.Repeated))
+		s.first[i+1] = s.first[i] + len(split.Cases[i].Targets)
 	}
+	s.Repeated = make([]bool, s.first[len(split.Cases)])
+	spread.Ranges(len(split.Cases), time.Duration(len(split.Cases))*200*time.Nanosecond, func(first, end int) {
+		for i := first; i < end; i++ {
+			markAmong(s.Repeated[s.first[i]:], split.Cases[i].Targets, split.Cases[i].History.Items)
+		}
+	})
 	return s
+}
+
+// markAmong says of each target whether it is among some items.
+func markAmong(marks []bool, targets, items []int32) {
+	const few = 32
+	if len(targets) <= few {
+		for i, target := range targets {
+			marks[i] = slices.Contains(items, target)
+		}
+		return
+	}
+	items = slices.Sorted(slices.Values(items))
+	for i, target := range targets {
+		_, marks[i] = slices.BinarySearch(items, target)
+	}
 }
 
 // newOutcome has a place for each of a model's items, of which the catalogue can be recommended.
@@ -84,18 +99,27 @@ type day struct {
 }
 
 func daysOf(split *dataset.Split) (days []day) {
-	casesOn := map[int64][]int{}
-	for i, c := range split.Cases {
-		casesOn[c.Day] = append(casesOn[c.Day], i)
+	counts, places := map[int64]int{}, map[int64]int{}
+	for i := range split.Cases {
+		counts[split.Cases[i].Day]++
 	}
-	for _, start := range slices.Sorted(maps.Keys(casesOn)) {
-		days = append(days, day{start, casesOn[start]})
+	for place, start := range slices.Sorted(maps.Keys(counts)) {
+		days, places[start] = append(days, day{start, make([]int, 0, counts[start])}), place
+	}
+	for i := range split.Cases {
+		day := &days[places[split.Cases[i].Day]]
+		day.cases = append(day.cases, i)
 	}
 	return days
 }
 
 // Request is what a service would ask about a case's user, with the newest so many events that the model knows, or all if that is 0.
 func Request(log *dataset.Log, c *dataset.Case, known func(logItem int32) bool, newest int) model.Request {
+	return requestIn(nil, log, c, known, newest)
+}
+
+// requestIn keeps the history in an empty slice, if that has room.
+func requestIn(events []model.Event, log *dataset.Log, c *dataset.Case, known func(logItem int32) bool, newest int) model.Request {
 	history, first := c.History, 0
 	if newest > 0 {
 		for first = len(history.Items); first > 0 && newest > 0; first-- {
@@ -104,7 +128,7 @@ func Request(log *dataset.Log, c *dataset.Case, known func(logItem int32) bool, 
 			}
 		}
 	}
-	request := model.Request{History: make([]model.Event, 0, len(history.Items)-first), Now: momentOf(log, c.Now)}
+	request := model.Request{History: slices.Grow(events, len(history.Items)-first), Now: momentOf(log, c.Now)}
 	for i := first; i < len(history.Items); i++ {
 		if item := history.Items[i]; known(item) {
 			event := model.Event{Item: log.Items[item], Time: momentOf(log, history.Times[i])}

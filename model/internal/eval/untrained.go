@@ -21,8 +21,8 @@ func (r *Ranked) OfUntrained(ranks []int32) (picked []int32) {
 // findUntrained marks those targets, which include the ones that a model does not know at all.
 func (s *Set) findUntrained(vocabulary *vocab.Vocabulary) (untrained []bool) {
 	toModel := vocabulary.FindAll(s.Split.Log.Items)
-	for _, c := range s.Split.Cases {
-		for _, target := range c.Targets {
+	for i := range s.Split.Cases {
+		for _, target := range s.Split.Cases[i].Targets {
 			untrained = append(untrained, toModel[target] < 0 || vocabulary.IsUntrained(toModel[target]))
 		}
 	}
@@ -54,7 +54,7 @@ func (e *evaluator) rankAmongUntrained(ctx context.Context, cases []int) error {
 			if reply.Err != nil {
 				return reply.Err
 			}
-			e.placeTargets(e.AmongUntrained, cases[i], reply.Items)
+			e.placeTargets(e.AmongUntrained, cases[i], e.itemsOf(reply.Items))
 		}
 	}
 	return nil
