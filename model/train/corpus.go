@@ -31,8 +31,8 @@ func newCorpus(split *dataset.Split, spec *features.Spec, w windows, fresh selec
 		if len(h.Items) > 0 || !w.blind {
 			sample++
 		}
-		if fresh != nil {
-			h.fresh = fresh[user][:len(h.Items)]
+		if !fresh.isAll() {
+			h.fresh = fresh.appendTo([]bool{}, user, len(h.Items))
 			c.withContext = c.withContext || slices.Contains(h.fresh, false)
 		}
 		if h.firstFresh() == len(h.Items) {

@@ -103,7 +103,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 	}
 	if !tuning.Since.IsZero() {
 		t.contents.Provenance.Since = tuning.Since.Unix()
-	} else if t.Unlearnt = !tuning.AllEvents && t.unlearnt() != nil; t.Unlearnt {
+	} else if t.Unlearnt = !tuning.AllEvents && !t.unlearnt().isAll(); t.Unlearnt {
 		t.contents.Provenance.Since = oldest(split, t.unlearnt())
 	}
 	growth, err := t.grow(kept, split, tuning.Retire, tuning.Revive)
@@ -161,7 +161,7 @@ func (t *Trainer) keepTraining(old contents) {
 func oldest(split *dataset.Split, chosen selection) (since int64) {
 	for user := range split.Log.Users {
 		times := split.Train(user).Times
-		if first := slices.Index(chosen[user][:len(times)], true); first >= 0 && (since == 0 || times[first] < since) {
+		if first := chosen.marks.Index(user, 0, len(times), true); first >= 0 && (since == 0 || times[first] < since) {
 			since = times[first]
 		}
 	}

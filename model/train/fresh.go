@@ -1,48 +1,59 @@
 package train
 
 import (
-	"slices"
-
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/byuser"
 	"github.com/transducer/transducer/model/internal/eval"
+	"github.com/transducer/transducer/model/internal/learnt"
 )
 
-// selection marks some events of each user of a log. The nil selection has all.
-type selection [][]bool
+// selection marks some events of each user of a log. The zero selection has all.
+type selection struct{ marks *byuser.Marks[bool] }
 
-func (s selection) has(user, event int) bool { return s == nil || s[user][event] }
+func (s selection) isAll() bool { return s.marks == nil }
+
+func (s selection) has(user, event int) bool { return s.isAll() || s.marks.At(user, event) }
+
+// hasAny looks at a user's events before one.
+func (s selection) hasAny(user, end int) bool {
+	return end > 0 && (s.isAll() || s.marks.Index(user, 0, end, true) >= 0)
+}
 
 // hasAll reports whether the selection has every held-out event of a case.
 func (s selection) hasAll(c *dataset.Case) bool {
-	return s == nil || !slices.Contains(s[c.User][len(c.History.Items):][:len(c.Held.Items)], false)
+	return s.isAll() || s.marks.Index(c.User, len(c.History.Items), len(c.History.Items)+len(c.Held.Items), false) < 0
 }
 
-func selectEvents(log *dataset.Log, chosen func(user, event int, time int64) bool) selection {
-	all, s := make([]bool, log.Events()), make(selection, len(log.Users))
-	for user := range s {
-		times := log.History(user).Times
-		s[user], all = all[:len(times)], all[len(times):]
-		for event, time := range times {
-			s[user][event] = chosen(user, event, time)
-		}
+// appendTo appends whether it has each of a user's events before one.
+func (s selection) appendTo(chosen []bool, user, end int) []bool {
+	if !s.isAll() {
+		return s.marks.Append(chosen, user, end)
 	}
-	return s
+	for range end {
+		chosen = append(chosen, true)
+	}
+	return chosen
 }
 
 // freshEvents returns those that the run predicts, unless they are held out. The others are only context.
 func (t *Trainer) freshEvents() selection {
-	switch since := t.contents.Provenance.Since; {
+	switch log, since := t.split.Log, t.contents.Provenance.Since; {
 	case t.Unlearnt:
 		return t.unlearnt()
 	case since != 0:
-		return selectEvents(t.split.Log, func(_, _ int, time int64) bool { return time >= since })
+		return selection{byuser.Mark(len(log.Users), func(_ *struct{}, user int, chosen []bool) []bool {
+			for _, time := range log.History(user).Times {
+				chosen = append(chosen, time >= since)
+			}
+			return chosen
+		})}
 	}
-	return nil
+	return selection{}
 }
 
 // unlearnt returns the events that the model had not learnt before this run.
 func (t *Trainer) unlearnt() selection {
-	if t.lacking == nil && (t.earlier != nil || t.OldThrough != 0) {
+	if t.lacking.isAll() && (t.earlier != nil || t.OldThrough != 0) {
 		t.lacking = t.findUnlearnt()
 	}
 	return t.lacking
@@ -54,16 +65,21 @@ func (t *Trainer) findUnlearnt() selection {
 	if t.earlier == nil {
 		through = t.OldThrough
 	}
-	states, heldOf, firstHeld := t.earlier.Find(eval.EventsOf(log)), -1, 0
-	return selectEvents(log, func(user, event int, time int64) bool {
-		if through == 0 || time > through || t.earlier.HasDay(time) {
-			return !states[user][event].Has()
+	found := t.earlier.Find(eval.EventsOf(log))
+	return selection{byuser.Mark(len(log.Users), func(states *[]learnt.State, user int, lacking []bool) []bool {
+		times, firstHeld := log.History(user).Times, 0
+		if *states = found.Append((*states)[:0], user, len(times)); through != 0 {
+			firstHeld = firstHeldOut(times, through, t.OldHeld)
 		}
-		if user != heldOf {
-			heldOf, firstHeld = user, firstHeldOut(log.History(user).Times, through, t.OldHeld)
+		for event, time := range times {
+			if through == 0 || time > through || t.earlier.HasDay(time) {
+				lacking = append(lacking, !(*states)[event].Has())
+			} else {
+				lacking = append(lacking, event >= firstHeld)
+			}
 		}
-		return event >= firstHeld
-	})
+		return lacking
+	})}
 }
 
 // firstHeldOut returns the first of a user's events up to a time that some hold-outs in turn may have kept out.

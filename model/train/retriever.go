@@ -96,7 +96,7 @@ func (t *Trainer) planRetrieval() (err error) {
 	if r.all, err = r.all.Targeting(chosenBy...); err != nil {
 		return invalid.Errorf("%w", err)
 	}
-	isTuning := t.contents.Provenance.From != "" && t.at.Stage == mainStage && t.freshEvents() != nil
+	isTuning := t.contents.Provenance.From != "" && t.at.Stage == mainStage && !t.freshEvents().isAll()
 	wanted, lacking := t.newestEvents(), firstUnlearnt(r.retriever, r.all)
 	if isTuning {
 		wanted = firstOfTail(r.all, t.freshEvents().has)
@@ -182,7 +182,7 @@ func (t *Trainer) newestEvents() []int {
 func firstUnlearnt(retriever *model.Snapshot, split *dataset.Split) []int {
 	file, provenance, log := inside.File(retriever), retriever.Describe().Provenance, split.Log
 	states := cmp.Or(file.Counted, file.Learnt).Find(eval.EventsOf(log))
-	recognised := slices.ContainsFunc(states, func(own []learnt.State) bool { return slices.ContainsFunc(own, learnt.State.Has) })
+	recognised := states.Any(learnt.State.Has)
 	through := provenance.UnrecordedThrough
 	if !recognised {
 		if through = provenance.TrainedThrough; through == 0 || !log.Timed {
@@ -190,7 +190,7 @@ func firstUnlearnt(retriever *model.Snapshot, split *dataset.Split) []int {
 		}
 	}
 	return firstOfTail(split, func(user, event int) bool {
-		return !states[user][event].Has() && (through == 0 || log.History(user).Times[event] > through)
+		return !states.At(user, event).Has() && (through == 0 || log.History(user).Times[event] > through)
 	})
 }
 

@@ -166,7 +166,7 @@ func (t *Trainer) advanceTo(stage int) error {
 	isMuch := float64(events-c.Provenance.Events) > afreshShare*float64(events)
 	afresh := c.Provenance.From == "" && (isMuch || c.Config.Refit && stage == validationStage)
 	t.at = position{Stage: stage, Refit: afresh, BestEpoch: cmp.Or(c.Provenance.BestEpoch, c.Config.Epochs)}
-	t.validation, t.lacking, t.fallback, t.updates = nil, nil, nil, 0
+	t.validation, t.lacking, t.fallback, t.updates = nil, selection{}, nil, 0
 	if t.Unlearnt = !afresh; afresh {
 		values, t.earlier, t.OldThrough, t.StageEvents, c.Provenance.Steps = nil, nil, 0, 0, 0
 	} else {

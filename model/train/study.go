@@ -65,8 +65,15 @@ func (t *Trainer) study() (err error) {
 		provenance.TrainedThrough = max(trained.Through, t.OldThrough)
 	}
 	unlearnt := t.unlearnt()
-	t.count(trained, t.contents.Learnt.With(eval.EventsOf(trained.Log), func(user, event int) bool {
-		return !unlearnt.has(user, event) || event < len(trained.Train(user).Items) && fresh.has(user, event)
+	t.count(trained, t.contents.Learnt.With(eval.EventsOf(trained.Log), func(chosen []bool, user int) []bool {
+		if chosen = fresh.appendTo(chosen, user, len(trained.Train(user).Items)); unlearnt.isAll() {
+			return chosen
+		}
+		chosen = append(chosen, make([]bool, len(trained.Log.History(user).Items)-len(chosen))...)
+		for event := range chosen {
+			chosen[event] = chosen[event] || !unlearnt.has(user, event)
+		}
+		return chosen
 	}))
 	return nil
 }
@@ -81,7 +88,10 @@ func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) {
 		}
 		events := eval.Events(log, c.Actions, trained.Train, eval.Uncounted(c, log))
 		c.Blend = c.Blend.Counting(c.Vocabulary.Len(), nil, eval.InItemsOf(c.Vocabulary, log, events))
-		if c.Counted = counted.With(eval.EventsOf(log), func(user, event int) bool { return event < len(trained.Train(user).Items) }); c.Counted.Equal(record) {
+		toTrainOn := func(chosen []bool, user int) []bool {
+			return selection{}.appendTo(chosen, user, len(trained.Train(user).Items))
+		}
+		if c.Counted = counted.With(eval.EventsOf(log), toTrainOn); c.Counted.Equal(record) {
 			c.Counted = nil
 		}
 	}

@@ -33,11 +33,11 @@ func FindLeak(provenance model.Provenance, contents *modelfile.Contents, split *
 	if provenance.Holdout == "" {
 		return leak // an import says nothing of its training
 	}
-	var states [][]learnt.State
+	var states *learnt.States
 	if record != nil && provenance.Timed == log.Timed {
 		states = record.Find(EventsOf(log))
 	}
-	recognised := slices.ContainsFunc(states, func(own []learnt.State) bool { return slices.ContainsFunc(own, learnt.State.Has) })
+	recognised := states != nil && states.Any(learnt.State.Has)
 	if !recognised && !readAlike(provenance, log) {
 		states = nil // these may be the same events under other names or times
 	}
@@ -47,7 +47,7 @@ func FindLeak(provenance model.Provenance, contents *modelfile.Contents, split *
 		trained, unsure := false, states == nil
 		for event := range c.Held.Items {
 			if states != nil {
-				state, at := states[c.User][len(c.History.Items)+event], c.Held.Times[event]
+				state, at := states.At(c.User, len(c.History.Items)+event), c.Held.Times[event]
 				unrecorded := provenance.UnrecordedThrough != 0 && at <= provenance.UnrecordedThrough && !record.HasDay(at)
 				trained, unsure = trained || state == learnt.Present, unsure || unrecorded || state != learnt.Present && state != learnt.Absent
 			}

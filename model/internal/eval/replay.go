@@ -18,7 +18,7 @@ func Uncounted(contents *modelfile.Contents, log *dataset.Log) func(user, event 
 		return func(int, int) bool { return true }
 	}
 	states := cmp.Or(contents.Counted, contents.Learnt).Find(EventsOf(log))
-	return func(user, event int) bool { return !states[user][event].Has() }
+	return func(user, event int) bool { return !states.At(user, event).Has() }
 }
 
 // count adds events of a log to a blend's counts. Their items join the vocabulary, as untrained ones if they are new.

@@ -1,53 +1,110 @@
 package learnt
 
 import (
+	"slices"
+
 	"github.com/transducer/transducer/internal/keyed"
 )
 
 // Log is the events of some users.
 type Log struct {
 	Users, Items []string
-	History      func(user int) (items []int32, times []int64) // oldest first
+	History      func(user int) (items []int32, times []int64) // oldest first; called on several goroutines
 }
 
-// perEvent returns a zero for each event of each user.
-func perEvent[V any](log Log) [][]V {
-	events := 0
-	for user := range log.Users {
-		items, _ := log.History(user)
-		events += len(items)
-	}
-	all, byUser := make([]V, events), make([][]V, len(log.Users))
-	for user := range log.Users {
-		items, _ := log.History(user)
-		byUser[user], all = all[:len(items):len(items)], all[len(items):]
-	}
-	return byUser
+// hashedLog has the hash of each item's id.
+type hashedLog struct {
+	Log
+	items []uint64
 }
 
-// each visits every event with its fingerprint: a hash of its user, item and time, and of how many
-// equal events come before it. Files keep fingerprints, so they must never change.
-func (log Log) each(visit func(user, event int, time int64, print uint32)) {
-	type item struct {
-		hash         uint64
-		moment, seen int // how often it has occurred at that moment
-	}
-	items, moment := make([]item, len(log.Items)), 0
+func (log Log) hashed() *hashedLog {
+	hashed := &hashedLog{log, make([]uint64, len(log.Items))}
 	for i, id := range log.Items {
-		items[i].hash = keyed.Hash(id)
+		hashed.items[i] = keyed.Hash(id)
 	}
-	for user, id := range log.Users {
-		history, times := log.History(user)
-		userHash := keyed.Hash(id)
-		for event, time := range times {
-			if event == 0 || time != times[event-1] {
-				moment++
-			}
-			it := &items[history[event]]
-			if it.seen++; it.moment != moment {
-				it.moment, it.seen = moment, 0
-			}
-			visit(user, event, time, uint32(keyed.Mix(keyed.Mix(keyed.Mix(userHash+uint64(time))+it.hash)+uint64(it.seen))))
+	return hashed
+}
+
+// printer makes fingerprints on one core.
+type printer struct {
+	hashes []uint64
+	prints []uint32
+	seen   []int32 // how often each item has occurred at the moment; nil until a moment has many events
+}
+
+// of returns the fingerprints of a user's events, or of whole moments of them, until the next call. Each is a hash of the
+// event's user, item and time, and of how many equal events come before it. Files keep fingerprints, so they must never change.
+func (p *printer) of(log *hashedLog, user int, items []int32, times []int64) []uint32 {
+	hashes, prints := slices.Grow(p.hashes[:0], len(items))[:len(items)], slices.Grow(p.prints[:0], len(items))[:len(items)]
+	p.hashes, p.prints = hashes, prints
+	for event, item := range items { // alone, so that the waits for memory overlap
+		hashes[event] = log.items[item]
+	}
+	userHash := keyed.Hash(log.Users[user])
+	for event, time := range times {
+		hashes[event] = keyed.Mix(keyed.Mix(userHash+uint64(time)) + hashes[event])
+	}
+	for first, end := 0, 0; first < len(times); first = end {
+		for end = first + 1; end < len(times) && times[end] == times[first]; {
+			end++
+		}
+		if end-first > 1 {
+			p.addRepeats(hashes[first:end], items[first:end], len(log.items))
 		}
 	}
+	for event, hash := range hashes {
+		prints[event] = uint32(keyed.Mix(hash))
+	}
+	return prints
+}
+
+// addRepeats adds to each hash how often its item has come before in a moment.
+func (p *printer) addRepeats(hashes []uint64, items []int32, allItems int) {
+	const few = 16
+	if len(items) <= few {
+		for event, item := range items {
+			for _, earlier := range items[:event] {
+				if earlier == item {
+					hashes[event]++
+				}
+			}
+		}
+		return
+	}
+	if p.seen == nil {
+		p.seen = make([]int32, allItems)
+	}
+	for event, item := range items {
+		hashes[event] += uint64(p.seen[item])
+		p.seen[item]++
+	}
+	for _, item := range items {
+		p.seen[item] = 0
+	}
+}
+
+// byDay holds a value for each day. A user's next event is seldom on the same day, and a map would take longer than its fingerprint.
+type byDay[V any] struct {
+	all    map[int64]*V
+	recent [1 << 11]struct {
+		day   int64
+		value *V
+	}
+}
+
+// at makes a zero value for a new day.
+func (b *byDay[V]) at(time int64) *V {
+	day := dayOf(time)
+	recent := &b.recent[uint64(day)%uint64(len(b.recent))]
+	if recent.value == nil || recent.day != day {
+		if b.all == nil {
+			b.all = map[int64]*V{}
+		}
+		if b.all[day] == nil {
+			b.all[day] = new(V)
+		}
+		recent.day, recent.value = day, b.all[day]
+	}
+	return recent.value
 }

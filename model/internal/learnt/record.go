@@ -3,10 +3,10 @@ package learnt
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/model/internal/byuser"
 )
 
 // exactEvents bounds a record's size: only the newest days that hold so many events keep a fingerprint of each.
@@ -38,9 +38,20 @@ func (s *summary) add(time int64, print uint32) {
 	s.digest += keyed.Mix(uint64(print))
 }
 
+func (s *summary) join(other summary) {
+	if other.count > 0 && (s.count == 0 || other.last > s.last) {
+		s.last = other.last
+	}
+	s.count, s.digest = s.count+other.count, s.digest+other.digest
+}
+
+const daySeconds = 24 * 60 * 60
+
 func dayOf(time int64) int64 {
-	const seconds = 24 * 60 * 60
-	return (time - (time%seconds+seconds)%seconds) / seconds
+	if time < 0 {
+		time -= daySeconds - 1
+	}
+	return time / daySeconds
 }
 
 // State says what a record knows of an event.
@@ -57,98 +68,87 @@ const (
 // Has takes the likelier side.
 func (s State) Has() bool { return s >= PerhapsPresent }
 
-// Find returns the state of each event of each user.
-func (r *Record) Find(log Log) [][]State {
-	states := perEvent[State](log)
+// States has the state of each event of each user.
+type States = byuser.Marks[State]
+
+// Find reads the log on all cores.
+func (r *Record) Find(log Log) *States {
 	if r == nil {
-		return states
+		return byuser.Mark(len(log.Users), func(_ *struct{}, user int, states []State) []State {
+			_, times := log.History(user)
+			return append(states, make([]State, len(times))...)
+		})
 	}
-	type comparison struct {
-		recorded *day
-		logged   summary // of the events that are no newer than the recorded ones
+	return r.find(log.hashed())
+}
+
+// comparison is of a recorded day with the log's.
+type comparison struct {
+	recorded *day    // nil if there is none
+	logged   summary // of the events that are no newer than the recorded ones
+	ready    bool
+}
+
+func (r *Record) find(log *hashedLog) *States {
+	type core struct {
+		printer
+		days byDay[comparison]
 	}
-	days := make(map[int64]*comparison, len(r.days))
+	days := make(map[int64]comparison, len(r.days))
 	for i := range r.days {
-		days[dayOf(r.days[i].last)] = &comparison{recorded: &r.days[i]}
+		days[dayOf(r.days[i].last)] = comparison{recorded: &r.days[i]}
 	}
-	log.each(func(_, _ int, time int64, print uint32) {
-		if c := days[dayOf(time)]; c != nil && time <= c.recorded.last {
-			c.logged.add(time, print)
+	// compared returns nil for an event that is newer than all that are recorded on its day.
+	compared := func(own *core, time int64) *comparison {
+		c := own.days.at(time)
+		if !c.ready {
+			*c = days[dayOf(time)]
+			c.ready = true
 		}
-	})
-	log.each(func(user, event int, time int64, print uint32) {
-		switch c, state := days[dayOf(time)], &states[user][event]; {
-		case c == nil || time > c.recorded.last:
-		case c.logged == c.recorded.summary:
-			*state = Present
-		case c.recorded.prints != nil:
-			if _, found := slices.BinarySearch(c.recorded.prints, print); found {
-				*state = Present
+		if c.recorded == nil || time > c.recorded.last {
+			return nil
+		}
+		return c
+	}
+	for _, own := range byuser.Each(len(log.Users), nil, func(own *core, user int) {
+		items, times := log.History(user)
+		for event, print := range own.of(log, user, items, times) {
+			if c := compared(own, times[event]); c != nil {
+				c.logged.add(times[event], print)
 			}
-		case c.logged.count > c.recorded.count:
-			*state = PerhapsAbsent
-		default:
-			*state = PerhapsPresent
 		}
+	}) {
+		for number, c := range own.days.all {
+			sum := days[number]
+			sum.logged.join(c.logged)
+			days[number] = sum
+		}
+	}
+	return byuser.Mark(len(log.Users), func(own *core, user int, states []State) []State {
+		items, times := log.History(user)
+		var prints []uint32
+		for event, time := range times {
+			state := Absent
+			switch c := compared(own, time); {
+			case c == nil:
+			case c.logged == c.recorded.summary:
+				state = Present
+			case c.recorded.prints != nil:
+				if prints == nil {
+					prints = own.of(log, user, items, times)
+				}
+				if _, found := slices.BinarySearch(c.recorded.prints, prints[event]); found {
+					state = Present
+				}
+			case c.logged.count > c.recorded.count:
+				state = PerhapsAbsent
+			default:
+				state = PerhapsPresent
+			}
+			states = append(states, state)
+		}
+		return states
 	})
-	return states
-}
-
-// With returns a record that also has the chosen events of a log. They may include some that it has.
-func (r *Record) With(log Log, chosen func(user, event int) bool) *Record {
-	return r.with(log, chosen, exactEvents)
-}
-
-func (r *Record) with(log Log, chosen func(user, event int) bool, exact int64) *Record {
-	type change struct {
-		day         // as it will be
-		all summary // of the events that are chosen or recorded
-	}
-	changes, states := map[int64]*change{}, r.Find(log)
-	if r != nil {
-		for _, d := range r.days {
-			d.prints = slices.Clip(d.prints)
-			changes[dayOf(d.last)] = &change{day: d}
-		}
-	}
-	isNew := func(user, event int) bool { return states[user][event] == Absent && chosen(user, event) }
-	log.each(func(user, event int, time int64, print uint32) {
-		if !states[user][event].Has() && !chosen(user, event) {
-			return
-		}
-		c := changes[dayOf(time)]
-		if c == nil {
-			c = &change{day: day{prints: []uint32{}}}
-			changes[dayOf(time)] = c
-		}
-		if c.all.add(time, print); isNew(user, event) {
-			c.add(time, print)
-		}
-	})
-	numbers := slices.Sorted(maps.Keys(changes))
-	for _, number := range slices.Backward(numbers) {
-		c := changes[number]
-		if c.prints == nil && c.all.count > c.count {
-			c.summary = c.all
-		}
-		if exact -= c.count; exact < 0 {
-			c.prints = nil
-		}
-	}
-	log.each(func(user, event int, time int64, print uint32) {
-		if c := changes[dayOf(time)]; isNew(user, event) && c.prints != nil {
-			c.prints = append(c.prints, print)
-		}
-	})
-	grown := &Record{}
-	for _, number := range numbers {
-		d := changes[number].day
-		if !slices.IsSorted(d.prints) {
-			slices.Sort(d.prints)
-		}
-		grown.days = append(grown.days, d)
-	}
-	return grown
 }
 
 // Equal reports whether two records hold the same events.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/weights"
 )
@@ -43,15 +44,21 @@ func randomEvents(random *rand.Rand, count int) (events []event) {
 	return events
 }
 
-func all(int, int) bool { return true }
+func allOf(log Log) Choice {
+	return func(chosen []bool, user int) []bool {
+		items, _ := log.History(user)
+		return append(chosen, slices.Repeat([]bool{true}, len(items))...)
+	}
+}
 
 func lacking(r *Record, events []event) map[event]int {
 	log, placed := logOf(events)
 	counts := map[event]int{}
-	for user, states := range r.Find(log) {
-		for i, state := range states {
-			if !state.Has() {
-				counts[placed[user][i]]++
+	states := r.Find(log)
+	for user, events := range placed {
+		for i, e := range events {
+			if !states.At(user, i).Has() {
+				counts[e]++
 			}
 		}
 	}
@@ -74,7 +81,7 @@ func TestEachEventIsNewOnceWheneverItArrives(t *testing.T) {
 			}
 			log, _ := logOf(events)
 			tensors := map[string]weights.Tensor{}
-			record.With(log, all).Store(tensors, "r")
+			record.With(log, allOf(log)).Store(tensors, "r")
 			record = testkit.Must(Load(tensors, "r"))(t)
 			if got := lacking(record, events[len(events)/2:]); len(got) > 0 {
 				t.Fatalf("of a part of its log, the record lacks %v", got)
@@ -86,7 +93,7 @@ func TestEachEventIsNewOnceWheneverItArrives(t *testing.T) {
 func TestASummarisedDayThatGrowsIsLearntAgain(t *testing.T) {
 	events := randomEvents(rand.New(rand.NewPCG(3, 4)), 500)
 	log, _ := logOf(events)
-	record := (*Record)(nil).with(log, all, 120)
+	record := (*Record)(nil).with(log.hashed(), allOf(log), 120)
 	if record.days[0].prints != nil || record.days[9].prints == nil || len(lacking(record, events)) > 0 {
 		t.Fatalf("the record is %+v", record)
 	}
@@ -99,7 +106,7 @@ func TestASummarisedDayThatGrowsIsLearntAgain(t *testing.T) {
 		}
 	}
 	log, _ = logOf(events)
-	if got := lacking(record.with(log, all, 120), events); len(got) > 0 {
+	if got := lacking(record.with(log.hashed(), allOf(log), 120), events); len(got) > 0 {
 		t.Errorf("the record still lacks %v", got)
 	}
 }
@@ -117,6 +124,25 @@ func TestDamagedRecordsAreRefused(t *testing.T) {
 	} {
 		if _, err := Load(map[string]weights.Tensor{"r.days": weights.FromInt64(c.days), "r.fingerprints": weights.FromBytes(c.prints)}, "r"); err == nil {
 			t.Errorf("%s is accepted", name)
+		}
+	}
+}
+
+func TestFingerprintsCountEqualEventsInMomentsOfAnySize(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for _, count := range []int{1000, 12_000} {
+		log, placed := logOf(randomEvents(random, count))
+		var p printer
+		for user, events := range placed {
+			items, times := log.History(user)
+			before := map[event]uint64{}
+			for i, got := range p.of(log.hashed(), user, items, times) {
+				e := events[i]
+				if want := uint32(keyed.Mix(Identity(log.Users[user], log.Items[e.item], e.time) + before[e])); got != want {
+					t.Fatalf("event %d of user %d has the fingerprint %x, want %x", i, user, got, want)
+				}
+				before[e]++
+			}
 		}
 	}
 }

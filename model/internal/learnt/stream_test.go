@@ -6,7 +6,7 @@ func TestARecordedEventMatchesOnce(t *testing.T) {
 	const day = 24 * 60 * 60
 	items, times := []int32{0, 0, 0, 1}, []int64{10, day + 10, day + 10, day + 10}
 	log := Log{Users: []string{"u"}, Items: []string{"a", "b"}, History: func(int) ([]int32, []int64) { return items, times }}
-	matcher := (*Record)(nil).with(log, func(int, int) bool { return true }, 3).Matcher() // the first day is only summarised
+	matcher := (*Record)(nil).with(log.hashed(), allOf(log), 3).Matcher() // the first day is only summarised
 	for i, c := range []struct {
 		user, item string
 		time       int64
