@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/transducer/transducer/cmd/infer/internal/s3"
 	"github.com/transducer/transducer/model"
 )
 
@@ -62,7 +63,7 @@ func (c *recommendCommand) check() error {
 	case slices.Contains(c.Logs, ""):
 		return usagef("--logs is empty")
 	case c.Logs != nil && c.Out != "" && c.Out != "-" && slices.ContainsFunc(slices.Concat(c.Logs, c.Files), func(log string) bool { return isReadWith(log, c.Out) }):
-		return usagef("--out %s is in a folder of --logs, where the next run would read it as events", c.Out)
+		return usagef("--out %s is among the files of --logs, where the next run would read it as events", c.Out)
 	case c.Logs != nil:
 		return c.Users.check()
 	case len(c.Files) > 1:
@@ -73,12 +74,17 @@ func (c *recommendCommand) check() error {
 	return nil
 }
 
-// isReadWith reports whether a file would be part of the log that a folder stands for.
-func isReadWith(folder, file string) bool {
-	folder, _ = filepath.Abs(folder)
+// isReadWith reports whether a file would be part of the log that a file, a folder or a pattern in S3 stands for.
+func isReadWith(log, file string) bool {
+	if wanted, parts := strings.Split(strings.TrimSuffix(log, "/"), "/"), strings.Split(file, "/"); isRemote(log) && len(parts) >= len(wanted) {
+		if named := strings.Join(parts[:len(wanted)], "/"); s3.Matches(log, named) {
+			log = named
+		}
+	}
+	log, _ = filepath.Abs(log)
 	file, _ = filepath.Abs(file)
-	below, err := filepath.Rel(folder, file)
-	return err == nil && !slices.ContainsFunc(strings.Split(filepath.ToSlash(below), "/"), func(name string) bool { return name[0] == '.' || name[0] == '_' })
+	below, err := filepath.Rel(log, file)
+	return err == nil && (below == "." || !slices.ContainsFunc(strings.Split(filepath.ToSlash(below), "/"), func(name string) bool { return name[0] == '.' || name[0] == '_' }))
 }
 
 func (c *recommendCommand) Run(ctx context.Context, console *console) error {

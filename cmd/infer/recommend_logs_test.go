@@ -2,11 +2,13 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -153,5 +155,76 @@ func TestProgressCountsUsers(t *testing.T) {
 		if contains(t, notes.String(), "100 of 400 users, 10 users/s, 30s left"); strings.Contains(notes.String(), "25%") != terminal {
 			t.Errorf("%q", notes.String())
 		}
+	}
+}
+
+func TestAnOutputThatTheNextRunWouldReadIsKnown(t *testing.T) {
+	for _, c := range []struct {
+		log, out string
+		want     bool
+	}{
+		{"orders/a.csv", "./orders/a.csv", true}, {"orders/a.csv", "orders/b.csv", false}, {"orders", "orders/_out/a.csv", false},
+		{"s3://b/orders/*.parquet", "s3://b/orders/tonight.parquet", true}, {"s3://b/orders/*.csv", "s3://b/orders/tonight.parquet", false},
+		{"s3://b/day=*/", "s3://b/day=1/out/tonight.csv", true}, {"s3://b/day=*/", "s3://b/day=1/_tonight.csv", false}, {"s3://b/orders/*", "s3://b/tonight.csv", false},
+	} {
+		if isReadWith(c.log, c.out) != c.want {
+			t.Errorf("%+v", c)
+		}
+	}
+}
+
+// manyReplies have so many rows in all, each with its number as its score.
+func manyReplies(rows int) (replies []model.Reply) {
+	for row := range rows {
+		if row%7 == 0 {
+			replies = append(replies, model.Reply{User: strconv.Itoa(row / 7), Line: row/7 + 1})
+		}
+		replies[row/7].Items = append(replies[row/7].Items, model.Scored{Item: "i", Score: float32(row)})
+	}
+	return replies
+}
+
+func TestParquetIsTheSameWhateverTheBatchesAndCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	const count = 5*rowGroupRows + 3
+	replies := manyReplies(count)
+	write := func(cores, batch int) []byte {
+		runtime.GOMAXPROCS(cores)
+		var file bytes.Buffer
+		output := newParquetReplies(&file, &console{err: t.Output()})
+		for replies := range slices.Chunk(replies, batch) {
+			testkit.Check(t, output.encode(replies)())
+		}
+		testkit.Check(t, output.close())
+		return file.Bytes()
+	}
+	file := write(8, 999)
+	if !bytes.Equal(file, write(1, len(replies))) {
+		t.Error("the files differ")
+	}
+	rows := testkit.Must(parquet.Read[recommendation](bytes.NewReader(file), int64(len(file))))(t)
+	for i, row := range rows {
+		if *row.Score != float32(i) || row.User != strconv.Itoa(i/7) || len(rows) != count {
+			t.Fatalf("row %d of %d is %+v", i, len(rows), row)
+		}
+	}
+}
+
+func TestAFailureHalfWayLeavesTheOldOutput(t *testing.T) {
+	for _, format := range []string{"jsonl", "csv", "parquet"} {
+		flags, notes := outputFlags{Out: filepath.Join(t.TempDir(), "tonight."+format)}, &console{err: t.Output()}
+		call(t, exitSuccess, `{"history":["0101"]}`, "recommend", "--device", "cpu", "--model", shopModel, "--out", flags.Out)
+		old, lost := readFile(t, flags.Out), errors.New("the device was lost")
+		err := flags.writeReplies(t.Context(), notes, func(output replyWriter) error {
+			return cmp.Or(output.encode(manyReplies(3*rowGroupRows))(), lost)
+		})
+		if !errors.Is(err, lost) || readFile(t, flags.Out) != old || len(testkit.Must(os.ReadDir(filepath.Dir(flags.Out)))(t)) != 1 {
+			t.Errorf("%s: %v, and the old file is changed or not alone", format, err)
+		}
+	}
+	full := errors.New("full")
+	output := newParquetReplies(writerFunc(func([]byte) (int, error) { return 0, full }), &console{err: t.Output()})
+	if err := cmp.Or(output.encode(manyReplies(2*rowGroupRows))(), output.close()); !errors.Is(err, full) {
+		t.Errorf("on a full disk: %v", err)
 	}
 }

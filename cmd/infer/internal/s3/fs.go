@@ -216,8 +216,7 @@ func (f *FS) Expand(pattern string) (names []string, err error) {
 	} else if !strings.Contains(pattern[:wild], "/") {
 		return nil, pathError("list", pattern, errors.New("a bucket's name cannot have a wildcard"))
 	}
-	literal := strings.NewReplacer(`\`, `\\`, `[`, `\[`)
-	wanted := strings.Split(literal.Replace(strings.TrimSuffix(pattern, "/")), "/")
+	wanted := partsOf(pattern)
 	err = f.list(pattern[:wild], 0, func(name string, object minio.ObjectInfo) bool {
 		parts := strings.Split(name, "/")
 		if len(parts) < len(wanted) || isMarker(name, object) || len(parts) == len(wanted) && strings.HasSuffix(pattern, "/") {
@@ -236,6 +235,16 @@ func (f *FS) Expand(pattern string) (names []string, err error) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
+}
+
+// Matches reports whether a pattern names an object or a folder.
+func Matches(pattern, name string) bool {
+	return slices.EqualFunc(partsOf(pattern), strings.Split(name, "/"), matches)
+}
+
+func partsOf(pattern string) []string {
+	literal := strings.NewReplacer(`\`, `\\`, `[`, `\[`)
+	return strings.Split(literal.Replace(strings.TrimSuffix(pattern, "/")), "/")
 }
 
 func matches(pattern, name string) bool {
