@@ -5,6 +5,9 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"time"
+
+	"github.com/transducer/transducer/internal/spread"
 )
 
 const day = 24 * 60 * 60
@@ -112,17 +115,19 @@ type Items []trendInputs
 // Items derives that. untrained is nil, or has a flag for each item.
 func (c Counts) Items(untrained []bool) Items {
 	items := make(Items, len(c.Decayed)/spans)
-	for item := range items {
-		for span, count := range c.Decayed[item*spans:][:spans] {
-			items[item][span] = float32(math.Log1p(float64(count)))
-		}
-		if untrained != nil && untrained[item] {
-			items[item][untrainedInput] = 1
-			if slices.Max(items[item][:spans]) == 0 {
-				items[item][eventlessInput] = 1
+	spread.Ranges(len(items), time.Duration(len(items))*100*time.Nanosecond, func(first, end int) {
+		for item := first; item < end; item++ {
+			for span, count := range c.Decayed[item*spans:][:spans] {
+				items[item][span] = float32(math.Log1p(float64(count)))
+			}
+			if untrained != nil && untrained[item] {
+				items[item][untrainedInput] = 1
+				if slices.Max(items[item][:spans]) == 0 {
+					items[item][eventlessInput] = 1
+				}
 			}
 		}
-	}
+	})
 	return items
 }
 

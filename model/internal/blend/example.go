@@ -1,10 +1,12 @@
 package blend
 
 import (
-	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
+
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // The items that stand for the catalogue in an example, besides the user's own and the targets.
@@ -43,14 +45,20 @@ type Sampler struct {
 // NewSampler takes the items from first on to be eligible.
 func NewSampler(items Items, first int) *Sampler {
 	s := &Sampler{items: items, first: first, random: rand.New(rand.NewPCG(0, 0)), places: map[int32]int32{}}
-	for span := range s.leaders {
-		order := make([]int32, len(items)-first)
-		for i := range order {
-			order[i] = int32(first + i)
+	count := len(items) - first
+	spread.Ranges(spans, time.Duration(spans*count)*100*time.Nanosecond, func(span, end int) {
+		// An input is never negative, so its bits rise with it. Keys sort several times as fast as items that are looked up.
+		for keys := make([]uint64, count); span < end; span++ {
+			for i := range keys {
+				keys[i] = uint64(^math.Float32bits(items[first+i][span]))<<32 | uint64(first+i)
+			}
+			slices.Sort(keys)
+			s.leaders[span] = make([]int32, count)
+			for place, key := range keys {
+				s.leaders[span][place] = int32(key)
+			}
 		}
-		slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(items[b][span], items[a][span]), cmp.Compare(a, b)) })
-		s.leaders[span] = order
-	}
+	})
 	return s
 }
 

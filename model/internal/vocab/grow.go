@@ -49,8 +49,9 @@ func Grow(old *Vocabulary, offer Offer, retire, revive []string) (*Growth, error
 	g.Sources = append(g.Sources, live...)
 
 	ids, labels, counts := pick(old.IDs, g.Sources), pick(old.Labels, g.Sources), pick(old.Counts, g.Sources)
-	for i, id := range offer.IDs {
-		if _, known := old.Find(id); !known && offer.Wanted[i] && !retired[id] {
+	for i, item := range old.FindAll(offer.IDs) {
+		id := offer.IDs[i]
+		if item < 0 && offer.Wanted[i] && !retired[id] {
 			ids = append(ids, id)
 		}
 		delete(retired, id)

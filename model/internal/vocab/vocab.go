@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/kernels"
 )
 
@@ -82,7 +84,9 @@ func (v *Vocabulary) Find(id string) (item int32, known bool) {
 // FindAll returns the item with each id, or −1.
 func (v *Vocabulary) FindAll(ids []string) []int32 {
 	items := make([]int32, len(ids))
-	v.FindEach(items, func(i int) string { return ids[i] })
+	spread.Ranges(len(ids), time.Duration(len(ids))*20*time.Nanosecond, func(first, end int) {
+		v.FindEach(items[first:end], func(i int) string { return ids[first+i] })
+	})
 	return items
 }
 

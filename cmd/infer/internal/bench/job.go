@@ -164,6 +164,7 @@ func (r *jobRun) train(ctx context.Context) error {
 			end(evalPass)
 		}
 	}, "train", "--preset", "hstu", "--epochs", "1", "--holdout", "last", "--out", r.modelPath, r.logPath)
+	_ = os.Remove(r.modelPath + ".checkpoint") // only a run that was stopped leaves one
 	checks := [len(ends)]func() error{
 		readPass:  func() error { return r.checkSummary(summary) },
 		epochPass: func() error { return r.checkSteps(steps) },

@@ -25,9 +25,10 @@ type jobLog struct{ events, users, items int }
 
 const (
 	itemsPerTaste = 1000
-	groupRows     = 1 << 20
-	logStart      = 1_700_000_000
-	logSeconds    = 365 * 24 * 60 * 60
+	// As in Arrow's writer, a row group's ids are plain once their dictionary is full.
+	groupRows, dictionaryBytes = 1 << 20, 1 << 20
+	logStart                   = 1_700_000_000
+	logSeconds                 = 365 * 24 * 60 * 60
 )
 
 func (l jobLog) event(index int) (user, item int, seconds int64) {
@@ -58,7 +59,7 @@ type facts struct {
 // write makes row groups on all cores, and adds them to a Parquet file in order.
 func (l jobLog) write(ctx context.Context, path string, sampledUsers int) (_ *facts, err error) {
 	type row struct {
-		User string `parquet:"user_id"`
+		User string `parquet:"user_id,dict"`
 		Item string `parquet:"item_id,dict"`
 		Time int64  `parquet:"timestamp,timestamp(millisecond)"`
 	}
@@ -67,7 +68,7 @@ func (l jobLog) write(ctx context.Context, path string, sampledUsers int) (_ *fa
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	writer := parquet.NewGenericWriter[row](file, parquet.Compression(&parquet.Snappy), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
+	writer := parquet.NewGenericWriter[row](file, parquet.Compression(&parquet.Snappy), parquet.DictionaryMaxBytes(dictionaryBytes))
 	known := &facts{userEvents: make([]int32, l.users), itemEvents: make([]int32, l.items)}
 	writing, ctx := errgroup.WithContext(ctx)
 	writing.SetLimit(runtime.GOMAXPROCS(0))
