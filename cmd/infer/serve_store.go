@@ -61,10 +61,13 @@ func (f *storeFlags) load(ctx context.Context, into store.Store, modelPath strin
 		return err
 	}
 	defaults.MinEvents, defaults.Columns, defaults.Action = 0, nil, cmp.Or(defaults.Action, dataset.AutoAction)
+	ctx, loaded := context.WithCancel(ctx) // --memory does not hold for serving
+	defer loaded()
 	log, err := f.Reading.readLog(ctx, append(f.Load, f.Logs...), defaults, console)
 	if err != nil {
 		return err
 	}
+	defer log.Close()
 	if trained.Timed && !log.Timed {
 		return errors.New("the model was trained with times, and the log of --load has none: name their column with --time")
 	}

@@ -89,6 +89,7 @@ func (c *trainCommand) train(ctx context.Context, group *train.Group, console *c
 	if err := c.Items.addTo(ctx, &options, c.Reading.over(start.reading)); err != nil {
 		return err
 	}
+	c.Reading.group = group
 	split, err := c.Reading.read(ctx, c.Logs, start.reading, console)
 	if err != nil {
 		return err

@@ -85,16 +85,3 @@ func syncDirectory(path string) {
 		_ = directory.Close()
 	}
 }
-
-// Scratch calls use with a file in the system's temporary folder that does not outlive the call, or a killed process.
-func Scratch(use func(*os.File) error) error {
-	file, err := os.CreateTemp("", "transducer")
-	if err != nil {
-		return err
-	}
-	if os.Remove(file.Name()) != nil { // Windows removes no open file
-		defer func() { _ = os.Remove(file.Name()) }()
-	}
-	defer func() { _ = file.Close() }()
-	return use(file)
-}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/transducer/transducer/internal/hostmemory"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/kerneltest"
 )
@@ -141,7 +142,7 @@ func TestBuffersAreOwnedAndAlive(t *testing.T) {
 func TestAllocPastTheHost(t *testing.T) {
 	d := open(t, 1)
 	before := d.Allocated()
-	for _, size := range []int{largestRequest + 1, math.MaxInt} {
+	for _, size := range []int{hostmemory.Unknown + 1, math.MaxInt} {
 		var short *kernels.OutOfMemoryError
 		if _, err := d.Alloc(size); !errors.As(err, &short) || short.Needed != size || short.Free >= size {
 			t.Errorf("Alloc(%d) gave %v", size, err)

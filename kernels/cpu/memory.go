@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 	"unsafe"
 
+	"github.com/transducer/transducer/internal/hostmemory"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/check"
 )
@@ -14,8 +15,6 @@ const (
 	// largeRequest is the size from which the host's free memory is looked up:
 	// the Go runtime ends the process when an allocation fails.
 	largeRequest = 16 << 20
-	// largestRequest stands in on hosts that do not say what is free.
-	largestRequest = 1 << 40
 )
 
 type buffer struct {
@@ -144,6 +143,6 @@ func (d *device) claim(bytes int) error {
 // hostFree estimates the bytes that can still be had. What the device holds is
 // taken from the totals, since the host counts a page only once it is touched.
 func (d *device) hostFree() int {
-	total, available := hostMemory(os.DirFS("/"))
+	total, available := hostmemory.Read(os.DirFS("/"))
 	return max(0, min(total-d.allocated, available))
 }

@@ -20,7 +20,7 @@ func (l *Log) settleGuess() {
 	} else if slices.ContainsFunc(l.Actions, func(action string) bool { return action != "" }) {
 		return
 	}
-	l.Actions, l.events.Actions, l.Options.Action = nil, nil, ""
+	l.Actions, l.Options.Action = nil, ""
 }
 
 // Targeting returns the split with only the events of some actions as targets, or of all if there are none.
@@ -43,10 +43,7 @@ func (s *Split) Targeting(actions ...string) (*Split, error) {
 	case !s.isInner:
 		return log.Split(s.Holdout)
 	default:
-		targeted.Cases, targeted.Tied = nil, 0
-		for _, c := range s.Cases {
-			targeted.addCase(c.User, c.Day, c.History, c.Held)
-		}
+		targeted.remakeCases(func(int) bool { return true })
 	}
 	return &targeted, nil
 }
@@ -68,17 +65,4 @@ func (l *Log) lastTarget(history History) int {
 		event--
 	}
 	return event
-}
-
-// targetsIn returns the distinct items of the events that may be targets.
-func (l *Log) targetsIn(held History) (items []int32) {
-	if l.targets == nil {
-		return distinct(held.Items)
-	}
-	for event, item := range held.Items {
-		if l.IsTarget(held, event) {
-			items = append(items, item)
-		}
-	}
-	return distinct(items)
 }

@@ -42,7 +42,7 @@ func (r *partReader) AddBatch(columns []schema.Column, records, first int) (int,
 	for record := 0; record < records; {
 		end := record
 		if byColumn {
-			end = usualUntil(&numbers, record, min(records, record+chunkEvents-len(r.gatherer.times)))
+			end = usualUntil(&numbers, record, min(records, record+chunkEvents-len(r.micros)))
 		}
 		if end > record {
 			if taken, err := r.addRun(&numbers, times, record, end, first); err != nil {
@@ -79,7 +79,7 @@ func usualUntil(numbers *[firstCellText][]int32, from, end int) int {
 // addRun adds records that have no unusual text, and fit in the chunk. It returns the one at which it failed.
 func (r *partReader) addRun(numbers *[firstCellText][]int32, times *schema.Column, from, end, first int) (record int, err error) {
 	g := r.gatherer
-	allMicros, places := g.times, g.places
+	allMicros, places := g.micros, g.places
 	for record = from; record < end; record++ {
 		var micros int64
 		if event := g.events + record - from; times != nil && times.Wholes != nil {
@@ -98,8 +98,8 @@ func (r *partReader) addRun(numbers *[firstCellText][]int32, times *schema.Colum
 			g.texts[kind].numbers = append(g.texts[kind].numbers, column[from:record]...)
 		}
 	}
-	g.times, g.places, g.events, r.records = allMicros, places, g.events+record-from, r.records+record-from
-	if len(g.times) == chunkEvents {
+	g.micros, g.places, g.events, r.records = allMicros, places, g.events+record-from, r.records+record-from
+	if len(g.micros) == chunkEvents {
 		err = g.nextChunk()
 	}
 	return record, err
@@ -112,7 +112,7 @@ func (r *partReader) numberColumn(n *batchNumberer, column *schema.Column, recor
 	}
 	for texts := len(column.Offsets) - 1; len(*byCode) < texts; {
 		r.addTexts(&n.numberer, column, len(*byCode), min(texts, len(*byCode)+4*chunkEvents))
-		*byCode = n.appendNumbers(*byCode)
+		*byCode = append(*byCode, n.take()...)
 	}
 	if column.Codes == nil {
 		return *byCode

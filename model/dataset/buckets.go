@@ -1,159 +1,237 @@
 package dataset
 
 import (
+	"context"
 	"math"
 	"slices"
-	"time"
+	"sync/atomic"
+
+	"github.com/transducer/transducer/internal/spill"
 )
 
-// buckets groups events by user in two counting sorts, which keep each user's events in file order. The first moves
-// them into runs of users, and the second orders each run. One sort would miss the cache for every event and column.
+// buckets groups events by user in two counting sorts, which keep each user's events in file order. The first orders each run of
+// chunks by bucket, which is a range of users. The second collects a bucket's piece of every run, and makes its histories.
+// Both work on what fits in a core's cache, and read and write long pieces, so they also suit events that are in files.
 type buckets struct {
+	*builder
 	log   *Log
-	cores cores
 	users []int   // bucket i has the log's users users[i] to users[i+1]
 	seats []int32 // of each user as first numbered: the bucket, and in the low seatBits the user within it; or dropped
-	next  [][]int // for each core and bucket, the place of its next event
 
-	within []uint16 // each event's user within its bucket
-	orders []order
+	rows   rowLayout
+	space  spill.Space
+	runs   []run
+	occurs [][]atomic.Bool // for each of the rows' texts, whether a row has each number
+}
+
+// run is some chunks' events, in the order of their buckets.
+type run struct {
+	rows   []uint32
+	starts []int32 // each bucket's first row, and the end of the last
 }
 
 const (
+	// dropped is the seat of an event that is left out.
+	dropped  = -1
 	seatBits = 16
-	// A bucket should fit in a core's cache, and so should the place where each bucket is being filled.
+	// A bucket should fit in a core's cache, and so should a run, and the place where each bucket is being filled.
 	bucketEvents = 1 << 16
-	mostBuckets  = 1 << 9
+	runEvents    = 1 << 18
+	usualBuckets = 1 << 10
+	mostBuckets  = 1 << 14
 )
 
+// rowLayout says where an event lies in the words of a row. The first has the user within the bucket in its low half.
+// Its high half and the second word have 48 bits of the time, which counts in units from the earliest.
+type rowLayout struct {
+	earliest, unit int64
+	texts          []int // the kinds of those in the words from firstText on
+	highTime       int   // the word with more bits of the time; 0 if none is needed
+	order          int   // the first of the order's; 0 if there is none
+	width          int
+}
+
+const (
+	firstText  = 2
+	orderWords = 4
+)
+
+func (b *builder) newRowLayout() rowLayout {
+	l, latest := rowLayout{earliest: math.MaxInt64, unit: 1e6, texts: []int{itemText}}, int64(math.MinInt64)
+	for c := range b.eachChunk {
+		l.earliest, l.unit, latest = min(l.earliest, c.times.earliest), min(l.unit, c.times.unit), max(latest, c.times.latest)
+	}
+	if b.acted {
+		l.texts = append(l.texts, actionText)
+	}
+	for kind := firstCellText; kind < len(b.vocabularies); kind++ {
+		l.texts = append(l.texts, kind)
+	}
+	if l.width = firstText + len(l.texts); uint64(min(latest, b.end)-l.earliest)/uint64(l.unit) >= 1<<48 {
+		l.highTime, l.width = l.width, l.width+1
+	}
+	if b.ordered {
+		l.order, l.width = l.width, l.width+orderWords
+	}
+	return l
+}
+
+// bytes is the size of so many rows.
+func (l rowLayout) bytes(rows int) int { return 4 * l.width * rows }
+
 // newBuckets takes the former number of each of the log's users.
-func newBuckets(log *Log, cores cores, former []int32, numbers int) *buckets {
-	b := &buckets{log: log, cores: cores, users: []int{0}, seats: slices.Repeat([]int32{dropped}, numbers), next: make([][]int, cores)}
-	size, first := max(bucketEvents, log.offsets[len(former)]/mostBuckets), 0
+func (b *builder) newBuckets(log *Log, former []int32) *buckets {
+	s := &buckets{builder: b, log: log, users: []int{0}, seats: slices.Repeat([]int32{dropped}, len(b.counts)), rows: b.newRowLayout()}
+	events, first := log.offsets[len(former)], 0
+	size := max(min(max(bucketEvents, events/usualBuckets), b.memory/8/s.rows.bytes(1)), events/mostBuckets+1)
 	for user, number := range former {
 		if log.offsets[user]-log.offsets[first] >= size || user-first == 1<<seatBits {
-			b.users, first = append(b.users, user), user
+			s.users, first = append(s.users, user), user
 		}
-		b.seats[number] = int32((len(b.users)-1)<<seatBits | (user - first))
+		s.seats[number] = int32((len(s.users)-1)<<seatBits | (user - first))
 	}
-	b.users = append(b.users, len(former))
-	return b
+	s.users = append(s.users, len(former))
+	// The runs are there first with the chunks, and then with the log.
+	if log.Summary.Spilled = b.space.HasFiles() || s.rows.bytes(events) > b.memory/2; !log.Summary.Spilled {
+		s.space.Memory = math.MaxInt
+	}
+	return s
 }
 
-// count puts each event's seat in place of its user, and finds where each core's events go.
-func (b *buckets) count(chunks []chunk) {
-	for core := range b.next {
-		b.next[core] = make([]int, len(b.users)-1)
+// makeRuns is the first sort.
+func (b *buckets) makeRuns(ctx context.Context) error {
+	size := runEvents
+	if b.log.Summary.Spilled { // the longer the runs are, the longer the pieces that are read back
+		size = min(b.memory/4/int(b.cores)/(b.rows.bytes(1)+4), 64*runEvents)
 	}
-	b.cores.share(len(chunks), func(core, first, end int) {
-		counts := b.next[core]
-		for _, c := range chunks[first:end] {
-			users := c.numbers[userText]
-			for i, user := range users {
-				if user != dropped {
-					users[i] = b.seats[user]
-				}
-			}
-			for _, seat := range users {
-				if seat != dropped {
-					counts[seat>>seatBits]++
-				}
-			}
+	var shares [][]chunk
+	events := 0
+	for c := range b.eachChunk {
+		if events += c.times.len(); len(shares) == 0 || events > size {
+			shares, events = append(shares, nil), c.times.len()
 		}
-	})
-	place := 0
-	for bucket := range len(b.users) - 1 {
-		for _, next := range b.next {
-			next[bucket], place = place, place+next[bucket]
-		}
+		shares[len(shares)-1] = append(shares[len(shares)-1], c)
 	}
-}
-
-// fill moves the events into the log, each in its bucket.
-func (b *buckets) fill(chunks []chunk, acted, ordered bool) {
-	all, events, width := &b.log.events, b.log.offsets[len(b.log.Users)], len(b.log.Columns)
-	all.Items, all.Times, b.within = make([]int32, events), make([]int64, events), make([]uint16, events)
-	if acted {
-		all.Actions = make([]int32, events)
+	for _, kind := range b.rows.texts {
+		b.occurs = append(b.occurs, make([]atomic.Bool, b.vocabularies[kind].len()))
 	}
-	if width > 0 {
-		all.Cells = make([]int32, events*width)
+	if err := b.space.Reserve(spill.RoomFor(len(shares), b.rows.bytes(b.log.Events()))); err != nil {
+		return err
 	}
-	if ordered {
-		b.orders = make([]order, events)
-	}
-	b.cores.share(len(chunks), func(core, first, end int) {
-		var places []int
-		var micros []int64
-		next, within := b.next[core], b.within
-		for _, c := range chunks[first:end] {
-			places = places[:0]
-			for _, seat := range c.numbers[userText] {
-				place := dropped
-				if seat != dropped {
-					place = next[seat>>seatBits]
-					next[seat>>seatBits]++
-					within[place] = uint16(seat)
-				}
-				places = append(places, place)
-			}
-			micros = c.times.appendTo(micros[:0])
-			scatter(all.Times, micros, places, 1)
-			scatter(b.orders, c.orders, places, 1)
-			scatter(all.Items, c.numbers[itemText], places, 1)
-			scatter(all.Actions, c.numbers[actionText], places, 1)
-			for i, cells := range c.numbers[firstCellText:] {
-				scatter(all.Cells[i:], cells, places, width)
-			}
-		}
+	makers := make([]runMaker, b.cores)
+	b.runs = make([]run, len(shares))
+	return b.cores.each(ctx, len(shares), func(core, i int) (err error) {
+		b.runs[i], err = makers[core].make(b, shares[i])
+		return err
 	})
 }
 
-func scatter[T any](to, from []T, places []int, stride int) {
-	for i, value := range from {
-		if places[i] != dropped {
-			to[places[i]*stride] = value
+// runMaker keeps a core's buffers from one run to the next.
+type runMaker struct {
+	seats []int32
+	ticks []uint64
+	spare []uint32
+}
+
+func (m *runMaker) make(b *buckets, chunks []chunk) (run, error) {
+	starts, events := make([]int32, len(b.users)), 0
+	for _, c := range chunks {
+		if events += c.times.len(); b.log.Summary.Spilled {
+			c.prefetch()
+		}
+	}
+	m.seats = resized(m.seats, events)
+	rest := m.seats
+	for _, c := range chunks {
+		b.seat(&c, rest[:c.times.len()], starts[1:])
+		rest = rest[c.times.len():]
+	}
+	for bucket := range len(starts) - 1 {
+		starts[bucket+1] += starts[bucket]
+	}
+	array, err := spill.Make[uint32](&b.space, int(starts[len(starts)-1])*b.rows.width)
+	if err != nil {
+		return run{}, err
+	}
+	rows, next := array.Buffer(0, len(array.Values), &m.spare), slices.Clone(starts)
+	rest = m.seats
+	for _, c := range chunks {
+		m.ticks = c.times.appendTicks(m.ticks[:0], b.rows.earliest, b.rows.unit)
+		b.fill(rows, next, &c, rest[:len(m.ticks)], m.ticks)
+		rest = rest[len(m.ticks):]
+	}
+	return run{array.Values, starts}, array.Put(0, rows)
+}
+
+// seat finds the seats of a chunk's events, counts each bucket's, and notes their texts.
+func (b *buckets) seat(c *chunk, seats, counts []int32) {
+	ofUser := b.seats
+	for i, user := range c.numbers[userText][:len(seats)] { // alone, so that the waits for memory overlap
+		seats[i] = ofUser[user]
+	}
+	if !b.keepsAll(c) {
+		for i := range seats {
+			if !b.keeps(c, i) {
+				seats[i] = dropped
+			}
+		}
+	}
+	someKept := false
+	for _, seat := range seats {
+		if seat != dropped {
+			counts[seat>>seatBits]++
+			someKept = true
+		}
+	}
+	for text, kind := range b.rows.texts {
+		occurs := b.occurs[text]
+		if c.numbers[kind] == nil && someKept {
+			occurs[emptyText].Store(true)
+		}
+		for i, number := range c.numbers[kind] {
+			if !occurs[number].Load() && seats[i] != dropped {
+				occurs[number].Store(true)
+			}
 		}
 	}
 }
 
-// sort makes histories, in the order of their microseconds and then of their orders. It keeps whole seconds, and notes the first and last.
-func (b *buckets) sort() {
-	log := b.log
-	firsts, lasts := slices.Repeat([]int64{math.MaxInt64}, int(b.cores)), slices.Repeat([]int64{math.MinInt64}, int(b.cores))
-	b.cores.share(len(b.users)-1, func(core, first, end int) {
-		var sorter historySorter
-		var next []int
-		earliest, latest := firsts[core], lasts[core]
-		for bucket := first; bucket < end; bucket++ {
-			offsets := log.offsets[b.users[bucket] : b.users[bucket+1]+1]
-			from, to := offsets[0], offsets[len(offsets)-1]
-			next, sorter.places = append(next[:0], offsets...), sorter.places[:0]
-			for _, user := range b.within[from:to] {
-				sorter.places = append(sorter.places, next[user]-from)
-				next[user]++
-			}
-			sorter.move(log.events.Slice(from, to), b.ordersOf(from, to))
-			for user := b.users[bucket]; user < b.users[bucket+1]; user++ {
-				from, to := log.offsets[user], log.offsets[user+1]
-				times := log.events.Times[from:to]
-				if b.orders != nil || !slices.IsSorted(times) {
-					sorter.sort(log.History(user), b.ordersOf(from, to))
-				}
-				for i, micros := range times {
-					times[i] = time.UnixMicro(micros).Unix()
-				}
-				earliest, latest = min(earliest, times[0]), max(latest, times[len(times)-1])
+// fill writes each event in the next row of its bucket. It leaves that row in place of the seat.
+func (b *buckets) fill(rows []uint32, next []int32, c *chunk, seats []int32, ticks []uint64) {
+	l, items := b.rows, c.numbers[itemText][:len(seats)]
+	for i, seat := range seats {
+		if seat != dropped {
+			place := next[seat>>seatBits]
+			next[seat>>seatBits], seats[i] = place+1, place
+			row := rows[int(place)*l.width:][:firstText+1]
+			row[0], row[1], row[firstText] = uint32(uint16(seat))|uint32(ticks[i]>>32)<<16, uint32(ticks[i]), uint32(items[i])
+		}
+	}
+	if l.width == firstText+1 {
+		return
+	}
+	for i, place := range seats {
+		if place == dropped {
+			continue
+		}
+		row := rows[int(place)*l.width:][:l.width]
+		for text, kind := range l.texts[1:] {
+			if row[firstText+1+text] = emptyText; c.numbers[kind] != nil {
+				row[firstText+1+text] = uint32(c.numbers[kind][i])
 			}
 		}
-		firsts[core], lasts[core] = earliest, latest
-	})
-	log.Summary.First, log.Summary.Last = slices.Min(firsts), slices.Max(lasts)
+		if l.highTime != 0 {
+			row[l.highTime] = uint32(ticks[i] >> 48)
+		}
+		if l.order != 0 {
+			c.orders[i].put(row[l.order:])
+		}
+	}
 }
 
-func (b *buckets) ordersOf(from, to int) []order {
-	if b.orders == nil {
-		return nil
-	}
-	return b.orders[from:to]
+// piece returns a run's rows of the buckets from one up to another.
+func (r *run) piece(first, end, width int) []uint32 {
+	return r.rows[int(r.starts[first])*width : int(r.starts[end])*width]
 }
+
+func resized[T any](values []T, length int) []T { return slices.Grow(values[:0], length)[:length] }

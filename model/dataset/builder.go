@@ -3,9 +3,11 @@ package dataset
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 
+	"github.com/transducer/transducer/internal/spill"
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
@@ -25,7 +27,10 @@ const emptyText = 0
 // builder takes the chunks of a log in order. Times are Unix microseconds, so that fractions of a second still order events.
 type builder struct {
 	cores                 cores
-	guessing              bool // whether actions may be missing
+	memory                int         // the limit
+	space                 spill.Space // of the chunks
+	shared                bool        // whether other processes will map the events
+	guessing              bool        // whether actions may be missing
 	timed, acted, ordered bool
 	summary               Summary
 	events                int
@@ -35,16 +40,31 @@ type builder struct {
 	vocabularies []*vocabulary // for each text of an event
 	labels       []timedLabel  // of each item
 	counts       []int32       // of each user's events
+
+	// Events are dropped from a time on, and by their items.
+	end      int64
+	unwanted []bool // nil for none
 }
 
-// chunk is a run of events. A log is many, so that nothing large is copied to grow.
+// chunk is a run of events, which may be in a file and never change. A log is many, so that nothing large is copied to grow.
 type chunk struct {
 	numbers [][]int32 // for each text of an event; nil for one that the file does not have
 	times   moments
 	orders  []order // nil without Options.Order
+	// ifMonthFirst is set if some dates were read day first, since no earlier one had shown the order.
+	ifMonthFirst *moments
 
 	firstRecord int
 	steps       []byte // from each event's record to the next one's, as varints; nil if they are all 1
+}
+
+func (c *chunk) prefetch() {
+	for _, numbers := range c.numbers {
+		spill.Prefetch(numbers)
+	}
+	spill.Prefetch(c.times.ticks)
+	spill.Prefetch(c.times.micros)
+	spill.Prefetch(c.orders)
 }
 
 // record finds the line or row of an event, for a message.
@@ -79,9 +99,11 @@ type timedLabel struct {
 	micros int64
 }
 
-func newBuilder(acted bool, cells int) *builder {
-	b := &builder{acted: acted, cores: cores(runtime.GOMAXPROCS(0))}
-	for range firstCellText + cells {
+// newBuilder needs its space closed.
+func newBuilder(acted bool, options Options) *builder {
+	b := &builder{acted: acted, cores: cores(runtime.GOMAXPROCS(0)), memory: int(options.MemoryLimit()), end: math.MaxInt64}
+	b.space.Memory = b.memory / 3
+	for range firstCellText + len(options.Columns) {
 		b.vocabularies = append(b.vocabularies, newVocabulary())
 	}
 	b.vocabularies[actionText].number(nil)
@@ -163,15 +185,12 @@ func (b *builder) eachChunk(yield func(chunk) bool) {
 
 func (b *builder) chunks() []chunk { return slices.Collect(b.eachChunk) }
 
-// eachChunksTimes keeps the changes that are made to them.
-func (b *builder) eachChunksTimes(yield func([]int64) bool) {
-	var micros []int64
+// takeMonthFirst corrects the times that were read before that order was known.
+func (b *builder) takeMonthFirst() {
 	for _, s := range b.sources {
-		for i := range s.chunks {
-			micros = s.chunks[i].times.appendTo(micros[:0])
-			more := yield(micros)
-			if s.chunks[i].times = pack(micros); !more {
-				return
+		for i, c := range s.chunks {
+			if c.ifMonthFirst != nil {
+				s.chunks[i].times = *c.ifMonthFirst
 			}
 		}
 	}

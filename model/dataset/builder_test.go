@@ -15,9 +15,12 @@ import (
 )
 
 func TestTheEventPastTheLongestHistoryIsRefused(t *testing.T) {
-	b := newBuilder(false, 0)
-	g := newGatherer(b.vocabularies)
-	add := func() error { return cmp.Or(g.add(&row{user: []byte("u"), item: []byte("a")}), b.add(g.take())) }
+	b := newBuilder(false, Options{})
+	defer b.space.Close()
+	g := b.newGatherer()
+	add := func() error {
+		return cmp.Or(g.add(&row{user: []byte("u"), item: []byte("a")}), b.add(testkit.Must(g.take())(t)))
+	}
 	testkit.Check(t, add())
 	b.counts[0] = schema.MaxHistory - 1
 	if last, past := add(), add(); last != nil || past == nil || !strings.Contains(past.Error(), `"u" has more events than the limit of 4194304`) {
@@ -26,7 +29,9 @@ func TestTheEventPastTheLongestHistoryIsRefused(t *testing.T) {
 }
 
 func TestAHugePartStopsSoonAfterTheLongestHistory(t *testing.T) {
-	g, event := newGatherer(newBuilder(false, 0).vocabularies), row{user: []byte("u"), item: []byte("a")}
+	b := newBuilder(false, Options{})
+	defer b.space.Close()
+	g, event := b.newGatherer(), row{user: []byte("u"), item: []byte("a")}
 	for err := error(nil); err == nil && g.events < 2*schema.MaxHistory; {
 		err = g.add(&event)
 	}

@@ -154,8 +154,10 @@ func (a *Attribute) settleDates(order string) {
 			return
 		}
 	}
-	if _, err := times.Settle(slices.Values([][]int64{micros})); err != nil {
+	if order, err := times.Settle(); err != nil {
 		return
+	} else if order == timeparse.MonthFirst {
+		times.SwapDoubtful(micros, 0)
 	}
 	for row, cell := range a.Cells {
 		if scan.HasDigit([]byte(cell)) {

@@ -1,8 +1,11 @@
 package dataset
 
 import (
+	"context"
 	"slices"
 	"sync"
+
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // cores is how many goroutines share a piece of work.
@@ -17,6 +20,20 @@ func (c cores) share(count int, work func(core, first, end int)) {
 		}
 	}
 	working.Wait()
+}
+
+// each gives tasks to the cores in rising order, until one fails.
+func (c cores) each(ctx context.Context, tasks int, work func(core, task int) error) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	spread.Each(int(c), tasks, func(core, task int) {
+		if ctx.Err() == nil {
+			if err := work(core, task); err != nil {
+				fail(err)
+			}
+		}
+	})
+	return context.Cause(ctx)
 }
 
 // sortOn sorts distinct values. It splits them as quicksort does until there is a run for each core.

@@ -38,20 +38,24 @@ func (o Options) timeParser() (*timeparse.Parser, error) {
 	return timeparse.New(o.Timezone, o.TimeUnit, o.DateOrder)
 }
 
-// calendar finds the day that a moment lies in. It remembers the last answer.
+// calendar finds the day that a moment lies in. That is slow, so it remembers the two that overlap each of some days of UTC.
 type calendar struct {
-	zone       *time.Location
-	start, end int64
+	zone   *time.Location
+	recent [1 << 10][2]struct{ start, end int64 }
 }
 
 // around returns the first second of the day, and of the next.
 func (c *calendar) around(moment int64) (start, end int64) {
-	if moment < c.start || moment >= c.end {
-		year, month, day := time.Unix(moment, 0).In(c.zone).Date()
-		c.start = startOfDay(year, month, day, c.zone)
-		c.end = max(startOfDay(year, month, day+1, c.zone), moment+1)
+	recent := &c.recent[uint64(moment)/daySeconds%uint64(len(c.recent))]
+	for _, day := range recent {
+		if day.start <= moment && moment < day.end {
+			return day.start, day.end
+		}
 	}
-	return c.start, c.end
+	year, month, day := time.Unix(moment, 0).In(c.zone).Date()
+	start, end = startOfDay(year, month, day, c.zone), startOfDay(year, month, day+1, c.zone)
+	recent[1], recent[0].start, recent[0].end = recent[0], start, end
+	return start, max(end, moment+1)
 }
 
 func startOfDay(year int, month time.Month, day int, zone *time.Location) int64 {

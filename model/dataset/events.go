@@ -1,6 +1,8 @@
 package dataset
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,7 +19,7 @@ type Event struct {
 }
 
 // FromEvents makes a log of events that are in memory. Of the options, only the
-// time zone, Columns, Missing and the filters apply, and Where does not.
+// time zone, Columns, Missing, Memory and the filters apply, and Where does not.
 func FromEvents(events []Event, options Options) (*Log, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
@@ -25,9 +27,10 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 	if len(options.Where) > 0 {
 		return nil, errors.New("events in memory have no columns for Options.Where to test")
 	}
-	b := newBuilder(slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" }), len(options.Columns))
+	b := newBuilder(slices.ContainsFunc(events, func(event Event) bool { return event.Action != "" }), options)
+	defer b.space.Close()
 	b.guessing = options.Action == AutoAction
-	g := newGatherer(b.vocabularies)
+	g := b.newGatherer()
 	g.start(contents{acted: b.acted, needsAction: b.acted && !b.guessing, labelled: slices.ContainsFunc(events, func(event Event) bool { return event.Label != "" })})
 	cells := make([][]byte, len(options.Columns))
 	timed := false
@@ -56,11 +59,12 @@ func FromEvents(events []Event, options Options) (*Log, error) {
 			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
 	}
-	if err := b.add(g.take()); err != nil {
+	chunks, err := g.take()
+	if err = cmp.Or(err, b.add(chunks)); err != nil {
 		return nil, fmt.Errorf("events: %w", err)
 	}
 	if err := b.endSource(source{name: "events"}, timed); err != nil {
 		return nil, err
 	}
-	return b.finish(options)
+	return b.finish(context.Background(), options)
 }

@@ -6,14 +6,13 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
-
-// dropped marks an event, in place of its user.
-const dropped = -1
 
 // end is the first microsecond that Until drops.
 func (o Options) end() (int64, error) {
@@ -41,7 +40,7 @@ func (b *builder) filter(options Options, zone *time.Location) error {
 		if err != nil {
 			return err
 		}
-		b.dropEvents(end, b.unwantedItems(options.DropItems))
+		b.summary.LateEvents, b.summary.UnwantedEvents = b.dropEvents(end, b.unwantedItems(options.DropItems))
 	}
 	if options.Until == "" && b.timed {
 		if err := b.dropMisdated(options, zone, time.Now()); err != nil {
@@ -54,33 +53,54 @@ func (b *builder) filter(options Options, zone *time.Location) error {
 	return b.refuseNullUsers()
 }
 
-func (b *builder) drop(c chunk, event int) {
-	if user := &c.numbers[userText][event]; *user != dropped {
-		b.counts[*user]--
-		*user = dropped
-	}
+// keeps reports whether an event has not been dropped.
+func (b *builder) keeps(c *chunk, event int) bool {
+	return c.times.at(event) < b.end && (b.unwanted == nil || !b.unwanted[c.numbers[itemText][event]])
 }
 
-func (b *builder) dropEvents(end int64, unwanted []bool) {
-	for c := range b.eachChunk {
-		for i, item := range c.numbers[itemText] {
-			if c.times.at(i) >= end {
-				b.summary.LateEvents++
-				b.drop(c, i)
-			} else if unwanted[item] {
-				b.summary.UnwantedEvents++
-				b.drop(c, i)
+// keepsAll reports whether that is sure to hold for a whole chunk.
+func (b *builder) keepsAll(c *chunk) bool { return c.times.latest < b.end && b.unwanted == nil }
+
+// dropEvents drops those from a time on, and those of some items unless that is nil. It counts the ones that were kept before.
+func (b *builder) dropEvents(end int64, unwanted []bool) (late, ofItems int) {
+	var merging sync.Mutex
+	chunks := b.chunks()
+	b.cores.share(len(chunks), func(_, first, last int) {
+		ownLate, ownOfItems := 0, 0
+		for _, c := range chunks[first:last] {
+			if c.times.latest < end && unwanted == nil {
+				continue
+			}
+			for i, item := range c.numbers[itemText] {
+				switch {
+				case !b.keeps(&c, i):
+					continue
+				case c.times.at(i) >= end:
+					ownLate++
+				case unwanted != nil && unwanted[item]:
+					ownOfItems++
+				default:
+					continue
+				}
+				atomic.AddInt32(&b.counts[c.numbers[userText][i]], -1)
 			}
 		}
+		merging.Lock()
+		defer merging.Unlock()
+		late, ofItems = late+ownLate, ofItems+ownOfItems
+	})
+	if b.end = end; unwanted != nil {
+		b.unwanted = unwanted
 	}
+	return late, ofItems
 }
 
 // unwantedItems marks the items that have the ids, and notes the ids that match none.
 func (b *builder) unwantedItems(ids []string) []bool {
-	unwanted := make([]bool, b.vocabularies[itemText].len())
 	if len(ids) == 0 {
-		return unwanted
+		return nil
 	}
+	unwanted := make([]bool, b.vocabularies[itemText].len())
 	find := b.itemFinder()
 	var unmatched []string
 	for _, id := range ids {

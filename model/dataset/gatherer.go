@@ -1,10 +1,12 @@
 package dataset
 
 import (
+	"cmp"
 	"encoding/binary"
-	"slices"
 
+	"github.com/transducer/transducer/internal/spill"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
 // A chunk is small enough to stay in a core's cache while its texts are numbered.
@@ -31,21 +33,26 @@ type contents struct {
 // gatherer makes chunks of events on one core.
 type gatherer struct {
 	contents
+	space *spill.Space
+	times *timeparse.Parser // nil for events in memory
+
 	events  int // since start
 	chunks  []chunk
 	checked int // events when they were last counted by user
 
 	// Of the chunk that is being filled:
 	texts  []numberer // for each text of an event
-	times  []int64
+	micros []int64
 	orders []order
 	places []int // the events' records
 	bytes  int
+
+	spareTicks []uint32
 }
 
-func newGatherer(vocabularies []*vocabulary) *gatherer {
-	g := &gatherer{texts: make([]numberer, len(vocabularies))}
-	for kind, v := range vocabularies {
+func (b *builder) newGatherer() *gatherer {
+	g := &gatherer{space: &b.space, texts: make([]numberer, len(b.vocabularies))}
+	for kind, v := range b.vocabularies {
 		g.texts[kind].vocabulary = v
 	}
 	return g
@@ -73,13 +80,13 @@ func (g *gatherer) add(r *row) error {
 		g.texts[firstCellText+i].add(text)
 		g.bytes += len(text)
 	}
-	g.times = append(g.times, r.micros)
+	g.micros = append(g.micros, r.micros)
 	g.places = append(g.places, r.record)
 	if g.ordered {
 		g.orders = append(g.orders, r.order)
 	}
 	g.events++
-	if g.bytes += len(r.user) + len(r.item) + len(r.label); len(g.times) == chunkEvents || g.bytes >= chunkBytes {
+	if g.bytes += len(r.user) + len(r.item) + len(r.label); len(g.micros) == chunkEvents || g.bytes >= chunkBytes {
 		return g.nextChunk()
 	}
 	return nil
@@ -87,20 +94,32 @@ func (g *gatherer) add(r *row) error {
 
 // nextChunk stops a huge part early if a user has too many events in it alone.
 func (g *gatherer) nextChunk() (err error) {
-	if g.endChunk(); g.events > max(schema.MaxHistory, 2*g.checked) {
+	if err = g.endChunk(); err == nil && g.events > max(schema.MaxHistory, 2*g.checked) {
 		g.checked = g.events
 		_, err = countEvents(nil, g.chunks, g.texts[userText].vocabulary)
 	}
 	return err
 }
 
-func (g *gatherer) endChunk() {
-	c := chunk{numbers: make([][]int32, len(g.texts)), times: pack(g.times), orders: slices.Clone(g.orders), firstRecord: g.places[0], steps: stepsOf(g.places)}
+func (g *gatherer) endChunk() (err error) {
+	c := chunk{numbers: make([][]int32, len(g.texts)), firstRecord: g.places[0]}
+	var errs [5]error
 	for kind := range g.texts {
-		c.numbers[kind] = g.texts[kind].appendNumbers(nil)
+		c.numbers[kind], err = spill.Keep(g.space, g.texts[kind].take())
+		errs[0] = cmp.Or(errs[0], err)
 	}
-	g.chunks = append(g.chunks, c)
-	g.times, g.orders, g.places, g.bytes = g.times[:0], g.orders[:0], g.places[:0], 0
+	c.orders, errs[1] = spill.Keep(g.space, g.orders)
+	c.steps, errs[2] = spill.Keep(g.space, stepsOf(g.places))
+	c.times, errs[3] = pack(g.space, g.micros, &g.spareTicks)
+	if g.times != nil && g.times.SwapDoubtful(g.micros, g.events-len(g.micros)) {
+		c.ifMonthFirst = new(moments)
+		*c.ifMonthFirst, errs[4] = pack(g.space, g.micros, &g.spareTicks)
+	}
+	g.micros, g.orders, g.places, g.bytes = g.micros[:0], g.orders[:0], g.places[:0], 0
+	if err = cmp.Or(errs[:]...); err == nil {
+		g.chunks = append(g.chunks, c)
+	}
+	return err
 }
 
 func stepsOf(records []int) []byte {
@@ -119,10 +138,10 @@ func stepsOf(records []int) []byte {
 }
 
 // take returns every event that was added since it was last called.
-func (g *gatherer) take() (chunks []chunk) {
-	if len(g.times) > 0 {
-		g.endChunk()
+func (g *gatherer) take() (chunks []chunk, err error) {
+	if len(g.micros) > 0 {
+		err = g.endChunk()
 	}
 	chunks, g.chunks = g.chunks, nil
-	return chunks
+	return chunks, err
 }

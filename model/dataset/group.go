@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -11,7 +12,7 @@ import (
 )
 
 // finish groups the events into histories.
-func (b *builder) finish(options Options) (*Log, error) {
+func (b *builder) finish(ctx context.Context, options Options) (*Log, error) {
 	zone, err := time.LoadLocation(options.Timezone)
 	if err != nil {
 		return nil, err
@@ -24,21 +25,27 @@ func (b *builder) finish(options Options) (*Log, error) {
 	if b.events == b.summary.LateEvents+b.summary.UnwantedEvents {
 		return nil, errors.New(strings.Join(append([]string{"no events"}, b.summary.losses()...), "; "))
 	}
-	log := &Log{Timed: b.timed, Options: options, Summary: b.summary, zone: zone}
+	log := &Log{Timed: b.timed, Options: options, Summary: b.summary, zone: zone, memory: int64(b.memory)}
 	buckets, err := b.chooseUsers(log)
 	if err != nil {
 		return nil, err
 	}
+	defer buckets.space.Close()
 	if b.timed {
 		b.orderSources()
 	}
-	buckets.count(b.chunks())
-	b.nameTexts(log)
-	b.vocabularies = nil
-	buckets.fill(b.chunks(), b.acted, b.ordered)
+	if err := buckets.makeRuns(ctx); err != nil {
+		return nil, err
+	}
 	b.sources = nil
-	if buckets.sort(); b.guessing {
+	b.space.Close()
+	finals := buckets.nameTexts()
+	if b.vocabularies = nil; b.guessing {
 		log.settleGuess()
+	}
+	if err := buckets.makeHistories(ctx, finals); err != nil {
+		log.Close()
+		return nil, err
 	}
 
 	summary := &log.Summary
@@ -83,27 +90,37 @@ func (b *builder) chooseUsers(log *Log) (*buckets, error) {
 	for i, user := range kept {
 		log.offsets[i+1] = log.offsets[i] + int(b.counts[user])
 	}
-	return newBuckets(log, b.cores, kept, len(b.counts)), nil
+	b.vocabularies[userText] = nil
+	return b.newBuckets(log, kept), nil
 }
 
-// nameTexts gives the log its items, labels, actions and cells, and the events their final numbers.
-func (b *builder) nameTexts(log *Log) {
-	var former []int32
-	log.Items, former = b.renumber(itemText)
-	if b.labels != nil {
-		texts := b.vocabularies[labelText].texts(b.cores)
-		log.Labels = make([]string, len(former))
-		for item, number := range former {
-			if int(number) < len(b.labels) {
-				log.Labels[item] = strings.Clone(texts[b.labels[number].number])
-			}
+// nameTexts gives the log its items, labels, actions and cells. It returns the final numbers of each of the rows' texts.
+func (b *buckets) nameTexts() (finals [][]int32) {
+	log := b.log
+	for text, kind := range b.rows.texts {
+		sorted, former, final := b.renumber(kind, b.occurs[text])
+		switch finals = append(finals, final); kind {
+		case itemText:
+			log.Items, log.Labels = sorted, b.labelsOf(former)
+		case actionText:
+			log.Actions = sorted
+		default:
+			log.Columns = append(log.Columns, sorted)
 		}
 	}
-	if b.acted {
-		log.Actions, _ = b.renumber(actionText)
+	return finals
+}
+
+// labelsOf takes items by their former numbers. It returns nil if none has a label.
+func (b *builder) labelsOf(items []int32) []string {
+	if b.labels == nil {
+		return nil
 	}
-	for kind := firstCellText; kind < len(b.vocabularies); kind++ {
-		texts, _ := b.renumber(kind)
-		log.Columns = append(log.Columns, texts)
+	texts, labels := b.vocabularies[labelText].texts(b.cores), make([]string, len(items))
+	for i, item := range items {
+		if int(item) < len(b.labels) {
+			labels[i] = strings.Clone(texts[b.labels[item].number])
+		}
 	}
+	return labels
 }

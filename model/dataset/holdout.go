@@ -9,6 +9,7 @@ import (
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/timeparse"
+	"github.com/transducer/transducer/model/internal/byuser"
 )
 
 // Holdout is a rule for keeping events out of training, to evaluate on: one of
@@ -62,8 +63,8 @@ type Split struct {
 	// Validation is empty, or the rule by which [Split.Validate] chose the cases.
 	Validation Holdout
 
-	trainEvents []int // for each user
-	isInner     bool  // whether it divides the training events of another
+	trainEvents []int32 // for each user
+	isInner     bool    // whether it divides the training events of another
 }
 
 // Case asks for Targets, given History, at the time Now.
@@ -78,7 +79,7 @@ type Case struct {
 
 // Train returns the events of a user that may be trained on. There may be none.
 func (s *Split) Train(user int) History {
-	return s.Log.History(user).Slice(0, s.trainEvents[user])
+	return s.Log.History(user).Slice(0, int(s.trainEvents[user]))
 }
 
 // Split divides the log. It shares the log's memory.
@@ -131,18 +132,11 @@ func (s *Split) Validate() (*Split, error) {
 // events: enough to measure on, while a model still learns what sells now.
 func (s *Split) newestDays() Holdout {
 	const share = 50
-	eventsOn, total, days := map[int64]int{}, 0, calendar{zone: s.Log.zone}
-	for user := range s.Log.Users {
-		for _, moment := range s.Train(user).Times {
-			start, _ := days.around(moment)
-			eventsOn[start]++
-			total++
-		}
-	}
+	on, total := s.tallyDays()
 	var first int64
 	held := 0
-	for _, first = range slices.Backward(slices.Sorted(maps.Keys(eventsOn))) {
-		if held += eventsOn[first]; held*share >= total {
+	for _, first = range slices.Backward(slices.Sorted(maps.Keys(on))) {
+		if held += on[first].events; held*share >= total {
 			break
 		}
 	}
@@ -172,41 +166,34 @@ func (s *Split) divide(rule Holdout, events func(user int) History) {
 }
 
 func (s *Split) cut(events func(user int) History, firstHeldOut func(user int, events History) int, byDay bool) {
-	s.Through, s.trainEvents = s.Log.Summary.First, make([]int, len(s.Log.Users))
-	days := calendar{zone: s.Log.zone}
+	s.Through, s.trainEvents = s.Log.Summary.First, make([]int32, len(s.Log.Users))
 	for user := range s.Log.Users {
-		history := events(user)
-		if len(history.Times) == 0 {
-			continue
+		if history := events(user); len(history.Times) > 0 {
+			s.trainEvents[user] = int32(firstHeldOut(user, history))
 		}
-		cut := firstHeldOut(user, history)
-		if s.trainEvents[user] = cut; cut > 0 {
-			s.Through = max(s.Through, history.Times[cut-1])
+	}
+	for _, through := range byuser.Each(len(s.Log.Users), func() int64 { return s.Through }, func(through *int64, user int) {
+		if times := s.Train(user).Times; len(times) > 0 {
+			*through = max(*through, times[len(times)-1])
 		}
-		for cut < len(history.Times) {
-			end, day := len(history.Times), int64(0)
+	}) {
+		s.Through = max(s.Through, *through)
+	}
+	s.setCases(len(s.Log.Users), func(user int, days *calendar, yield func(span)) {
+		times := events(user).Times
+		for cut := int(s.trainEvents[user]); cut < len(times); {
+			end, day := len(times), int64(0)
 			if byDay {
 				var nextDay int64
-				day, nextDay = days.around(history.Times[cut])
-				end, _ = slices.BinarySearch(history.Times, nextDay)
+				day, nextDay = days.around(times[cut])
+				end, _ = slices.BinarySearch(times, nextDay)
 			}
 			if cut > 0 {
-				s.addCase(user, day, history.Slice(0, cut), history.Slice(cut, end))
+				yield(span{user, cut, end, day})
 			}
 			cut = end
 		}
-	}
-}
-
-func (s *Split) addCase(user int, day int64, before, held History) {
-	targets := s.Log.targetsIn(held)
-	if len(targets) == 0 {
-		return
-	}
-	if s.Log.Timed && held.Times[0] == before.Times[len(before.Times)-1] {
-		s.Tied++
-	}
-	s.Cases = append(s.Cases, Case{User: user, History: before, Held: held, Now: held.Times[0], Day: day, Targets: targets})
+	})
 }
 
 // cutter returns a function that finds the first held-out event of a history.
@@ -226,11 +213,4 @@ func (h Holdout) cutter(zone *time.Location) func(times []int64) int {
 	day, _ := time.Parse(time.DateOnly, string(h)) // ParseHoldout spelled it
 	start := startOfDay(day.Year(), day.Month(), day.Day(), zone)
 	return func(times []int64) int { return from(times, start) }
-}
-
-func distinct(items []int32) []int32 {
-	if len(items) == 1 {
-		return items
-	}
-	return slices.Compact(slices.Sorted(slices.Values(items)))
 }

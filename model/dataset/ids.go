@@ -58,29 +58,18 @@ func (v *vocabulary) sorted(cores cores, keep func(number int) bool) (sorted []s
 	return sorted, numbers
 }
 
-// occurring marks the texts of a kind that some event has, among those that are not dropped.
-func (b *builder) occurring(kind int) []atomic.Bool {
-	occurs, chunks := make([]atomic.Bool, b.vocabularies[kind].len()), b.chunks()
+// itemFinder looks for ids among the items of the events, dropped or not.
+func (b *builder) itemFinder() func(id string) (item int32, known bool) {
+	occurs, chunks := make([]atomic.Bool, b.vocabularies[itemText].len()), b.chunks()
 	b.cores.share(len(chunks), func(_, first, end int) {
 		for _, c := range chunks[first:end] {
-			numbers := c.numbers[kind]
-			for i, user := range c.numbers[userText] {
-				number := int32(emptyText)
-				if numbers != nil {
-					number = numbers[i]
-				}
-				if user != dropped && !occurs[number].Load() {
-					occurs[number].Store(true)
+			for _, item := range c.numbers[itemText] {
+				if !occurs[item].Load() {
+					occurs[item].Store(true)
 				}
 			}
 		}
 	})
-	return occurs
-}
-
-// itemFinder looks for ids among the items of the events. It is made before any is dropped.
-func (b *builder) itemFinder() func(id string) (item int32, known bool) {
-	occurs := b.occurring(itemText)
 	return func(id string) (int32, bool) {
 		item, known := b.vocabularies[itemText].find([]byte(id))
 		return item, known && occurs[item].Load()
@@ -92,22 +81,12 @@ func (b *builder) firstItem() string {
 	return scan.Excerpt(b.vocabularies[itemText].text(b.sources[0].chunks[0].numbers[itemText][0]))
 }
 
-// renumber makes the events' texts of a kind index those that occur, sorted. It returns those and their former numbers.
-// The empty text, which a chunk may leave out, stays the first.
-func (b *builder) renumber(kind int) (sorted []string, former []int32) {
-	occurs, chunks := b.occurring(kind), b.chunks()
+// renumber returns the texts of a kind that occur, sorted, with the former number of each, and the final one of each former.
+func (b *builder) renumber(kind int, occurs []atomic.Bool) (sorted []string, former, final []int32) {
 	sorted, former = b.vocabularies[kind].sorted(b.cores, func(number int) bool { return occurs[number].Load() })
-	final := make([]int32, len(occurs))
+	final = make([]int32, len(occurs))
 	for i, number := range former {
 		final[number] = int32(i)
 	}
-	b.cores.share(len(chunks), func(_, first, end int) {
-		for _, c := range chunks[first:end] {
-			numbers := c.numbers[kind]
-			for i, number := range numbers {
-				numbers[i] = final[number]
-			}
-		}
-	})
-	return sorted, former
+	return sorted, former, final
 }

@@ -1,6 +1,11 @@
 package dataset
 
-import "time"
+import (
+	"time"
+
+	"github.com/transducer/transducer/internal/spill"
+	"github.com/transducer/transducer/model/internal/byuser"
+)
 
 // Log holds every user's history. Users and items are numbered from 0 in the
 // order of their ids, so the numbers do not depend on the order of rows or files.
@@ -18,6 +23,9 @@ type Log struct {
 	offsets []int // user u has events offsets[u] to offsets[u+1]
 	events  History
 	zone    *time.Location
+
+	memory           int64
+	space, caseSpace *spill.Space // nil for events on the heap
 
 	targetActions []string // nil until Split.Targeting
 	targets       []bool   // whether each of Actions is one; nil for all
@@ -46,28 +54,38 @@ func (h History) Slice(from, to int) History {
 }
 
 // Events is the number of events in all histories.
-func (l *Log) Events() int { return len(l.events.Items) }
+func (l *Log) Events() int {
+	if l.offsets == nil {
+		return 0
+	}
+	return l.offsets[len(l.offsets)-1]
+}
 
-// History returns a user's events without copying them. There is at least one.
+// History returns a user's events without copying them, to be read only. There is at least one.
 func (l *Log) History(user int) History {
 	return l.events.Slice(l.offsets[user], l.offsets[user+1])
 }
 
 // RepeatShare is the share of events whose item the same user had before. After [Split.Targeting] it looks only at targets.
 func (l *Log) RepeatShare() float64 {
-	lastUser := make([]int, len(l.Items)) // from 1
+	type tally struct {
+		lastUser        []int32 // of each item, from 1
+		repeats, events int
+	}
 	repeats, events := 0, 0
-	for user := range l.Users {
+	for _, own := range byuser.Each(len(l.Users), func() tally { return tally{lastUser: make([]int32, len(l.Items))} }, func(own *tally, user int) {
 		history := l.History(user)
 		for event, item := range history.Items {
 			if !l.IsTarget(history, event) {
 				continue
 			}
-			if events++; lastUser[item] == user+1 {
-				repeats++
+			if own.events++; own.lastUser[item] == int32(user+1) {
+				own.repeats++
 			}
-			lastUser[item] = user + 1
+			own.lastUser[item] = int32(user + 1)
 		}
+	}) {
+		repeats, events = repeats+own.repeats, events+own.events
 	}
 	return float64(repeats) / float64(max(events, 1))
 }

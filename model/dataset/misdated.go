@@ -16,6 +16,8 @@ const (
 	tinyShare = 100
 	// namedEvents is how many of them a message names.
 	namedEvents = 3
+	// periodBits of microseconds are 204 days.
+	periodBits = 44
 )
 
 // dropMisdated leaves out the few events that cannot have happened when the log says. One of them would become the log's
@@ -35,13 +37,7 @@ func (b *builder) dropMisdated(options Options, zone *time.Location, now time.Ti
 		return nil
 	}
 	named, last := b.nameEvents(end)
-	for c := range b.eachChunk {
-		for i, micros := range c.times.all() {
-			if micros >= end {
-				b.drop(c, i)
-			}
-		}
-	}
+	b.dropEvents(end, nil)
 	b.summary.Notes = append(b.summary.Notes, fmt.Sprintf("left out %s dated in the future or long after the rest of the log: %s; if that is right, Options.Until=%s keeps all",
 		count(future+outliers, "event"), named, last.In(zone).Format(time.DateOnly)))
 	return nil
@@ -55,8 +51,13 @@ func (b *builder) countPeriods(end int64) (all periods, events, future int) {
 		var own periods
 		kept, late := 0, 0
 		for _, c := range chunks[first:last] {
-			for i, user := range c.numbers[userText] {
-				if user == dropped {
+			if m := c.times; b.keepsAll(&c) && m.latest < end && m.earliest>>periodBits == m.latest>>periodBits {
+				kept += m.len()
+				own.of(m.earliest).add(m.earliest, m.latest, m.len())
+				continue
+			}
+			for i := range c.times.len() {
+				if !b.keeps(&c, i) {
 					continue
 				}
 				kept++
@@ -99,7 +100,7 @@ func (b *builder) nameEvents(from int64) (named string, last time.Time) {
 	for _, s := range b.sources {
 		for _, c := range s.chunks {
 			for i, micros := range c.times.all() {
-				if micros < from || c.numbers[userText][i] == dropped {
+				if micros < from || !b.keeps(&c, i) {
 					continue
 				}
 				if latest = max(latest, micros); len(places) < namedEvents {
@@ -125,7 +126,6 @@ type period struct {
 }
 
 func (p *periods) of(micros int64) *period {
-	const periodBits = 44 // 204 days
 	index := micros >> periodBits
 	recent := &p.recent[uint64(index)%uint64(len(p.recent))]
 	if *recent == nil || (*recent).index != index {

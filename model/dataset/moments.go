@@ -3,44 +3,53 @@ package dataset
 import (
 	"iter"
 	"math"
-	"slices"
+
+	"github.com/transducer/transducer/internal/spill"
 )
 
 // moments are a chunk's times in Unix microseconds. Most logs' are close together or whole seconds, and take half the memory.
 type moments struct {
-	earliest, unit int64
-	ticks          []uint32 // from the earliest
-	micros         []int64  // in place of ticks that would not fit
+	earliest, latest, unit int64
+	ticks                  []uint32 // from the earliest
+	micros                 []int64  // in place of ticks that would not fit
 }
 
-// pack copies some times, at least one.
-func pack(micros []int64) moments {
-	earliest, latest, wholeSeconds, wholeMillis := micros[0], micros[0], true, true
+// pack copies some times, at least one, by way of a spare buffer.
+func pack(space *spill.Space, micros []int64, spare *[]uint32) (m moments, err error) {
+	m = moments{earliest: micros[0], latest: micros[0], unit: 1}
+	wholeSeconds, wholeMillis := true, true
 	for _, at := range micros {
-		earliest, latest = min(earliest, at), max(latest, at)
-		wholeSeconds, wholeMillis = wholeSeconds && at%1e6 == 0, wholeMillis && at%1e3 == 0
+		m.earliest, m.latest = min(m.earliest, at), max(m.latest, at)
+		if !wholeSeconds || at%1e6 != 0 {
+			wholeSeconds, wholeMillis = false, wholeMillis && at%1e3 == 0
+		}
 	}
-	m := moments{earliest: earliest, unit: 1}
 	if wholeSeconds {
 		m.unit = 1e6
 	} else if wholeMillis {
 		m.unit = 1e3
 	}
-	if uint64(latest-earliest)/uint64(m.unit) > math.MaxUint32 {
-		return moments{earliest: earliest, micros: slices.Clone(micros)}
+	if uint64(m.latest-m.earliest)/uint64(m.unit) > math.MaxUint32 {
+		m.micros, err = spill.Keep(space, micros)
+		return m, err
 	}
-	m.ticks = make([]uint32, len(micros))
-	for i, at := range micros {
-		switch since := uint64(at - earliest); m.unit { // dividing by a constant is far quicker
-		case 1e6:
-			m.ticks[i] = uint32(since / 1e6)
-		case 1e3:
-			m.ticks[i] = uint32(since / 1e3)
-		default:
-			m.ticks[i] = uint32(since)
-		}
+	*spare = resized(*spare, len(micros))
+	for i, ticks := 0, *spare; i < len(micros); i++ {
+		ticks[i] = uint32(inUnits(micros[i]-m.earliest, m.unit))
 	}
-	return m
+	m.ticks, err = spill.Keep(space, *spare)
+	return m, err
+}
+
+// inUnits divides only by constants, which is far quicker.
+func inUnits(micros, unit int64) uint64 {
+	switch unit {
+	case 1e6:
+		return uint64(micros) / 1e6
+	case 1e3:
+		return uint64(micros) / 1e3
+	}
+	return uint64(micros)
 }
 
 func (m *moments) len() int { return len(m.ticks) + len(m.micros) }
@@ -60,9 +69,14 @@ func (m *moments) all() iter.Seq2[int, int64] {
 	}
 }
 
-func (m *moments) appendTo(micros []int64) []int64 {
+// appendTicks appends the times as counts of a unit, which is no larger than their own, from an earlier time.
+func (m *moments) appendTicks(ticks []uint64, from, unit int64) []uint64 {
+	first, scale := inUnits(m.earliest-from, unit), uint64(m.unit/unit)
 	for _, tick := range m.ticks {
-		micros = append(micros, m.earliest+int64(tick)*m.unit)
+		ticks = append(ticks, first+uint64(tick)*scale)
 	}
-	return append(micros, m.micros...)
+	for _, at := range m.micros {
+		ticks = append(ticks, inUnits(at-from, unit))
+	}
+	return ticks
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/transducer/transducer/model/internal/byuser"
 )
 
 // The newest days are held out until they are some and have enough cases, or a fair share of the events and some cases.
@@ -36,36 +38,52 @@ func (s *Split) Newest() *Split {
 	return inner
 }
 
-// returningDays returns the first of the days to hold out, or HoldoutNone.
-func (s *Split) returningDays() Holdout {
-	type tally struct{ events, cases int }
-	on, total, days := map[int64]*tally{}, 0.0, calendar{zone: s.Log.zone}
-	for user := range s.Log.Users {
-		var today *tally
+// dayTally counts a day's events to train on, and the cases that they would make.
+type dayTally struct{ events, cases int }
+
+// tallyDays has each day by its first second, and counts all events.
+func (s *Split) tallyDays() (on map[int64]dayTally, events int) {
+	type core struct {
+		days calendar
+		on   map[int64]*dayTally
+	}
+	on = map[int64]dayTally{}
+	for _, own := range byuser.Each(len(s.Log.Users), func() core { return core{calendar{zone: s.Log.zone}, map[int64]*dayTally{}} }, func(own *core, user int) {
+		var today *dayTally
 		var end int64
 		history, returned := s.Train(user), false // on a day that is not yet a case
 		for i, moment := range history.Times {
 			if i == 0 || moment >= end {
 				var start int64
-				if start, end = days.around(moment); on[start] == nil {
-					on[start] = &tally{}
+				start, end = own.days.around(moment)
+				if today, returned = own.on[start], i > 0; today == nil {
+					today = new(dayTally)
+					own.on[start] = today
 				}
-				today, returned = on[start], i > 0
 			}
 			if returned && s.Log.IsTarget(history, i) {
 				today.cases, returned = today.cases+1, false
 			}
 			today.events++
-			total++
+		}
+	}) {
+		for start, day := range own.on {
+			on[start], events = dayTally{on[start].events + day.events, on[start].cases + day.cases}, events+day.events
 		}
 	}
-	rule, held, heldDays := HoldoutNone, tally{}, 0
+	return on, events
+}
+
+// returningDays returns the first of the days to hold out, or HoldoutNone.
+func (s *Split) returningDays() Holdout {
+	on, total := s.tallyDays()
+	rule, held, heldDays := HoldoutNone, dayTally{}, 0
 	for _, start := range slices.Backward(slices.Sorted(maps.Keys(on))) {
-		share := float64(held.events+on[start].events) / total
+		share := float64(held.events+on[start].events) / float64(total)
 		if share > 0.5 || share > mostShare && held.cases >= MinCases {
 			break
 		}
-		held = tally{held.events + on[start].events, held.cases + on[start].cases}
+		held = dayTally{held.events + on[start].events, held.cases + on[start].cases}
 		rule = Holdout(time.Unix(start, 0).In(s.Log.zone).Format(time.DateOnly))
 		if heldDays++; heldDays >= someDays && (held.cases >= enoughCases || share >= fairShare && held.cases >= someCases) {
 			break

@@ -38,8 +38,8 @@ func (n *numberer) addKey(key slot) {
 	n.numbers = append(n.numbers, 0)
 }
 
-// appendNumbers hands over the numbers of the texts that were added since it was last called.
-func (n *numberer) appendNumbers(numbers []int32) []int32 {
+// take returns the numbers of the texts that were added since it was last called, until the next is.
+func (n *numberer) take() (numbers []int32) {
 	for _, patient := range []bool{false, true} {
 		for i := range n.waiting {
 			s := &n.vocabulary.shards[i]
@@ -58,8 +58,7 @@ func (n *numberer) appendNumbers(numbers []int32) []int32 {
 			n.waiting[i] = n.waiting[i][:0]
 		}
 	}
-	numbers = append(numbers, n.numbers...)
-	n.numbers, n.long = n.numbers[:0], n.long[:0]
+	numbers, n.numbers, n.long = n.numbers, n.numbers[:0], n.long[:0]
 	return numbers
 }
 

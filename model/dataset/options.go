@@ -64,6 +64,10 @@ type Options struct {
 	Until string `json:"-"`
 	// MinEvents drops the users who have fewer events after the other filters.
 	MinEvents int `json:"min_events,omitempty"`
+
+	// Memory is the bytes that events may take while they are read and trained on. A larger log is kept in files in
+	// [os.TempDir], with the same results. The default is half of what the machine or the container has.
+	Memory int64 `json:"-"`
 }
 
 // noMissingWords, in Options.Missing, says that every word is an id.
@@ -87,6 +91,9 @@ func Remembered(stored json.RawMessage) (options Options, err error) {
 func (o Options) Validate() error {
 	if o.MinEvents < 0 {
 		return fmt.Errorf("Options.MinEvents is %d; it must not be negative", o.MinEvents)
+	}
+	if o.Memory < 0 {
+		return fmt.Errorf("Options.Memory is %d; it must not be negative", o.Memory)
 	}
 	_, zoneErr := o.timeParser()
 	_, untilErr := o.end()

@@ -33,6 +33,15 @@ func (o order) compare(other order) int {
 	return cmp.Or(cmp.Compare(o.whole, other.whole), cmp.Compare(o.fraction, other.fraction))
 }
 
+func (o order) put(words []uint32) {
+	fraction := math.Float64bits(o.fraction)
+	words[0], words[1], words[2], words[3] = uint32(o.whole), uint32(o.whole>>32), uint32(fraction), uint32(fraction>>32)
+}
+
+func orderAt(words []uint32) order {
+	return order{int64(words[0]) | int64(words[1])<<32, math.Float64frombits(uint64(words[2]) | uint64(words[3])<<32)}
+}
+
 // hasTies reports whether some user has two events in one second.
 func (l *Log) hasTies() bool {
 	for user := range l.Users {
@@ -52,7 +61,6 @@ type historySorter struct {
 	keys   []uint64
 
 	times   []int64
-	orders  []order
 	numbers []int32
 }
 
@@ -84,23 +92,19 @@ func (s *historySorter) sort(history History, orders []order) {
 	for place, key := range s.keys {
 		s.places[key&(1<<indexBits-1)] = place
 	}
-	s.move(history, nil)
-}
-
-// move puts each event in its place.
-func (s *historySorter) move(events History, orders []order) {
-	permute(events.Times, s.places, &s.times)
-	permute(orders, s.places, &s.orders)
-	permute(events.Items, s.places, &s.numbers)
-	permute(events.Actions, s.places, &s.numbers)
-	permute(events.Cells, s.places, &s.numbers)
+	permute(history.Times, s.places, &s.times)
+	permute(history.Items, s.places, &s.numbers)
+	permute(history.Actions, s.places, &s.numbers)
+	permute(history.Cells, s.places, &s.numbers)
 }
 
 // permute moves the rows of a column, which has the same number of values for each place.
 func permute[T any](column []T, places []int, spare *[]T) {
 	*spare = append((*spare)[:0], column...)
 	if len(column) <= len(places) {
-		scatter(column, *spare, places, 1)
+		for i, value := range *spare {
+			column[places[i]] = value
+		}
 		return
 	}
 	width := len(column) / len(places)

@@ -135,7 +135,7 @@ func (f *file) AddPart(part schema.Part) error {
 
 func (f *file) readOn(core *partReader, part schema.Part, from progress) (*partResult, progress) {
 	if core == nil {
-		core = newPartReader(f.log.options, f.log.vocabularies)
+		core = newPartReader(f.log)
 	}
 	defer func() { f.log.idle <- core }()
 	return core.read(f.ctx, f, part, from)

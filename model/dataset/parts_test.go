@@ -27,7 +27,9 @@ func outcome(log *dataset.Log, err error) string {
 		return "error: " + err.Error()
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%#v\n%q\n%q\n%q\n%q\n%s %s\n", log.Summary, log.Items, log.Labels, log.Actions, log.Columns, log.Options.DateOrder, log.Options.Action)
+	summary := log.Summary
+	summary.Spilled = false
+	fmt.Fprintf(&text, "%#v\n%q\n%q\n%q\n%q\n%s %s\n", summary, log.Items, log.Labels, log.Actions, log.Columns, log.Options.DateOrder, log.Options.Action)
 	for user, id := range log.Users {
 		fmt.Fprintf(&text, "%q %v\n", id, log.History(user))
 	}
@@ -78,7 +80,7 @@ var messyOptions = []dataset.Options{
 	{DropItems: []string{"i3", "y"}, Missing: []string{"NULL"}}, {Where: []string{"time>2023-03-01"}}, {DateOrder: "mdy", Until: "2023-11-30"},
 }
 
-func TestTinyRangesOnManyCoresGiveWhatOneCoreGives(t *testing.T) {
+func TestTinyRangesOnManyCoresInLittleMemoryGiveWhatOneCoreGives(t *testing.T) {
 	random, folder, logs, refusals := rand.New(rand.NewPCG(3, 4)), t.TempDir(), 0, 0
 	for range 300 {
 		var paths, contents []string
@@ -91,7 +93,10 @@ func TestTinyRangesOnManyCoresGiveWhatOneCoreGives(t *testing.T) {
 			testkit.Check(t, os.WriteFile(paths[file], []byte(contents[file]), 0o600))
 		}
 		want, size := outcome(dataset.ReadOn(t.Context(), paths, options, 1, 1<<14)), 1+random.IntN(pick(random, 8, 200))
-		if got := outcome(dataset.ReadOn(t.Context(), paths, options, 2+random.IntN(6), size)); got != want {
+		options.Memory = pick[int64](random, 0, 1, 500)
+		log, err := dataset.ReadOn(t.Context(), paths, options, 2+random.IntN(6), size)
+		got := outcome(log, err)
+		if log.Close(); got != want {
 			t.Fatalf("%q with %+v in ranges of %d bytes:\ngot  %s\nwant %s", contents, options, size, got, want)
 		}
 		if strings.HasPrefix(want, "error") {

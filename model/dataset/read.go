@@ -11,6 +11,7 @@ import (
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 	"github.com/transducer/transducer/model/dataset/internal/sequences"
 	"github.com/transducer/transducer/model/dataset/internal/table"
+	"github.com/transducer/transducer/model/dataset/internal/timeparse"
 )
 
 // Read makes one log of the files and folders. A file is a table, lines of a user and then items, JSON Lines or
@@ -28,6 +29,7 @@ func Read(ctx context.Context, paths []string, options Options) (*Log, error) {
 }
 
 func (r *reader) read(ctx context.Context, paths []string) (*Log, error) {
+	defer r.space.Close()
 	options := r.options
 	files, err := findFiles(ctx, options.Mounts, paths, &r.summary)
 	if err != nil {
@@ -44,8 +46,10 @@ func (r *reader) read(ctx context.Context, paths []string) (*Log, error) {
 	if err := r.repeats.err(); err != nil {
 		return nil, err
 	}
-	if options.DateOrder, err = r.times.Settle(r.eachChunksTimes); err != nil {
+	if options.DateOrder, err = r.times.Settle(); err != nil {
 		return nil, err
+	} else if options.DateOrder == timeparse.MonthFirst {
+		r.takeMonthFirst()
 	}
 	if err := r.refuseCopies(); err != nil {
 		return nil, err
@@ -57,7 +61,7 @@ func (r *reader) read(ctx context.Context, paths []string) (*Log, error) {
 		options.Label = "" // it is no column of the next log
 	}
 	r.summary.Files = len(files)
-	log, err := r.finish(options)
+	log, err := r.finish(ctx, options)
 	if err != nil && len(paths) == 1 {
 		return nil, fmt.Errorf("%s: %w", paths[0], err)
 	} else if err != nil {

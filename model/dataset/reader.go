@@ -34,7 +34,7 @@ func newReader(options Options) (*reader, error) {
 	if err := cmp.Or(timesErr, whereErr); err != nil {
 		return nil, err
 	}
-	r := &reader{builder: newBuilder(options.namesAction(), len(options.Columns)), options: options, times: times, settled: statesOf(parsersOf(times, conditions))}
+	r := &reader{builder: newBuilder(options.namesAction(), options), options: options, times: times, settled: statesOf(parsersOf(times, conditions))}
 	r.ordered, r.guessing = options.Order != "", options.Action == AutoAction
 	r.formatOptions = schema.Options{Roles: rolesOf(options, conditions), Format: options.Format, Header: options.Header, Quote: options.Quote, Zone: times.Zone()}
 	return r, nil
@@ -104,7 +104,7 @@ func (r *reader) canReadTwice(path string) bool {
 func (r *reader) takeFile(ctx context.Context, f *file) error {
 	records := 0
 	for part := range f.results {
-		r.times.Add(part.doubts, r.events)
+		r.times.Add(part.doubts)
 		if err := r.add(part.chunks); err != nil {
 			return fmt.Errorf("%s: %w", f.path, err)
 		}

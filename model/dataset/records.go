@@ -1,9 +1,11 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
@@ -14,8 +16,8 @@ import (
 type partReader struct {
 	*gatherer
 	options    Options
-	times      *timeparse.Parser
 	conditions []condition
+	watched    *atomic.Pointer[map[string]bool]
 
 	// Of the part being read:
 	layout *schema.Layout
@@ -44,12 +46,12 @@ type partResult struct {
 	err    error
 }
 
-func newPartReader(options Options, vocabularies []*vocabulary) *partReader {
-	times, _ := options.timeParser() // the options are valid
-	conditions, _ := parseConditions(options)
-	r := &partReader{gatherer: newGatherer(vocabularies), options: options, times: times, conditions: conditions}
+func newPartReader(log *reader) *partReader {
+	r := &partReader{gatherer: log.newGatherer(), options: log.options, watched: &log.repeats.watched}
+	r.times, _ = r.options.timeParser() // the options are valid
+	r.conditions, _ = parseConditions(r.options)
 	for kind := range r.batches {
-		r.batches[kind].vocabulary = vocabularies[kind]
+		r.batches[kind].vocabulary = log.vocabularies[kind]
 	}
 	return r
 }
@@ -70,7 +72,8 @@ func (r *partReader) read(ctx context.Context, f *file, part schema.Part, from p
 		parser.StartPart(f.path+": "+f.layout.Record, from.times[i])
 	}
 	lines, err := part.Read(ctx, from.lines, r)
-	return &partResult{r.tally, r.take(), r.times.Doubts, err}, progress{lines, statesOf(parsers)}
+	chunks, takeErr := r.take()
+	return &partResult{r.tally, chunks, r.times.Doubts, cmp.Or(err, takeErr)}, progress{lines, statesOf(parsers)}
 }
 
 // AddCells adds one event or, if the item's text is a list, several.

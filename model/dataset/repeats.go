@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"sync/atomic"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
@@ -20,6 +21,8 @@ type repeats struct {
 	repeating        int                 // among those
 	certain, baskets bool
 	example          string
+	// watched is set once no user can join them. Parts that wait for their turn then keep no list of any other.
+	watched atomic.Pointer[map[string]bool]
 }
 
 // itemLists are the rows of a part whose item is a list.
@@ -39,7 +42,7 @@ var listSeed = maphash.MakeSeed()
 func (r *partReader) noteList(fields []schema.Field, record int) {
 	l, lists := r.layout, &r.lists
 	isList := func(column int) bool { return column != schema.Absent && column < l.Width && fields[column].IsList }
-	if isList(l.User) {
+	if watched := r.watched.Load(); isList(l.User) || watched != nil && !(*watched)[string(l.Cell(r.cells, l.User))] {
 		return
 	}
 	timed := isList(l.Time)
@@ -60,6 +63,13 @@ func (w *repeats) add(lists *itemLists, path string, l *schema.Layout) {
 	for i, row := range lists.rows {
 		w.watch(lists.users.At(i), hashes[:row.events], row, path, l)
 		hashes = hashes[row.events:]
+	}
+	if len(w.lastLists) == watchedUsers && w.watched.Load() == nil {
+		users := make(map[string]bool, watchedUsers)
+		for user := range w.lastLists {
+			users[user] = true
+		}
+		w.watched.Store(&users)
 	}
 }
 

@@ -11,6 +11,7 @@ type Summary struct {
 	Files                int
 	Users, Items, Events int   // kept
 	First, Last          int64 // Unix seconds; 0 without times
+	Spilled              bool  // whether the events are in temporary files, since they do not fit in Options.Memory
 
 	SkippedRows                 int // rows without a user or an item
 	FilteredRows                int // by Options.Where
@@ -37,6 +38,9 @@ func (s Summary) String() string {
 	lines := []string{read}
 	for _, columns := range s.Columns {
 		lines = append(lines, "columns: "+columns)
+	}
+	if s.Spilled {
+		lines = append(lines, "the events do not fit in Options.Memory, and are kept in temporary files")
 	}
 	if len(s.EmptyFiles) > 0 {
 		lines = append(lines, fmt.Sprintf("no rows in %s: %s", count(len(s.EmptyFiles), "file"), firstFew(s.EmptyFiles)))

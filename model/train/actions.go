@@ -13,6 +13,7 @@ import (
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/blend"
+	"github.com/transducer/transducer/model/internal/byuser"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
@@ -90,20 +91,32 @@ func (t *Trainer) newBlend() *blend.Blend {
 type actionTally struct{ events, followed float64 }
 
 func tallyActions(split *dataset.Split) (tallies []actionTally, predicted float64) {
+	type core struct {
+		tallies   []actionTally
+		predicted float64
+		lastUser  []int32 // of each item, from 1, with a predicted event of it
+	}
 	log := split.Log
+	start := func() core {
+		return core{tallies: make([]actionTally, len(log.Actions)), lastUser: make([]int32, len(log.Items))}
+	}
 	tallies = make([]actionTally, len(log.Actions))
-	lastUser := make([]int, len(log.Items)) // from 1, with a predicted event of the item
-	for user := range log.Users {
+	for _, own := range byuser.Each(len(log.Users), start, func(own *core, user int) {
 		history := split.Train(user)
 		for event, action := range slices.Backward(history.Actions) {
-			tally, item := &tallies[action], history.Items[event]
-			if tally.events++; lastUser[item] == user+1 {
+			tally, item := &own.tallies[action], history.Items[event]
+			if tally.events++; own.lastUser[item] == int32(user+1) {
 				tally.followed++
 			}
 			if log.IsTarget(history, event) {
-				lastUser[item], predicted = user+1, predicted+1
+				own.lastUser[item], own.predicted = int32(user+1), own.predicted+1
 			}
 		}
+	}) {
+		for action, tally := range own.tallies { // whole numbers, which add up alike in any order
+			tallies[action] = actionTally{tallies[action].events + tally.events, tallies[action].followed + tally.followed}
+		}
+		predicted += own.predicted
 	}
 	return tallies, predicted
 }
@@ -193,22 +206,27 @@ func (a logActions) of(history dataset.History, event int) features.Action {
 
 // repeatsOf counts the predicted events after a user's first visit, and those of them whose item an earlier visit made seen.
 func (a logActions) repeatsOf(split *dataset.Split) (later, repeats int) {
-	type occurrence struct{ user, visit int } // from 1
-	firsts := make([]occurrence, len(split.Log.Items))
-	for user := range split.Log.Users {
-		history, visit := split.Train(user), 0
+	type occurrence struct{ user, visit int32 } // from 1
+	type core struct {
+		firsts         []occurrence
+		later, repeats int
+	}
+	for _, own := range byuser.Each(len(split.Log.Users), func() core { return core{firsts: make([]occurrence, len(split.Log.Items))} }, func(own *core, user int) {
+		history, visit := split.Train(user), int32(0)
 		for i, item := range history.Items {
 			if i == 0 || !split.Log.Timed || history.Times[i] != history.Times[i-1] {
 				visit++
 			}
-			action := a.of(history, i)
-			if firsts[item].user != user+1 && !action.Leads {
-				firsts[item] = occurrence{user + 1, visit}
+			action, first := a.of(history, i), &own.firsts[item]
+			if first.user != int32(user+1) && !action.Leads {
+				*first = occurrence{int32(user + 1), visit}
 			}
 			if action.Predicted {
-				later, repeats = later+min(visit-1, 1), repeats+min(visit-firsts[item].visit, 1)
+				own.later, own.repeats = own.later+int(min(visit-1, 1)), own.repeats+int(min(visit-first.visit, 1))
 			}
 		}
+	}) {
+		later, repeats = later+own.later, repeats+own.repeats
 	}
 	return later, repeats
 }

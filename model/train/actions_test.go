@@ -120,7 +120,7 @@ func TestRowsPredictTheNextPredictedEvent(t *testing.T) {
 		config.Predict = predict
 		trainer := testkit.Must(New(config, splitOf(t, events, dataset.HoldoutNone), onCPU))(t)
 		testkit.CloseLater(t, trainer)
-		examples, purchase := slices.Clone(trainer.source.(*corpus).examples), int32(slices.Index(trainer.split.Log.Actions, "purchase"))
+		examples, purchase := slices.Concat(slices.Collect(trainer.source.epoch(trainer.initialRandom(0), 8, 0))...), int32(slices.Index(trainer.split.Log.Actions, "purchase"))
 		testkit.Must(trainer.objective.begin(1, examples))(t)
 		aimed := 0
 		for _, e := range examples {

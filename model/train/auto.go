@@ -10,6 +10,7 @@ import (
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/byuser"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/recipe"
 )
@@ -23,28 +24,35 @@ type traits struct {
 }
 
 func traitsOf(split *dataset.Split) (t traits) {
+	type core struct {
+		traits
+		met []bool
+	}
 	log := split.Log
-	met, lengths := make([]bool, len(log.Items)), []int{}
-	for user := range log.Users {
+	met, lengths := make([]bool, len(log.Items)), make([]int32, len(log.Users))
+	for _, own := range byuser.Each(len(log.Users), func() core { return core{met: make([]bool, len(met))} }, func(own *core, user int) {
 		history, visit := split.Train(user), 0
 		for i, item := range history.Items {
 			if i > 0 && log.Timed && history.Times[i] == history.Times[i-1] {
-				t.tied++
+				own.tied++
 			} else {
 				visit++
 			}
-			if !met[item] {
-				t.items++
-			}
-			met[item], t.later = true, t.later+min(visit-1, 1)
+			own.met[item], own.later = true, own.later+min(visit-1, 1)
 		}
-		if len(history.Items) > 0 {
-			t.events, lengths = t.events+len(history.Items), append(lengths, len(history.Items))
+		own.events, lengths[user] = own.events+len(history.Items), int32(len(history.Items))
+	}) {
+		t.events, t.tied, t.later = t.events+own.events, t.tied+own.tied, t.later+own.later
+		for item, isMet := range own.met {
+			if isMet && !met[item] {
+				met[item], t.items = true, t.items+1
+			}
 		}
 	}
+	lengths = slices.DeleteFunc(lengths, func(length int32) bool { return length == 0 })
 	if t.users = len(lengths); t.users > 0 {
 		slices.Sort(lengths)
-		t.longHistory = lengths[t.users*9/10]
+		t.longHistory = int(lengths[t.users*9/10])
 	}
 	return t
 }

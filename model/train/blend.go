@@ -71,6 +71,6 @@ func (t *Trainer) refitBlend(ctx context.Context) error {
 	} else if split, _ = t.split.Validate(); split == nil {
 		return nil
 	}
-	split = withCases(split, func(i int) bool { return t.unlearnt().hasAll(&split.Cases[i]) })
+	split = split.Filter(func(i int) bool { return t.unlearnt().hasAll(&split.Cases[i]) })
 	return t.withSnapshot(parent, func(m *model.Model, snapshot *model.Snapshot) error { return t.fitBlend(ctx, m, snapshot, split) })
 }

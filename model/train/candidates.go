@@ -69,11 +69,12 @@ func (t *Trainer) casesIn(e *example, trained *dataset.Split, visit func(index, 
 	}
 }
 
-// withCandidates readies the lists for a stage's examples. It leaves out those in which a ranker without tasks of its own has nothing to learn.
-func (t *Trainer) withCandidates(examples []example, trained *dataset.Split) []example {
+// readyCandidates readies the lists for a stage's examples. It leaves out those in which a ranker without tasks of its own has nothing to learn.
+func (t *Trainer) readyCandidates(examples *corpus) {
 	if t.retrieval == nil {
-		return examples
+		return
 	}
+	trained := examples.split
 	spec := t.trained().Features()
 	t.retrieval.toModel = spec.Vocabulary.FindAll(trained.Log.Items)
 	for logged, item := range t.retrieval.toModel {
@@ -81,14 +82,12 @@ func (t *Trainer) withCandidates(examples []example, trained *dataset.Split) []e
 			t.retrieval.toModel[logged] = features.Unknown
 		}
 	}
-	if t.contents.Config.Tasks != "" {
-		return examples
+	if t.contents.Config.Tasks == "" {
+		examples.keep(func(e *example) (hasCase bool) {
+			t.casesIn(e, trained, func(int, int) { hasCase = true })
+			return hasCase
+		})
 	}
-	return slices.DeleteFunc(examples, func(e example) bool {
-		empty := true
-		t.casesIn(&e, trained, func(int, int) { empty = false })
-		return empty
-	})
 }
 
 // keptHead is how many of a list's first items are always in a step. A later one that is no

@@ -261,7 +261,7 @@ func TestCandidatesAreForEventsThatTheirRetrieverLacks(t *testing.T) {
 			trainer := testkit.Must(New(config, split, forRetriever(onCPU, retriever)))(t)
 			ranker, _ := finished(t, trainer)
 			r := trainer.retrieval
-			lastPeriod := withCases(r.unseen, func(i int) bool {
+			lastPeriod := r.unseen.Filter(func(i int) bool {
 				return r.periods == nil || r.unseen.Cases[i].Day >= r.validFrom && holdout == dataset.HoldoutLast
 			})
 			if leak := eval.FindLeak(r.retriever.Describe().Provenance, &inside.File(r.retriever).Contents, lastPeriod); leak.Targets > 0 || !r.standsIn {

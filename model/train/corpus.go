@@ -1,71 +1,119 @@
 package train
 
 import (
+	"cmp"
 	"iter"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/spill"
 	"github.com/transducer/transducer/model/dataset"
+	"github.com/transducer/transducer/model/internal/byuser"
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
 )
 
-// corpus is the source of a log in memory.
+// corpus is the source of a log. It holds a few words for each example, and makes the examples of a batch when that is due.
 type corpus struct {
-	examples []example
+	split   *dataset.Split
+	length  int // of a window
+	entries []entry
+	shelves []*shelf
+	space   *spill.Space // of the shelves: files if the log is in files, and otherwise nil
 	census
+}
+
+// entry is an example, with its history by its place on a shelf.
+type entry struct {
+	shelf, place, counted, end int32
+	sample                     int64
+}
+
+// censusTaker cuts histories into examples on one core.
+type censusTaker struct {
+	census
+	*shelver
+	fresh []bool
 }
 
 func newCorpus(split *dataset.Split, spec *features.Spec, w windows, fresh selection) (*corpus, error) {
 	if w.basket && !split.Log.Timed {
 		return nil, inside.Fieldf("predict", "a basket is the events at one time, and this log has no times")
 	}
-	c, read := &corpus{census: census{counts: make([]int64, spec.Vocabulary.Len())}}, reader(split.Log, spec)
-	if !w.actions.PredictsAll() {
-		c.ofAnyAction = make([]int64, len(c.counts))
+	users, read := len(split.Log.Users), newReader(split.Log, spec)
+	c := &corpus{split: split, length: w.length, census: newCensus(spec.Vocabulary.Len(), w.actions)}
+	if split.Log.Summary.Spilled {
+		c.space = new(spill.Space)
 	}
-	sample := -1
-	for user := range split.Log.Users {
-		h := timeline{History: split.Train(user)}
-		if len(h.Items) > 0 || !w.blind {
-			sample++
+	isNumbered := func(user int) bool { return !w.blind || len(split.Train(user).Items) > 0 }
+	samples, parts := make([]int, byuser.Blocks(users)+1), make([]shelved, byuser.Blocks(users))
+	byuser.EachBlock(users, nil, func(_ *struct{}, block byuser.Block) {
+		numbered := 0
+		for user := block.First; user < block.End; user++ {
+			numbered += int(number.Bit(isNumbered(user)))
 		}
-		if !fresh.isAll() {
-			h.fresh = fresh.appendTo([]bool{}, user, len(h.Items))
-			c.withContext = c.withContext || slices.Contains(h.fresh, false)
-		}
-		if h.firstFresh() == len(h.Items) {
-			continue
-		}
-		h = read(h)
-		for event, item := range h.Items {
-			if !h.isFresh(event) {
+		samples[block.Index+1] = numbered
+	})
+	for block := range parts {
+		samples[block+1] += samples[block]
+	}
+	start := func() censusTaker {
+		return censusTaker{census: newCensus(len(c.counts), w.actions), shelver: &shelver{reader: read, space: c.space}}
+	}
+	for _, own := range byuser.EachBlock(users, start, func(own *censusTaker, block byuser.Block) {
+		sample := samples[block.Index] - 1
+		for user := block.First; user < block.End; user++ {
+			h := timeline{History: split.Train(user)}
+			if sample += int(number.Bit(isNumbered(user))); !fresh.isAll() {
+				own.fresh = fresh.appendTo(own.fresh[:0], user, len(h.Items))
+				h.fresh, own.withContext = own.fresh, own.withContext || slices.Contains(own.fresh, false)
+			}
+			if h.firstFresh() == len(h.Items) {
 				continue
 			}
-			if c.events++; w.actions.of(h.History, event).Predicted {
-				c.counts[item]++
-				c.predicted++
-			}
-			if c.ofAnyAction != nil {
-				c.ofAnyAction[item]++
+			h = own.read(h)
+			own.count(h, w.actions)
+			if own.examples = w.cut(own.examples[:0], h, sample); len(own.examples) > 0 {
+				own.users++
+				own.shelve(user, own.examples)
 			}
 		}
-		before := len(c.examples)
-		if c.examples = w.cut(c.examples, h, sample); len(c.examples) > before {
-			c.users++
-		}
+		parts[block.Index] = own.take()
+	}) {
+		c.add(own.census)
+	}
+	if err := c.join(parts...); err != nil {
+		c.close()
+		return nil, err
 	}
 	return c, nil
 }
 
+// join adds examples after those that the corpus has.
+func (c *corpus) join(parts ...shelved) (err error) {
+	entries := 0
+	for _, part := range parts {
+		entries, err = entries+len(part.entries), cmp.Or(err, part.err)
+	}
+	c.entries = slices.Grow(c.entries, entries)
+	for _, part := range parts {
+		for _, e := range part.entries {
+			e.shelf += int32(len(c.shelves))
+			c.entries = append(c.entries, e)
+		}
+		c.shelves = append(c.shelves, part.shelves...)
+	}
+	return err
+}
+
 // replay adds windows of the whole log at random, with about so many events, so that learning new ones does not undo the old.
-func (c *corpus) replay(split *dataset.Split, spec *features.Spec, w windows, events float64, random *rand.Rand) {
-	all := 0
+func (c *corpus) replay(spec *features.Spec, w windows, events float64, random *rand.Rand) error {
+	split, all := c.split, 0
 	for user := range split.Log.Users {
 		all += len(split.Train(user).Items)
 	}
-	chance, read := min(events/float64(all), 0.5), reader(split.Log, spec)
+	chance, s, examples := min(events/float64(all), 0.5), shelver{reader: newReader(split.Log, spec), space: c.space}, len(c.entries)
 	w.stride = w.length
 	var chosen []int
 	for user := range split.Log.Users {
@@ -79,37 +127,101 @@ func (c *corpus) replay(split *dataset.Split, spec *features.Spec, w windows, ev
 		if len(chosen) == 0 {
 			continue
 		}
-		windows := w.cut(nil, read(timeline{History: history}), -1-len(c.examples))
+		s.examples = w.cut(s.examples[:0], s.read(timeline{History: history}), -1-examples)
+		kept := s.examples[:0]
 		for _, window := range chosen {
-			if window < len(windows) {
-				c.examples = append(c.examples, windows[window])
+			if window < len(s.examples) {
+				kept = append(kept, s.examples[window])
+			}
+		}
+		if examples += len(kept); len(kept) > 0 {
+			s.shelve(user, kept)
+		}
+	}
+	return c.join(s.take())
+}
+
+func (c *corpus) example(e entry) example {
+	history, firsts := c.shelves[e.shelf].history(c.split, e.place)
+	return example{history: history, first: max(int(e.end)-c.length, 0), counted: int(e.counted), end: int(e.end), sample: e.sample, firsts: firsts}
+}
+
+// keep leaves out the examples that are not wanted.
+func (c *corpus) keep(wanted func(*example) bool) {
+	var held example
+	c.entries = slices.DeleteFunc(c.entries, func(e entry) bool {
+		held = c.example(e)
+		return !wanted(&held)
+	})
+}
+
+func (c *corpus) steps(size int) int { return number.CeilDiv(len(c.entries), size) }
+
+func (c *corpus) epoch(random *rand.Rand, size, from int) iter.Seq[[]example] {
+	order := make([]uint32, len(c.entries))
+	for i := range order {
+		order[i] = uint32(i)
+	}
+	random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	batches := func(yield func([]example) bool) {
+		for chosen := range slices.Chunk(order[min(from*size, len(order)):], size) {
+			batch := make([]example, len(chosen))
+			for i, index := range chosen {
+				batch[i] = c.example(c.entries[index])
+			}
+			if !yield(batch) {
+				return
+			}
+		}
+	}
+	if c.space != nil {
+		return prefetched(batches)
+	}
+	return batches
+}
+
+// prefetched has the system read the events of the next few batches, all at once. Faults would read them one by one, with much around each.
+func prefetched(batches iter.Seq[[]example]) iter.Seq[[]example] {
+	const ahead = 4
+	return func(yield func([]example) bool) {
+		ready, stop := make(chan []example, ahead), make(chan struct{})
+		go func() {
+			defer close(ready)
+			for batch := range batches {
+				for i := range batch {
+					batch[i].prefetch()
+				}
+				select {
+				case ready <- batch:
+				case <-stop:
+					return
+				}
+			}
+		}()
+		defer func() {
+			for close(stop); len(<-ready) > 0; {
+			}
+		}()
+		for batch := range ready {
+			if !yield(batch) {
+				return
 			}
 		}
 	}
 }
 
-func (c *corpus) steps(size int) int { return number.CeilDiv(len(c.examples), size) }
-
-func (c *corpus) epoch(order *rand.Rand, size, from int) iter.Seq[[]example] {
-	shuffled := slices.Clone(c.examples)
-	order.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
-	return slices.Chunk(shuffled[min(from*size, len(shuffled)):], size)
-}
-
-// reader returns a function that puts a log's history in a model's items, as the network reads it.
-func reader(log *dataset.Log, spec *features.Spec) func(timeline) timeline {
-	if slices.Equal(log.Items, spec.Vocabulary.IDs) && spec.ReadsAll() {
-		return func(h timeline) timeline { return h }
+func (e *example) prefetch() {
+	window := e.history.Slice(e.first, e.end+1)
+	spill.Prefetch(window.Items)
+	spill.Prefetch(window.Times)
+	spill.Prefetch(window.Actions)
+	spill.Prefetch(window.Cells)
+	if e.history.fresh != nil {
+		spill.Prefetch(e.history.fresh[e.first : e.end+1])
 	}
-	toModel := spec.Vocabulary.FindAll(log.Items)
-	return func(h timeline) (read timeline) {
-		events := features.Events{Items: make([]int32, len(h.Items)), Times: slices.Clone(h.Times), Actions: slices.Clone(h.Actions), Cells: slices.Clone(h.Cells)}
-		for i, item := range h.Items {
-			if events.Items[i] = toModel[item]; h.fresh != nil && spec.Reads(events.Items[i]) {
-				read.fresh = append(read.fresh, h.fresh[i])
-			}
-		}
-		read.History = dataset.History(spec.Readable(events))
-		return read
+	if e.firsts != nil {
+		spill.Prefetch(e.firsts[e.first : e.end+1])
 	}
 }
+
+func (c *corpus) close() { c.space.Close() }

@@ -57,7 +57,7 @@ func TestAReportIsTheSameOnAnyNumberOfCores(t *testing.T) {
 
 func TestBaselinesOfALargeCatalogueAgreeWithWholeLists(t *testing.T) {
 	split := splitOf(t, wideEvents(1000), "2002-11-27")
-	split = withCases(split, func(i int) bool { return i%10 == 0 })
+	split = split.Filter(func(i int) bool { return i%10 == 0 })
 	trending := func(c dataset.Case) []int32 {
 		sums := make([]float64, len(split.Log.Items))
 		for user := range split.Log.Users {

@@ -64,7 +64,7 @@ func (t *Trainer) compare(ctx context.Context, snapshot, old *model.Snapshot) (*
 	// An item that has just been retired would count against the new model alone.
 	vocabulary := inside.Contents(m).Vocabulary
 	toModel := vocabulary.FindAll(split.Log.Items)
-	split = withCases(split, func(i int) bool {
+	split = split.Filter(func(i int) bool {
 		return !slices.ContainsFunc(split.Cases[i].Targets, func(item int32) bool { return toModel[item] >= 0 && int(toModel[item]) < vocabulary.Retired })
 	})
 	split = sampled(split, reportedCases)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/ranks"
 )
@@ -75,6 +76,14 @@ func (g *Group) share(examples []example) (mine []example) {
 		mine = append(mine, examples[i])
 	}
 	return mine
+}
+
+// Read is [dataset.Read] for all ranks at once. Those on one machine read the log once between them, and share its memory.
+func (g *Group) Read(ctx context.Context, paths []string, options dataset.Options) (*dataset.Log, error) {
+	if g == nil {
+		return dataset.Read(ctx, paths, options)
+	}
+	return dataset.ReadTogether(ctx, paths, options, g.gather)
 }
 
 func (g *Group) sum(values []float64) error {

@@ -41,7 +41,7 @@ func (r *Report) admit(models []*model.Model, split *dataset.Split, options Eval
 	if faults == nil {
 		return split, nil
 	}
-	rest := withCases(split, func(i int) bool { return !trained[i] })
+	rest := split.Filter(func(i int) bool { return !trained[i] })
 	r.TrainedTargets = targets - countTargets(rest.Cases)
 	switch fault := strings.Join(faults, ", and "); {
 	case !options.SkipTrained:
@@ -57,21 +57,6 @@ func countTargets(cases []dataset.Case) (targets int) {
 		targets += len(cases[i].Targets)
 	}
 	return targets
-}
-
-// withCases returns a split that has only some of another's cases.
-func withCases(split *dataset.Split, wanted func(index int) bool) *dataset.Split {
-	fewer := *split
-	fewer.Cases, fewer.Tied = nil, 0
-	for i, c := range split.Cases {
-		if !wanted(i) {
-			continue
-		}
-		if fewer.Cases = append(fewer.Cases, c); split.Log.Timed && c.Now == c.History.Times[len(c.History.Times)-1] {
-			fewer.Tied++
-		}
-	}
-	return &fewer
 }
 
 func howTrained(provenance model.Provenance) string {

@@ -3,11 +3,9 @@ package train
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
-	"github.com/transducer/transducer/model/internal/eval"
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 )
@@ -53,20 +51,15 @@ func holdOutNewest(from *model.Snapshot, split *dataset.Split) (*dataset.Split, 
 	t := &Trainer{split: split, contents: contents{Provenance: model.Provenance{Timed: split.Log.Timed}}}
 	t.recall(contentsOf(from))
 	unlearnt := t.unlearnt()
-	var times []int64
-	for event := range eval.Events(split.Log, nil, split.Train, unlearnt.has) {
-		times = append(times, event.Time)
-	}
-	if len(times) == 0 {
+	cut, older, events := nthTime(split, unlearnt, func(events int) int { return events * 2 / 3 })
+	if events == 0 {
 		return nil, invalid.Errorf("%w: the model has learnt every event", ErrNoTargets)
 	}
-	slices.Sort(times)
-	cut := times[len(times)*2/3]
 	divide := func(newcomers bool) *dataset.Split {
 		return split.Divide(func(user int, events dataset.History) int {
 			end := len(events.Items)
 			first := end
-			for first > 0 && unlearnt.has(user, first-1) && events.Times[first-1] >= cut && (cut > times[0] || user%3 == 0) {
+			for first > 0 && unlearnt.has(user, first-1) && events.Times[first-1] >= cut && (older > 0 || user%3 == 0) {
 				first--
 			}
 			if first == 0 && newcomers { // who make a case only if they have a history

@@ -156,12 +156,7 @@ func (t *Trainer) newestEvents() []int {
 	split, log := t.given, t.given.Log
 	firsts := make([]int, len(log.Users))
 	if log.Timed {
-		times := make([]int64, 0, log.Events())
-		for user := range firsts {
-			times = append(times, split.Train(user).Times...)
-		}
-		slices.Sort(times)
-		start := times[int(float64(len(times))*(1-unseenShare))]
+		start, _, _ := nthTime(split, selection{}, func(events int) int { return int(float64(events) * (1 - unseenShare)) })
 		for user := range firsts {
 			firsts[user] = firstAt(log.History(user).Times, start)
 		}
@@ -229,7 +224,7 @@ func (r *retrieval) validation(split *dataset.Split, unlearnt selection) (*datas
 	if err != nil {
 		return nil, err
 	}
-	inner = withCases(inner, func(i int) bool { return unlearnt.hasAll(&inner.Cases[i]) && r.find(&inner.Cases[i]) >= 0 })
+	inner = inner.Filter(func(i int) bool { return unlearnt.hasAll(&inner.Cases[i]) && r.find(&inner.Cases[i]) >= 0 })
 	if len(inner.Cases) == 0 {
 		return nil, inside.Fieldf("patience", "early stopping has no events to validate on: too few users come back among the newest")
 	}

@@ -34,7 +34,7 @@ func (t *Trainer) retrieve(ctx context.Context) (err error) {
 	start := int64(math.MinInt64)
 	for _, end := range append(slices.Clone(r.periods), math.MaxInt64) {
 		var indices []int
-		period := withCases(r.unseen, func(i int) bool {
+		period := r.unseen.Filter(func(i int) bool {
 			if day := r.unseen.Cases[i].Day; day < start || day >= end {
 				return false
 			}

@@ -12,6 +12,8 @@ type source interface {
 	steps(size int) int
 	// epoch yields them in a shuffled order, from one on.
 	epoch(order *rand.Rand, size, from int) iter.Seq[[]example]
+	// close frees any temporary files.
+	close()
 }
 
 // census counts the events that a run learns.
@@ -22,4 +24,53 @@ type census struct {
 	events      int
 	predicted   int  // of those: the ones whose action the model predicts
 	withContext bool // whether the log has other events too
+}
+
+func newCensus(items int, actions logActions) census {
+	c := census{counts: make([]int64, items)}
+	if !actions.PredictsAll() {
+		c.ofAnyAction = make([]int64, items)
+	}
+	return c
+}
+
+// count adds a history's fresh events.
+func (c *census) count(h timeline, actions logActions) {
+	if h.fresh == nil && c.ofAnyAction == nil { // the usual case, in which the waits for memory overlap
+		for _, item := range h.Items {
+			c.counts[item]++
+		}
+		c.events, c.predicted = c.events+len(h.Items), c.predicted+len(h.Items)
+		return
+	}
+	for event, item := range h.Items {
+		if !h.isFresh(event) {
+			continue
+		}
+		if c.events++; actions.of(h.History, event).Predicted {
+			c.counts[item]++
+			c.predicted++
+		}
+		if c.ofAnyAction != nil {
+			c.ofAnyAction[item]++
+		}
+	}
+}
+
+func (c *census) add(other census) {
+	for item, count := range other.counts {
+		c.counts[item] += count
+	}
+	for item, count := range other.ofAnyAction {
+		c.ofAnyAction[item] += count
+	}
+	c.users, c.events, c.predicted, c.withContext = c.users+other.users, c.events+other.events, c.predicted+other.predicted, c.withContext || other.withContext
+}
+
+// setSource frees the one before.
+func (t *Trainer) setSource(next source) {
+	if t.source != nil {
+		t.source.close()
+	}
+	t.source = next
 }

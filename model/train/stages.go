@@ -73,7 +73,7 @@ func (t *Trainer) nextStage(ctx context.Context) (begun bool, err error) {
 		if err := t.report(ctx, m); err != nil || t.contents.Blend == nil {
 			return err
 		}
-		return t.fitBlend(ctx, m, snapshot, withCases(t.given, func(i int) bool { return t.unlearnt().hasAll(&t.given.Cases[i]) }))
+		return t.fitBlend(ctx, m, snapshot, t.given.Filter(func(i int) bool { return t.unlearnt().hasAll(&t.given.Cases[i]) }))
 	})
 	if err != nil {
 		return false, err
@@ -103,7 +103,7 @@ func sampled(split *dataset.Split, most int) *dataset.Split {
 	if every <= 1 {
 		return split
 	}
-	return withCases(split, func(i int) bool {
+	return split.Filter(func(i int) bool {
 		if i == 0 || split.Cases[i].User != split.Cases[i-1].User {
 			users++
 		}

@@ -17,7 +17,7 @@ func holdOutValidation(split *dataset.Split, unlearnt selection) (*dataset.Split
 	if err != nil {
 		return nil, inside.Fieldf("patience", "%v", err)
 	}
-	validation := withCases(inner, func(i int) bool { return unlearnt.hasAll(&inner.Cases[i]) })
+	validation := inner.Filter(func(i int) bool { return unlearnt.hasAll(&inner.Cases[i]) })
 	if len(validation.Cases) == 0 {
 		return nil, inside.Fieldf("patience", "early stopping has no events to validate on: with the hold-out %q, no user has a new event to spare", split.Holdout)
 	}
@@ -32,7 +32,7 @@ func ofRandomUsers(split *dataset.Split, most int, seed uint64) *dataset.Split {
 	if len(split.Cases) <= most {
 		return split
 	}
-	return withCases(split, func(i int) bool {
+	return split.Filter(func(i int) bool {
 		return keyed.Below(uint32(keyed.Key(seed, 0, int64(split.Cases[i].User), 0)), len(split.Cases)) < most
 	})
 }

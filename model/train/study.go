@@ -8,6 +8,7 @@ import (
 
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/blend"
+	"github.com/transducer/transducer/model/internal/byuser"
 	"github.com/transducer/transducer/model/internal/eval"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/learnt"
@@ -36,22 +37,26 @@ func (t *Trainer) study() (err error) {
 		trained = t.validation
 	}
 	if t.contents.Config.Epochs == 0 {
-		t.source, t.census = &corpus{}, census{counts: make([]int64, t.items)}
+		t.setSource(&corpus{})
+		t.census = census{counts: make([]int64, t.items)}
 		t.count(trained, t.contents.Learnt)
 		return nil
 	}
+	t.setSource(&corpus{}) // so that two are never held
 	examples, err := newCorpus(trained, t.trained().Features(), t.windows, fresh)
 	if err != nil {
 		return err
 	}
-	examples.examples = t.withCandidates(examples.examples, trained)
 	t.source, t.census = examples, examples.census
-	if len(examples.examples) == 0 && !t.needsNoStep() {
+	t.readyCandidates(examples)
+	if len(examples.entries) == 0 && !t.needsNoStep() {
 		return nothingToTrain{t.nothingToTrainOn(trained)}
 	}
-	if config := t.contents.Config; config.Blend && t.Unlearnt && len(examples.examples) > 0 {
+	if config := t.contents.Config; config.Blend && t.Unlearnt && len(examples.entries) > 0 {
 		random := rand.New(rand.NewPCG(config.Seed, uint64(trained.Through)+uint64(t.census.events)))
-		examples.replay(trained, t.trained().Features(), t.windows, replayedPerEvent*float64(t.census.events), random)
+		if err := examples.replay(t.trained().Features(), t.windows, replayedPerEvent*float64(t.census.events), random); err != nil {
+			return err
+		}
 	}
 	counts := make([]int64, t.contents.Vocabulary.Len())
 	copy(counts, t.oldCounts)
@@ -101,12 +106,26 @@ func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) {
 // grow gives the model an older one's items, which may be nil, and those of a split's fresh events.
 // With a blend it also gets the split's other items, which the network is not trained on.
 func (t *Trainer) grow(old *vocab.Vocabulary, split *dataset.Split, retire, revive []string) (*vocab.Growth, error) {
+	const isLogged, isFresh = 1, 2
 	log, fresh, c := split.Log, t.freshEvents(), &t.contents
 	offer := vocab.Offer{IDs: log.Items, Labels: log.Labels, Wanted: make([]bool, len(log.Items)), Trained: make([]bool, len(log.Items))}
-	for user := range log.Users {
-		for event, item := range split.Train(user).Items {
-			offer.Trained[item] = offer.Trained[item] || c.Config.Epochs > 0 && fresh.has(user, event)
-			offer.Wanted[item] = offer.Trained[item] || c.Blend != nil
+	for _, own := range byuser.Each(len(log.Users), func() []uint8 { return make([]uint8, len(log.Items)) }, func(met *[]uint8, user int) {
+		items := split.Train(user).Items
+		for _, item := range items {
+			(*met)[item] |= isLogged
+		}
+		if !fresh.hasAny(user, len(items)) {
+			return
+		}
+		for event, item := range items {
+			if fresh.has(user, event) {
+				(*met)[item] |= isFresh
+			}
+		}
+	}) {
+		for item, met := range *own {
+			offer.Trained[item] = offer.Trained[item] || c.Config.Epochs > 0 && met&isFresh != 0
+			offer.Wanted[item] = offer.Wanted[item] || offer.Trained[item] || c.Blend != nil && met != 0
 		}
 	}
 	if _, err := t.learnActions(split); err != nil {

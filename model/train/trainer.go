@@ -154,6 +154,9 @@ func (t *Trainer) release() (err error) {
 		err = t.link.Close()
 	}
 	t.freeNetwork()
+	if t.source != nil {
+		t.source.close()
+	}
 	t.arena.Free()
 	t.arena = nil
 	return errors.Join(err, t.lease.Close())

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"iter"
 	"math"
 	"regexp"
 	"slices"
@@ -112,7 +111,7 @@ func (p *Parser) Read(text []byte, event, line int) (int64, error) {
 	}
 	found, err := p.readDate(text)
 	if err == nil && found.micros != found.ifMonthFirst {
-		if p.undecided == nil {
+		if p.firstDoubt == "" {
 			p.firstDoubt = fmt.Sprintf("%s %d: %s", p.file, line, scan.Excerpt(text))
 		}
 		p.undecided = append(p.undecided, otherReading{event, found.ifMonthFirst})
@@ -143,7 +142,7 @@ func (p *Parser) readDayNumber(text []byte, asUnix int64) int64 {
 // ReadAlone parses a time that no later one can settle.
 func (p *Parser) ReadAlone(text []byte) (int64, error) {
 	micros, err := p.Read(text, 0, 0)
-	if err == nil && p.undecided != nil {
+	if err == nil && p.firstDoubt != "" {
 		return 0, fmt.Errorf("%s could have the day or the month first; give Options.DateOrder=dmy or Options.DateOrder=mdy", scan.Excerpt(text))
 	}
 	return micros, err
@@ -202,27 +201,27 @@ func wholeMicros(whole uint64) (micros, unit int64) {
 	return int64(whole / 1e3), 1
 }
 
-// Settle corrects the times that were read before the order of day and month
-// was known, and returns that order.
-func (p *Parser) Settle(chunks iter.Seq[[]int64]) (order string, err error) {
+// Settle returns the order of day and month, once every time has been read.
+func (p *Parser) Settle() (order string, err error) {
 	if p.dayNumber != "" && !p.otherNumbers && p.unit == "" {
 		return "", fmt.Errorf("%s could be a spreadsheet's day number or seconds, like every time in the log; give Options.TimeUnit=days or Options.TimeUnit=seconds", p.dayNumber)
 	}
-	if len(p.undecided) > 0 && p.order == "" {
+	if p.firstDoubt != "" && p.order == "" {
 		return "", fmt.Errorf("%s could have the day or the month first, and no other date settles it; give Options.DateOrder=dmy or Options.DateOrder=mdy", p.firstDoubt)
 	}
-	if p.order == MonthFirst {
-		first := 0
-		for times := range chunks {
-			for ; len(p.undecided) > 0 && p.undecided[0].event < first+len(times); p.undecided = p.undecided[1:] {
-				times[p.undecided[0].event-first] = p.undecided[0].micros
-			}
-			if first += len(times); len(p.undecided) == 0 {
-				break
-			}
+	return p.order, nil
+}
+
+// SwapDoubtful changes the times that were read day first, since the order was not known, to their other reading, and
+// reports whether there were any. It takes all times since it was last called, and the index of the first one's event.
+func (p *Parser) SwapDoubtful(times []int64, firstEvent int) (swapped bool) {
+	for _, other := range p.undecided {
+		if i := other.event - firstEvent; i < len(times) { // a bad row has a time and no event
+			times[i], swapped = other.micros, true
 		}
 	}
-	return p.order, nil
+	p.undecided = p.undecided[:0]
+	return swapped
 }
 
 // IsWholeDay tells a date from a moment, in text that is one of the two.

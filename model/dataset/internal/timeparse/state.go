@@ -46,11 +46,8 @@ func (p *Parser) StartPart(file string, from State) {
 	p.file, p.State, p.Doubts = file, from, Doubts{}
 }
 
-// Add takes the doubts of the next part, which has some events before it.
-func (d *Doubts) Add(part Doubts, eventsBefore int) {
+// Add takes the doubts of the next part.
+func (d *Doubts) Add(part Doubts) {
 	d.dayNumber, d.firstDoubt = cmp.Or(d.dayNumber, part.dayNumber), cmp.Or(d.firstDoubt, part.firstDoubt)
 	d.otherNumbers = d.otherNumbers || part.otherNumbers
-	for _, other := range part.undecided {
-		d.undecided = append(d.undecided, otherReading{eventsBefore + other.event, other.micros})
-	}
 }

@@ -1,16 +1,30 @@
-package cpu
+// Package hostmemory finds how much memory the machine, or this process's container, has.
+package hostmemory
 
 import (
+	"cmp"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+
+	"github.com/pbnjay/memory"
 )
 
-// hostMemory returns the bytes that this process may have in all, and those that the machine
-// has available, as Linux shows them under root. What is not known is largestRequest.
-func hostMemory(root fs.FS) (total, available int) {
+// Unknown stands in for a size that the system does not tell.
+const Unknown = 1 << 40
+
+// Total is the bytes that this process may have in all.
+var Total = sync.OnceValue(func() int {
+	total, _ := Read(os.DirFS("/"))
+	return min(total, cmp.Or(int(memory.TotalMemory()), Unknown))
+})
+
+// Read returns the bytes that this process may have in all, and those that the machine has available, as Linux shows them under root.
+func Read(root fs.FS) (total, available int) {
 	const kibibyte = 1 << 10
 	total = readSize(root, "proc/meminfo", "MemTotal:", kibibyte)
 	for _, file := range cgroupLimits(root) {
@@ -73,7 +87,7 @@ func readSize(root fs.FS, file, label string, unit int) int {
 			return count * unit
 		}
 	}
-	return largestRequest
+	return Unknown
 }
 
 // readText is empty for a file that this system lacks.

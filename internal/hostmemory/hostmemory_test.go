@@ -1,4 +1,4 @@
-package cpu
+package hostmemory
 
 import (
 	"testing"
@@ -37,11 +37,11 @@ func TestTheLowestLimitOnTheWayToTheRootCounts(t *testing.T) {
 		for file, limit := range c.limits {
 			root["sys/fs/cgroup/"+file] = &fstest.MapFile{Data: []byte(limit)}
 		}
-		if total, available := hostMemory(root); total != c.want || available != 600<<10 {
+		if total, available := Read(root); total != c.want || available != 600<<10 {
 			t.Errorf("%s: got %d bytes with %d available, want %d", name, total, available, c.want)
 		}
 	}
-	if total, available := hostMemory(fstest.MapFS{}); total != largestRequest || available != largestRequest {
+	if total, available := Read(fstest.MapFS{}); total != Unknown || available != Unknown {
 		t.Errorf("a system that says nothing has %d bytes, with %d available", total, available)
 	}
 }
