@@ -55,9 +55,7 @@ func Make[T any](s *Space, length int) (Array[T], error) {
 	if length == 0 {
 		return Array[T]{}, nil
 	} else if s == nil {
-		values := make([]T, length)
-		wantHugePages(number.View[byte](values))
-		return Array[T]{Values: values}, nil
+		return Array[T]{Values: OnHeap[T](length)}, nil
 	}
 	size := length * int(unsafe.Sizeof(*new(T)))
 	s.mutex.Lock()
@@ -70,6 +68,13 @@ func Make[T any](s *Space, length int) (Array[T], error) {
 	offset := s.taken
 	s.taken += number.CeilDiv(size, alignment) * alignment
 	return Array[T]{unsafe.Slice((*T)(unsafe.Pointer(&s.last().bytes[offset])), length), s.last().file, offset}, nil
+}
+
+// OnHeap is make for an array that may be large.
+func OnHeap[T any](length int) []T {
+	values := make([]T, length)
+	wantHugePages(number.View[byte](values))
+	return values
 }
 
 // Reserve makes room in one piece for so many bytes.

@@ -39,10 +39,19 @@ func (r *partReader) AddBatch(columns []schema.Column, records, first int) (int,
 	if i := slices.Index(r.used, l.Time); i >= 0 {
 		times = &columns[i]
 	}
+	unusuals := [len(numbers)]int{-1, -1, -1, -1} // the next of each column
 	for record := 0; record < records; {
 		end := record
 		if byColumn {
-			end = usualUntil(&numbers, record, min(records, record+chunkEvents-len(r.micros)))
+			end = min(records, record+chunkEvents-len(r.micros))
+			for kind, column := range numbers {
+				if column != nil && unusuals[kind] < record {
+					unusuals[kind] = nextUnusual(column, record)
+				}
+				if column != nil {
+					end = min(end, unusuals[kind])
+				}
+			}
 		}
 		if end > record {
 			if taken, err := r.addRun(&numbers, times, record, end, first); err != nil {
@@ -65,40 +74,43 @@ func (r *partReader) AddBatch(columns []schema.Column, records, first int) (int,
 	return records, nil
 }
 
-func usualUntil(numbers *[firstCellText][]int32, from, end int) int {
-	for record := from; record < end; record++ {
-		for kind := range numbers {
-			if column := numbers[kind]; record < len(column) && column[record] == unusual {
-				return record
-			}
-		}
+func nextUnusual(numbers []int32, from int) int {
+	if i := slices.Index(numbers[from:], unusual); i >= 0 {
+		return from + i
 	}
-	return end
+	return len(numbers)
 }
 
 // addRun adds records that have no unusual text, and fit in the chunk. It returns the one at which it failed.
 func (r *partReader) addRun(numbers *[firstCellText][]int32, times *schema.Column, from, end, first int) (record int, err error) {
 	g := r.gatherer
-	allMicros, places := g.micros, g.places
-	for record = from; record < end; record++ {
-		var micros int64
-		if event := g.events + record - from; times != nil && times.Wholes != nil {
-			micros, err = r.times.ReadWhole(times.Wholes[record], event, first+record)
-		} else if times != nil {
-			micros, err = r.times.Read(times.Cell(record), event, first+record)
+	allMicros := append(g.micros, make([]int64, end-from)...)
+	micros := allMicros[len(g.micros):]
+	for record = from; record < end && times != nil; record++ {
+		if times.Wholes != nil {
+			record += r.times.ReadUnix(micros[record-from:], times.Wholes[record:end])
+			if record == end {
+				break
+			}
+			micros[record-from], err = r.times.ReadWhole(times.Wholes[record], g.events+record-from, first+record)
+		} else {
+			micros[record-from], err = r.times.Read(times.Cell(record), g.events+record-from, first+record)
 		}
 		if err != nil {
 			err = fmt.Errorf("column %s: %w", r.layout.Name(r.layout.Time), err)
 			break
 		}
-		allMicros, places = append(allMicros, micros), append(places, first+record)
 	}
+	if times == nil {
+		record = end
+	}
+	g.notePlaces(first+from, record-from)
 	for kind, column := range numbers {
 		if column != nil {
 			g.texts[kind].numbers = append(g.texts[kind].numbers, column[from:record]...)
 		}
 	}
-	g.micros, g.places, g.events, r.records = allMicros, places, g.events+record-from, r.records+record-from
+	g.micros, g.events, r.records = allMicros[:len(g.micros)+record-from], g.events+record-from, r.records+record-from
 	if len(g.micros) == chunkEvents {
 		err = g.nextChunk()
 	}
@@ -110,8 +122,8 @@ func (r *partReader) numberColumn(n *batchNumberer, column *schema.Column, recor
 	if n.ofTexts = n.ofTexts[:0]; column.IsDictionary {
 		byCode = &n.dictionary
 	}
-	for texts := len(column.Offsets) - 1; len(*byCode) < texts; {
-		r.addTexts(&n.numberer, column, len(*byCode), min(texts, len(*byCode)+4*chunkEvents))
+	for texts := len(column.Starts); len(*byCode) < texts; {
+		r.addTexts(&n.numberer, column, len(*byCode), min(texts, len(*byCode)+chunkEvents))
 		*byCode = append(*byCode, n.take()...)
 	}
 	if column.Codes == nil {
@@ -128,11 +140,11 @@ func (r *partReader) numberColumn(n *batchNumberer, column *schema.Column, recor
 }
 
 func (r *partReader) addTexts(n *numberer, column *schema.Column, from, end int) {
-	for code := from; code < end; code++ {
-		start := column.Offsets[code]
-		if key, ok := plainKey(column.Bytes[start:], column.Offsets[code+1]-start); ok && r.options.Missing == nil {
-			n.addKey(key)
-		} else if text := column.Text(code); !r.isMissing(text) && checkID(text) == nil && !schema.IsPrintedList(text) {
+	ends, mayBePlain := column.Ends[from:end], r.options.Missing == nil
+	for i, start := range column.Starts[from:end] {
+		if key, ok := plainKey(column.Bytes[start:], ends[i]-start); ok && mayBePlain {
+			n.addShort(key)
+		} else if text := column.Text(from + i); !r.isMissing(text) && checkID(text) == nil && !schema.IsPrintedList(text) {
 			n.add(text)
 		} else {
 			n.numbers = append(n.numbers, unusual)

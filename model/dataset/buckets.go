@@ -81,7 +81,10 @@ func (l rowLayout) bytes(rows int) int { return 4 * l.width * rows }
 
 // newBuckets takes the former number of each of the log's users.
 func (b *builder) newBuckets(log *Log, former []int32) *buckets {
-	s := &buckets{builder: b, log: log, users: []int{0}, seats: slices.Repeat([]int32{dropped}, len(b.counts)), rows: b.newRowLayout()}
+	s := &buckets{builder: b, log: log, users: []int{0}, seats: spill.OnHeap[int32](len(b.counts)), rows: b.newRowLayout()}
+	for user := range s.seats {
+		s.seats[user] = dropped
+	}
 	events, first := log.offsets[len(former)], 0
 	size := max(min(max(bucketEvents, events/usualBuckets), b.memory/8/s.rows.bytes(1)), events/mostBuckets+1)
 	for user, number := range former {

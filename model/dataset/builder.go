@@ -144,7 +144,10 @@ func countEvents(counts []int32, chunks []chunk, users *vocabulary) ([]int32, er
 }
 
 func lengthened[T any](values []T, length int) []T {
-	return append(values, make([]T, max(length-len(values), 0))...)
+	if length > cap(values) {
+		values = append(spill.OnHeap[T](length + length/2)[:0], values...)
+	}
+	return values[:max(length, len(values))]
 }
 
 // setLabel keeps an item's newest label.

@@ -44,8 +44,10 @@ type gatherer struct {
 	texts  []numberer // for each text of an event
 	micros []int64
 	orders []order
-	places []int // the events' records
-	bytes  int
+	// The records of its first and last events, and the steps between all of them unless each is 1.
+	firstRecord, lastRecord int
+	steps                   []byte
+	bytes                   int
 
 	spareTicks []uint32
 }
@@ -80,8 +82,8 @@ func (g *gatherer) add(r *row) error {
 		g.texts[firstCellText+i].add(text)
 		g.bytes += len(text)
 	}
+	g.notePlaces(r.record, 1)
 	g.micros = append(g.micros, r.micros)
-	g.places = append(g.places, r.record)
 	if g.ordered {
 		g.orders = append(g.orders, r.order)
 	}
@@ -102,39 +104,46 @@ func (g *gatherer) nextChunk() (err error) {
 }
 
 func (g *gatherer) endChunk() (err error) {
-	c := chunk{numbers: make([][]int32, len(g.texts)), firstRecord: g.places[0]}
+	c := chunk{numbers: make([][]int32, len(g.texts)), firstRecord: g.firstRecord}
 	var errs [5]error
 	for kind := range g.texts {
 		c.numbers[kind], err = spill.Keep(g.space, g.texts[kind].take())
 		errs[0] = cmp.Or(errs[0], err)
 	}
 	c.orders, errs[1] = spill.Keep(g.space, g.orders)
-	c.steps, errs[2] = spill.Keep(g.space, stepsOf(g.places))
+	c.steps, errs[2] = spill.Keep(g.space, g.steps)
 	c.times, errs[3] = pack(g.space, g.micros, &g.spareTicks)
 	if g.times != nil && g.times.SwapDoubtful(g.micros, g.events-len(g.micros)) {
 		c.ifMonthFirst = new(moments)
 		*c.ifMonthFirst, errs[4] = pack(g.space, g.micros, &g.spareTicks)
 	}
-	g.micros, g.orders, g.places, g.bytes = g.micros[:0], g.orders[:0], g.places[:0], 0
+	g.micros, g.orders, g.steps, g.bytes = g.micros[:0], g.orders[:0], g.steps[:0], 0
 	if err = cmp.Or(errs[:]...); err == nil {
 		g.chunks = append(g.chunks, c)
 	}
 	return err
 }
 
-func stepsOf(records []int) []byte {
-	run := 1
-	for run < len(records) && records[run] == records[0]+run {
-		run++
+// notePlaces comes before some events of consecutive records are added.
+func (g *gatherer) notePlaces(first, events int) {
+	if events == 0 {
+		return
 	}
-	if run == len(records) {
-		return nil
+	ones := func(count int) {
+		for range count {
+			g.steps = append(g.steps, 1)
+		}
 	}
-	steps := make([]byte, 0, len(records)+binary.MaxVarintLen64)
-	for i, record := range records[1:] {
-		steps = binary.AppendUvarint(steps, uint64(record-records[i]))
+	if len(g.micros) == 0 {
+		g.firstRecord = first
+	} else if step := first - g.lastRecord; step != 1 || len(g.steps) > 0 {
+		if len(g.steps) == 0 {
+			ones(len(g.micros) - 1)
+		}
+		g.steps = binary.AppendUvarint(g.steps, uint64(step))
+		ones(events - 1)
 	}
-	return steps
+	g.lastRecord = first + events - 1
 }
 
 // take returns every event that was added since it was last called.

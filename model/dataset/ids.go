@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/transducer/transducer/internal/spill"
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
@@ -84,7 +85,7 @@ func (b *builder) firstItem() string {
 // renumber returns the texts of a kind that occur, sorted, with the former number of each, and the final one of each former.
 func (b *builder) renumber(kind int, occurs []atomic.Bool) (sorted []string, former, final []int32) {
 	sorted, former = b.vocabularies[kind].sorted(b.cores, func(number int) bool { return occurs[number].Load() })
-	final = make([]int32, len(occurs))
+	final = spill.OnHeap[int32](len(occurs))
 	for i, number := range former {
 		final[number] = int32(i)
 	}

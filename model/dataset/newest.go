@@ -45,10 +45,10 @@ type dayTally struct{ events, cases int }
 func (s *Split) tallyDays() (on map[int64]dayTally, events int) {
 	type core struct {
 		days calendar
-		on   map[int64]*dayTally
+		on   byuser.Days[dayTally]
 	}
 	on = map[int64]dayTally{}
-	for _, own := range byuser.Each(len(s.Log.Users), func() core { return core{calendar{zone: s.Log.zone}, map[int64]*dayTally{}} }, func(own *core, user int) {
+	for _, own := range byuser.Each(len(s.Log.Users), func() core { return core{days: calendar{zone: s.Log.zone}} }, func(own *core, user int) {
 		var today *dayTally
 		var end int64
 		history, returned := s.Train(user), false // on a day that is not yet a case
@@ -56,10 +56,7 @@ func (s *Split) tallyDays() (on map[int64]dayTally, events int) {
 			if i == 0 || moment >= end {
 				var start int64
 				start, end = own.days.around(moment)
-				if today, returned = own.on[start], i > 0; today == nil {
-					today = new(dayTally)
-					own.on[start] = today
-				}
+				today, returned = own.on.At(start), i > 0
 			}
 			if returned && s.Log.IsTarget(history, i) {
 				today.cases, returned = today.cases+1, false
@@ -67,7 +64,7 @@ func (s *Split) tallyDays() (on map[int64]dayTally, events int) {
 			today.events++
 		}
 	}) {
-		for start, day := range own.on {
+		for start, day := range own.on.All {
 			on[start], events = dayTally{on[start].events + day.events, on[start].cases + day.cases}, events+day.events
 		}
 	}

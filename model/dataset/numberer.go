@@ -1,45 +1,57 @@
 package dataset
 
-import "slices"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // numberer numbers one column's texts on one core. With a million users, a lookup mostly waits for memory;
-// so it gathers many texts and looks them up together, shard by shard, and the waits overlap.
+// so it gathers many texts and looks them up together, and the waits overlap.
 type numberer struct {
 	vocabulary *vocabulary
 	numbers    []int32 // of each text; unset while it waits
 
+	// Short texts are first looked for without a lock. Those that are new, and long ones, wait for their shard.
+	// A key's number is its text's index.
+	short   []slot
 	waiting [shardCount][]waitingText
 	long    []byte
-	// recent keeps the few texts of a column such as the action from queueing at their shards' locks.
-	recent [256]slot
 	// touched keeps the compiler from dropping the loads that warm the cache.
 	touched uint64
 }
 
 // groupTexts are looked up together.
-const groupTexts = 128
+const groupTexts = 256
 
 type waitingText struct {
-	key  slot // its number is the text's index
+	key  slot
 	hash uint32
 }
 
-func (n *numberer) add(text []byte) { n.addKey(n.vocabulary.keyOf(text, &n.long)) }
-
-func (n *numberer) addKey(key slot) {
-	hash := n.vocabulary.hash(key)
-	if recent := &n.recent[uint8(hash)]; recent.head == key.head && recent.tail == key.tail && recent.number > 0 {
-		n.numbers = append(n.numbers, recent.number-1)
+func (n *numberer) add(text []byte) {
+	key := n.vocabulary.keyOf(text, &n.long)
+	if key.tail < isLong {
+		n.addShort(key)
 		return
 	}
-	key.number = int32(len(n.numbers))
-	shard := shardOf(hash)
-	n.waiting[shard] = append(n.waiting[shard], waitingText{key, hash})
+	key.number, n.numbers = int32(len(n.numbers)), append(n.numbers, 0)
+	n.wait(key, n.vocabulary.hash(key))
+}
+
+func (n *numberer) addShort(key slot) {
+	n.short = append(n.short, slot{key.head, key.tail, int32(len(n.numbers))})
 	n.numbers = append(n.numbers, 0)
+}
+
+func (n *numberer) wait(key slot, hash uint32) {
+	n.waiting[shardOf(hash)] = append(n.waiting[shardOf(hash)], waitingText{key, hash})
 }
 
 // take returns the numbers of the texts that were added since it was last called, until the next is.
 func (n *numberer) take() (numbers []int32) {
+	if len(n.short) > 0 {
+		n.findShort()
+	}
 	for _, patient := range []bool{false, true} {
 		for i := range n.waiting {
 			s := &n.vocabulary.shards[i]
@@ -52,53 +64,67 @@ func (n *numberer) take() (numbers []int32) {
 				continue
 			}
 			for group := range slices.Chunk(n.waiting[i], groupTexts) {
-				n.lookUp(s, group)
+				n.lookUp(i, group)
 			}
 			s.Unlock()
 			n.waiting[i] = n.waiting[i][:0]
 		}
 	}
-	numbers, n.numbers, n.long = n.numbers, n.numbers[:0], n.long[:0]
+	numbers, n.numbers, n.short, n.long = n.numbers, n.numbers[:0], n.short[:0], n.long[:0]
 	return numbers
 }
 
-func (n *numberer) lookUp(s *shard, group []waitingText) {
-	const fewSlots = 16
+// findShort may miss a text that another core has just added, which then waits like a new one.
+func (n *numberer) findShort() {
+	var tables [shardCount][]slot
+	for i := range tables {
+		tables[i] = *n.vocabulary.tables[i].Load()
+	}
+	var hashes [groupTexts]uint32
+	var homes [groupTexts]*slot
+	v, numbers, touched := n.vocabulary, n.numbers, int32(0)
+	for group := range slices.Chunk(n.short, groupTexts) {
+		for i, key := range group {
+			hash := v.hash(key)
+			slots := tables[shardOf(hash)]
+			hashes[i], homes[i] = hash, &slots[int(hash)&(len(slots)-1)]
+		}
+		for _, home := range homes[:len(group)] {
+			touched += atomic.LoadInt32(&home.number)
+		}
+		for i, key := range group {
+			at, hash := homes[i], hashes[i]
+			for step := 1; ; step++ {
+				if number := atomic.LoadInt32(&at.number); number == 0 {
+					n.wait(key, hash)
+					break
+				} else if at.head == key.head && at.tail == key.tail {
+					numbers[key.number] = number - 1
+					break
+				}
+				slots := tables[shardOf(hash)]
+				at = &slots[(int(hash)+step)&(len(slots)-1)]
+			}
+		}
+	}
+	n.touched += uint64(touched)
+}
+
+// lookUp has the shard's lock.
+func (n *numberer) lookUp(shard int, group []waitingText) {
+	s := &n.vocabulary.shards[shard]
 	if len(s.long) > 0 {
 		n.touched += s.warm(group)
-	} else if len(s.slots) > fewSlots {
-		group = s.probe(s.probe(group, 0, n.numbers), 1, n.numbers)
 	}
 	for i := range group {
 		w := &group[i]
 		at := s.slotOf(w.key, w.hash, n.long)
 		number := at.number
 		if number == 0 {
-			number = n.vocabulary.insert(s, at, w.key, n.long)
+			number = n.vocabulary.insert(shard, at, w.key, n.long)
 		}
-		if n.numbers[w.key.number] = number - 1; w.key.tail < isLong {
-			n.recent[uint8(w.hash)] = slot{w.key.head, w.key.tail, number}
-		}
+		n.numbers[w.key.number] = number - 1
 	}
-}
-
-// probe looks for short texts in one slot each, and returns those that it did not find. It has no branch that
-// depends on a slot, so the processor waits for many at once.
-func (s *shard) probe(group []waitingText, step uint32, numbers []int32) []waitingText {
-	var found [groupTexts]slot
-	slots, mask, left := s.slots, uint32(len(s.slots)-1), 0
-	for i := range group {
-		found[i] = slots[(group[i].hash+step)&mask]
-	}
-	for i, w := range group {
-		at, missed := &found[i], 0
-		if (at.head^w.key.head)|uint64(at.tail^w.key.tail)|uint64(uint32(at.number-1)>>31) != 0 {
-			missed = 1
-		}
-		numbers[w.key.number], group[left] = at.number-1, w
-		left += missed
-	}
-	return group[:left]
 }
 
 // warm loads what the lookups of long texts will need, with no load waiting for another.

@@ -110,6 +110,34 @@ func TestTinyRangesOnManyCoresInLittleMemoryGiveWhatOneCoreGives(t *testing.T) {
 	}
 }
 
+// Lines that end with a lone CR are read one at a time.
+func TestBatchesOfRowsGiveWhatSingleRowsGive(t *testing.T) {
+	random, path := rand.New(rand.NewPCG(9, 10)), filepath.Join(t.TempDir(), "log")
+	odd := []string{
+		"", ",,,", " , ,\t, ", "user,item,time,kind", " USER , Item ,time,kind", "----,:--,--,--", "u1,-3,5,view", "u1,item,5,view", "u1,i1,5", "u1,i1,5,view,", "u1,,5,view",
+		`\N,i1,5,view`, `u1,"i,2",5,view`, "u1,\"i3\",5,\"a\"", " u1 ,\u00a0i1, 7 ,view ", "u1,é,5,", "a long customer id,i1,5,buy", "u1,i1,4102444800,view",
+	}
+	faults := []string{"u1,i1,soon,view", "u1,i1,5,view,more", "u\xff,i1,5,view", "u1,[1 2],5,view"}
+	for range 60 {
+		lines, every := []string{"user,item,time,kind"}, pick(random, 10, 150)
+		for row := range 100 + random.IntN(500) {
+			if lines = append(lines, fmt.Sprintf("u%d,i%d,%d,view", random.IntN(30), random.IntN(30), row)); row > 70 && random.IntN(every) == 0 {
+				lines = append(lines, pick(random, odd...))
+			} else if row > 70 && random.IntN(1000) == 0 {
+				lines = append(lines, pick(random, faults...))
+			}
+		}
+		options, separator := pick(random, dataset.Options{}, dataset.Options{Action: "kind"}, dataset.Options{Where: []string{"kind=view"}, Label: "kind"}), pick(random, ",", ";")
+		read := func(end string) string {
+			testkit.Check(t, os.WriteFile(path, []byte(strings.ReplaceAll(strings.Join(lines, end), ",", separator)), 0o600))
+			return outcome(dataset.ReadOn(t.Context(), []string{path}, options, 2, pick(random, 0, 3000)))
+		}
+		if want, got := read("\r"), read(pick(random, "\n", "\r\n")); got != want {
+			t.Fatalf("%q with %+v:\ngot  %s\nwant %s", lines, options, got, want)
+		}
+	}
+}
+
 type codedRow struct {
 	User   *string `parquet:"user,optional,dict"`
 	Item   int64   `parquet:"item,dict"`

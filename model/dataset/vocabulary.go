@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/transducer/transducer/internal/spill"
 )
 
 // vocabulary numbers texts for all cores at once. The numbers depend on which core came first, and a part that was
@@ -16,8 +18,13 @@ import (
 type vocabulary struct {
 	seed   maphash.Seed
 	mixers [2]uint64
+	tables [shardCount]atomic.Pointer[[]slot] // the shards' slots, for those who have no lock
 	shards [shardCount]shard
 	count  atomic.Int32
+
+	// The shards' tables of one size lie together, so that they can have huge pages: otherwise most lookups would also miss the TLB.
+	slabMutex sync.Mutex
+	slabs     map[int][]slot // what is left of each, by the size of its tables
 }
 
 const (
@@ -37,7 +44,7 @@ type shard struct {
 type slot struct {
 	head   uint64 // a short text's first bytes; or a long one's start, and in the low lengthBits its length
 	tail   uint32 // a short text's last bytes, and in the top byte its length; or a long one's hash, with isLong
-	number int32  // from 1; 0 in a free slot
+	number int32  // from 1; 0 in a free slot. It is stored last, atomically, and the slot then never changes.
 }
 
 const (
@@ -47,7 +54,11 @@ const (
 )
 
 func newVocabulary() *vocabulary {
-	return &vocabulary{seed: maphash.MakeSeed(), mixers: [2]uint64{rand.Uint64(), rand.Uint64()}}
+	v := &vocabulary{seed: maphash.MakeSeed(), mixers: [2]uint64{rand.Uint64(), rand.Uint64()}, slabs: map[int][]slot{}}
+	for shard := range v.shards {
+		v.grow(shard)
+	}
+	return v
 }
 
 func (v *vocabulary) len() int { return int(v.count.Load()) }
@@ -95,9 +106,6 @@ func shardOf(hash uint32) uint32 { return hash >> (32 - shardBits) }
 
 // slotOf returns the slot that holds a key, or the free one where it belongs.
 func (s *shard) slotOf(key slot, hash uint32, long []byte) *slot {
-	if s.slots == nil {
-		s.slots = make([]slot, 4)
-	}
 	for i, mask := int(hash), len(s.slots)-1; ; i++ {
 		at := &s.slots[i&mask]
 		if at.number == 0 || at.tail == key.tail && (key.tail < isLong && at.head == key.head || key.tail >= isLong && bytes.Equal(at.longText(s.long), key.longText(long))) {
@@ -107,22 +115,38 @@ func (s *shard) slotOf(key slot, hash uint32, long []byte) *slot {
 }
 
 // insert gives a key the next number, from 1, in its free slot. The shard is locked.
-func (v *vocabulary) insert(s *shard, free *slot, key slot, long []byte) int32 {
+func (v *vocabulary) insert(shard int, free *slot, key slot, long []byte) int32 {
+	s := &v.shards[shard]
 	if key.tail >= isLong {
 		text := key.longText(long)
 		key.head, s.long = uint64(len(s.long))<<lengthBits|uint64(len(text)), append(s.long, text...)
 	}
-	key.number = v.count.Add(1)
-	*free = key
+	number := v.count.Add(1)
+	free.head, free.tail = key.head, key.tail
+	atomic.StoreInt32(&free.number, number)
 	if s.filled++; 2*s.filled > len(s.slots) {
-		v.grow(s)
+		v.grow(shard)
 	}
-	return key.number
+	return number
 }
 
-func (v *vocabulary) grow(s *shard) {
+func (v *vocabulary) newTable(size int) []slot {
+	v.slabMutex.Lock()
+	defer v.slabMutex.Unlock()
+	slab := v.slabs[size]
+	if slab == nil {
+		slab = spill.OnHeap[slot](shardCount * size)
+	}
+	if v.slabs[size] = slab[size:]; len(slab) == size {
+		delete(v.slabs, size)
+	}
+	return slab[:size:size]
+}
+
+func (v *vocabulary) grow(shard int) {
+	s := &v.shards[shard]
 	old := s.slots
-	s.slots = make([]slot, 2*len(old))
+	s.slots = v.newTable(max(2*len(old), 4))
 	for _, held := range old {
 		if held.number == 0 {
 			continue
@@ -133,6 +157,7 @@ func (v *vocabulary) grow(s *shard) {
 		}
 		s.slots[i&mask] = held
 	}
+	v.tables[shard].Store(new(s.slots))
 }
 
 // find, like number and texts, is for a vocabulary that no other goroutine is using.
@@ -149,12 +174,11 @@ func (v *vocabulary) number(text []byte) int32 {
 	var long []byte
 	key := v.keyOf(text, &long)
 	hash := v.hash(key)
-	s := &v.shards[shardOf(hash)]
-	at := s.slotOf(key, hash, long)
+	at := v.shards[shardOf(hash)].slotOf(key, hash, long)
 	if at.number > 0 {
 		return at.number - 1
 	}
-	return v.insert(s, at, key, long) - 1
+	return v.insert(int(shardOf(hash)), at, key, long) - 1
 }
 
 // texts returns the text of each number.

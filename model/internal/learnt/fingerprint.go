@@ -83,28 +83,3 @@ func (p *printer) addRepeats(hashes []uint64, items []int32, allItems int) {
 		p.seen[item] = 0
 	}
 }
-
-// byDay holds a value for each day. A user's next event is seldom on the same day, and a map would take longer than its fingerprint.
-type byDay[V any] struct {
-	all    map[int64]*V
-	recent [1 << 11]struct {
-		day   int64
-		value *V
-	}
-}
-
-// at makes a zero value for a new day.
-func (b *byDay[V]) at(time int64) *V {
-	day := dayOf(time)
-	recent := &b.recent[uint64(day)%uint64(len(b.recent))]
-	if recent.value == nil || recent.day != day {
-		if b.all == nil {
-			b.all = map[int64]*V{}
-		}
-		if b.all[day] == nil {
-			b.all[day] = new(V)
-		}
-		recent.day, recent.value = day, b.all[day]
-	}
-	return recent.value
-}

@@ -45,13 +45,13 @@ func (s *summary) join(other summary) {
 	s.count, s.digest = s.count+other.count, s.digest+other.digest
 }
 
-const daySeconds = 24 * 60 * 60
-
+// dayOf returns the first second of a time's day.
 func dayOf(time int64) int64 {
+	const daySeconds = 24 * 60 * 60
 	if time < 0 {
 		time -= daySeconds - 1
 	}
-	return time / daySeconds
+	return time / daySeconds * daySeconds
 }
 
 // State says what a record knows of an event.
@@ -92,7 +92,7 @@ type comparison struct {
 func (r *Record) find(log *hashedLog) *States {
 	type core struct {
 		printer
-		days byDay[comparison]
+		days byuser.Days[comparison]
 	}
 	days := make(map[int64]comparison, len(r.days))
 	for i := range r.days {
@@ -100,7 +100,7 @@ func (r *Record) find(log *hashedLog) *States {
 	}
 	// compared returns nil for an event that is newer than all that are recorded on its day.
 	compared := func(own *core, time int64) *comparison {
-		c := own.days.at(time)
+		c := own.days.At(dayOf(time))
 		if !c.ready {
 			*c = days[dayOf(time)]
 			c.ready = true
@@ -118,10 +118,10 @@ func (r *Record) find(log *hashedLog) *States {
 			}
 		}
 	}) {
-		for number, c := range own.days.all {
-			sum := days[number]
+		for start, c := range own.days.All {
+			sum := days[start]
 			sum.logged.join(c.logged)
-			days[number] = sum
+			days[start] = sum
 		}
 	}
 	return byuser.Mark(len(log.Users), func(own *core, user int, states []State) []State {
@@ -161,6 +161,6 @@ func (r *Record) HasDay(time int64) bool {
 	if r == nil {
 		return false
 	}
-	_, found := slices.BinarySearchFunc(r.days, dayOf(time), func(d day, number int64) int { return cmp.Compare(dayOf(d.last), number) })
+	_, found := slices.BinarySearchFunc(r.days, dayOf(time), func(d day, start int64) int { return cmp.Compare(dayOf(d.last), start) })
 	return found
 }

@@ -27,7 +27,7 @@ type change struct {
 // adder looks at a log's events on one core.
 type adder struct {
 	printer
-	days   byDay[change]
+	days   byuser.Days[change]
 	chosen []bool
 	states []State
 }
@@ -59,37 +59,37 @@ func (r *Record) with(log *hashedLog, choice Choice, exact int64) *Record {
 		a.choose(user, len(times), choice, states)
 		for event, print := range a.of(log, user, items, times) {
 			if a.chosen[event] || a.states[event].Has() {
-				c := a.days.at(times[event])
+				c := a.days.At(dayOf(times[event]))
 				if c.all.add(times[event], print); a.isNew(event) {
 					c.add(times[event], print)
 				}
 			}
 		}
 	}) {
-		for number, own := range a.days.all {
-			if changes[number] == nil {
-				changes[number] = &change{day: day{prints: []uint32{}}}
+		for start, own := range a.days.All {
+			if changes[start] == nil {
+				changes[start] = &change{day: day{prints: []uint32{}}}
 			}
-			changes[number].join(own.summary)
-			changes[number].all.join(own.all)
+			changes[start].join(own.summary)
+			changes[start].all.join(own.all)
 		}
 	}
-	numbers, firstExact := slices.Sorted(maps.Keys(changes)), int64(math.MaxInt64)
-	for _, number := range slices.Backward(numbers) {
-		c := changes[number]
+	starts, firstExact := slices.Sorted(maps.Keys(changes)), int64(math.MaxInt64)
+	for _, start := range slices.Backward(starts) {
+		c := changes[start]
 		if c.prints == nil && c.all.count > c.count {
 			c.summary = c.all
 		}
 		if exact -= c.count; exact < 0 {
 			c.prints = nil
 		} else if int64(len(c.prints)) < c.count && c.prints != nil {
-			c.prints, firstExact = slices.Grow(c.prints, int(c.count)-len(c.prints)), number*daySeconds
+			c.prints, firstExact = slices.Grow(c.prints, int(c.count)-len(c.prints)), start
 		}
 	}
 	addPrints(changes, log, firstExact, choice, states)
-	grown := &Record{days: make([]day, len(numbers))}
-	spread.Each(runtime.GOMAXPROCS(0), len(numbers), func(_, i int) {
-		if grown.days[i] = changes[numbers[i]].day; !slices.IsSorted(grown.days[i].prints) {
+	grown := &Record{days: make([]day, len(starts))}
+	spread.Each(runtime.GOMAXPROCS(0), len(starts), func(_, i int) {
+		if grown.days[i] = changes[starts[i]].day; !slices.IsSorted(grown.days[i].prints) {
 			slices.Sort(grown.days[i].prints)
 		}
 	})
@@ -107,13 +107,13 @@ func addPrints(changes map[int64]*change, log *hashedLog, from int64, choice Cho
 		a.choose(user, len(times), choice, states)
 		for i, print := range a.of(log, user, items[first:], times[first:]) {
 			if a.isNew(first + i) {
-				c := a.days.at(times[first+i])
+				c := a.days.At(dayOf(times[first+i]))
 				c.prints = append(c.prints, print)
 			}
 		}
 	}) {
-		for number, own := range a.days.all {
-			if c := changes[number]; c.prints != nil {
+		for start, own := range a.days.All {
+			if c := changes[start]; c.prints != nil {
 				c.prints = append(c.prints, own.prints...)
 			}
 		}

@@ -44,7 +44,7 @@ func Read(lines *scan.Lines, options schema.Options, sink schema.PartSink) error
 	for i, column := range used {
 		wanted[i] = string(names[column])
 	}
-	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.Records) error {
+	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.BatchSink) error {
 		record := newRecord(wanted, used, len(names))
 		return lines.Each(ctx, func(line []byte) error {
 			if line = scan.Trim(line); len(line) == 0 {

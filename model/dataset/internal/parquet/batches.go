@@ -71,10 +71,15 @@ type batchCursor struct {
 }
 
 type batchBuffers struct {
-	spelt, speltDictionary schema.Column
+	spelt, speltDictionary speltTexts
 	codes                  []int32
 	numbers                []int64
 	batch                  []parquet.Value
+}
+
+type speltTexts struct {
+	bytes   []byte
+	offsets []uint32
 }
 
 var spareBuffers = sync.Pool{New: func() any { return new(batchBuffers) }}
@@ -105,7 +110,14 @@ func (c *batchCursor) next(rows int) (schema.Column, error) {
 		if c.taken == first {
 			return schema.Column{Codes: codes}, nil
 		}
-		return schema.Column{Bytes: bytes, Offsets: offsets[first : c.taken+1], Codes: codes}, nil
+		column := schema.Adjoining(bytes, offsets[first:c.taken+1])
+		column.Codes = codes
+		return column, nil
+	case c.wholes != nil && c.wholes.arePlain() && dictionary == nil && c.page.NumNulls() == 0:
+		if c.numbers = resized(c.numbers, rows); c.wholes.scaleAll(c.numbers, data.Int64()[first:c.taken]) {
+			return schema.Column{Wholes: c.numbers}, nil
+		}
+		return c.spellAll(&c.spelt, rows, func(i int) parquet.Value { return parquet.Int64Value(data.Int64()[first+i]) })
 	}
 	c.batch = resized(c.batch, rows)
 	if err := readValues(c.values, c.batch); err != nil {
@@ -114,8 +126,7 @@ func (c *batchCursor) next(rows int) (schema.Column, error) {
 	if c.numbers = resized(c.numbers, rows); c.wholes != nil && codes == nil && c.wholes.convert(c.numbers, c.batch) {
 		return schema.Column{Wholes: c.numbers}, nil
 	}
-	err := c.spellAll(&c.spelt, rows, func(i int) parquet.Value { return c.batch[i] })
-	return c.spelt, err
+	return c.spellAll(&c.spelt, rows, func(i int) parquet.Value { return c.batch[i] })
 }
 
 // nextCodes numbers the rows that are not null from 0. It returns nil if that is all of them.
@@ -142,12 +153,12 @@ func (c *batchCursor) fromDictionary(dictionary parquet.Dictionary, indices, cod
 	size := dictionary.Len()
 	if !c.dictionary.IsDictionary && c.isText {
 		data := dictionary.Page().Data()
-		c.dictionary.Bytes, c.dictionary.Offsets = data.ByteArray()
+		c.dictionary = schema.Adjoining(data.ByteArray())
 	} else if !c.dictionary.IsDictionary {
-		if err := c.spellAll(&c.speltDictionary, size, func(i int) parquet.Value { return dictionary.Index(int32(i)) }); err != nil {
+		var err error
+		if c.dictionary, err = c.spellAll(&c.speltDictionary, size, func(i int) parquet.Value { return dictionary.Index(int32(i)) }); err != nil {
 			return schema.Column{}, err
 		}
-		c.dictionary = c.speltDictionary
 	}
 	for _, index := range indices {
 		if uint(index) >= uint(size) {
@@ -165,19 +176,19 @@ func (c *batchCursor) fromDictionary(dictionary parquet.Dictionary, indices, cod
 	return c.dictionary, nil
 }
 
-func (c *batchCursor) spellAll(column *schema.Column, count int, at func(i int) parquet.Value) error {
-	text, offsets := column.Bytes[:0], append(column.Offsets[:0], 0)
+func (c *batchCursor) spellAll(into *speltTexts, count int, at func(i int) parquet.Value) (schema.Column, error) {
+	text, offsets := into.bytes[:0], append(into.offsets[:0], 0)
 	for i := range count {
 		if value := at(i); !value.IsNull() {
 			text = c.spell(text, value)
 		}
 		if len(text) > math.MaxInt32 {
-			return errors.New("a page spells more than 2 GiB")
+			return schema.Column{}, errors.New("a page spells more than 2 GiB")
 		}
 		offsets = append(offsets, uint32(len(text)))
 	}
-	column.Bytes, column.Offsets = text, offsets
-	return nil
+	into.bytes, into.offsets = text, offsets
+	return schema.Adjoining(text, offsets), nil
 }
 
 func readValues(from parquet.ValueReader, values []parquet.Value) error {

@@ -66,3 +66,16 @@ func (w *wholes) convert(numbers []int64, values []parquet.Value) bool {
 	}
 	return true
 }
+
+// arePlain reports whether the stored values are 64-bit counts from 1970.
+func (w *wholes) arePlain() bool { return w.moment == nil && !w.narrow }
+
+// scaleAll is convert for those.
+func (w *wholes) scaleAll(numbers, stored []int64) bool {
+	for i, value := range stored {
+		if numbers[i] = value * w.scale; value < w.least || value >= w.end {
+			return false
+		}
+	}
+	return true
+}

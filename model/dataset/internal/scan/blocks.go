@@ -18,7 +18,8 @@ var spareBlocks = sync.Pool{New: func() any { return new([blockBytes]byte) }}
 type block struct {
 	text         []byte
 	hasCR        bool
-	before, last int // the lines before it, and up to its end
+	hasLoneCR    bool // that ends a line without an LF
+	before, last int  // the lines before it, and up to its end
 	err          error
 	next         func() *block // reads it once, for whoever asks first
 }
@@ -85,6 +86,7 @@ func (r *blockReader) cut(text []byte, end int) *block {
 	for rest, found := b.text, true; found; {
 		if _, rest, found = bytes.Cut(rest, []byte("\r")); found {
 			if b.hasCR = true; len(rest) == 0 || rest[0] != '\n' {
+				b.hasLoneCR = true
 				r.lines++
 			}
 		}

@@ -112,6 +112,17 @@ func (l *Lines) Next() (line []byte, err error) {
 	return line, nil
 }
 
+// Rest returns the text of the range from the next line on, if all of its lines end with LF. It may be empty at any time.
+func (l *Lines) Rest() []byte {
+	if len(l.ahead) > 0 || l.block == nil || l.block.hasLoneCR || !l.InRange() {
+		return nil
+	}
+	return l.rest
+}
+
+// Skip takes some whole lines of [Lines.Rest], with so many bytes.
+func (l *Lines) Skip(lines, bytes int) { l.Number, l.rest = l.Number+lines, l.rest[bytes:] }
+
 // Each visits the remaining lines of the range, and adds the line's number to an error.
 func (l *Lines) Each(ctx context.Context, visit func(line []byte) error) error {
 	for l.InRange() {

@@ -25,7 +25,7 @@ type Part struct {
 }
 
 // AddRanges makes parts of a text, of which no line has been taken. read is called on several goroutines.
-func AddRanges(lines *scan.Lines, sink PartSink, read func(context.Context, *scan.Lines, Records) error) error {
+func AddRanges(lines *scan.Lines, sink PartSink, read func(context.Context, *scan.Lines, BatchSink) error) error {
 	return lines.Ranges(func(r scan.Range) error {
 		return sink.AddPart(Part{Before: r.Before(), Long: r.IsLong(), Release: r.Release, Read: func(ctx context.Context, taken int, sink BatchSink) (int, error) {
 			lines := r.Lines(taken)
@@ -45,9 +45,9 @@ type BatchSink interface {
 
 // Column is a column's values in some records.
 type Column struct {
-	// Text i, untrimmed, is Bytes[Offsets[i]:Offsets[i+1]].
-	Bytes   []byte
-	Offsets []uint32
+	// Text i, untrimmed, is Bytes[Starts[i]:Ends[i]].
+	Bytes        []byte
+	Starts, Ends []uint32
 	// Codes is each record's text, or Null. If it is nil, the texts are the records'.
 	Codes []int32
 	// IsDictionary says that the texts are those of every such batch of the part.
@@ -56,11 +56,19 @@ type Column struct {
 	Wholes []int64
 }
 
+// Adjoining returns a column whose texts each start where the one before ends.
+func Adjoining(bytes []byte, offsets []uint32) Column {
+	if len(offsets) == 0 {
+		return Column{}
+	}
+	return Column{Bytes: bytes, Starts: offsets[:len(offsets)-1], Ends: offsets[1:]}
+}
+
 // Null is the code of a record without a value.
 const Null = -1
 
 // Text returns a text by its code.
-func (c *Column) Text(code int) []byte { return scan.Trim(c.Bytes[c.Offsets[code]:c.Offsets[code+1]]) }
+func (c *Column) Text(code int) []byte { return scan.Trim(c.Bytes[c.Starts[code]:c.Ends[code]]) }
 
 // Cell returns a record's text, which is empty if it is among the Wholes.
 func (c *Column) Cell(record int) []byte {

@@ -36,7 +36,7 @@ func Read(lines *scan.Lines, first [][]byte, options schema.Options, sink schema
 			return schema.NewRole("User", "").IsIn([][]byte{user}) && (!scan.HasDigit(items) || bytes.Contains(bytes.ToLower(items), []byte("item")))
 		})
 	}
-	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.Records) error {
+	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.BatchSink) error {
 		return readLines(ctx, lines, linesAbove, afterUser, records)
 	})
 }

@@ -35,7 +35,7 @@ func ReadItems(ctx context.Context, lines *scan.Lines, first [][]byte, options s
 		return err
 	}
 	sink.Start(t.Layout)
-	return t.eachRow(ctx, lines, func(cells [][]byte, line int) error {
+	return t.eachRow(ctx, lines, nil, func(cells [][]byte, line int) error {
 		for i, cell := range cells {
 			if found.separator == doubleColon && !utf8.Valid(cell) { // the movies.dat of MovieLens 1M
 				cells[i], _ = charmap.Windows1252.NewDecoder().Bytes(cell)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/transducer/transducer/model/dataset/internal/scan"
@@ -65,9 +66,9 @@ func Read(lines *scan.Lines, first [][]byte, options schema.Options, sink schema
 		return fmt.Errorf("line %d: %w", t.topLine(), err)
 	}
 	sink.Start(t.Layout)
-	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.Records) error {
+	return schema.AddRanges(lines, sink, func(ctx context.Context, lines *scan.Lines, records schema.BatchSink) error {
 		own := table{t.shape, t.Layout, new(timeparse.Prober)}
-		return own.eachRow(ctx, lines, records.AddCells)
+		return own.eachRow(ctx, lines, records, records.AddCells)
 	})
 }
 
@@ -167,8 +168,8 @@ func (t *table) isDecoration(cells [][]byte) bool {
 		(bytes.EqualFold(item, scan.Cell(t.header, t.Item)) && bytes.EqualFold(user, scan.Cell(t.header, t.User)) || isDashes(item) && isDashes(user))
 }
 
-// eachRow visits the rows that start in the range, are below the header and are not empty.
-func (t *table) eachRow(ctx context.Context, lines *scan.Lines, visit func(cells [][]byte, line int) error) error {
+// eachRow visits the rows that start in the range, are below the header and are not empty. Plain ones go to batches instead, unless that is nil.
+func (t *table) eachRow(ctx context.Context, lines *scan.Lines, batches schema.BatchSink, visit func(cells [][]byte, line int) error) error {
 	for lines.Number < t.linesAbove && lines.InRange() {
 		if _, err := lines.Next(); err != nil {
 			return err
@@ -178,9 +179,26 @@ func (t *table) eachRow(ctx context.Context, lines *scan.Lines, visit func(cells
 	if t.quote != schema.QuoteCSV {
 		reader.isEvent = t.isEvent
 	}
+	var used []int
+	nextBatch, plain := math.MaxInt, spareBatches.Get().(*batch)
+	defer spareBatches.Put(plain)
+	if batches != nil && t.takesBatches() {
+		nextBatch, used = 0, t.Used()
+	}
 	for i := 0; lines.InRange(); i++ {
 		if i%scan.RowsBetweenChecks == 0 && ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if i >= nextBatch {
+			rows, err := plain.read(t, used, lines, batches)
+			if err != nil {
+				return fmt.Errorf("line %d: %w", lines.Number+1+rows, err)
+			} else if rows < leastBatch {
+				nextBatch = i + rowsAlone
+			}
+			if !lines.InRange() {
+				break
+			}
 		}
 		cells, err := reader.next()
 		switch {

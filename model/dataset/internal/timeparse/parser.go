@@ -121,12 +121,26 @@ func (p *Parser) Read(text []byte, event, line int) (int64, error) {
 
 // ReadWhole is [Parser.Read] of a number's digits.
 func (p *Parser) ReadWhole(number int64, event, line int) (int64, error) {
-	if !p.readAny || p.compactLayout != "" || number < lastDayNumber {
+	var micros [1]int64
+	if p.ReadUnix(micros[:], []int64{number}) == 0 {
 		return p.Read(strconv.AppendInt(nil, number, 10), event, line)
 	}
-	p.otherNumbers = true
-	micros, _ := wholeMicros(uint64(number))
-	return micros, nil
+	return micros[0], nil
+}
+
+// ReadUnix is [Parser.ReadWhole] of as many of some numbers as are sure to be Unix times. It returns how many that is.
+func (p *Parser) ReadUnix(micros, numbers []int64) int {
+	if !p.readAny || p.compactLayout != "" {
+		return 0
+	}
+	for i, number := range numbers {
+		if number < lastDayNumber {
+			return i
+		}
+		micros[i], _ = wholeMicros(uint64(number))
+		p.otherNumbers = true
+	}
+	return len(numbers)
 }
 
 // readDayNumber counts from 30 December 1899, as spreadsheets do. A number too large for that stays Unix time.
