@@ -64,7 +64,7 @@ func UpdateCatalogue(from *model.Snapshot, table *dataset.Catalogue, options Upd
 		return nil, err
 	}
 	if c.Blend != nil {
-		c.Blend = c.Blend.Counting(growth.Len(), nil, slices.Values([]blend.Event{}))
+		c.Blend = c.Blend.Counting(growth.Len(), nil, blend.Events{})
 	}
 	if logger := options.Logger; logger != nil {
 		logger.Info(fmt.Sprintf("catalogue: %d rows, %d of them new items", len(listing.IDs), growth.Len()-old.Len()))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/blend"
@@ -139,7 +138,7 @@ func (t *Trainer) grow(old *vocab.Vocabulary, split *dataset.Split, retire, revi
 		return nil, err
 	}
 	if c.Blend != nil && !c.Blend.Counts.Empty() {
-		c.Blend = c.Blend.Counting(growth.Len(), growth.Sources, slices.Values([]blend.Event{}))
+		c.Blend = c.Blend.Counting(growth.Len(), growth.Sources, blend.Events{})
 	}
 	c.Vocabulary, t.items = growth.Vocabulary, growth.Len()
 	return growth, nil

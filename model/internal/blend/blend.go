@@ -6,8 +6,6 @@
 // user did. Their weights are fitted on events that the network has not been trained on, where it is not over-confident.
 package blend
 
-import "iter"
-
 // Blend is what a model holds besides its network. It never changes.
 type Blend struct {
 	Counts Counts
@@ -39,7 +37,7 @@ func New(temperature float32) *Blend {
 }
 
 // Counting returns the blend with more events in its counts, as [Counts.Add] takes them.
-func (b Blend) Counting(items int, sources []int32, events iter.Seq[Event]) *Blend {
+func (b Blend) Counting(items int, sources []int32, events Events) *Blend {
 	b.Counts = b.Counts.Add(items, sources, events)
 	return &b
 }

@@ -35,9 +35,9 @@ func TestCountsDoNotDependOnWhenEventsArrive(t *testing.T) {
 	random.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
 	var counts Counts
 	for part := range slices.Chunk(events, 7) {
-		counts = counts.Add(5, nil, slices.Values(part))
+		counts = counts.Add(5, nil, listed(part))
 	}
-	counts = counts.Add(6, []int32{4, 3, 2, 1, 0}, slices.Values([]Event{}))
+	counts = counts.Add(6, []int32{4, 3, 2, 1, 0}, listed([]Event{}))
 	want := make([]float32, 6*spans)
 	for _, event := range events {
 		for span, halfLife := range halfLives {
@@ -91,7 +91,7 @@ func TestHistoryInputsFollowTheirDefinitions(t *testing.T) {
 func examplesOf(seed uint64, count int, pick func(h History, items Items, cosines []float32) int32) (examples []*Example) {
 	const catalogue = 400
 	random := rand.New(rand.NewPCG(seed, 0))
-	items := Counts{}.Add(catalogue, nil, slices.Values(eventsOf(randomHistory(random, catalogue, 2000)))).Items(nil)
+	items := Counts{}.Add(catalogue, nil, listed(eventsOf(randomHistory(random, catalogue, 2000)))).Items(nil)
 	sampler := NewSampler(items, 0)
 	for range count {
 		h, cosines := randomHistory(random, catalogue, 8), make([]float32, catalogue)
@@ -171,7 +171,7 @@ func TestServedTermsAreThoseThatAreFitted(t *testing.T) {
 		w[outputAt+i] = float32(random.NormFloat64())
 	}
 	h := randomHistory(random, 2000, 1500)
-	items := Counts{}.Add(2000, nil, slices.Values(eventsOf(h))).Items(nil)
+	items := Counts{}.Add(2000, nil, listed(eventsOf(h))).Items(nil)
 	e := NewSampler(items, 0).Example(h, nil, nil, func(int32) float32 { return 0 })
 	_, got := NewTerms(&w, items).Append(nil, nil, h)
 	if off, _ := testkit.Errors(got, new(loss).score(&w, e)[:len(e.history)]); !(off < 1e-6) {
@@ -187,4 +187,9 @@ func BenchmarkTerms(b *testing.B) {
 	for b.Loop() {
 		own, terms = served.Append(own[:0], terms[:0], h)
 	}
+}
+
+// listed gives each event a user of its own.
+func listed(all []Event) Events {
+	return Events{Users: len(all), Append: func(events []Event, user int) []Event { return append(events, all[user]) }}
 }

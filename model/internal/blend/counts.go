@@ -2,12 +2,13 @@ package blend
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/transducer/transducer/internal/spread"
+	"github.com/transducer/transducer/model/internal/byuser"
 )
 
 const day = 24 * 60 * 60
@@ -41,27 +42,45 @@ type Event struct {
 	Unpredicted bool
 }
 
+// Events are those of some users. The zero value has none.
+type Events struct {
+	Users int
+	About int // how many there may be in all, which only helps to share out the work
+	// Append appends a user's. It is called on several goroutines, and more than once.
+	Append func(events []Event, user int) []Event
+}
+
+// newest returns the least time there is if there is no event.
+func (e Events) newest() int64 {
+	type core struct {
+		events []Event
+		newest int64
+	}
+	newest := int64(math.MinInt64)
+	for _, own := range byuser.Each(e.Users, func() core { return core{newest: newest} }, func(own *core, user int) {
+		own.events = e.Append(own.events[:0], user)
+		for _, event := range own.events {
+			own.newest = max(own.newest, event.Time)
+		}
+	}) {
+		newest = max(newest, own.newest)
+	}
+	return newest
+}
+
+var spareEvents = sync.Pool{New: func() any { return new([]Event) }}
+
 // Empty reports whether nothing has been counted.
 func (c Counts) Empty() bool { return len(c.Decayed) == 0 }
 
 // Add returns the counts of so many items, with more events. sources, unless nil, gives the old number of each of the first items.
-func (c Counts) Add(items int, sources []int32, events iter.Seq[Event]) Counts {
-	newest, none := c.Time, c.Empty()
-	for event := range events {
-		if none || event.Time > newest {
-			newest, none = event.Time, false
-		}
+// It uses all cores, and gives the bits that one would.
+func (c Counts) Add(items int, sources []int32, events Events) Counts {
+	newest := events.newest()
+	if newest == math.MinInt64 || !c.Empty() && c.Time > newest {
+		newest = c.Time
 	}
-	var at int64
-	var decay [spans]float64
-	decayFrom := func(time int64) {
-		at = time
-		for span, halfLife := range halfLives {
-			decay[span] = math.Exp2(float64(time-newest) / halfLife)
-		}
-	}
-	sums := make([]float64, items*spans)
-	decayFrom(min(c.Time, newest))
+	sums, decay := make([]float64, items*spans), growth(min(c.Time-newest, 0))
 	for item := range len(c.Decayed) / spans {
 		source := item
 		if sources != nil {
@@ -71,17 +90,27 @@ func (c Counts) Add(items int, sources []int32, events iter.Seq[Event]) Counts {
 			sums[item*spans+span] = float64(count) * decay[span]
 		}
 	}
-	for event := range events {
-		if event.Unpredicted {
-			continue
+	const perEvent = 20 * time.Nanosecond
+	spread.ByKey(events.Users, perEvent*time.Duration(1+events.About/max(events.Users, 1)), func(user int, byItem *spread.Keyed[Event]) {
+		own := spareEvents.Get().(*[]Event)
+		defer spareEvents.Put(own)
+		*own = events.Append((*own)[:0], user)
+		for _, event := range *own {
+			if !event.Unpredicted {
+				byItem.Add(event.Item, event)
+			}
 		}
-		if event.Time != at {
-			decayFrom(event.Time)
+	}, func(events []Event) {
+		var decay [spans]float64
+		for i, event := range events {
+			if i == 0 || event.Time != events[i-1].Time {
+				decay = growth(event.Time - newest)
+			}
+			for span, weight := range decay {
+				sums[int(event.Item)*spans+span] += weight
+			}
 		}
-		for span, weight := range decay {
-			sums[int(event.Item)*spans+span] += weight
-		}
-	}
+	})
 	added := Counts{Time: newest, Decayed: make([]float32, len(sums))}
 	for i, sum := range sums {
 		added.Decayed[i] = float32(sum)

@@ -40,6 +40,7 @@ type Sampler struct {
 	random  *rand.Rand
 	reader  tallier
 	places  map[int32]int32
+	spare   []candidate
 }
 
 // NewSampler takes the items from first on to be eligible.
@@ -64,7 +65,7 @@ func NewSampler(items Items, first int) *Sampler {
 
 // Example takes a history, the items that followed it, those nearest to the user's vector, and the cosine of any.
 func (s *Sampler) Example(h History, targets, nearest []int32, cosine func(item int32) float32) *Example {
-	e := &Example{}
+	e := &Example{candidates: s.spare[:0]}
 	clear(s.places)
 	add := func(item int32, count float32) {
 		if _, taken := s.places[item]; !taken && int(item) >= s.first {
@@ -110,6 +111,7 @@ func (s *Sampler) Example(h History, targets, nearest []int32, cosine func(item 
 			e.targets = append(e.targets, place)
 		}
 	}
+	s.spare, e.candidates = e.candidates, slices.Clone(e.candidates) // thousands are kept, so none has room to spare
 	return e
 }
 
@@ -134,16 +136,25 @@ func (e *Example) view(use use) *Example {
 	return &v
 }
 
-// withSomeUntrained returns the example as if the network lacked some of its items. A network that is trained every
+// someUntrained picks candidates that the network is taken to lack. A network that is trained every
 // night lacks none, and the term that stands in for its score would otherwise never be fitted.
-func (e *Example) withSomeUntrained(random *rand.Rand) *Example {
+func (e *Example) someUntrained(random *rand.Rand) (places []int32) {
 	const oneIn = 10
-	changed := *e
-	changed.candidates = slices.Clone(e.candidates)
-	for i := range changed.candidates {
-		if c := &changed.candidates[i]; random.IntN(oneIn) == 0 {
-			c.cosine, c.trend[untrainedInput], c.trend[describedInput] = 0, 1, 0
+	for place := range e.candidates {
+		if random.IntN(oneIn) == 0 {
+			places = append(places, int32(place))
 		}
 	}
-	return &changed
+	return places
+}
+
+// setUntrained makes e another example with some candidates untrained, in its own memory.
+func (e *Example) setUntrained(from *Example, places []int32) {
+	candidates := append(e.candidates[:0], from.candidates...)
+	for _, place := range places {
+		c := &candidates[place]
+		c.cosine, c.trend[untrainedInput], c.trend[describedInput] = 0, 1, 0
+	}
+	*e = *from
+	e.candidates = candidates
 }

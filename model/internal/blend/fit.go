@@ -56,13 +56,16 @@ func descend(w Weights, use use, examples []*Example, isFirst bool) Weights {
 	var l loss
 	random, examples := rand.New(rand.NewPCG(0, 0)), slices.Clone(examples)
 	random.Shuffle(len(examples), func(i, j int) { examples[i], examples[j] = examples[j], examples[i] })
+	untrained, changed := make([][]int32, len(examples)), new(Example)
 	for i, e := range examples {
-		examples[i] = e.withSomeUntrained(random)
+		untrained[i] = e.someUntrained(random)
 	}
 	for step := range steps {
 		l.gradient = Weights{}
 		for i := range batch {
-			l.add(&w, examples[(step*batch+i)%len(examples)])
+			next := (step*batch + i) % len(examples)
+			changed.setUntrained(examples[next], untrained[next])
+			l.add(&w, changed)
 		}
 		correction := math.Sqrt(1-math.Pow(beta2, float64(step+1))) / (1 - math.Pow(beta1, float64(step+1)))
 		size := float32(rate * correction * float64(steps-step) / float64(steps))

@@ -13,9 +13,9 @@ import (
 
 func TestEachKindOfUntrainedItemHasItsConstant(t *testing.T) {
 	// Items 0 to 2 have an event, and the even ones have features.
-	counts := Counts{}.Add(5, nil, slices.Values([]Event{{Item: 0}, {Item: 1}, {Item: 2}}))
+	counts := Counts{}.Add(5, nil, listed([]Event{{Item: 0}, {Item: 1}, {Item: 2}}))
 	items := counts.Items([]bool{false, true, true, true, true}).Describing(func(item int32) bool { return item%2 == 0 })
-	b := New(0.1).Counting(5, nil, slices.Values([]Event{{Item: 0}}))
+	b := New(0.1).Counting(5, nil, listed([]Event{{Item: 0}}))
 	w := &b.Drop.Served
 	*w = Weights{sequenceAt: 1, trendAt + untrainedInput: 100, trendAt + describedInput: 10, trendAt + eventlessInput: 0.5}
 	if got, want := w.Trends(items), []float32{0, 100, 10 + float32(math.Ln2)/2, 98.5, -1.5}; !slices.Equal(got, want) {
@@ -44,7 +44,7 @@ func TestARuleIsTriedWithTheNetwork(t *testing.T) {
 }
 
 func TestLeadersHaveTheMostEventsLately(t *testing.T) {
-	counts := Counts{}.Add(5, nil, slices.Values([]Event{{}, {}, {}, {Item: 1, Time: 30 * day}, {Item: 3, Time: 29 * day}, {Item: 4, Time: 30 * day}}))
+	counts := Counts{}.Add(5, nil, listed([]Event{{}, {}, {}, {Item: 1, Time: 30 * day}, {Item: 3, Time: 29 * day}, {Item: 4, Time: 30 * day}}))
 	if got := counts.Leaders([]int32{0, 1, 2, 3}, 2); !slices.Equal(got, []int32{1, 3}) {
 		t.Errorf("got %v", got)
 	}
