@@ -31,21 +31,28 @@ func (s *TaskSet) Baselines(t int) map[string]map[string]float64 {
 		return (sums[item] + prior*task.Mean) / (counts[item] + timesSampled + prior)
 	}
 
-	var byItem, byBoth []Prediction
+	predictions := make([]Prediction, 0, len(s.items))
+	for _, held := range s.events {
+		for place, item := range held.items {
+			predictions = append(predictions, Prediction{itemMean(item), s.label(held, place, t)})
+		}
+	}
+	baselines := map[string]map[string]float64{"item": measureTask(predictions, task.Regression)}
+	if timesSampled != 0 {
+		return baselines
+	}
+	predictions = predictions[:0]
 	for _, held := range s.events {
 		var excess, count float64
 		eachLabel(held.History, func(item int32, label float64) { excess, count = excess+label-itemMean(item), count+1 })
 		for place, item := range held.items {
-			label, both := s.label(held, place, t), itemMean(item)+excess/(count+prior)
+			both := itemMean(item) + excess/(count+prior)
 			if !task.Regression {
 				both = min(max(both, task.Mean/100), 1-(1-task.Mean)/100)
 			}
-			byItem, byBoth = append(byItem, Prediction{itemMean(item), label}), append(byBoth, Prediction{both, label})
+			predictions = append(predictions, Prediction{both, s.label(held, place, t)})
 		}
 	}
-	baselines := map[string]map[string]float64{"item": TaskMetrics(byItem, task.Regression)}
-	if timesSampled == 0 {
-		baselines["item+user"] = TaskMetrics(byBoth, task.Regression)
-	}
+	baselines["item+user"] = measureTask(predictions, task.Regression)
 	return baselines
 }

@@ -19,7 +19,12 @@ func (p Prediction) squaredError() float64 { return (p.Value - p.Label) * (p.Val
 
 // TaskMetrics measures the predictions that have a label.
 func TaskMetrics(predictions []Prediction, regression bool) map[string]float64 {
-	predictions = slices.DeleteFunc(slices.Clone(predictions), func(p Prediction) bool { return math.IsNaN(p.Label) })
+	return measureTask(slices.Clone(predictions), regression)
+}
+
+// measureTask is [TaskMetrics] in the predictions' own memory.
+func measureTask(predictions []Prediction, regression bool) map[string]float64 {
+	predictions = slices.DeleteFunc(predictions, func(p Prediction) bool { return math.IsNaN(p.Label) })
 	mean := func(of func(Prediction) float64) (sum float64) {
 		for _, p := range predictions {
 			sum += of(p)

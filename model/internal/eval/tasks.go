@@ -31,6 +31,7 @@ type TaskSet struct {
 	labels *labels.Reader
 	pool   []int32 // the log's items that every model knows
 	events []heldEvent
+	items  []int32 // of all events, each of which has a prediction
 }
 
 // NewTaskSet takes the tasks of the first model. The sampled items depend only on the log and the catalogue.
@@ -48,7 +49,11 @@ func NewTaskSet(split *dataset.Split, models ...*model.Model) (_ *TaskSet, err e
 			s.pool = append(s.pool, int32(item))
 		}
 	}
-	random := rand.New(rand.NewPCG(0, 0))
+	random, held := rand.New(rand.NewPCG(0, 0)), 0
+	for i := range split.Cases {
+		held += len(split.Cases[i].Held.Items)
+	}
+	s.events, s.items = make([]heldEvent, 0, held), make([]int32, 0, held*(1+s.Sampled))
 	for i := range split.Cases {
 		s.addCase(&split.Cases[i], random)
 	}
@@ -67,13 +72,14 @@ func (s *TaskSet) addCase(c *dataset.Case, random *rand.Rand) {
 		if s.Targets++; len(s.events) == 0 || s.events[len(s.events)-1].User != c.User {
 			s.Users++
 		}
-		held := heldEvent{Case: c, event: event, items: []int32{item}}
+		first := len(s.items)
+		s.items = append(s.items, item)
 		for range s.Sampled {
 			if negative := s.pool[random.IntN(len(s.pool))]; negative != item {
-				held.items = append(held.items, negative)
+				s.items = append(s.items, negative)
 			}
 		}
-		s.events = append(s.events, held)
+		s.events = append(s.events, heldEvent{c, event, s.items[first:]})
 	}
 }
 
@@ -94,6 +100,9 @@ func (s *TaskSet) Predict(ctx context.Context, m *model.Model) ([][]Prediction, 
 	}
 	if _, err := labels.NewReader(contents.Schema, s.split.Log); err != nil {
 		return nil, err
+	}
+	for task := range predictions {
+		predictions[task] = make([]Prediction, 0, len(s.items))
 	}
 	toModel, maxLen := contents.Vocabulary.FindAll(s.split.Log.Items), contents.Shape.MaxLen
 	for events := range slices.Chunk(s.events, max(entriesAtOnce/8/maxLen, 1)) {
