@@ -18,6 +18,7 @@ type buckets struct {
 	users []int   // bucket i has the log's users users[i] to users[i+1]
 	seats []int32 // of each user as first numbered: the bucket, and in the low seatBits the user within it; or dropped
 
+	room   int // the bytes to sort in
 	rows   rowLayout
 	space  spill.Space
 	runs   []run
@@ -39,6 +40,8 @@ const (
 	runEvents    = 1 << 18
 	usualBuckets = 1 << 10
 	mostBuckets  = 1 << 14
+	// With less room than this, the places of the pieces would take more than the pieces.
+	leastRoom = 64 << 20
 )
 
 // rowLayout says where an event lies in the words of a row. The first has the user within the bucket in its low half.
@@ -86,7 +89,8 @@ func (b *builder) newBuckets(log *Log, former []int32) *buckets {
 		s.seats[user] = dropped
 	}
 	events, first := log.offsets[len(former)], 0
-	size := max(min(max(bucketEvents, events/usualBuckets), b.memory/8/s.rows.bytes(1)), events/mostBuckets+1)
+	s.room = max(b.memory, min(leastRoom, s.rows.bytes(events)))
+	size := max(min(max(bucketEvents, events/usualBuckets), s.room/8/s.rows.bytes(1)), events/mostBuckets+1)
 	for user, number := range former {
 		if log.offsets[user]-log.offsets[first] >= size || user-first == 1<<seatBits {
 			s.users, first = append(s.users, user), user
@@ -105,7 +109,7 @@ func (b *builder) newBuckets(log *Log, former []int32) *buckets {
 func (b *buckets) makeRuns(ctx context.Context) error {
 	size := runEvents
 	if b.log.Summary.Spilled { // the longer the runs are, the longer the pieces that are read back
-		size = min(b.memory/4/int(b.cores)/(b.rows.bytes(1)+4), 64*runEvents)
+		size = min(b.room/4/int(b.cores)/(b.rows.bytes(1)+4), 64*runEvents)
 	}
 	var shares [][]chunk
 	events := 0

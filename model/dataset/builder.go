@@ -102,7 +102,8 @@ type timedLabel struct {
 // newBuilder needs its space closed.
 func newBuilder(acted bool, options Options) *builder {
 	b := &builder{acted: acted, cores: cores(runtime.GOMAXPROCS(0)), memory: int(options.MemoryLimit()), end: math.MaxInt64}
-	b.space.Memory = b.memory / 3
+	const coreBytes = 32 << 20 // for its pages or blocks of text, and its buffers
+	b.space.Memory, b.cores = b.memory/3, min(b.cores, cores(max(b.memory/coreBytes, 2)))
 	for range firstCellText + len(options.Columns) {
 		b.vocabularies = append(b.vocabularies, newVocabulary())
 	}

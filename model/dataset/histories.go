@@ -57,7 +57,7 @@ func (b *buckets) makeHistories(ctx context.Context, finals [][]int32) error {
 	workers, band := b.cores, buckets
 	if log.Summary.Spilled { // each core holds a bucket, and the system reads the next band of them from each run
 		size := b.rows.bytes(log.Events()/buckets + 1)
-		band = max(b.memory/4/size, 1)
+		band = max(b.room/4/size, 1)
 		workers = min(workers, cores(max(band/2, 1)))
 	}
 	makers := slices.Repeat([]historyMaker{{first: math.MaxInt64, last: math.MinInt64}}, int(workers))
