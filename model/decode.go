@@ -24,11 +24,17 @@ func ParseRequest(data []byte) (Request, error) { return ParseRequestWithin(data
 // a list ("history", "exclude", "allow", "items" or "candidates") it gives admit the length, and an error from
 // admit is returned as it is. So a list that is too long costs no more than reading past it.
 func ParseRequestWithin(data []byte, admit func(field string, length int) error) (Request, error) {
+	return parseRequest(data, admit, nil)
+}
+
+// parseRequest may put the history in room, unless that is nil.
+func parseRequest(data []byte, admit func(field string, length int) error, room *[]Event) (Request, error) {
 	d, err := newDecoder(data, admit)
 	if err != nil {
 		return Request{}, err
 	}
 	defer d.release()
+	d.room = room
 	var request Request
 	if err := d.document(func(name []byte) error { return d.requestField(&request, name) }); err != nil {
 		return d.refuse(data, err)

@@ -2,8 +2,11 @@ package model
 
 import (
 	"bytes"
+	"slices"
 	"time"
 )
+
+const mostDigits = 11 // of a plausible time
 
 // history reads the list that follows a key. A server spends more time on histories than on anything else,
 // so one that is spelt as programs spell it is scanned directly. Any other, and every error, is left to decodeList.
@@ -14,20 +17,26 @@ func (d *decoder) history(key []byte) ([]Event, error) {
 		return decodeList(d, "history", d.events[:], d.event)
 	}
 	s := plainScanner{text: input, at: at + len(key)}
-	length, plain := s.events(d)
-	defer clear(d.events[:min(length+1, len(d.events))])
-	if !plain {
+	room := d.room
+	if room == nil {
+		room = new(d.events[:0])
+		defer func() { clear(*room) }()
+	}
+	if !s.events(d, room) {
 		return decodeList(d, "history", d.events[:], d.event)
 	}
 	if d.admit != nil {
-		if err := d.admit("history", length); err != nil {
+		if err := d.admit("history", len(*room)); err != nil {
 			return nil, err
 		}
 	}
 	// A decoder cannot be moved, so it is given the rest as if that followed the start of an object.
 	d.ResetBytes(append([]byte("{"), input[s.at:]...))
 	_, err := d.ObjIter()
-	return append(make([]Event, 0, length), d.events[:length]...), err
+	if d.room == nil {
+		return slices.Clone(*room), err
+	}
+	return slices.Clip(*room), err
 }
 
 // plainScanner reads strings without escapes and whole numbers, and gives up at anything else.
@@ -86,17 +95,49 @@ func (s *plainScanner) value() (text []byte, number int64, quoted, plain bool) {
 	return rest[:digits], number, false, digits == 1 || digits > 1 && rest[0] != '0'
 }
 
-// events starts at the key's closing quote, and fills the decoder's scratch space.
-func (s *plainScanner) events(d *decoder) (length int, plain bool) {
+// events starts at the key's closing quote, and fills a list with at most shortList.
+func (s *plainScanner) events(d *decoder, list *[]Event) (plain bool) {
 	if !s.take('"') || !s.take(':') || !s.take('[') {
-		return 0, false
+		return false
 	}
-	for ; length < len(d.events) && s.event(d, &d.events[length]); length++ {
-		if !s.take(',') {
-			return length + 1, s.take(']')
+	events := (*list)[:0]
+	for plain = true; plain && len(events) < shortList; {
+		events = append(events, Event{})
+		event := &events[len(events)-1]
+		if plain = s.compactEvent(d, event) || s.event(d, event); plain && !s.take(',') {
+			*list = events
+			return s.take(']')
 		}
 	}
-	return length, false
+	*list = events
+	return false
+}
+
+// compactEvent takes the commonest spelling of all, an item and its seconds with no spaces, or else takes nothing.
+func (s *plainScanner) compactEvent(d *decoder, event *Event) bool {
+	const head, middle = `{"item":"`, `","time":`
+	rest := s.text[s.at:]
+	if len(rest) < len(head) || string(rest[:len(head)]) != head {
+		return false
+	}
+	end := len(head)
+	for end < len(rest) && rest[end] > '"' && rest[end] != '\\' {
+		end++
+	}
+	if tail := rest[end:]; end == len(head) || len(tail) <= len(middle)+mostDigits || string(tail[:len(middle)]) != middle {
+		return false
+	}
+	number := (*[mostDigits + 1]byte)(rest[end+len(middle):])
+	digits, seconds := 0, int64(0)
+	for ; digits < mostDigits && number[digits]-'0' <= 9; digits++ {
+		seconds = 10*seconds + int64(number[digits]-'0')
+	}
+	if digits == 0 || number[0] == '0' || number[digits] != '}' {
+		return false
+	}
+	event.Item, event.Time = d.keep(rest[len(head):end]), time.Unix(seconds, 0)
+	s.at += end + len(middle) + digits + 1
+	return true
 }
 
 func (s *plainScanner) event(d *decoder, event *Event) bool {
@@ -118,7 +159,6 @@ func (s *plainScanner) event(d *decoder, event *Event) bool {
 		if !s.take(':') {
 			return false
 		}
-		const mostDigits = 11 // of a plausible time
 		switch text, seconds, quoted, plain := s.value(); {
 		case !plain:
 			return false

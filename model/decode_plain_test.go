@@ -26,7 +26,8 @@ func TestPlainHistoriesAreReadAsAnyOther(t *testing.T) {
 			fields := []string{`"item":` + value(`"a"`, `31`), `"time" : ` + value(`1751300000`, `"2025-07-01T09:00:00+01:00"`), `"action":` + value(`"click"`), pick(`"item":7`, `"time":3`, `"other":1`)}
 			fields = fields[random.IntN(10)/9 : 1+random.IntN(4)]
 			random.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
-			events = append(events, pick("{"+strings.Join(fields, pick(",", ", "))+"}", "{\r\n"+strings.Join(fields, ",")+" }", value(`"b"`, `5`)))
+			events = append(events, pick("{"+strings.Join(fields, pick(",", ", "))+"}", "{\r\n"+strings.Join(fields, ",")+" }", value(`"b"`, `5`),
+				`{"item":`+value(`"c"`, `"c d"`)+`,"time":`+value(`1751300000`, `7`, `10000000000`)+"}"))
 		}
 		rest := `"` + pick(":", " : ") + "[" + strings.Join(events, pick(",", " ,\n")) + "]" + pick("}", `,"top":3}`, ` , "user":"u","history":[9] } `, `,"x":[[1]],"exclude":[2]}`, "}}")
 		if at := 1 + random.IntN(len(rest)-1); random.IntN(4) == 0 {

@@ -32,6 +32,10 @@ func init() {
 		})
 		return name, err
 	}
+	bridge.ParseRequest = func(data []byte, admit func(string, int) error, into, room any) (err error) {
+		*into.(*Request), err = parseRequest(data, admit, room.(*[]Event))
+		return err
+	}
 	bridge.ParseTime = func(text, field string) (time.Time, error) { return parseTime(text, place{name: field}) }
 }
 

@@ -25,7 +25,8 @@ var (
 // decoder reads JSON value by value. It builds no tree, which would take hundreds of times the memory of the text.
 type decoder struct {
 	jx.Decoder
-	input   []byte // what is being decoded, until a history has been read
+	input   []byte   // what is being decoded, until a history has been read
+	room    *[]Event // if set, the caller's memory for a history
 	admit   func(field string, length int) error
 	ignored map[string]bool
 	texts   strings.Builder
@@ -47,8 +48,9 @@ func newDecoder(data []byte, admit func(field string, length int) error) (*decod
 
 func (d *decoder) release() {
 	d.ResetBytes(nil)
-	d.input, d.admit = nil, nil
-	d.texts.Reset()
+	if d.input, d.room, d.admit = nil, nil, nil; d.texts.Cap() > textBlock {
+		d.texts.Reset()
+	}
 	clear(d.ignored)
 	decoders.Put(d)
 }

@@ -47,58 +47,6 @@ func unixSeconds(t time.Time) *int64 {
 	return new(t.Unix())
 }
 
-// MarshalJSON writes the items, the vector or, if Err is set, the error with its code and field.
-func (r Reply) MarshalJSON() ([]byte, error) {
-	if r.Err != nil {
-		return r.marshalError()
-	}
-	type terms struct {
-		Sequence float32 `json:"sequence"`
-		Trend    float32 `json:"trend"`
-		History  float32 `json:"history"`
-		Boost    float32 `json:"boost,omitempty"`
-		Ranker   float32 `json:"ranker,omitempty"`
-	}
-	type item struct {
-		Item  string             `json:"item"`
-		Label string             `json:"label,omitempty"`
-		Score *float32           `json:"score,omitempty"`
-		Terms *terms             `json:"terms,omitempty"`
-		Tasks map[string]float32 `json:"tasks,omitempty"`
-	}
-	var items []item
-	if r.Vector == nil {
-		items = make([]item, len(r.Items))
-	}
-	for i := range items {
-		items[i] = item{Item: r.Items[i].Item, Label: r.Items[i].Label, Terms: (*terms)(r.Items[i].Terms)}
-		if r.Fallback == "" && !r.Items[i].Unscored {
-			items[i].Score, items[i].Tasks = &r.Items[i].Score, r.tasksOf(i)
-		}
-	}
-	return marshal(struct {
-		User     string    `json:"user,omitempty"`
-		Model    string    `json:"model"`
-		Ranker   string    `json:"ranker,omitempty"`
-		Items    []item    `json:"items,omitzero"`
-		Vector   []float32 `json:"vector,omitzero"`
-		Fallback string    `json:"fallback,omitempty"`
-		Unknown  []string  `json:"unknown,omitempty"`
-		Ignored  []string  `json:"ignored,omitempty"`
-	}{r.User, r.Model, r.Ranker, items, r.Vector, r.Fallback, r.Unknown, r.Ignored})
-}
-
-func (r Reply) tasksOf(item int) map[string]float32 {
-	if r.Tasks == nil {
-		return nil
-	}
-	tasks := make(map[string]float32, len(r.Tasks))
-	for name, predictions := range r.Tasks {
-		tasks[name] = predictions[item]
-	}
-	return tasks
-}
-
 func (r Reply) marshalError() ([]byte, error) {
 	type problem struct {
 		Code    string `json:"code"`

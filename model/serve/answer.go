@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/bridge"
+	"github.com/transducer/transducer/model/internal/inside"
 )
 
 // jsonRoute makes a handler of a function that returns a reply's text, or nil if it has written the reply itself.
@@ -48,12 +50,24 @@ func (x *exchange) receiveText() ([]byte, error) {
 	return text, x.ticket.reserve(len(text) * bodyCopies)
 }
 
-func (x *exchange) decode(text []byte) (q query, err error) {
-	q.Request, err = model.ParseRequestWithin(text, x.admitList)
-	if err == nil {
+func (x *exchange) decode(text []byte, q *query, room *[]model.Event) (err error) {
+	if err = inside.ParseRequest(text, x.admitList, &q.Request, room); err == nil {
 		q.name, q.Ignored, err = x.modelNamed(text, q.Ignored)
 	}
-	return q, err
+	return err
+}
+
+// decoded is the memory of a single request, kept for the next. Its history is most of what it would allocate.
+type decoded struct {
+	query
+	room []model.Event
+}
+
+var decodeds = sync.Pool{New: func() any { return new(decoded) }}
+
+func (d *decoded) release() {
+	d.query = query{}
+	decodeds.Put(d)
 }
 
 // modelNamed takes "model" from the fields that a request had no use for. A server of one model without a name has none either.
@@ -72,12 +86,14 @@ func answering(call modelCall) func(*exchange) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		q, err := x.decode(text)
+		q := decodeds.Get().(*decoded)
+		defer q.release()
+		err = x.decode(text, &q.query, &q.room)
 		if x.user = q.User; err != nil {
 			return nil, err
 		}
 		x.releaseBody()
-		a, err := x.ask(x.r.Context(), call, q)
+		a, err := x.ask(x.r.Context(), call, q.query)
 		if err != nil {
 			return nil, err
 		}
@@ -96,11 +112,11 @@ func (x *exchange) answerBatch() ([]byte, error) {
 	}
 	queries := make([]query, len(parts))
 	for i, part := range parts {
-		q, err := x.decode(part)
+		err := x.decode(part, &queries[i], nil)
 		if err != nil && !errors.Is(err, model.ErrInvalid) {
 			return nil, within("requests", i, err)
 		}
-		queries[i], queries[i].err = q, err
+		queries[i].err = err
 	}
 	answers, err := x.askBatch(x.r.Context(), queries)
 	if err != nil {

@@ -23,6 +23,9 @@ var (
 	ParseTime   func(text, field string) (time.Time, error)
 )
 
+// ParseRequest is that function of package model, with memory for the history that the caller can use again.
+var ParseRequest func(data []byte, admit func(field string, length int) error, into, room any) error
+
 // These keep a served model up to date.
 var (
 	Recount func(model any, contents *modelfile.Contents, counts blend.Counts)
