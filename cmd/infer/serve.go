@@ -62,7 +62,7 @@ var serveDefaults = func(o serve.Options) kong.Vars {
 		"max_body": byteSize(o.MaxBody), "max_history": strconv.Itoa(o.MaxHistory), "max_candidates": strconv.Itoa(o.MaxCandidates),
 		"max_top": strconv.Itoa(o.MaxTop), "max_queue": strconv.Itoa(o.MaxQueue), "max_memory": byteSize(o.MaxMemory),
 		"max_batch": strconv.Itoa(o.MaxBatch), "max_events": strconv.Itoa(o.MaxEvents), "refresh": o.Refresh.String(),
-		"timeout": o.Timeout.String(), "watch": o.Watch.String(),
+		"timeout": o.Timeout.String(), "watch": o.Watch.String(), "journal_days": strconv.Itoa(int(o.KeepJournal / oneDay)),
 	}
 }(serve.DefaultOptions())
 
@@ -106,6 +106,7 @@ func (c *serveCommand) options(logger *slog.Logger) (serve.Options, error) {
 		MaxQueue: c.MaxQueue, MaxMemory: int64(c.MaxMemory), Timeout: c.Timeout,
 		Token: token, TokenFile: c.TokenFile, AdminToken: adminToken, AdminTokenFile: c.AdminTokenFile, AllowAnonymous: c.AllowAnonymous,
 		TLSCert: c.TLSCert, TLSKey: c.TLSKey, Refresh: cmp.Or(c.Events.Refresh, never),
+		KeepEvents: time.Duration(c.Events.KeepDays) * oneDay, KeepJournal: cmp.Or(time.Duration(c.Events.JournalDays)*oneDay, never),
 		Watch: cmp.Or(c.Watch, never), DrainDelay: c.DrainDelay, Logger: logger, LogRequests: c.LogRequests,
 	}, cmp.Or(tokenErr, adminErr)
 }

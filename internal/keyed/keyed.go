@@ -39,3 +39,10 @@ func Mix(x uint64) uint64 {
 	x = (x ^ x>>27) * 0x94D049BB133111EB
 	return x ^ x>>31
 }
+
+// Unmix is the inverse of [Mix].
+func Unmix(x uint64) uint64 {
+	x = (x ^ x>>31 ^ x>>62) * 0x319642B2D24D8EC3
+	x = (x ^ x>>27 ^ x>>54) * 0x96DE1B173F119089
+	return (x ^ x>>30 ^ x>>60) - 0x9E3779B97F4A7C15
+}

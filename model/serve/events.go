@@ -26,7 +26,7 @@ const (
 // Receipt says what became of some events.
 type Receipt struct {
 	Stored     int `json:"stored"`
-	Duplicates int `json:"duplicates"` // that were stored before, by their ID
+	Duplicates int `json:"duplicates"` // that have an ID, and were stored before or are older than their user's deletion
 }
 
 // AddEvents is POST /v1/events for the program itself. It stores all of the events, or none if one

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/transducer/transducer/model/internal/blend"
@@ -20,24 +21,32 @@ const (
 	fewChanges = 64
 	// refreshShare bounds the share of one core that goes to laying new counts over a large catalogue.
 	refreshShare = 0.1
+	// uncountShare likewise bounds that of counting afresh, which deletions call for.
+	uncountShare = 0.02
 )
 
 // journal is how far the server has read the store's deletions.
 type journal struct {
-	cursor store.Cursor
-	down   bool
+	cursor    store.Cursor
+	down      bool
+	deletions atomic.Int64 // read so far
 }
 
 // liveCounts are a model file's trend counts, with the stored events that the file has not counted.
 type liveCounts struct {
 	sync.Mutex
-	contents *modelfile.Contents // of the file
-	cursor   store.Cursor
-	counted  *learnt.Matcher
-	running  *blend.Running
-	added    int // to the file's
-	served   int // of those
-	rest     time.Time
+	countState
+}
+
+type countState struct {
+	deletions int64               // of the journal's, those that came before its start
+	contents  *modelfile.Contents // of the file
+	cursor    store.Cursor
+	counted   *learnt.Matcher
+	running   *blend.Running
+	added     int // to the file's
+	served    int // of those, or −1 if the model has other counts
+	rest      time.Time
 }
 
 func (s *Server) startFollowing(ctx context.Context) {
@@ -48,6 +57,15 @@ func (s *Server) startFollowing(ctx context.Context) {
 		interval = min(interval, s.options.Refresh)
 	}
 	s.every(interval, func() { s.follow(s.running) })
+	var rest time.Time
+	s.every(interval, func() {
+		if started := time.Now(); started.After(rest) {
+			for _, m := range s.models {
+				s.uncount(s.running, m)
+			}
+			rest = started.Add(time.Duration(float64(time.Since(started)) / uncountShare))
+		}
+	})
 }
 
 // follow brings the caches and the counts up to date with what every replica has stored.
@@ -61,6 +79,7 @@ func (s *Server) follow(ctx context.Context) {
 		}
 		if users != nil {
 			s.forget(users...)
+			s.journal.deletions.Add(int64(len(users)))
 		}
 	})
 	for _, m := range s.models {
@@ -119,7 +138,7 @@ func (s *Server) recount(ctx context.Context, m *served) error {
 	c.Lock()
 	defer c.Unlock()
 	if contents := inside.Contents(m.model); contents != c.contents {
-		c.restart(contents)
+		c.countState = s.startCounting(contents)
 		m.metrics.counted.Set(0)
 	}
 	if c.running == nil || time.Now().Before(c.rest) {
@@ -136,17 +155,47 @@ func (s *Server) recount(ctx context.Context, m *served) error {
 	return nil
 }
 
-// restart leaves running nil for a model whose counts cannot move. One without times cannot tell which events it has.
-func (c *liveCounts) restart(contents *modelfile.Contents) {
-	c.contents, c.counted, c.running, c.added, c.served, c.rest = contents, nil, nil, 0, 0, time.Time{}
-	if contents.Blend != nil && contents.Timed {
-		c.counted, c.running = cmp.Or(contents.Counted, contents.Learnt).Matcher(), blend.NewRunning(contents.Blend.Counts)
-		// An event that was stored before this cannot be newer than the file's.
-		c.cursor = store.Cursor{Millis: time.Unix(contents.Blend.Counts.Time, 0).Add(-maxAhead - clockSlack).UnixMilli()}
+// uncount takes deleted users' events out of a model's counts, by counting what the journal has left. So a
+// replica that was running agrees with one that starts later. The counts that are served move on meanwhile.
+func (s *Server) uncount(ctx context.Context, m *served) {
+	c := &m.counts
+	c.Lock()
+	contents, isStale := c.contents, c.running != nil && c.deletions != s.journal.deletions.Load()
+	c.Unlock()
+	if !isStale {
+		return
+	}
+	afresh := s.startCounting(contents)
+	if s.readJournal(ctx, &afresh.cursor, func(changes []store.Change) { afresh.add(changes) }) != nil {
+		return // follow reports it
+	}
+	c.Lock()
+	defer c.Unlock()
+	if afresh.served = -1; c.contents == contents {
+		c.countState = afresh
 	}
 }
 
-func (c *liveCounts) add(changes []store.Change) (unknown int) {
+// startCounting leaves running nil for a model whose counts cannot move.
+func (s *Server) startCounting(contents *modelfile.Contents) countState {
+	c := countState{deletions: s.journal.deletions.Load(), contents: contents}
+	if first, moves := firstUncounted(contents); moves {
+		c.counted, c.running = cmp.Or(contents.Counted, contents.Learnt).Matcher(), blend.NewRunning(contents.Blend.Counts)
+		c.cursor.Millis = first.UnixMilli()
+	}
+	return c
+}
+
+// firstUncounted is the earliest that an event can have been stored and be newer than a model's counts.
+// A model without times cannot tell which events it has.
+func firstUncounted(contents *modelfile.Contents) (first time.Time, moves bool) {
+	if contents.Blend == nil || !contents.Timed {
+		return first, false
+	}
+	return time.Unix(contents.Blend.Counts.Time, 0).Add(-maxAhead - clockSlack), true
+}
+
+func (c *countState) add(changes []store.Change) (unknown int) {
 	through := c.contents.Blend.Counts.Time
 	for _, change := range changes {
 		if change.Item == "" || c.counted.Match(change.Key, change.Time) || !c.contents.Actions.Named(change.Action).Predicted {

@@ -197,4 +197,9 @@ func TestTwoReplicasThroughARestartOfValkey(t *testing.T) {
 	a.get("/metrics", 200, "cache_users 0")
 	b.post("/v1/recommend", `{"user":"u"}`, 200, `"fallback"`)
 	both("cache_users 0")
+	both("counted_events 120")
+	for _, r := range replicas {
+		sameTrends(t, r.model, counting(t, all[:120]))
+	}
+	b.post("/v1/events", event, 200, `"duplicates":2`)
 }

@@ -35,6 +35,7 @@ type storeMetrics struct {
 	events, errors *prometheus.CounterVec
 	durations      *prometheus.HistogramVec
 	up             prometheus.Gauge
+	expired        prometheus.Counter
 }
 
 // declarer makes metrics in few words.
@@ -112,7 +113,8 @@ func (d declarer) modelMetrics() *modelMetrics {
 func (d declarer) storeMetrics() storeMetrics {
 	return storeMetrics{
 		events:    d.counters("events_total", "Events that were posted to this server.", "result", "stored", "duplicate"),
-		errors:    d.counters("store_errors_total", "Calls of the store that failed.", "operation", "append", "history", "delete", "export", "changes"),
+		errors:    d.counters("store_errors_total", "Calls of the store that failed.", "operation", "append", "history", "delete", "export", "changes", "expire"),
+		expired:   d.counter("expired_events_total", "Events that this server has removed for their age."),
 		durations: d.durations("store_duration_seconds", "Time that calls of the store took.", "operation"),
 		up:        d.NewGauge(prometheus.GaugeOpts{Name: "store_up", Help: "Whether the store's journal could be read at the last try."}),
 	}

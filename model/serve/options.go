@@ -45,6 +45,10 @@ type Options struct {
 	Store store.Store
 	// Refresh is how often the store's new events are added to the trend counts. Negative is never.
 	Refresh time.Duration
+	// KeepEvents, unless it is zero, is the age at which an event is removed from the store, which must be a [store.Expirer].
+	KeepEvents time.Duration
+	// KeepJournal is how long the store's journal keeps a change after the served models have all counted it. Negative is for ever.
+	KeepJournal time.Duration
 
 	// Mounts are further file systems for models, each by how its paths start, such as "s3://". Their files must also be
 	// [io.ReaderAt], and one counts as changed when its size, its time or its Sys does.
@@ -63,13 +67,17 @@ func DefaultOptions() Options {
 	return Options{
 		MaxBody: 4 << 20, MaxHistory: 20_000, MaxCandidates: 10_000, MaxTop: 10_000, MaxBatch: 1000, MaxEvents: 10_000,
 		MaxQueue: 1024, MaxMemory: 256 << 20, Timeout: 10 * time.Second, Watch: time.Second, Refresh: time.Second,
+		KeepJournal: 7 * 24 * time.Hour,
 	}
 }
 
 func (o Options) resolve() (Options, error) {
 	defaults := DefaultOptions()
 	o.Watch, o.Logger = cmp.Or(o.Watch, defaults.Watch), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	o.Refresh = cmp.Or(o.Refresh, defaults.Refresh)
+	o.Refresh, o.KeepJournal = cmp.Or(o.Refresh, defaults.Refresh), cmp.Or(o.KeepJournal, defaults.KeepJournal)
+	if _, expires := o.Store.(store.Expirer); o.KeepEvents > 0 && !expires {
+		return o, invalidf("Options.KeepEvents needs a store that can remove old events: give Options.Store")
+	}
 	err := cmp.Or(
 		fill("MaxBody", &o.MaxBody, defaults.MaxBody),
 		fill("MaxHistory", &o.MaxHistory, defaults.MaxHistory),
@@ -80,6 +88,7 @@ func (o Options) resolve() (Options, error) {
 		fill("MaxQueue", &o.MaxQueue, defaults.MaxQueue),
 		fill("MaxMemory", &o.MaxMemory, defaults.MaxMemory),
 		fill("Timeout", &o.Timeout, defaults.Timeout),
+		fill("KeepEvents", &o.KeepEvents, defaults.KeepEvents),
 		fill("DrainDelay", &o.DrainDelay, defaults.DrainDelay))
 	return o, err
 }

@@ -31,6 +31,7 @@ import (
 
 	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/serve/store"
 )
 
 // Server answers requests with one model or several. It is safe for concurrent use.
@@ -114,6 +115,9 @@ func (s *Server) start(ctx context.Context) {
 	s.addRoutes()
 	if s.options.Store != nil {
 		s.startFollowing(ctx)
+	}
+	if expirer, expires := s.options.Store.(store.Expirer); expires {
+		s.startExpiring(expirer)
 	}
 	s.every(s.options.Watch, func() { _ = s.reload(false) }) // it is logged
 }

@@ -33,6 +33,7 @@ var (
 	historiesBucket = []byte("histories")
 	idsBucket       = []byte("ids")
 	journalBucket   = []byte("journal")
+	placesBucket    = []byte("places")
 	deletedBucket   = []byte("deleted")
 
 	formatKey = []byte("format")
@@ -91,13 +92,14 @@ func openFile(folder string) (*bolt.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	isNew := false
+	isNew, format := false, ""
 	err = db.View(func(tx *bolt.Tx) error {
 		if file, err := os.Stat(db.Path()); err == nil && file.Size() < tx.Size() {
 			return fmt.Errorf("%w: %s has %d of its %d bytes", record.ErrDamaged, fileName, file.Size(), tx.Size())
 		}
 		if meta := tx.Bucket(metaBucket); meta != nil {
-			return record.CheckFormat(string(meta.Get(formatKey)))
+			format = string(meta.Get(formatKey))
+			return record.CheckFormat(format)
 		}
 		if name, _ := tx.Cursor().First(); name != nil {
 			return fmt.Errorf("%s is another program's", fileName)
@@ -110,6 +112,11 @@ func openFile(folder string) (*bolt.DB, error) {
 		syncFolder(folder)
 		syncFolder(filepath.Dir(filepath.Clean(folder)))
 	}
+	if err == nil && format == record.OldFormat {
+		if err = upgrade(db); err != nil {
+			err = fmt.Errorf("upgrading it from format %s: %w", format, err)
+		}
+	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -117,7 +124,7 @@ func openFile(folder string) (*bolt.DB, error) {
 }
 
 func initialise(tx *bolt.Tx) error {
-	for _, name := range [][]byte{metaBucket, historiesBucket, idsBucket, journalBucket, deletedBucket} {
+	for _, name := range [][]byte{metaBucket, historiesBucket, idsBucket, journalBucket, placesBucket, deletedBucket} {
 		if _, err := tx.CreateBucket(name); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"bytes"
 	"compress/gzip"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/model/serve/store"
+	"github.com/transducer/transducer/model/serve/store/internal/record"
 	"github.com/transducer/transducer/model/serve/store/internal/storetest"
 )
 
@@ -29,11 +31,48 @@ func TestStore(t *testing.T) {
 	})
 }
 
-func TestFormat1Opens(t *testing.T) {
-	file, folder := testkit.Must(os.Open("../../../../testdata/store-format-1.db.gz"))(t), t.TempDir()
-	testkit.CloseLater(t, file)
-	testkit.Check(t, os.WriteFile(filepath.Join(folder, fileName), testkit.Must(io.ReadAll(testkit.Must(gzip.NewReader(file))(t)))(t), 0o600))
-	storetest.CheckKept(t, open(t, folder))
+func TestEveryFormatOpens(t *testing.T) {
+	for _, format := range []string{"1", "2"} {
+		file, folder := testkit.Must(os.Open("../../../../testdata/store-format-"+format+".db.gz"))(t), t.TempDir()
+		testkit.CloseLater(t, file)
+		testkit.Check(t, os.WriteFile(filepath.Join(folder, fileName), testkit.Must(io.ReadAll(testkit.Must(gzip.NewReader(file))(t)))(t), 0o600))
+		// As if an upgrade had been stopped at its very end.
+		s := open(t, folder)
+		if format == "1" {
+			testkit.Check(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte(format)) }))
+		}
+		testkit.Check(t, s.Close())
+		storetest.CheckKept(t, open(t, folder))
+	}
+}
+
+func TestNothingIsLeftBehind(t *testing.T) {
+	s := open(t, t.TempDir())
+	left := func(wanted func(bucket string, entry []byte) bool) (found []string) {
+		testkit.Check(t, s.db.View(func(tx *bolt.Tx) error {
+			return tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {
+				return bucket.ForEach(func(key, value []byte) error {
+					if wanted(string(name), slices.Concat(key, value)) {
+						found = append(found, string(name))
+					}
+					return nil
+				})
+			})
+		}))
+		return found
+	}
+	storetest.DeleteSecrets(t, s)
+	if found := left(func(_ string, entry []byte) bool {
+		return bytes.Contains(entry, []byte(storetest.Secret)) || bytes.Contains(entry, []byte("gone")) || bytes.Contains(entry, record.UserKey("gone"))
+	}); !slices.Equal(found, []string{"deleted", "journal"}) {
+		t.Errorf("the user is in %q, and only the deletion should be", found)
+	}
+	soon := time.Now().Add(time.Minute)
+	testkit.Must(s.Expire(t.Context(), soon))(t)
+	testkit.Check(t, s.TrimJournal(t.Context(), soon))
+	if found := left(func(string, []byte) bool { return true }); !slices.Equal(found, []string{"deleted", "meta"}) {
+		t.Errorf("once all has expired, there are entries in %q", found)
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -45,9 +84,9 @@ func TestRefusals(t *testing.T) {
 	}
 	s := open(t, folder)
 	refused(folder, "another server", folder)
-	testkit.Check(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) }))
+	testkit.Check(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("3")) }))
 	testkit.Check(t, s.Close())
-	refused(folder, "format 2", "upgrade")
+	refused(folder, "format 3", "upgrade")
 	path := filepath.Join(folder, fileName)
 	refused(path, "not a directory")
 	testkit.Check(t, os.WriteFile(path, []byte("user,item\n"), 0o600))

@@ -77,13 +77,22 @@ func (s *folderStore) page(ctx context.Context, bucket, after []byte) (pairs []p
 		return nil, err
 	}
 	err = s.view(func(tx *bolt.Tx) error {
-		entries, size := tx.Bucket(bucket).Cursor(), 0
-		for key, value := entries.Seek(append(after, 0)); key != nil && size < pageBytes; key, value = entries.Next() {
-			pairs, size = append(pairs, pair{string(key), string(value)}), size+len(key)+len(value)
-		}
+		pairs = pageOf(tx, bucket, after)
 		return nil
 	})
 	return pairs, err
+}
+
+// pageOf never ends within a history, whose chunks may be numbered afresh before the next page.
+func pageOf(tx *bolt.Tx, bucket, after []byte) (pairs []pair) {
+	entries, size := tx.Bucket(bucket).Cursor(), 0
+	goesOn := func(key []byte) bool {
+		return bytes.Equal(bucket, historiesBucket) && !bytes.HasSuffix(key, chunkKey(nil, 0))
+	}
+	for key, value := entries.Seek(append(after, 0)); key != nil && (size < pageBytes || goesOn(key)); key, value = entries.Next() {
+		pairs, size = append(pairs, pair{string(key), string(value)}), size+len(key)+len(value)
+	}
+	return pairs
 }
 
 func (s *folderStore) Each(ctx context.Context, visit func(store.Event) error) error {
@@ -105,21 +114,4 @@ func (s *folderStore) Each(ctx context.Context, visit func(store.Event) error) e
 			}
 		}
 	}
-}
-
-func journalKey(at store.Cursor) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(max(at.Millis, 0))), at.Serial)
-}
-
-func (s *folderStore) Changes(ctx context.Context, after store.Cursor) (changes []store.Change, _ store.Cursor, err error) {
-	entries, err := s.page(ctx, journalBucket, journalKey(after))
-	for _, entry := range entries {
-		if _, err := binary.Decode([]byte(entry.key), binary.BigEndian, &after); err != nil {
-			return nil, after, record.ErrDamaged
-		}
-		if changes, err = record.Changes(changes, after, entry.value); err != nil {
-			return nil, after, err
-		}
-	}
-	return changes, after, err
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"math"
 	"slices"
 	"time"
@@ -77,6 +76,7 @@ func (s *folderStore) commitAll() {
 }
 
 func (t *transaction) run(group []*write) error {
+	millis := t.now()
 	for _, w := range group {
 		if err := w.apply(t); err != nil {
 			return err
@@ -85,14 +85,7 @@ func (t *transaction) run(group []*write) error {
 	if t.changes == nil {
 		return nil
 	}
-	journal := t.Bucket(journalBucket)
-	journal.FillPercent = 1 // it grows only at its end
-	serial, err := journal.NextSequence()
-	at := store.Cursor{Millis: time.Now().UnixMilli(), Serial: serial}
-	if last, _ := journal.Cursor().Last(); len(last) >= 8 { // a clock can go back
-		at.Millis = max(at.Millis, int64(binary.BigEndian.Uint64(last)))
-	}
-	return cmp.Or(err, journal.Put(journalKey(at), t.changes))
+	return t.journal(millis)
 }
 
 func (s *folderStore) Append(ctx context.Context, events []store.Event) (int, error) {
@@ -126,15 +119,15 @@ func (s *folderStore) add(ctx context.Context, events []store.Event, choose func
 	return added, nil
 }
 
-// withNewIDs records the IDs of one user's entries, and leaves out those that were known.
+// withNewIDs records the IDs of one user's entries, and leaves out those that were known or may have been deleted.
 func (t *transaction) withNewIDs(entries []record.Entry) (_ []record.Entry, err error) {
-	ids := t.Bucket(idsBucket)
+	ids, deleted := t.Bucket(idsBucket), t.Bucket(deletedBucket).Get(record.UserKey(entries[0].User))
 	entries = slices.DeleteFunc(entries, func(e record.Entry) bool {
 		if e.ID == nil {
 			return false
 		}
 		key := append(userPrefix(e.User), e.ID...)
-		if ids.Get(key) != nil {
+		if bytes.Compare(e.Second(), deleted) < 0 || ids.Get(key) != nil {
 			return true
 		}
 		err = cmp.Or(err, ids.Put(key, []byte{1}))
@@ -165,18 +158,25 @@ func (t *transaction) extend(entries []record.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	histories, prefix := t.Bucket(historiesBucket), userPrefix(entries[0].User)
-	number, last := lastChunk(histories.Cursor(), prefix)
+	number, last := lastChunk(t.Bucket(historiesBucket).Cursor(), userPrefix(entries[0].User))
 	chunk := []byte{0}
 	if last != nil && last[0] < record.ChunkEvents {
 		chunk = slices.Clone(last)
 	} else if last != nil {
 		number++
 	}
+	for _, e := range entries {
+		t.changes = append(t.changes, e.Change...)
+	}
+	return t.putChunks(number, chunk, entries)
+}
+
+// putChunks fills up a user's chunk with entries, and then the next ones.
+func (t *transaction) putChunks(number uint32, chunk []byte, entries []record.Entry) error {
 	for i, e := range entries {
-		chunk, t.changes = append(chunk, e.Event...), append(t.changes, e.Change...)
+		chunk = append(chunk, e.Event...)
 		if chunk[0]++; chunk[0] == record.ChunkEvents || i == len(entries)-1 {
-			if err := histories.Put(chunkKey(prefix, number), chunk); err != nil {
+			if err := t.Bucket(historiesBucket).Put(chunkKey(userPrefix(e.User), number), chunk); err != nil {
 				return err
 			}
 			number, chunk = number+1, []byte{0}
@@ -191,21 +191,52 @@ func (s *folderStore) Delete(ctx context.Context, user string) error {
 	}
 	// It ends its group, since a cursor that goes back stops at a page that its own transaction has emptied.
 	return s.write(ctx, groupEvents, func(t *transaction) error {
-		prefix := userPrefix(user)
-		for _, name := range [][]byte{historiesBucket, idsBucket} {
-			var keys [][]byte
-			bucket := t.Bucket(name)
-			cursor := bucket.Cursor()
-			for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
-				keys = append(keys, key)
-			}
-			for _, key := range keys {
-				if err := bucket.Delete(key); err != nil {
-					return err
-				}
+		_, err := t.deletePrefix(historiesBucket, userPrefix(user))
+		_, idsErr := t.deletePrefix(idsBucket, userPrefix(user))
+		key := record.UserKey(user)
+		t.changes = append(t.changes, record.Deletion(key)...)
+		return cmp.Or(err, idsErr, t.Bucket(deletedBucket).Put(key, record.Seconds(nil, time.Now().Unix())))
+	})
+}
+
+func (s *folderStore) Expire(ctx context.Context, before time.Time) (int, error) {
+	return record.Expire(ctx, s, before, func(users []string) (int, error) {
+		removed := 0
+		err := s.write(ctx, groupEvents, func(t *transaction) (err error) {
+			removed, err = t.expire(users, before)
+			return err
+		})
+		if err != nil {
+			return 0, err
+		}
+		return removed, nil
+	})
+}
+
+// expire reads all of the histories before it changes any, for the sake of the cursors that go back.
+func (t *transaction) expire(users []string, before time.Time) (removed int, err error) {
+	kept := make([][]store.Event, len(users))
+	for i, user := range users {
+		events, _, err := history(t.Tx, user, math.MaxInt)
+		if err != nil {
+			return 0, err
+		}
+		for _, event := range events {
+			if event.Time.Unix() >= before.Unix() {
+				kept[i] = append(kept[i], store.Event{User: user, Item: event.Item, Time: event.Time, Action: event.Action})
 			}
 		}
-		t.changes = append(t.changes, record.Deletion(user)...)
-		return t.Bucket(deletedBucket).Put(record.UserKey(user), record.Seconds(nil, time.Now().Unix()))
-	})
+		removed += len(events) - len(kept[i])
+	}
+	for i, user := range users {
+		entries, encodeErr := record.Encode(kept[i])
+		_, deleteErr := t.deletePrefix(historiesBucket, userPrefix(user))
+		if len(entries) == 0 {
+			_, err = t.deletePrefix(idsBucket, userPrefix(user))
+		}
+		if err := cmp.Or(encodeErr, deleteErr, err, t.putChunks(0, []byte{0}, entries)); err != nil {
+			return 0, err
+		}
+	}
+	return removed, nil
 }

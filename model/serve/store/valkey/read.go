@@ -3,7 +3,6 @@ package valkey
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
 	client "github.com/valkey-io/valkey-go"
@@ -16,9 +15,8 @@ import (
 
 // Long reads go in parts of these sizes, so that the server answers others in between.
 const (
-	scanKeys       = 256
-	scanChunks     = 16
-	journalEntries = 256
+	scanKeys   = 256
+	scanChunks = 16
 )
 
 func (s *remoteStore) slice(key string, first, last int) client.Completed {
@@ -74,30 +72,14 @@ func (s *remoteStore) Each(ctx context.Context, visit func(store.Event) error) e
 	}
 }
 
-// visitHistory is given the history's first part.
-func (s *remoteStore) visitHistory(ctx context.Context, key string, part client.ValkeyResult, visit func(store.Event) error) error {
-	for next := scanChunks; ; next += scanChunks {
-		events, chunks, err := eventsOf(part)
-		if err == nil {
-			err = record.Visit(strings.TrimPrefix(key, historyPrefix), events, visit)
-		}
-		if err != nil || chunks < scanChunks {
-			return err
-		}
-		part = s.client.Do(ctx, s.slice(key, next, next+scanChunks-1))
+// visitHistory is given the history's first part. A longer one is read again whole, since its chunks may be cut afresh between two commands.
+func (s *remoteStore) visitHistory(ctx context.Context, key string, start client.ValkeyResult, visit func(store.Event) error) error {
+	events, chunks, err := eventsOf(start)
+	if chunks == scanChunks {
+		events, _, err = eventsOf(s.client.Do(ctx, s.slice(key, 0, -1)))
 	}
-}
-
-func (s *remoteStore) Changes(ctx context.Context, after store.Cursor) (changes []store.Change, _ store.Cursor, err error) {
-	start := fmt.Sprintf("(%d-%d", max(after.Millis, 0), after.Serial)
-	entries, err := s.client.Do(ctx, s.client.B().Xrange().Key(journalKey).Start(start).End("+").Count(journalEntries).Build()).AsXRange()
-	for _, entry := range entries {
-		if _, err := fmt.Sscanf(entry.ID, "%d-%d", &after.Millis, &after.Serial); err != nil {
-			return nil, after, record.ErrDamaged
-		}
-		if changes, err = record.Changes(changes, after, entry.FieldValues["c"]); err != nil {
-			return nil, after, err
-		}
+	if err != nil {
+		return err
 	}
-	return changes, after, err
+	return record.Visit(strings.TrimPrefix(key, historyPrefix), events, visit)
 }

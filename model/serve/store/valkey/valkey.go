@@ -18,10 +18,11 @@ import (
 	"github.com/transducer/transducer/model/serve/store/internal/record"
 )
 
-// The keys. docs/events.md has their values.
+// The keys. docs/events.md has their values, and shared.lua makes those of the journal's index.
 const (
 	formatKey     = "transducer:format"
-	journalKey    = "transducer:journal"
+	journalKey    = "transducer:changes"
+	streamKey     = "transducer:journal"
 	deletedKey    = "transducer:deleted"
 	historyPrefix = "transducer:history:"
 	idsPrefix     = "transducer:ids:"
@@ -91,7 +92,7 @@ func (s *remoteStore) checkServer(ctx context.Context, logger *slog.Logger) erro
 	return nil
 }
 
-// checkFormat writes only to a new store, so that a full one still opens.
+// checkFormat writes only to a new store or to upgrade one, so that a full one still opens.
 func (s *remoteStore) checkFormat(ctx context.Context) error {
 	format, err := s.client.Do(ctx, s.client.B().Get().Key(formatKey).Build()).ToString()
 	if client.IsValkeyNil(err) {
@@ -102,7 +103,19 @@ func (s *remoteStore) checkFormat(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return record.CheckFormat(format)
+	if err := record.CheckFormat(format); err != nil {
+		return err
+	}
+	if format == record.OldFormat {
+		err = s.client.Do(ctx, s.client.B().Set().Key(formatKey).Value(record.Format).Build()).Error()
+	}
+	if err == nil {
+		err = s.upgrade(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("upgrading it from format %s: %w", record.OldFormat, err)
+	}
+	return nil
 }
 
 func (s *remoteStore) Close() error {

@@ -3,8 +3,10 @@ package valkey
 import (
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -32,9 +34,40 @@ func TestStore(t *testing.T) {
 	})
 }
 
-func TestFormat1Opens(t *testing.T) {
+func TestEveryFormatOpens(t *testing.T) {
 	folder := testkit.Must(filepath.Abs("../../../../testdata"))(t)
-	storetest.CheckKept(t, open(t, valkeytest.Start(t, "appendonly no", "dir "+strconv.Quote(folder), "dbfilename store-format-1.rdb")))
+	for _, format := range []string{"1", "2"} {
+		server := valkeytest.Start(t, "appendonly no", "dir "+strconv.Quote(folder), "dbfilename store-format-"+format+".rdb")
+		var replicas sync.WaitGroup
+		for range 3 {
+			replicas.Go(func() { open(t, server) })
+		}
+		replicas.Wait()
+		storetest.CheckKept(t, open(t, server))
+	}
+}
+
+func TestNothingIsLeftBehind(t *testing.T) {
+	s := open(t, valkeytest.Start(t, "rdbcompression no"))
+	left := func(wanted func(entry string) bool) []string {
+		keys := testkit.Must(s.client.Do(t.Context(), s.client.B().Keys().Pattern("*").Build()).AsStrSlice())(t)
+		slices.Sort(keys)
+		return slices.DeleteFunc(keys, func(key string) bool {
+			return !wanted(key + testkit.Must(s.client.Do(t.Context(), s.client.B().Dump().Key(key).Build()).ToString())(t))
+		})
+	}
+	storetest.DeleteSecrets(t, s)
+	if found := left(func(entry string) bool {
+		return strings.Contains(entry, storetest.Secret) || strings.Contains(entry, "gone")
+	}); len(found) > 0 {
+		t.Errorf("the user is in %q", found)
+	}
+	soon := time.Now().Add(time.Minute)
+	testkit.Must(s.Expire(t.Context(), soon))(t)
+	testkit.Check(t, s.TrimJournal(t.Context(), soon))
+	if found := left(func(string) bool { return true }); !slices.Equal(found, []string{deletedKey, formatKey}) {
+		t.Errorf("once all has expired, there are the keys %q", found)
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -52,8 +85,8 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	s := open(t, server)
-	s.run(t, "SET", formatKey, "2")
-	refused(server.URL, "format 2")
+	s.run(t, "SET", formatKey, "3")
+	refused(server.URL, "format 3")
 	s.run(t, "CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	refused(server.URL, "noeviction")
 	refused(strings.Replace(server.URL, "//", "//me:secret@", 1), "WRONGPASS")

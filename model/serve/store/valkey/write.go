@@ -2,23 +2,11 @@ package valkey
 
 import (
 	"context"
-	_ "embed"
 	"strconv"
 	"time"
 
-	client "github.com/valkey-io/valkey-go"
-
 	"github.com/transducer/transducer/model/serve/store"
 	"github.com/transducer/transducer/model/serve/store/internal/record"
-)
-
-var (
-	//go:embed add.lua
-	addSource string
-	//go:embed delete.lua
-	deleteSource string
-
-	addScript, deleteScript = client.NewLuaScript(addSource), client.NewLuaScript(deleteSource)
 )
 
 func (s *remoteStore) Append(ctx context.Context, events []store.Event) (int, error) {
@@ -48,6 +36,17 @@ func (s *remoteStore) add(ctx context.Context, mode string, events []store.Event
 
 func (s *remoteStore) Delete(ctx context.Context, user string) error {
 	keys := []string{journalKey, deletedKey, historyPrefix + user, idsPrefix + user}
-	arguments := []string{string(record.UserKey(user)), string(record.Seconds(nil, time.Now().Unix())), string(record.Deletion(user))}
+	arguments := []string{string(record.UserKey(user)), string(record.Seconds(nil, time.Now().Unix())), string(record.Deletion(record.UserKey(user)))}
 	return deleteScript.Exec(ctx, s.client, keys, arguments).Error()
+}
+
+func (s *remoteStore) Expire(ctx context.Context, before time.Time) (int, error) {
+	return record.Expire(ctx, s, before, func(users []string) (int, error) {
+		keys := []string{journalKey}
+		for _, user := range users {
+			keys = append(keys, historyPrefix+user, idsPrefix+user)
+		}
+		removed, err := expireScript.Exec(ctx, s.client, keys, []string{string(record.Seconds(nil, before.Unix()))}).AsInt64()
+		return int(removed), err
+	})
 }

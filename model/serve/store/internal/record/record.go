@@ -11,24 +11,26 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/transducer/transducer/internal/keyed"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/learnt"
 	"github.com/transducer/transducer/model/serve/store"
 )
 
 // Format is the version of the records, and of the keys that the stores put them under.
-const Format = "1"
+const Format = "2"
 
-// CheckFormat refuses a store of another version.
+// OldFormat has the same records, and a journal from which no event can be erased. A store upgrades it.
+const OldFormat = "1"
+
+// CheckFormat refuses a store of an unknown version.
 func CheckFormat(found string) error {
-	if found == Format {
+	if found == Format || found == OldFormat {
 		return nil
 	}
 	if _, err := strconv.Atoi(found); err != nil {
 		return ErrDamaged
 	}
-	return fmt.Errorf("it has format %s, and this release reads format %s: upgrade the program", found, Format)
+	return fmt.Errorf("it has format %s, and this release reads formats 1 to %s: upgrade the program", found, Format)
 }
 
 // ErrDamaged is the error of bytes that no release wrote.
@@ -167,27 +169,4 @@ func Visit(user string, events []model.Event, visit func(store.Event) error) err
 		}
 	}
 	return nil
-}
-
-// UserKey stands for a user who has been deleted.
-func UserKey(user string) []byte { return binary.BigEndian.AppendUint64(nil, keyed.Hash(user)) }
-
-// Deletion is the change that deletes a user.
-func Deletion(user string) []byte {
-	return slices.Concat(appendHead(nil, 0, ""), []byte{0, 0}, UserKey(user))
-}
-
-// Changes appends the changes that lie at one place of the journal.
-func Changes(to []store.Change, at store.Cursor, records string) ([]store.Change, error) {
-	for records != "" {
-		event, rest, whole := first(records)
-		if !whole || len(rest) < keyBytes {
-			return nil, ErrDamaged
-		}
-		to = append(to, store.Change{
-			Item: event.Item, Action: event.Action, Time: event.Time.Unix(), Stored: at.Millis / 1000, Key: binary.BigEndian.Uint64([]byte(rest[:keyBytes])),
-		})
-		records = rest[keyBytes:]
-	}
-	return to, nil
 }

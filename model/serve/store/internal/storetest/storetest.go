@@ -22,7 +22,7 @@ import (
 // Run tests a kind of store. create makes an empty one, and returns what opens it, again and again.
 func Run(t *testing.T, create func(*testing.T) func() store.Store) {
 	for name, test := range map[string]func(*testing.T, func() store.Store){
-		"random calls": randomCalls, "bad batch": badBatch, "racing retries": racingRetries, "load": load,
+		"random calls": randomCalls, "bad batch": badBatch, "racing retries": racingRetries, "load": load, "deletion": deletion, "expiry": expiry,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, create(t)) })
 	}
@@ -31,7 +31,14 @@ func Run(t *testing.T, create func(*testing.T) func() store.Store) {
 // Expected is what a store should hold, kept in the plainest way.
 type Expected struct {
 	histories map[string][]store.Event
-	changes   []store.Change
+	changes   []change
+	// deleted has the second of each deletion. The kept files were filled before that barred any event, so for them it is nil.
+	deleted map[string]int64
+}
+
+type change struct {
+	store.Change
+	user string // of an event
 }
 
 func (e *Expected) append(events []store.Event) (added int) {
@@ -39,11 +46,14 @@ func (e *Expected) append(events []store.Event) (added int) {
 		e.histories = map[string][]store.Event{}
 	}
 	for _, event := range events {
+		if at, found := e.deleted[event.User]; found && event.ID != "" && event.Time.Unix() < at {
+			continue
+		}
 		if event.ID == "" || !slices.ContainsFunc(e.histories[event.User], func(old store.Event) bool { return old.ID == event.ID }) {
 			e.histories[event.User], added = append(e.histories[event.User], event), added+1
-			e.changes = append(e.changes, store.Change{
+			e.changes = append(e.changes, change{store.Change{
 				Item: event.Item, Action: event.Action, Time: event.Time.Unix(), Key: learnt.Identity(event.User, event.Item, event.Time.Unix()),
-			})
+			}, event.User})
 		}
 	}
 	return added
@@ -51,7 +61,10 @@ func (e *Expected) append(events []store.Event) (added int) {
 
 func (e *Expected) delete(user string) {
 	delete(e.histories, user)
-	e.changes = append(e.changes, store.Change{Key: keyed.Hash(user)})
+	e.changes = append(slices.DeleteFunc(e.changes, func(c change) bool { return c.user == user }), change{Change: store.Change{Key: keyed.Hash(user)}})
+	if e.deleted != nil {
+		e.deleted[user] = time.Now().Unix()
+	}
 }
 
 func (e *Expected) checkHistory(t *testing.T, s store.Store, user string, limit int) {
@@ -86,7 +99,7 @@ func (e *Expected) Check(t *testing.T, s store.Store) {
 	}
 	counts := map[store.Change]int{}
 	for _, change := range e.changes {
-		counts[change]++
+		counts[change.Change]++
 	}
 	for _, change := range journal(t, s, store.Cursor{}) {
 		change.Stored = 0
@@ -112,10 +125,14 @@ func journal(t *testing.T, s store.Store, after store.Cursor) (all []store.Chang
 // awkward are ids that could be taken for each other, or for a part of a key or a pattern.
 var awkward = []string{"u", "u1", "u\x00", "u\x00\x00\x00\x00\x01", "0108775", "108775", "*", "a b/c:{d}", "Zoë", strings.Repeat("x", store.MaxText)}
 
-// Fill makes seeded random calls to a store, or only works out their result if it is nil. The kept files
-// of each format were written by it, so it must not change.
+// Fill makes seeded random calls to a store.
 func Fill(t *testing.T, s store.Store, calls, most int) *Expected {
-	random, want := rand.New(rand.NewPCG(1, 2)), &Expected{}
+	return fill(t, s, &Expected{deleted: map[string]int64{}}, calls, most)
+}
+
+// fill only works out the calls' result if the store is nil. The kept files were written by it, so it must not change.
+func fill(t *testing.T, s store.Store, want *Expected, calls, most int) *Expected {
+	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(texts []string) string { return texts[random.Uint64()%uint64(len(texts))] }
 	for call := range calls {
 		user, events := pick(awkward), make([]store.Event, random.Uint64()%uint64(most))
@@ -229,22 +246,24 @@ func load(t *testing.T, open func() store.Store) {
 	loads(want.append(log[len(log)-1:]))
 }
 
-// FillKept writes what the kept file of each format holds.
-func FillKept(t *testing.T, s store.Store) *Expected { return Fill(t, s, 14, 100) }
-
-// CheckKept checks a store that an earlier release wrote with [FillKept], and that it still knows its IDs and deleted users.
+// CheckKept checks one of the stores that earlier releases wrote, and that it still knows its IDs and deleted users and can delete others.
 func CheckKept(t *testing.T, s store.Store) {
-	want := FillKept(t, nil)
+	want := fill(t, nil, &Expected{}, 14, 100)
 	want.Check(t, s)
 	var again, deleted []store.Event
 	for _, user := range awkward {
 		again = append(again, slices.DeleteFunc(slices.Clone(want.histories[user]), func(e store.Event) bool { return e.ID == "" })...)
-		if slices.Contains(want.changes, store.Change{Key: keyed.Hash(user)}) {
+		if slices.Contains(want.changes, change{Change: store.Change{Key: keyed.Hash(user)}}) {
 			deleted = append(deleted, store.Event{User: user, Item: "old", Time: time.Unix(1e9, 0)})
 		}
 	}
 	added := testkit.Must(s.Append(t.Context(), again))(t) + testkit.Must(s.Merge(t.Context(), deleted))(t)
 	if added != 0 || len(again) == 0 || len(deleted) == 0 {
 		t.Errorf("%d were added of %d repeats and %d deleted events", added, len(again), len(deleted))
+	}
+	for _, user := range awkward {
+		testkit.Check(t, s.Delete(t.Context(), user))
+		want.delete(user)
+		want.Check(t, s)
 	}
 }
