@@ -64,6 +64,9 @@ type RetrieverInfo struct {
 	// They are 0 if it did not surely improve on the retriever.
 	ChosenWeight float32 `json:"chosen_weight"`
 	TaskWeight   float32 `json:"task_weight"`
+	// These likewise weigh its tallies: of which items have lately followed which, and of how often each item's events were good.
+	LiftWeight float32 `json:"lift_weight,omitempty"`
+	RateWeight float32 `json:"rate_weight,omitempty"`
 }
 
 // Context is a category that a ranker's requests may give, such as the device, with its known values.
@@ -88,7 +91,7 @@ func signalsOf(schema *features.Schema) *Signals {
 	}
 	signals := &Signals{Actions: schema.Actions}
 	if r := schema.Retriever; r != nil {
-		signals.Retriever = &RetrieverInfo{r.ID, r.Candidates, r.Chosen, r.Task}
+		signals.Retriever = &RetrieverInfo{r.ID, r.Candidates, r.Chosen, r.Task, r.Lift, r.Rate}
 	}
 	for _, context := range schema.Contexts {
 		signals.Contexts = append(signals.Contexts, Context(context))

@@ -101,5 +101,15 @@ func (a adjuster) postprocess(c *call, request *Request, query *engine.Query, re
 	for i, term := range weights.Terms(first, chosen, c.Features.EventsOf(query.Candidates)) {
 		reply.Items[i].Score = term
 	}
+	if c.Tallies == nil {
+		return nil
+	}
+	history, byTime := request.History, func(a, b Event) int { return a.Time.Compare(b.Time) }
+	if !slices.IsSortedFunc(history, byTime) {
+		history = slices.SortedStableFunc(slices.Values(history), byTime)
+	}
+	for i, terms := range c.Tallies.Terms(len(history), func(event int) string { return history[event].Item }, request.Candidates) {
+		reply.Items[i].Score += weights.Tallied(terms)
+	}
 	return nil
 }

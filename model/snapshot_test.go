@@ -62,7 +62,7 @@ func TestFilesThatAreNoWholeModel(t *testing.T) {
 		name + `" has type I64`:  func(f *weights.File) { f.Tensors[name] = weights.FromInt64(make([]int64, 20)) },
 		"vocabulary.ids":         func(f *weights.File) { f.Tensors["vocabulary.ids"] = weights.FromBytes([]byte("short")) },
 		"not a Transducer model": func(f *weights.File) { clear(f.Metadata) },
-		`format "4"`:             func(f *weights.File) { f.Metadata["transducer.format"] = "4" },
+		`format "5"`:             func(f *weights.File) { f.Metadata["transducer.format"] = "5" },
 		"dim":                    func(f *weights.File) { f.Metadata["transducer.config"] = `{"architecture":"hstu","dim":1000000000}` },
 		"uvqk.weight_scale_inv": func(f *weights.File) {
 			f.Tensors["blocks.0.uvqk.weight"] = weights.Tensor{DType: weights.E4M3, Shape: []int{80, 20}, Data: make([]byte, 1600)}

@@ -180,7 +180,7 @@ func describeSignals(p *page, signals *model.Signals) {
 	if r := signals.Retriever; r != nil {
 		tasks = tasks[:len(tasks)-1]
 		p.linef("retriever\t%s, or one of its kind; it reorders the best %d", printable(r.ID), r.Candidates)
-		p.linef("weights in a chain\t%g for chosen, %g for the first task", r.ChosenWeight, r.TaskWeight)
+		p.linef("weights in a chain\t%g for chosen, %g for the first task, %g for the lift, %g for the rate", r.ChosenWeight, r.TaskWeight, r.LiftWeight, r.RateWeight)
 	}
 	for _, task := range tasks {
 		if task.Regression {

@@ -22,7 +22,7 @@ func TestChainFromLogToRecommendations(t *testing.T) {
 	trained := call(t, exitSuccess, "", append(small, ranker, "--retriever", retriever, "--action", "stars", "--task", "liked=5", "--rate", "0.03", "--table-rate", "0.05", "--batch", "8")...)
 	contains(t, trained.err, "stand-in")
 	contains(t, trained.out, "\nchain ", "\nretriever ", `the action "5"`, "against its retriever's")
-	contains(t, call(t, exitSuccess, "", "inspect", ranker).out, "reorders the best 200", "format 3")
+	contains(t, call(t, exitSuccess, "", "inspect", ranker).out, "reorders the best 200", "format 4", "for the rate")
 	report := decodeLines[struct {
 		Ranker string
 		Gain   struct{ Difference float64 }
@@ -36,6 +36,19 @@ func TestChainFromLogToRecommendations(t *testing.T) {
 	t.Run("served", func(t *testing.T) { testServedChain(t, retriever, ranker, log, request) })
 	contains(t, call(t, exitFailure, request, "recommend", "--model", retriever, "--ranker", retriever).err, "is no ranker", "--retriever")
 	contains(t, call(t, exitFailure, "", "train", "--from", ranker, "--out", ranker, log).err, "--retriever")
+	call(t, exitSuccess, "", "train", "--from", ranker, "--out", ranker, "--epochs", "0", log)
+}
+
+// These rankers are of formats 3 and 4, and every later release must chain them alike.
+func TestStoredChainsGiveTheirRecordedAnswers(t *testing.T) {
+	const stem = "../../testdata/shop-"
+	for format, pair := range map[int][2]string{3: {"catalogue", "ranker"}, 4: {"blend", "tallies"}} {
+		ranker := stem + pair[1] + ".model"
+		want := decodeLines[reply](t, readFile(t, stem+pair[1]+".chain.jsonl"))
+		if sameAnswers(t, recommend(t, stem+pair[0]+".model", "", "--ranker", ranker, "--top", "5", shopRequests), want); inspect(t, ranker).Format != format {
+			t.Errorf("%s is not of format %d", ranker, format)
+		}
+	}
 }
 
 func TestRankerFromLogToScores(t *testing.T) {

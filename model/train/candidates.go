@@ -11,24 +11,36 @@ import (
 )
 
 // calibration turns a list's logit into the log-odds that the user has the item.
-type calibration struct{ slope, intercept float64 }
+type calibration struct {
+	slope, intercept float64
+	lift             float32 // its weight in that logit
+}
 
-func (c calibration) of(logit float32) float64 { return c.slope*float64(logit) + c.intercept }
+func (c calibration) logit(list *candidateList, place int) float64 {
+	if c.lift == 0 {
+		return float64(list.logits[place])
+	}
+	return float64(list.logits[place] + c.lift*list.tallied[place].Lift)
+}
+
+func (c calibration) of(list *candidateList, place int) float64 {
+	return c.slope*c.logit(list, place) + c.intercept
+}
 
 // calibrate is a logistic regression on the lists of a split's training events, by Newton's method.
-func (r *retrieval) calibrate(split *dataset.Split) calibration {
+func (r *retrieval) calibrate(split *dataset.Split, lift float32) calibration {
 	const steps, mostLists = 8, 4000
-	c := calibration{1, -1}
+	c := calibration{1, -1, lift}
 	for range steps {
 		// A weak prior keeps the steps finite where no list has a target.
 		gSlope, gIntercept, hSlope, hBoth, hIntercept := c.slope-1, (c.intercept+1)/4, 1.0, 0.0, 0.25
 		for index := 0; index < len(r.lists); index += 1 + len(r.lists)/mostLists {
-			asked, list := &r.unseen.Cases[index], r.lists[index]
+			asked, list := &r.unseen.Cases[index], &r.lists[index]
 			if len(asked.History.Items)+len(asked.Held.Items) > len(split.Train(asked.User).Items) {
 				continue
 			}
 			for i, item := range list.items {
-				x, chance := float64(list.logits[i]), 1/(1+math.Exp(-c.of(list.logits[i])))
+				x, chance := c.logit(list, i), 1/(1+math.Exp(-c.of(list, i)))
 				miss, curve := chance, chance*(1-chance)
 				if _, isTarget := slices.BinarySearch(asked.Targets, item); isTarget {
 					miss--
@@ -39,7 +51,7 @@ func (r *retrieval) calibrate(split *dataset.Split) calibration {
 		determinant := hSlope*hIntercept - hBoth*hBoth
 		dSlope, dIntercept := (hIntercept*gSlope-hBoth*gIntercept)/determinant, (hSlope*gIntercept-hBoth*gSlope)/determinant
 		damping := max(1, 2*math.Abs(dSlope), math.Abs(dIntercept)/2)
-		c = calibration{c.slope - dSlope/damping, c.intercept - dIntercept/damping}
+		c = calibration{c.slope - dSlope/damping, c.intercept - dIntercept/damping, lift}
 	}
 	return c
 }
@@ -98,7 +110,7 @@ const keptHead = 8
 func (r *taskObjective) layCandidates(e *example, random func(event int) uint32, contextAt func(event int) []int32) {
 	trained, tasks := cmp.Or(r.validation, r.split), r.contents.Schema.Tasks
 	r.casesIn(e, trained, func(index, event int) {
-		c, list := &r.retrieval.unseen.Cases[index], r.retrieval.lists[index]
+		c, list := &r.retrieval.unseen.Cases[index], &r.retrieval.lists[index]
 		targets := c.Targets
 		if learnt := len(trained.Train(c.User).Items) - len(c.History.Items); learnt < len(c.Held.Items) {
 			targets = nil
@@ -127,7 +139,7 @@ func (r *taskObjective) layCandidates(e *example, random func(event int) uint32,
 				}
 				return label
 			})
-			r.offsets[len(r.offsets)-1] = float32(r.retrieval.calibration.of(list.logits[place]) - math.Log(chance))
+			r.offsets[len(r.offsets)-1] = float32(r.retrieval.calibration.of(list, place) - math.Log(chance))
 		}
 	})
 }

@@ -91,12 +91,17 @@ func TestAChain(t *testing.T) {
 		plain.Epochs = 2
 		retriever, _ := trained(t, plain, ratedSplit(t, blind, dateOf(lastWeek)), onCPU)
 		ranker, _ := trained(t, chainConfig(t, "liked=like", ""), split, forRetriever(onCPU, retriever))
-		chain, liked := testkit.Must(model.NewChain(opened(t, retriever), opened(t, ranker)))(t), testkit.Must(split.Targeting("like"))(t)
+		liked, chains, refresh := testkit.Must(split.Targeting("like"))(t), map[int64]*model.Chain{}, FineTuneConfig(ranker)
+		refresh.Epochs = 0
+		for day, fresh := lastWeek, ranker; day.Before(synthetic.End); day = day.AddDate(0, 0, 1) {
+			fresh, _ = finished(t, testkit.Must(FineTune(fresh, refresh, ratedSplit(t, before(events, day), dataset.HoldoutNone), Tuning{}, onCPU))(t))
+			chains[day.Unix()] = testkit.Must(model.NewChain(opened(t, retriever), opened(t, fresh)))(t)
+		}
 		var sum float64
 		for _, c := range liked.Cases {
 			asked := eval.Request(liked.Log, &c, func(int32) bool { return true }, 0)
 			asked.Top = ratedItems
-			list := testkit.Must(chain.Recommend(t.Context(), asked))(t).Items
+			list := testkit.Must(chains[c.Day].Recommend(t.Context(), asked))(t).Items
 			sum += 1 / float64(cmp.Or(1+slices.IndexFunc(list, func(s model.Scored) bool { return s.Item == liked.Log.Items[c.Targets[0]] }), eval.MaxCutoff+1))
 		}
 		if report := chainReport(t, retriever, ranker, split); math.Abs(report.MRR-sum/float64(len(liked.Cases))) > 1e-6 || report.Gain.Difference <= 0 {
@@ -244,6 +249,24 @@ func TestARankerLearnsFromCandidatesOrChangesNothing(t *testing.T) {
 	idle, _ := trained(t, config, split, forRetriever(loggingTo(&log), retriever))
 	if report := chainReport(t, retriever, idle, split); report.MRR != report.Retriever.MRR || !strings.Contains(log.String(), "did not surely improve") || strings.Contains(log.String(), "stand-in") {
 		t.Errorf("the gain is %+v after\n%s", report.Gain, log.String())
+	}
+}
+
+// In each week, users have the items of their own club from a new range, which no network has been trained on.
+func TestTalliesFindWhoFollowsWhichNewItems(t *testing.T) {
+	var events []dataset.Event
+	random := rand.New(rand.NewPCG(3, 4))
+	for user := range 240 {
+		for day := random.IntN(6); day < 42; day += 1 + random.IntN(6) {
+			events = append(events, dataset.Event{User: fmt.Sprint(user), Item: fmt.Sprint(day/7, "-", user%8, "-", random.IntN(4)), Time: synthetic.End.AddDate(0, 0, day-42), Cells: []string{""}})
+		}
+	}
+	retriever, _ := trained(t, tinyAuto(t), ratedSplit(t, before(events, synthetic.End.AddDate(0, 0, -21)), dataset.HoldoutNone), onCPU)
+	split, config := ratedSplit(t, events, dateOf(synthetic.End.AddDate(0, 0, -7))), chainConfig(t, "", "")
+	config.Epochs = 1
+	ranker, _ := trained(t, config, split, forRetriever(onCPU, retriever))
+	if report := chainReport(t, retriever, ranker, split); report.Gain.Low <= 0 || report.NDCG10 < 1.5*report.Retriever.NDCG10 {
+		t.Errorf("NDCG@10 is %.3f, and %.3f alone, with %+v", report.NDCG10, report.Retriever.NDCG10, ranker.Describe().Signals.Retriever)
 	}
 }
 

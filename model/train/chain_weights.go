@@ -31,35 +31,51 @@ func (t *trial) ndcg() float64 {
 	return (means["ndcg@10"] + means["ndcg@50"]) / 2
 }
 
-// validateChain chooses a ranker's weights, and scores their gain over the retriever. NDCG alone is too noisy to show a gain of a few percent, and the
-// likelihood alone is ruled by the tails of the lists. So the likelihood must surely rise, NDCG must not fall, and their relative gains are summed.
-// If no weights pass, they are 0, and the chain gives the retriever's lists.
-func (r *taskObjective) validateChain(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
-	var trials []trial
-	for _, chosen := range triedWeights {
-		for _, task := range triedWeights {
-			if task == 0 || r.contents.Config.Tasks != "" {
-				trials = append(trials, trial{Weights: features.Weights{Chosen: chosen, Task: task}})
+// trials has one for each pair of weights, and first that of two zeros. The second weight is for the first task, and stays 0 without one.
+func (t *Trainer) trials(weights func(first, second float32) features.Weights) (trials []trial) {
+	for _, first := range triedWeights {
+		for _, second := range triedWeights {
+			if second == 0 || t.contents.Config.Tasks != "" {
+				trials = append(trials, trial{Weights: weights(first, second)})
 			}
 		}
 	}
-	if err := r.try(ctx, m, split, trials); err != nil {
-		return nil, 0, err
-	}
-	set, alone := eval.NewSet(split, eval.Protocol{}), &trials[0]
-	best, score, ndcgAlone := alone, -math.MaxFloat64, max(alone.ndcg(), 1e-9)
+	return trials
+}
+
+// bestTrial chooses among trials, and scores its gain over the first. NDCG alone is too noisy to show a gain of a few percent, and the
+// likelihood alone is ruled by the tails of the lists. So the likelihood must surely rise, NDCG must not fall, and their relative gains are summed.
+// If none passes, it is the first.
+func bestTrial(split *dataset.Split, trials []trial) (best *trial, score float64) {
+	set, first := eval.NewSet(split, eval.Protocol{}), &trials[0]
+	best, score = first, -math.MaxFloat64
+	ndcgOfFirst := max(first.ndcg(), 1e-9)
 	for i := range trials[1:] {
 		t := &trials[1+i]
-		likelihood := set.Gain("", func(target int) float64 { return t.likelihoods[target] - alone.likelihoods[target] })
-		if gain := t.ndcg()/ndcgAlone - 1; likelihood.Low <= 0 || gain < 0 {
+		likelihood := set.Gain("", func(target int) float64 { return t.likelihoods[target] - first.likelihoods[target] })
+		if gain := t.ndcg()/ndcgOfFirst - 1; likelihood.Low <= 0 || gain < 0 {
 			score = max(score, min(likelihood.Low, gain)) // how near it is to passing
 		} else if gain+likelihood.Mean > score {
 			best, score = t, gain+likelihood.Mean
 		}
 	}
+	return best, score
+}
+
+// validateChain chooses the weights of a ranker's predictions, and scores their gain over the retriever with the tallies.
+func (r *taskObjective) validateChain(ctx context.Context, m *model.Model, split *dataset.Split) (map[string]float64, float64, error) {
+	tallied := r.contents.Schema.Retriever.Weights
+	trials := r.trials(func(chosen, task float32) features.Weights {
+		return features.Weights{Chosen: chosen, Task: task, Lift: tallied.Lift, Rate: tallied.Rate}
+	})
+	trials = append(trials, trial{}) // the retriever alone
+	if err := r.try(ctx, m, split, trials); err != nil {
+		return nil, 0, err
+	}
+	best, score := bestTrial(split, trials[:len(trials)-1])
 	shown := func(t *trial) float64 { return eval.Means(t.ranks, []int{eval.MainCutoff})["ndcg@10"] }
 	return map[string]float64{
-		"ndcg@10": shown(best), "retriever's ndcg@10": shown(alone), chosenWeightMetric: float64(best.Chosen), taskWeightMetric: float64(best.Task),
+		"ndcg@10": shown(best), "retriever's ndcg@10": shown(&trials[len(trials)-1]), chosenWeightMetric: float64(best.Chosen), taskWeightMetric: float64(best.Task),
 	}, score, nil
 }
 
@@ -74,12 +90,7 @@ func (r *taskObjective) try(ctx context.Context, m *model.Model, split *dataset.
 			if list := r.retrieval.lists[r.retrieval.find(c)]; slices.ContainsFunc(c.Targets, func(item int32) bool { return slices.Contains(list.items, item) }) {
 				lists[i], requests[i] = list, eval.Request(log, c, func(item int32) bool { return m.Knows(log.Items[item]) }, r.spec.MaxLen)
 			}
-			requests[i].Context, requests[i].Candidates = eval.ContextOf(log, c.Held, 0), make([]string, len(lists[i].items))
-			for place, item := range lists[i].items {
-				if item != features.Unknown {
-					requests[i].Candidates[place] = log.Items[item]
-				}
-			}
+			requests[i].Context, requests[i].Candidates = eval.ContextOf(log, c.Held, 0), lists[i].ids(log)
 		}
 		replies, err := inside.Adjust(ctx, m, requests)
 		if err != nil {
@@ -99,12 +110,17 @@ func (r *taskObjective) try(ctx context.Context, m *model.Model, split *dataset.
 	return nil
 }
 
-// add takes a case's list and targets, the ranker's terms for the list, and what makes a score a logit.
+// add takes a case's list and targets, the network's terms for the list or nil, and what makes a score a logit.
 func (t *trial) add(list candidateList, targets []int32, terms []float32, slope float64) {
 	scores, sum := make([]float32, len(list.logits)), 0.0
 	for place, logit := range list.logits {
-		scores[place] = logit + terms[place]
-		sum += math.Exp(slope * float64(scores[place]))
+		if terms != nil {
+			logit += terms[place]
+		}
+		if t.UsesTallies() {
+			logit += t.Tallied(list.tallied[place])
+		}
+		scores[place], sum = logit, sum+math.Exp(slope*float64(logit))
 	}
 	for _, target := range targets {
 		place, likelihood := slices.Index(list.items, target), 0.0
@@ -129,7 +145,8 @@ func rankOf(scores []float32, place int) (rank int32) {
 func (t *Trainer) keepWeights(metrics map[string]float64) {
 	if t.retrieval != nil {
 		t.contents.Schema = t.contents.Schema.Clone()
-		t.contents.Schema.Retriever.Weights = features.Weights{Chosen: float32(metrics[chosenWeightMetric]), Task: float32(metrics[taskWeightMetric])}
+		weights := &t.contents.Schema.Retriever.Weights
+		weights.Chosen, weights.Task = float32(metrics[chosenWeightMetric]), float32(metrics[taskWeightMetric])
 	}
 }
 

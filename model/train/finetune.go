@@ -60,7 +60,7 @@ func forFineTuning(config model.Config) model.Config {
 // model's shape: start from [FineTuneConfig]. The model's items keep their vectors, and
 // those of the events to predict join them. Events of any other item are left out.
 //
-// A blend's counts, items and weights are brought up to date too. With Epochs 0 only the first two are.
+// A blend's counts, items and weights are brought up to date too. With Epochs 0 only the first two are, or a ranker's tallies.
 func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, tuning Tuning, options Options) (*Trainer, error) {
 	if from == nil {
 		return nil, invalid.Errorf("there is no model to fine-tune")
@@ -78,7 +78,7 @@ func FineTune(from *model.Snapshot, config model.Config, split *dataset.Split, t
 		return nil, inside.Fieldf("auto", "fine-tuning keeps the model's own choices")
 	case !config.Blend && old.Vocabulary.Untrained != nil && old.Catalogue == nil && tuning.Vocabulary != "new":
 		return nil, invalid.Errorf("the model has items that only its blend knows: fine-tune it once more before dropping that")
-	case !config.Blend && config.Epochs == 0 && len(tuning.Retire)+len(tuning.Revive) == 0 && options.Catalogue == nil:
+	case !config.Blend && old.Tallies == nil && config.Epochs == 0 && len(tuning.Retire)+len(tuning.Revive) == 0 && options.Catalogue == nil:
 		return nil, inside.Fieldf("epochs", "0 refreshes a blend's counts and items, and the model has no blend; Config.Blend adds one")
 	case config.Epochs == 0 && (tuning.Vocabulary == "new" || split.Holdout == dataset.HoldoutAuto || old.Provenance.Timed != provenance.Timed):
 		return nil, inside.Fieldf("epochs", "0 keeps the network as it is, so it goes with neither a new vocabulary, the hold-out auto, nor a log that gains or loses its times")
@@ -138,6 +138,9 @@ func (t *Trainer) recall(old contents) {
 	t.earlier, t.contents.Learnt, provenance.UnrecordedThrough = old.Learnt, old.Learnt, old.Provenance.UnrecordedThrough
 	if provenance.Report = old.Provenance.Report; t.contents.Blend != nil && old.Blend != nil {
 		t.contents.Blend, t.contents.Counted = old.Blend, old.Counted
+	}
+	if old.Tallies != nil {
+		t.contents.Tallies, t.contents.Counted = old.Tallies, old.Counted
 	}
 	if provenance.Timed {
 		t.OldThrough, provenance.InheritedThrough = old.Provenance.TrainedThrough, inheritedThrough(old.Provenance, t.split.Holdout)

@@ -13,6 +13,7 @@ import (
 	"github.com/transducer/transducer/model/internal/inside"
 	"github.com/transducer/transducer/model/internal/invalid"
 	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/tally"
 )
 
 const (
@@ -47,14 +48,17 @@ type retrieval struct {
 
 // candidateList is what a retriever gave for a case, the best first.
 type candidateList struct {
-	items  []int32   // the log's, or features.Unknown
-	logits []float32 // the logarithm of each one's share of the list
+	items   []int32   // the log's, or features.Unknown
+	logits  []float32 // the logarithm of each one's share of the list
+	tallied []tally.Terms
 }
 
 // settleRetriever checks a run's retriever against its model.
 func (t *Trainer) settleRetriever() error {
 	retriever, c := t.options.Retriever, &t.contents
 	switch isFor := c.Schema != nil && c.Schema.Retriever != nil; {
+	case isFor && c.Config.Epochs == 0: // its tallies need no lists
+		return nil
 	case retriever == nil && isFor:
 		return invalid.Errorf("the ranker was trained for a retriever, and goes on learning from one: name it with Options.Retriever")
 	case retriever == nil:

@@ -56,7 +56,23 @@ func (t *Trainer) retrieve(ctx context.Context) (err error) {
 		start = end
 	}
 	r.retriever, r.lists = retriever, lists
-	r.calibration = r.calibrate(t.given)
+	return t.weighLists()
+}
+
+// weighLists readies the lists for the network, which starts from the retriever's logit and the lift, and learns what both miss.
+func (t *Trainer) weighLists() error {
+	r, isNew := t.retrieval, t.contents.Provenance.From == ""
+	if isNew || t.contents.Schema.Retriever.UsesTallies() {
+		if err := r.tallyLists(t.contents.Schema); err != nil {
+			return err
+		}
+	}
+	if r.calibration = r.calibrate(t.given, 0); isNew {
+		if err := t.weighTallies(); err != nil {
+			return err
+		}
+	}
+	r.calibration = r.calibrate(t.given, t.contents.Schema.Retriever.Lift)
 	return nil
 }
 
@@ -114,7 +130,7 @@ func (t *Trainer) list(ctx context.Context, retriever *model.Snapshot, split *da
 		if reply.Fallback != "" || len(reply.Items) == 0 {
 			return
 		}
-		list, sum := candidateList{make([]int32, len(reply.Items)), make([]float32, len(reply.Items))}, 0.0
+		list, sum := candidateList{items: make([]int32, len(reply.Items)), logits: make([]float32, len(reply.Items))}, 0.0
 		for i, scored := range reply.Items {
 			list.items[i], list.logits[i] = features.Find(split.Log.Items, scored.Item), scale*(scored.Score-reply.Items[0].Score)
 			sum += math.Exp(float64(list.logits[i]))

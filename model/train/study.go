@@ -38,8 +38,7 @@ func (t *Trainer) study() (err error) {
 	if t.contents.Config.Epochs == 0 {
 		t.setSource(&corpus{})
 		t.census = census{counts: make([]int64, t.items)}
-		t.count(trained, t.contents.Learnt)
-		return nil
+		return t.count(trained, t.contents.Learnt)
 	}
 	t.setSource(&corpus{}) // so that two are never held
 	examples, err := newCorpus(trained, t.trained().Features(), t.windows, fresh)
@@ -69,7 +68,7 @@ func (t *Trainer) study() (err error) {
 		provenance.TrainedThrough = max(trained.Through, t.OldThrough)
 	}
 	unlearnt := t.unlearnt()
-	t.count(trained, t.contents.Learnt.With(eval.EventsOf(trained.Log), func(chosen []bool, user int) []bool {
+	return t.count(trained, t.contents.Learnt.With(eval.EventsOf(trained.Log), func(chosen []bool, user int) []bool {
 		if chosen = fresh.appendTo(chosen, user, len(trained.Train(user).Items)); unlearnt.isAll() {
 			return chosen
 		}
@@ -79,11 +78,10 @@ func (t *Trainer) study() (err error) {
 		}
 		return chosen
 	}))
-	return nil
 }
 
-// count gives the model its new record of learnt events, and brings a blend's counts up to date with the events to train on.
-func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) {
+// count gives the model its new record of learnt events, and brings a blend's counts or a ranker's tallies up to date with the events to train on.
+func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) error {
 	c, log := &t.contents.Contents, trained.Log
 	if c.Blend != nil {
 		var counted *learnt.Record
@@ -99,7 +97,9 @@ func (t *Trainer) count(trained *dataset.Split, record *learnt.Record) {
 			c.Counted = nil
 		}
 	}
+	err := t.tally(record)
 	c.Learnt = record
+	return err
 }
 
 // grow gives the model an older one's items, which may be nil, and those of a split's fresh events.

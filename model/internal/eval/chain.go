@@ -19,9 +19,10 @@ type Lister struct {
 	Top int
 }
 
-// Each visits every case that a retriever can answer, by its index, with its reply. Under a date, a blend's counts and items move on each day.
+// Each visits every case that a retriever can answer, by its index, with its reply. Under a date, a blend's counts and items move on each day, as do a ranker's tallies.
 func (l Lister) Each(ctx context.Context, split *dataset.Split, visit func(index int, reply *model.Reply)) error {
 	own, log := inside.Contents(l.Retriever), split.Log
+	rankerOn := replayRanker(l.Ranker, log)
 	return replay(own, log, daysOf(split), func(contents *modelfile.Contents, day day) (err error) {
 		m := l.Retriever
 		if contents != own {
@@ -32,7 +33,14 @@ func (l Lister) Each(ctx context.Context, split *dataset.Split, visit func(index
 		}
 		recommend := m.RecommendBatch
 		if l.Ranker != nil {
-			chain, err := model.NewChain(m, l.Ranker)
+			ranker, err := rankerOn(day.start)
+			if err != nil {
+				return err
+			}
+			if ranker != l.Ranker {
+				defer func() { _ = ranker.Close() }() // which frees only its plans
+			}
+			chain, err := model.NewChain(m, ranker)
 			if err != nil {
 				return err
 			}
@@ -66,6 +74,22 @@ func (l Lister) Each(ctx context.Context, split *dataset.Split, visit func(index
 		}
 		return nil
 	})
+}
+
+// replayRanker returns what gives a ranker, which may be nil, the tallies of each day in turn. Any other model than that one is to be closed.
+func replayRanker(ranker *model.Model, log *dataset.Log) func(day int64) (*model.Model, error) {
+	if ranker == nil || inside.Contents(ranker).Tallies == nil || !inside.Contents(ranker).Timed {
+		return func(int64) (*model.Model, error) { return ranker, nil }
+	}
+	own := inside.Contents(ranker)
+	replay := TallyReplay{Tallies: own.Tallies, Schema: own.Schema, Log: log, Lacks: Uncounted(own, log)}
+	return func(day int64) (_ *model.Model, err error) {
+		contents := *own
+		if contents.Tallies, err = replay.Before(day); err != nil || contents.Tallies == own.Tallies {
+			return ranker, err
+		}
+		return inside.Overlay(ranker, &contents)
+	}
 }
 
 // ContextOf gives an event's cells as a request's context. A ranker takes only those that it knows.

@@ -12,9 +12,9 @@ import (
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
-// Uncounted returns a test of whether an event of a log is missing from the counts of a model's blend.
+// Uncounted returns a test of whether an event of a log is missing from the counts of a model's blend, or from a ranker's tallies.
 func Uncounted(contents *modelfile.Contents, log *dataset.Log) func(user, event int) bool {
-	if contents.Blend.Counts.Empty() {
+	if contents.Tallies == nil && (contents.Blend == nil || contents.Blend.Counts.Empty()) {
 		return func(int, int) bool { return true }
 	}
 	states := cmp.Or(contents.Counted, contents.Learnt).Find(EventsOf(log))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/transducer/transducer/model/internal/tally"
 )
 
 // ChosenTask names the last task of a ranker that was trained for a retriever: that the user goes on to have a candidate.
@@ -20,16 +22,24 @@ type Retriever struct {
 	Weights
 }
 
-// Weights multiply the logarithms of two of a ranker's predictions, to make its term in a chain's score.
+// Weights multiply the logarithms of two of a ranker's predictions, and the terms of its tallies, to make its term in a chain's score.
 type Weights struct {
 	Chosen float32 `json:"chosen_weight"`
 	Task   float32 `json:"task_weight"` // of the first task, if that is another
+	Lift   float32 `json:"lift_weight,omitempty"`
+	Rate   float32 `json:"rate_weight,omitempty"`
 }
+
+// UsesTallies reports whether the ranker needs any.
+func (w Weights) UsesTallies() bool { return w.Lift != 0 || w.Rate != 0 }
+
+// Tallied is the tallies' part of a candidate's term.
+func (w Weights) Tallied(terms tally.Terms) float32 { return w.Lift*terms.Lift + w.Rate*terms.Rate }
 
 // trustedEvents is the number of an item's events in training at which its term counts half.
 const trustedEvents = 10
 
-// Terms takes the predictions of the first task and of ChosenTask for a retriever's list, the best first, and how many events
+// Terms is the network's part. It takes the predictions of the first task and of ChosenTask for a retriever's list, the best first, and how many events
 // of each item the ranker has learnt. The term of one with few is drawn towards that of the others near the top: in
 // training such an item is a rare one, but in a later list it is more likely a new one that is taking off.
 func (w Weights) Terms(first, chosen []float32, events []int64) []float32 {
@@ -90,7 +100,7 @@ func (r *Retriever) validate(tasks []Task) error {
 	switch last := tasks[len(tasks)-1]; {
 	case last.Name != ChosenTask || last.Regression || tasks[0].Regression:
 		return fmt.Errorf("a ranker for a retriever needs a binary task first, and the task %q last", ChosenTask)
-	case r.Candidates < 1 || r.Candidates > mostCandidates || min(r.Chosen, r.Task) < 0 || max(r.Chosen, r.Task) > largestWeight:
+	case r.Candidates < 1 || r.Candidates > mostCandidates || min(r.Chosen, r.Task, r.Lift, r.Rate) < 0 || max(r.Chosen, r.Task, r.Lift, r.Rate) > largestWeight:
 		return errors.New("the retriever's number of candidates, or a weight, is out of range")
 	}
 	return nil

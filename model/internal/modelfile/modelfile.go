@@ -13,12 +13,13 @@ import (
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/itemfeatures"
 	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/tally"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
 
 // Format is the newest version. A model is written in the oldest that holds all of it, so an import is in format 1.
-const Format = 3
+const Format = 4
 
 // The keys of a model file's metadata.
 const (
@@ -38,7 +39,8 @@ type Contents struct {
 	Actions    *features.Actions // nil unless a retrieval model reads them
 	Learnt     *learnt.Record    // nil in an import, and in format 1
 	Blend      *blend.Blend      // nil in a model without one
-	Counted    *learnt.Record    // the events in the blend's counts; nil if they are those of Learnt
+	Tallies    *tally.Tallies    // nil unless a ranker for a retriever gains by them
+	Counted    *learnt.Record    // the events in the blend's counts or in the tallies; nil if they are those of Learnt
 	Catalogue  *catalogue.Table  // a row for each item; nil in a model without one
 	// ItemFeatures is what the network reads of the catalogue, or nil if that is nothing.
 	ItemFeatures *itemfeatures.Schema
@@ -46,6 +48,8 @@ type Contents struct {
 
 func (c *Contents) format() int {
 	switch {
+	case c.Tallies != nil:
+		return 4
 	case c.Catalogue != nil || c.Actions != nil || c.Schema != nil && c.Schema.Retriever != nil || c.Shape.WindowSlack > 0:
 		return 3
 	case c.Learnt != nil || c.Blend != nil:
@@ -100,6 +104,7 @@ func Build(contents Contents, settings Settings, params []*layers.Param, put fun
 		file.Metadata[key] = string(text)
 	}
 	contents.Vocabulary.Store(file.Tensors)
+	contents.Tallies.Store(file)
 	contents.Learnt.Store(file.Tensors, learntName)
 	contents.Counted.Store(file.Tensors, countedName)
 	if err := errors.Join(contents.Blend.Store(file), contents.Catalogue.Store(file), contents.ItemFeatures.Store(file)); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/itemfeatures"
 	"github.com/transducer/transducer/model/internal/learnt"
+	"github.com/transducer/transducer/model/internal/tally"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
@@ -74,11 +75,17 @@ func Read(file *weights.File, shape arch.Shape, timed bool) (_ *File, err error)
 	if f.Blend, err = blend.Load(file, f.Vocabulary.Len()); err != nil {
 		return nil, err
 	}
+	if f.Tallies, err = tally.Load(file); err != nil {
+		return nil, err
+	}
 	if f.Catalogue, err = catalogue.Load(file, f.Vocabulary.Len()); err != nil {
 		return nil, err
 	}
 	if f.ItemFeatures, err = itemfeatures.Load(file, f.Catalogue); err != nil {
 		return nil, err
+	}
+	if weighed := f.Schema != nil && f.Schema.Retriever != nil && f.Schema.Retriever.UsesTallies(); weighed != (f.Tallies != nil) {
+		return nil, errors.New("the model has only one of tallies and their weights")
 	}
 	for _, p := range f.Network().Params {
 		if err := f.checkParam(p); err != nil {
