@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
@@ -175,6 +176,14 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 		rules.Listed = slices.Max(r.Cutoffs)
 	}
 	set, ranked := eval.NewSet(split, rules), make([]*eval.Ranked, len(models))
+	ctx, cancel := context.WithCancel(ctx)
+	baselines := sync.OnceValues(func() (eval.Baselines, error) { return set.Baselines(ctx, inside.Contents(models[0]).Vocabulary) })
+	var counting sync.WaitGroup
+	defer counting.Wait()
+	defer cancel()
+	if !options.brief && models[0].Device().ID != "cpu" { // whose work leaves cores free
+		counting.Go(func() { _, _ = baselines() })
+	}
 	for i, m := range models {
 		if i > 0 && len(options.rankers()) > 1 {
 			ranked[i], err = set.Rerank(ctx, models[0], m, ranked[0])
@@ -205,10 +214,11 @@ func evaluateRanks(ctx context.Context, r *Report, models []*model.Model, split 
 		r.AmongUntrained = metricsOf(eval.Means(among, r.Cutoffs))
 	}
 	if !options.brief {
-		b, err := set.Baselines(ctx, ranked[0])
+		b, err := baselines()
 		if err != nil {
 			return err
 		}
+		b.Among(ranked[0])
 		r.record(set, ranked[0], b.Popular, func(s *Scores) *Metrics { return &s.Baselines.Popular })
 		r.record(set, ranked[0], b.Recent, func(s *Scores) *Metrics { return &s.Baselines.Recent })
 		r.record(set, ranked[0], b.Trending, func(s *Scores) *Metrics { return &s.Baselines.Trending })

@@ -3,52 +3,80 @@ package eval
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
-	"time"
 
-	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/byuser"
+	"github.com/transducer/transducer/model/internal/features"
+	"github.com/transducer/transducer/model/internal/vocab"
 )
 
 // Baselines are the outcomes of the simple rules.
 type Baselines struct{ Popular, Recent, Trending, Repeat *Outcome }
 
-// Baselines ranks the targets by what can be had by counting, beside a model that has ranked them. They count
-// the training events that may be targets or, under a date, all before each case's day, as a nightly job would. Their items
-// are the log's, so their figures do not depend on what the model knows, except that they too give no retired item.
-func (s *Set) Baselines(ctx context.Context, model *Ranked) (Baselines, error) {
-	const perCase = 5 * time.Microsecond
-	outcome := func() *Outcome { return s.newOutcome(len(model.bestPlaces), model.catalogue) }
-	outcomes, counted := Baselines{outcome(), outcome(), outcome(), outcome()}, newTallies(s.Split.Log)
+// Baselines ranks the targets by what can be had by counting. They count the training events that may be targets or, under a date, all before each
+// case's day, as a nightly job would. Their items are the log's, so their figures do not depend on what a model knows, except that they too give no item that it has retired.
+func (s *Set) Baselines(ctx context.Context, vocabulary *vocab.Vocabulary) (Baselines, error) {
+	log := s.Split.Log
+	outcome := func() *Outcome { return s.newOutcome(len(log.Items), 0) }
+	outcomes, counted, toModel := Baselines{outcome(), outcome(), outcome(), outcome()}, newTallies(log), vocabulary.FindAll(log.Items)
 	for _, day := range daysOf(s.Split) {
 		if day.start != 0 {
-			counted.advance(s.Split.Log.History, day.start)
+			counted.advance(log.History, day.start)
 		} else {
 			counted.advance(s.Split.Train, s.Split.Through+1)
 		}
-		ranked := counted.rank(func(item int32) bool { return !model.knows(item) || model.canRecommend(item) })
-		for cases := range slices.Chunk(day.cases, 1<<16) {
-			if err := ctx.Err(); err != nil {
-				return Baselines{}, err
-			}
-			const together = 64 // which share a ruler's memory
-			spread.Ranges((len(cases)+together-1)/together, time.Duration(len(cases))*perCase, func(first, end int) {
-				r := ruler{Set: s, Baselines: outcomes, model: model, rankings: ranked}
-				for _, index := range cases[first*together : min(end*together, len(cases))] {
+		ranked := counted.rank(func(item int32) bool {
+			return toModel[item] == features.Unknown || int(toModel[item]) >= vocabulary.Retired
+		})
+		start := func() ruler {
+			return ruler{Set: s, rankings: ranked, rules: [...]rule{
+				{Outcome: outcomes.Popular, order: popular}, {Outcome: outcomes.Recent, order: recent},
+				{Outcome: outcomes.Trending, order: trending}, {Outcome: outcomes.Repeat, order: popular, repeats: true},
+			}}
+		}
+		for _, r := range byuser.EachBlock(len(day.cases), start, func(r *ruler, block byuser.Block) {
+			if ctx.Err() == nil {
+				for _, index := range day.cases[block.First:block.End] {
 					r.rankCase(index)
 				}
-			})
+			}
+		}) {
+			r.showPlaces()
+		}
+		if err := ctx.Err(); err != nil {
+			return Baselines{}, err
 		}
 	}
 	return outcomes, nil
 }
 
+// Among makes the baselines' coverage that of the items which a model can recommend.
+func (b Baselines) Among(model *Ranked) {
+	for _, o := range [...]*Outcome{b.Popular, b.Recent, b.Trending, b.Repeat} {
+		o.catalogue = model.catalogue
+		for item := range o.bestPlaces {
+			if !model.canRecommend(int32(item)) {
+				o.bestPlaces[item] = 0
+			}
+		}
+	}
+}
+
+// rule is a baseline, on one core.
+type rule struct {
+	*Outcome
+	order   int
+	repeats bool    // whether the user's favourites come first
+	shownAt []int32 // for the first items of the order, the best place that each has had in a list
+}
+
 // ruler applies the rules to one case after another. Its work grows with a history and a list, and not with the catalogue.
 type ruler struct {
 	*Set
-	Baselines
 	*rankings
-	model *Ranked
+	rules [4]rule
 
 	events     []int64   // each an item, and in the lowest bit whether that is dropped
 	own        []ownItem // in rising order
@@ -66,9 +94,6 @@ type ownItem struct {
 
 func (r *ruler) rankCase(index int) {
 	r.readHistory(index)
-	for order, outcome := range [orders]*Outcome{popular: r.Popular, recent: r.Recent, trending: r.Trending} {
-		r.rankBy(outcome, index, nil, order, false)
-	}
 	r.favourites, r.head = r.favourites[:0], r.head[:0]
 	for _, own := range r.own {
 		if !own.dropped && own.places[popular] > 0 {
@@ -79,7 +104,9 @@ func (r *ruler) rankCase(index int) {
 	for _, own := range r.favourites {
 		r.head = append(r.head, own.item)
 	}
-	r.rankBy(r.Repeat, index, r.head, popular, true)
+	for i := range r.rules {
+		r.rankBy(&r.rules[i], index)
+	}
 }
 
 func (r *ruler) readHistory(index int) {
@@ -109,8 +136,12 @@ func (r *ruler) readHistory(index int) {
 	}
 }
 
-// rankBy measures a list of some of the user's own items and then an order, of which it skips those that are dropped, or all of the user's own.
-func (r *ruler) rankBy(o *Outcome, index int, head []int32, order int, skipsOwn bool) {
+// rankBy measures a rule's list. Of its order that skips the items that are dropped or, after the favourites, all of the user's own.
+func (r *ruler) rankBy(o *rule, index int) {
+	order, skipsOwn, head := o.order, o.repeats, r.head[:0]
+	if o.repeats {
+		head = r.head
+	}
 	farthest := int32(MaxCutoff + len(r.own)) // a later place is a miss, whatever is skipped
 	r.skipped = r.skipped[:0]
 	for i := range r.own {
@@ -130,20 +161,29 @@ func (r *ruler) rankBy(o *Outcome, index int, head []int32, order int, skipsOwn 
 		o.Ranks[r.first[index]+i] = int32(rank)
 	}
 
-	shown, skipped := 0, r.skipped
-	show := func(item int32) {
-		if shown++; r.model.canRecommend(item) {
-			o.show(r.model.toModel[item], shown)
+	shown, skipped := min(len(head), r.Listed), r.skipped
+	for place, item := range head[:shown] {
+		o.show(item, place+1)
+	}
+	for at := 0; at < len(r.items[order]) && shown < r.Listed; at++ {
+		if at == len(o.shownAt) {
+			o.shownAt = append(o.shownAt, math.MaxInt32)
 		}
-	}
-	for _, item := range head[:min(len(head), r.Listed)] {
-		show(item)
-	}
-	for place := 0; place < len(r.items[order]) && shown < r.Listed; place++ {
-		if len(skipped) > 0 && int(skipped[0]) == place+1 {
+		if len(skipped) > 0 && int(skipped[0]) == at+1 {
 			skipped = skipped[1:]
 		} else {
-			show(r.items[order][place])
+			shown++
+			o.shownAt[at] = min(o.shownAt[at], int32(shown))
+		}
+	}
+}
+
+func (r *ruler) showPlaces() {
+	for _, o := range r.rules {
+		for at, place := range o.shownAt {
+			if place != math.MaxInt32 {
+				o.show(r.items[o.order][at], int(place))
+			}
 		}
 	}
 }

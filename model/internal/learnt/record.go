@@ -157,10 +157,22 @@ func (r *Record) Equal(other *Record) bool {
 }
 
 // HasDay reports whether any event of a time's day is recorded.
-func (r *Record) HasDay(time int64) bool {
-	if r == nil {
-		return false
+func (r *Record) HasDay(time int64) bool { return r.dayAt(time) != nil }
+
+// Chance is how likely an event of a time that the record lacks is to have the fingerprint of one that it has.
+func (r *Record) Chance(time int64) float64 {
+	if d := r.dayAt(time); d != nil && time <= d.last {
+		return float64(len(d.prints)) / (1 << 32)
 	}
-	_, found := slices.BinarySearchFunc(r.days, dayOf(time), func(d day, start int64) int { return cmp.Compare(dayOf(d.last), start) })
-	return found
+	return 0
+}
+
+func (r *Record) dayAt(time int64) *day {
+	if r == nil {
+		return nil
+	}
+	if i, found := slices.BinarySearchFunc(r.days, dayOf(time), func(d day, start int64) int { return cmp.Compare(dayOf(d.last), start) }); found {
+		return &r.days[i]
+	}
+	return nil
 }
