@@ -12,6 +12,8 @@ type Batch struct {
 	Keys    Slots // without Offsets, the same as Queries
 	Pages   Pages
 	Mask    Mask
+	// Only, if not 0, limits the schedule to the operations that added to these Needs, and so saves the host's time.
+	Only Needs
 }
 
 // Slots divides rows among sequences. Rows outside every slot are dead.
@@ -101,7 +103,11 @@ type Capacity struct {
 type Schedule struct {
 	Capacity Capacity
 	Words    Tensor // I32 [1, ScheduleLen], starting with what AppendSchedule gave
+	Needs    *Needs // optional: an operation adds to it when it is called or recorded
 }
+
+// Needs is the parts of a schedule that some operations read, in a device's own terms. They depend on no batch.
+type Needs uint32
 
 // NewSchedule plans a batch and uploads the plan. The caller frees Words.Buffer.
 func NewSchedule(device Device, capacity Capacity, batch Batch) (Schedule, error) {
@@ -117,5 +123,5 @@ func NewSchedule(device Device, capacity Capacity, batch Batch) (Schedule, error
 		words.Buffer.Free()
 		return Schedule{}, err
 	}
-	return Schedule{capacity, words}, nil
+	return Schedule{Capacity: capacity, Words: words}, nil
 }

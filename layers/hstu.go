@@ -124,7 +124,7 @@ func (a *attention) args(f *graph.Frame, out *graph.Value) kernels.HSTU {
 	args := kernels.HSTU{
 		Q: f.Tensor(a.q.values), K: f.Tensor(a.k.values), V: f.Tensor(a.v.values), Out: f.Tensor(out),
 		Heads: a.Heads, ValueHeads: a.ValueHeads, Alpha: a.Alpha, Scale: a.Scale,
-		Schedule:  kernels.Schedule{Capacity: in.Schedule.capacity, Words: f.Tensor(in.Schedule.words)},
+		Schedule:  in.Schedule.in(f),
 		DenseBias: kernels.DenseBias{Values: f.Tensor(a.dense), Heads: a.denseHeads()},
 		Cache:     kernels.Cache{K: f.Tensor(in.Cache.K), V: f.Tensor(in.Cache.V), Times: f.Tensor(in.Cache.Times)},
 		Scales:    kernels.HeadScales{Q: f.Tensor(a.q.scales), K: f.Tensor(a.k.scales), V: f.Tensor(a.v.scales)},

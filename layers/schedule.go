@@ -13,7 +13,7 @@ type Schedule struct {
 	name     string
 	capacity kernels.Capacity
 	words    *graph.Value
-	planned  []int32 // kept to be reused
+	needs    kernels.Needs // of the plan's launches, once it is recorded
 
 	// Declared when a layer first needs them.
 	groups []rowGroups
@@ -29,18 +29,29 @@ func NewSchedule(b *graph.Builder, name string, capacity kernels.Capacity, lengt
 }
 
 // Fill plans a batch for the plan's next Upload. Its slots must cover the live rows.
-func (s *Schedule) Fill(device kernels.Device, plan *graph.Plan, batch kernels.Batch) (err error) {
-	if s.planned, err = device.AppendSchedule(s.planned[:0], s.capacity, batch); err != nil {
+func (s *Schedule) Fill(device kernels.Device, plan *graph.Plan, batch kernels.Batch) error {
+	if plan.Recorded() {
+		batch.Only = s.needs
+	}
+	room := graph.Fill[int32](plan, s.words, s.words.Cols)
+	planned, err := device.AppendSchedule(room[:0], s.capacity, batch)
+	if err != nil {
 		return err
 	}
-	if len(s.planned) > s.words.Cols {
+	if len(planned) > len(room) {
 		return fmt.Errorf("%w: %s has %d elements, fewer than the device's ScheduleLen", kernels.ErrInvalid, s.name, s.words.Cols)
 	}
-	copy(graph.Fill[int32](plan, s.words, len(s.planned)), s.planned)
+	if words := graph.Fill[int32](plan, s.words, len(planned)); len(words) > 0 && &words[0] != &planned[0] {
+		copy(words, planned)
+	}
 	for _, groups := range s.groups {
 		groups.fill(plan, &batch)
 	}
 	return nil
+}
+
+func (s *Schedule) in(f *graph.Frame) kernels.Schedule {
+	return kernels.Schedule{Capacity: s.capacity, Words: f.Tensor(s.words), Needs: &s.needs}
 }
 
 // zeroRow is as wide as a dense bias.

@@ -110,7 +110,7 @@ func (a *softmaxAttention) args(f *graph.Frame) kernels.SDPA {
 	return kernels.SDPA{
 		Q: f.Tensor(a.q), K: f.Tensor(a.k), V: f.Tensor(a.v), Out: f.Tensor(a.out), LogSums: f.Tensor(a.logSums),
 		Heads: a.Heads, ValueHeads: a.ValueHeads, KeyHeads: a.KeyHeads, Scale: a.Scale,
-		Schedule: kernels.Schedule{Capacity: in.Schedule.capacity, Words: f.Tensor(in.Schedule.words)},
+		Schedule: in.Schedule.in(f),
 		Bias:     in.Bias.args(f), Visible: in.Visible.args(f), Dropout: a.Dropout.args(f, in.Keys),
 		Cache: kernels.Cache{K: f.Tensor(in.Cache.K), V: f.Tensor(in.Cache.V)},
 	}

@@ -114,9 +114,17 @@ func (o *operation) scheduleParams(s kernels.Schedule, heads int) attentionParam
 	if s.Words.Cols < words {
 		o.fail(fmt.Errorf("%w: Schedule.Words is %v, and its capacity needs %d elements", kernels.ErrInvalid, s.Words, words))
 	}
+	o.needs = s.Needs
 	return attentionParams{
 		schedule: o.address(s.Words), jobCounter: o.constant(jobCounter), scheduleWords: int32(words), fingerprint: schedule.Fingerprint(s.Capacity),
 		queries: int32(s.Capacity.Queries), pageSize: int32(s.Capacity.PageSize), heads: int32(heads),
+	}
+}
+
+// reads notes that a launch reads some lists of the schedule that scheduleParams was last given.
+func (o *operation) reads(lists kernels.Needs) {
+	if o.needs != nil {
+		*o.needs |= lists
 	}
 }
 

@@ -187,8 +187,11 @@ func launchAttention[P any](o *operation, family map[attentionShape]kernel[P], p
 	k := family[plan.shape]
 	if plan.shape.inStrips() {
 		common.splits = int32(plan.warpsPerStrip)
+		o.reads(schedule.Strips)
 		k.launch(o, o.stripGrid(k.symbol, plan, common), params)
 		return
 	}
+	_, members := o.team(plan.shape)
+	o.reads(schedule.Teams(members, plan.tail > 0))
 	k.launch(o, o.attentionGrid(k.symbol, plan.shape, plan.mostJobs), params)
 }

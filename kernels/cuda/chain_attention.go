@@ -53,6 +53,7 @@ func (o *operation) launchAttending(plan chainPlan, chain chainParams) {
 		tile.width *= 2
 	}
 	jobs := o.scheduleParams(a.Schedule, a.Heads.Count)
+	o.reads(schedule.Strips)
 	params := attendingParams{
 		chain: chain, q: o.columns(a.Q), k: o.columns(a.K), v: o.columns(a.V), bias: o.relativeBias(a),
 		schedule: jobs.schedule, fingerprint: jobs.fingerprint,

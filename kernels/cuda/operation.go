@@ -17,6 +17,7 @@ type operation struct {
 	scratchUsed int
 	outgrown    []*buffer
 	writeBacks  []func()
+	needs       *kernels.Needs // of its schedule, if any
 }
 
 // run calls launches, unless invalid says that the arguments were refused.

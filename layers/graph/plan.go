@@ -36,6 +36,9 @@ func (p *Plan) Run() error {
 	return p.program.Run()
 }
 
+// Recorded reports whether the plan has run, and so whether every op's Launch has been called.
+func (p *Plan) Recorded() bool { return p.program != nil }
+
 // Launches names the ops that call the device, in order. Those of one chain are joined by " + ".
 func (p *Plan) Launches() []string {
 	var names []string

@@ -59,8 +59,9 @@ func (eventRows) begin(*graph.Plan, *Inputs, int, int, func(i int) *Sequence) ke
 func (eventRows) write(s *Sequence, start int, to columns) {
 	stop := start + s.Rows()
 	TableRows(to.items[start:stop], s.Items[s.Cached:])
-	for position := range stop - start {
-		to.positions[start+position] = int32(s.Cached + position)
+	positions, first := to.positions[start:stop], int32(s.Cached)
+	for i := range positions {
+		positions[i] = first + int32(i)
 	}
 	// A row's query is timed at the event that it predicts.
 	copy(to.keyTimes[start:stop], s.Times[s.Cached:])

@@ -2,6 +2,7 @@ package features
 
 import (
 	"cmp"
+	"sync/atomic"
 	"time"
 
 	"github.com/transducer/transducer/internal/spread"
@@ -65,12 +66,13 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 	}
 	const perRow = 8 * time.Nanosecond
 	var scheduleErr, wantedErr error
+	var wantedTaken atomic.Bool
 	spread.Ranges(count, time.Duration(rows)*perRow, func(first, end int) {
-		// Each schedule goes with one range, and so is planned beside the others.
+		// The schedules are the longest pieces, so the first two ranges begin with them.
 		if first == 0 {
 			scheduleErr = in.Schedule.Fill(device, plan, causal)
 		}
-		if end == count && in.wanted != nil {
+		if in.wanted != nil && (first > 0 || end == count) && !wantedTaken.Swap(true) {
 			wantedErr = in.wanted.fill(device, plan, causal, sequence)
 		}
 		for i := first; i < end; i++ {
@@ -85,6 +87,7 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 
 // TableRows writes the item table's row for each of items.
 func TableRows(rows, items []int32) {
+	rows = rows[:len(items)]
 	for i, item := range items {
 		rows[i] = item + arch.FirstItemRow
 	}

@@ -3,6 +3,7 @@
 package schedule
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -83,11 +84,16 @@ func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int3
 		side := &p.sides[i]
 		entries := section(number.View[int32](side.entries))
 		for kind, teams := range side.teams {
+			if !p.plans(1 << kind) {
+				continue
+			}
 			list := jobList{count: int32(len(teams)), entries: entries}
 			if kind != singles {
 				list.teams = section(number.View[int32](teams))
 			}
-			list.tails = section(number.View[int32](p.tails.of(teams, side.entries)))
+			if p.plans(orderedTails) {
+				list.tails = section(number.View[int32](p.tails.of(teams, side.entries)))
+			}
 			first.lists[kind][i] = list
 		}
 	}
@@ -112,6 +118,7 @@ type planner struct {
 	spans                 []kernels.Span
 
 	capacity      kernels.Capacity
+	needs         kernels.Needs
 	before, after int
 	spansPerQuery int
 	steps         int // of all tiles of queries
@@ -125,8 +132,11 @@ type planner struct {
 // plan puts long sequences first, so that the launch ends on short jobs, and keeps
 // a sequence's tiles together, so that they meet in the L2 cache.
 func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
+	if p.needs = cmp.Or(batch.Only, math.MaxUint32); !HasStrips(capacity) {
+		p.needs &^= Strips
+	}
 	for i := range p.sides {
-		p.sides[i].reset()
+		p.sides[i].reset(p.needs)
 		p.strips[i] = p.strips[i][:0]
 	}
 	p.capacity, p.pages, p.spans, p.order = capacity, p.pages[:0], p.spans[:0], p.order[:0]
@@ -145,8 +155,10 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 	for _, key := range slices.Backward(p.order) {
 		index := int(uint32(key))
 		s := mask.Of(batch, index)
-		p.planSequence(&s, int32(index))
-		if HasStrips(capacity) {
+		if p.plans(anyTeams) {
+			p.planSequence(&s, int32(index))
+		}
+		if p.plans(Strips) {
 			p.planStrips(&s)
 		}
 	}

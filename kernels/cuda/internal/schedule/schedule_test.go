@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
@@ -157,6 +158,38 @@ func TestTailsHoldTheLastTeamsByFallingWork(t *testing.T) {
 	}
 }
 
+// listsOf returns what each launch would read of a schedule.
+func listsOf(words []int32) map[kernels.Needs][]int32 {
+	h, lists := number.View[header](words)[0], map[kernels.Needs][]int32{}
+	for side := range 2 {
+		lists[Strips] = append(lists[Strips], words[h.stripOffsets[side]:][:4*h.stripCounts[side]]...)
+		for kind, members := range mostMembers {
+			list, needs := h.lists[kind][side], Teams(members, true)
+			entries := number.View[int32](number.View[entry](words[list.entries:])[:min(list.count, 1)])
+			lists[needs] = slices.Concat(lists[needs], entries, words[list.tails:][:2*list.count/3], []int32{list.count})
+			if kind != singles {
+				lists[needs] = append(lists[needs], words[list.teams:][:list.count]...)
+			}
+		}
+	}
+	return lists
+}
+
+func TestAScheduleForSomeNeedsHasJustTheirLists(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 5))
+	for range 200 {
+		c, batch := randomBatch(random)
+		whole := testkit.Must(Append(nil, c, batch))(t)
+		for needs, want := range listsOf(whole) {
+			batch.Only = needs
+			part := testkit.Must(Append(nil, c, batch))(t)
+			if got := listsOf(part)[needs]; !slices.Equal(got, want) || c.Queries > 0 && len(part) >= len(whole) {
+				t.Fatalf("the needs %b get %v in %d words, want %v in fewer than %d", needs, got, len(part), want, len(whole))
+			}
+		}
+	}
+}
+
 func BenchmarkAppend(b *testing.B) {
 	for _, sequences := range []int{1, 128, 1024} {
 		batch := kernels.Batch{Queries: kernels.Slots{Offsets: []int32{0}}, Mask: kernels.Mask{Causal: true}}
@@ -166,6 +199,7 @@ func BenchmarkAppend(b *testing.B) {
 			batch.Queries.Offsets = append(batch.Queries.Offsets, int32(rows))
 		}
 		capacity := kernels.Capacity{Sequences: sequences, Queries: rows, Keys: rows, Backward: sequences == 128}
+		batch.Only = Teams(1, true)
 		b.Run(fmt.Sprint(sequences), func(b *testing.B) {
 			words := make([]int32, 0, Len(capacity))
 			for b.Loop() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
 
@@ -40,10 +41,11 @@ func (t team) first() int { return int(t >> 2) }
 type side struct {
 	entries []entry
 	teams   [kindsOfTeams][]team
+	needs   kernels.Needs
 }
 
-func (s *side) reset() {
-	s.entries = s.entries[:0]
+func (s *side) reset(needs kernels.Needs) {
+	s.entries, s.needs = s.entries[:0], needs
 	for kind := range s.teams {
 		s.teams[kind] = s.teams[kind][:0]
 	}
@@ -61,6 +63,9 @@ func (s *side) add(count, kinds int) []entry {
 	start := len(s.entries)
 	s.entries = append(s.entries, make([]entry, count)...)
 	for kind, most := range mostMembers[:kinds] {
+		if s.needs&(1<<kind) == 0 {
+			continue
+		}
 		teams, first := s.teams[kind], start
 		if kind == evenPairs && count%2 == 1 {
 			teams, first = append(teams, newTeam(first, 1)), first+1
@@ -94,11 +99,10 @@ func (t *tails) of(teams []team, entries []entry) []team {
 	longer := t.sorted[size-1:]
 	t.sort(longer, teams, entries)
 	for size /= 2; size > 0; size /= 2 {
-		shorter, least := t.sorted[size-1:size-1], teams[len(teams)-size]
-		for _, member := range longer {
-			if member >= least {
-				shorter = append(shorter, member)
-			}
+		shorter, least := t.sorted[size-1:][:size], teams[len(teams)-size]
+		for from, kept := 0, 0; kept < size; from++ { // a branch on the member would be mispredicted half the time
+			shorter[kept] = longer[from]
+			kept += int(number.Bit(longer[from] >= least))
 		}
 		longer = shorter
 	}

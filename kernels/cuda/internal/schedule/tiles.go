@@ -15,9 +15,12 @@ type tile struct {
 	row, pad, position int32
 }
 
+// padding is the rows that the first tile of so many lacks.
+func padding(count int) int { return -count & (Tile - 1) }
+
 // tileOf returns the ordinal-th tile of count rows, the first of which has the given row and position.
 func tileOf(ordinal, count, row, position int) tile {
-	first := ordinal*Tile - (number.CeilDiv(count, Tile)*Tile - count)
+	first := ordinal*Tile - padding(count)
 	return tile{int32(row + max(first, 0)), int32(max(-first, 0)), int32(position + first)}
 }
 
@@ -73,25 +76,31 @@ func (e *entry) meet(added run) {
 // keyTiles numbers a sequence's tiles of keys: the pieces of its pages, then its rows.
 type keyTiles struct {
 	pageSize, cached, count int
+	shift                   int // from a key among the rows to its place, if all tiles lay end to end
+}
+
+func newKeyTiles(pageSize, cached, count int) keyTiles {
+	k := keyTiles{pageSize, cached, count, padding(count-cached) - cached}
+	if cached > 0 {
+		k.shift += (k.inPages(cached-1) + 1) * Tile
+	}
+	return k
+}
+
+func (k *keyTiles) inPages(key int) int {
+	return key/k.pageSize*((k.pageSize+Tile-1)/Tile) + key%k.pageSize/Tile
 }
 
 // of is the number of the tile that holds a key, or of all tiles for the end.
-func (k keyTiles) of(key int) int32 {
-	inPages := func(keys int) int {
-		return keys / k.pageSize * number.CeilDiv(k.pageSize, Tile)
-	}
+func (k *keyTiles) of(key int) int32 {
 	if key < k.cached {
-		return int32(inPages(key) + key%k.pageSize/Tile)
+		return int32(k.inPages(key))
 	}
-	ordinal := number.CeilDiv(k.count-k.cached, Tile) - number.CeilDiv(k.count-key, Tile)
-	if k.cached > 0 {
-		ordinal += inPages(k.cached) + number.CeilDiv(k.cached%k.pageSize, Tile)
-	}
-	return int32(ordinal)
+	return int32(uint(key+k.shift) / Tile)
 }
 
 // between returns the tiles that hold any of the keys from start up to end, and those that hold no others.
-func (k keyTiles) between(start, end int) (touched, covered run) {
+func (k *keyTiles) between(start, end int) (touched, covered run) {
 	if start, end = max(start, 0), min(end, k.count); start >= end {
 		return run{}, run{}
 	}
@@ -105,7 +114,7 @@ func (k keyTiles) between(start, end int) (touched, covered run) {
 // planSequence finds which tiles of queries meet which tiles of keys, and lists both. Entries are
 // filled in place, since copying one that was just written stalls the processor.
 func (p *planner) planSequence(s *mask.Sequence, index int32) {
-	queries, keys := s.Queries.Len(), keyTiles{p.capacity.PageSize, s.Cached, s.KeyCount()}
+	queries, keys := s.Queries.Len(), newKeyTiles(p.capacity.PageSize, s.Cached, s.KeyCount())
 	position := s.Position(0)
 	if p.keys = nil; p.capacity.Backward {
 		p.keys = p.sides[1].add(number.CeilDiv(keys.count, Tile), evenPairs)
@@ -122,9 +131,9 @@ func (p *planner) planSequence(s *mask.Sequence, index int32) {
 		e.otherRow, e.otherCount, e.otherPosition = int32(s.Keys.Start), int32(s.Keys.Len()), int32(s.Cached)
 		e.cached, e.firstPage = int32(s.Cached), int32(len(p.pages))
 		if p.spansPerQuery > 0 {
-			p.meetSpans(e, s, keys)
+			p.meetSpans(e, s, &keys)
 		} else {
-			p.meetBand(e, keys)
+			p.meetBand(e, &keys)
 		}
 		if p.capacity.Backward {
 			p.tellKeys(e, int32(ordinal))
@@ -142,14 +151,14 @@ func (p *planner) planSequence(s *mask.Sequence, index int32) {
 	}
 }
 
-func (p *planner) meetBand(e *entry, keys keyTiles) {
+func (p *planner) meetBand(e *entry, keys *keyTiles) {
 	start, end := e.tile.positions()
 	e.runs[0], _ = keys.between(start-p.before, end+p.after)
 	_, e.full = keys.between(end-1-p.before, start+p.after+1)
 }
 
 // meetSpans also stores the spans of the tile's queries, for the kernel's mask.
-func (p *planner) meetSpans(e *entry, s *mask.Sequence, keys keyTiles) {
+func (p *planner) meetSpans(e *entry, s *mask.Sequence, keys *keyTiles) {
 	common := kernels.Span{End: int32(keys.count)} // keys that every query sees
 	p.visible = p.visible[:0]
 	for row := int(e.tile.row); row < int(e.tile.row+Tile-e.tile.pad); row++ {

@@ -230,5 +230,7 @@ func uploadSchedule(r *rig.Rig, capacity kernels.Capacity, batch kernels.Batch) 
 			rig.Decoy(r, words, other...)
 		}
 	}
-	return kernels.Schedule{Capacity: capacity, Words: words}
+	// A recorded launch must do with the lists that it asked for.
+	r.Recorded = func() { rig.Replace(r, words, plan(batch)) }
+	return kernels.Schedule{Capacity: capacity, Words: words, Needs: &batch.Only}
 }

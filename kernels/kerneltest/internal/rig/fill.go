@@ -77,6 +77,13 @@ func Decoy[E int | int32](r *Rig, t kernels.Tensor, values ...E) kernels.Tensor 
 	return t
 }
 
+// Replace gives a list other first values for the runs to come.
+func Replace(r *Rig, t kernels.Tensor, values []int32) {
+	if home := r.Regions[t.Buffer]; home != nil {
+		putIntegers(home.Image, t, values)
+	}
+}
+
 func putIntegers[E int | int32 | int64](image []byte, t kernels.Tensor, values []E) {
 	var bytes [8]byte
 	for i, value := range values {

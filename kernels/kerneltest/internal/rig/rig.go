@@ -39,6 +39,8 @@ type Rig struct {
 	Failures []error
 	// Repeat, if set, is handed the first operation once it has run, before its results are checked.
 	Repeat func(operation func() error)
+	// Recorded, if set, is called once a replayed case has been recorded.
+	Recorded func()
 }
 
 // Region is one buffer, with the bytes that it holds before the operation.
@@ -131,6 +133,9 @@ func (r *Rig) Launch(operation func() error) {
 		}
 		defer program.Free()
 		r.OK(program.Run())
+		if r.Recorded != nil {
+			r.Recorded()
+		}
 		operation = program.Run
 	}
 	if !r.Upload(false) || !r.OK(operation()) || !r.OK(r.Device.Wait()) {
