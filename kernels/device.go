@@ -16,6 +16,9 @@ type Device interface {
 	Write(dst Buffer, offset int, src []byte) error
 	// Read fills dst from a byte offset of src.
 	Read(dst []byte, src Buffer, offset int) error
+	// ReadDuring is Read, but calls meanwhile before it waits, and does not wait for the operations that this calls.
+	// dst is not to be used in meanwhile, which is not called if the read is refused.
+	ReadDuring(dst []byte, src Buffer, offset int, meanwhile func()) error
 	Wait() error
 
 	// Record stores the operations that launches calls, without running them.

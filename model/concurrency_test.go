@@ -39,6 +39,12 @@ func (d *gated) Read(dst []byte, src kernels.Buffer, offset int) error {
 	return d.Device.Read(dst, src, offset)
 }
 
+func (d *gated) ReadDuring(dst []byte, src kernels.Buffer, offset int, meanwhile func()) error {
+	err := d.Read(dst, src, offset)
+	meanwhile()
+	return err
+}
+
 // stalled is a model whose first call is held on the device.
 type stalled struct {
 	subject

@@ -8,9 +8,19 @@ const Stride = 0x9E3779B9
 
 // Key identifies one token of one training step.
 func Key(seed uint64, step, sample int64, position int) int64 {
-	key := Mix(Mix(seed) + uint64(step))
-	key = Mix(key + uint64(sample))
-	return int64(Mix(key + uint64(position)))
+	return int64(Mix(ofSample(seed, step, sample) + uint64(position)))
+}
+
+// Keys sets keys to those of a sample's first positions.
+func Keys(keys []int64, seed uint64, step, sample int64) {
+	first := ofSample(seed, step, sample)
+	for position := range keys {
+		keys[position] = int64(Mix(first + uint64(position)))
+	}
+}
+
+func ofSample(seed uint64, step, sample int64) uint64 {
+	return Mix(Mix(Mix(seed)+uint64(step)) + uint64(sample))
 }
 
 // Row starts the draws of one token in one stream, such as a layer's dropout.

@@ -96,6 +96,14 @@ func (d *device) Read(dst []byte, src kernels.Buffer, offset int) error {
 	return err
 }
 
+func (d *device) ReadDuring(dst []byte, src kernels.Buffer, offset int, meanwhile func()) error {
+	err := d.Read(dst, src, offset)
+	if err == nil {
+		meanwhile()
+	}
+	return err
+}
+
 // workspace is the working memory whose size depends on the arguments. It only
 // grows, and holds nothing from one operation to the next.
 type workspace struct {

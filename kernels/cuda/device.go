@@ -78,6 +78,7 @@ type device struct {
 	buffers   map[*buffer]struct{}
 	allocated int
 	staging   staging
+	mailbox   mailbox
 	workspace *buffer
 	constants map[*constant]*buffer
 
@@ -141,6 +142,9 @@ func (d *device) start() (err error) {
 	if d.staging.memory, err = d.context.AllocPinned(stagingBytes); err != nil {
 		return err
 	}
+	if err := d.mailbox.open(d.context); err != nil {
+		return err
+	}
 	return d.uploadConstants()
 }
 
@@ -174,7 +178,7 @@ func (d *device) Close() error {
 		return nil
 	}
 	err := d.do(func() error {
-		failures := []error{d.wait()}
+		failures := []error{d.wait(), d.mailbox.close(d.context)}
 		for p := range d.programs {
 			failures = append(failures, d.context.DestroyGraph(p.graph))
 		}

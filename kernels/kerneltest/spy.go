@@ -56,6 +56,12 @@ func (s *Spy) Read(dst []byte, src kernels.Buffer, offset int) error {
 	return s.Device.Read(dst, src, offset)
 }
 
+// ReadDuring counts as a read.
+func (s *Spy) ReadDuring(dst []byte, src kernels.Buffer, offset int, meanwhile func()) error {
+	s.Reads++
+	return s.Device.ReadDuring(dst, src, offset, meanwhile)
+}
+
 // Record returns the device's recording, unless the Spy is Unrecorded.
 func (s *Spy) Record(launches func() error) (kernels.Program, error) {
 	if s.Unrecorded {

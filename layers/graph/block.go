@@ -80,16 +80,18 @@ func (p *Plan) Upload() error {
 }
 
 // Download waits for the device and fetches every output in one Read.
-func (p *Plan) Download() error {
-	return p.download(len(p.block.host))
-}
+func (p *Plan) Download() error { return p.DownloadPart(nil, 0, nil) }
 
-// DownloadUpTo is Download, but it stops after the first length elements of one output.
-func (p *Plan) DownloadUpTo(output *Value, length int) error {
-	return p.download(output.offset + length*output.Type.Size())
-}
-
-func (p *Plan) download(end int) error {
+// DownloadPart is Download with two options. Given an output, it stops after the first length elements of that.
+// Given meanwhile, it calls that before it waits, and does not wait for the work that this gives the device.
+func (p *Plan) DownloadPart(output *Value, length int, meanwhile func()) error {
 	k := &p.block
-	return p.arena.device.Read(k.host[k.outputsStart:end], k.buffer, k.outputsStart)
+	host := k.host[k.outputsStart:]
+	if output != nil {
+		host = k.host[k.outputsStart : output.offset+length*output.Type.Size()]
+	}
+	if meanwhile == nil {
+		return p.arena.device.Read(host, k.buffer, k.outputsStart)
+	}
+	return p.arena.device.ReadDuring(host, k.buffer, k.outputsStart, meanwhile)
 }

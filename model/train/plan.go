@@ -65,9 +65,7 @@ func (t *Trainer) prepare(step int64, examples []example, shape lossShape) (*ste
 		graph.Fill[int64](p.Plan, p.tokens.StepKey, 1)[0] = keyed.Key(seed, step, 0, -1) // a position that no token has
 	}
 	return p, p.tokens.Fill(t.lease.Device, p.Plan, len(examples), func(i int) *features.Sequence { return &p.sequences[i] }, func(i, firstRow int) {
-		for position := range examples[i].rows() {
-			keys[firstRow+position] = keyed.Key(seed, step, examples[i].sample, position)
-		}
+		keyed.Keys(keys[firstRow:][:examples[i].rows()], seed, step, examples[i].sample)
 	})
 }
 
@@ -77,8 +75,8 @@ func (e *example) sequence(spec *features.Spec) features.Sequence {
 	return window
 }
 
-// meanLoss waits for the device.
-func (p *stepPlan) meanLoss() (float32, error) {
-	err := p.Download()
+// meanLoss waits for the device. meanwhile is optional.
+func (p *stepPlan) meanLoss(meanwhile func()) (float32, error) {
+	err := p.DownloadPart(nil, 0, meanwhile)
 	return graph.Row[float32](p.Plan, p.loss, 0)[0], err
 }

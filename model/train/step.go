@@ -153,19 +153,24 @@ func (t *Trainer) start(p *microBatch) error {
 }
 
 // finish waits for a micro-batch. After a step's last, it agrees on the outcome with the other ranks.
-func (t *Trainer) finish(ctx context.Context, p *microBatch) (err error) {
-	if p.plan != nil {
-		mean, err := p.plan.meanLoss()
+func (t *Trainer) finish(ctx context.Context, p *microBatch) error {
+	var normErr error
+	readNorm := func() {
+		if p.last {
+			p.norm, normErr = t.state.Norm()
+		}
+	}
+	if p.plan == nil {
+		readNorm()
+	} else {
+		mean, err := p.plan.meanLoss(readNorm) // one wait serves both
 		if err != nil {
 			return err
 		}
 		p.lossSum += float64(mean) * float64(p.rows)
 	}
-	if !p.last {
-		return nil
-	}
-	if p.norm, err = t.state.Norm(); err != nil {
-		return err
+	if !p.last || normErr != nil {
+		return normErr
 	}
 	sums := []float64{p.lossSum, 0}
 	if ctx.Err() != nil {

@@ -34,13 +34,22 @@ func (e *Engine) newBatch(call *Call, first *Query) *batch {
 // onHost reports whether a device has done its work by the time that a plan's Run returns.
 func onHost(info kernels.Info) bool { return info.ID == "cpu" }
 
-// advance packs and uploads next while the device runs the batch before, and starts it
-// before answering that batch's callers. Either may be nil.
+// advance packs next while the device runs the batch before, and queues it behind that
+// batch's results, so that the device does not pause. Either may be nil.
 func (e *Engine) advance(running, next *batch) {
 	e.turn.Lock()
 	next.step(e.prepare)
-	running.step((*batch).download)
-	next.step(func(c *batch) error { return c.plan.Run() })
+	var start func() // until it is called
+	if next != nil {
+		start = func() {
+			start = nil
+			next.step(func(c *batch) error { return c.plan.Start() })
+		}
+	}
+	running.step(func(c *batch) error { return c.download(start) })
+	if start != nil {
+		start()
+	}
 	e.turn.Unlock()
 	if running == nil {
 		return
@@ -77,11 +86,11 @@ func (c *batch) step(do func(*batch) error) {
 }
 
 // download leaves out the spare capacity of the one output that has much.
-func (c *batch) download() error {
+func (c *batch) download(meanwhile func()) error {
 	if c.apart {
-		return c.plan.DownloadUpTo(c.plan.head.(*searchHead).excludedScores, c.excluded)
+		return c.plan.DownloadPart(c.plan.head.(*searchHead).excludedScores, c.excluded, meanwhile)
 	}
-	return c.plan.Download()
+	return c.plan.DownloadPart(nil, 0, meanwhile)
 }
 
 func (e *Engine) prepare(c *batch) (err error) {
@@ -96,8 +105,5 @@ func (e *Engine) prepare(c *batch) (err error) {
 	if err := c.plan.fill(e.lease.Device, c.queries); err != nil {
 		return err
 	}
-	if err := c.uploadBiases(e.lease.Device); err != nil {
-		return err
-	}
-	return c.plan.Upload()
+	return c.uploadBiases(e.lease.Device)
 }

@@ -60,6 +60,19 @@ func transfersKeepEveryByte(r *rig.Rig) {
 	if !bytes.Equal(r.Read(buffer, 0, len(want)), want) || !bytes.Equal(r.Read(buffer, 999, 5), want[999:1004]) {
 		r.Failf("Read does not give what Write was given")
 	}
+	for _, length := range []int{0, 5, 70 << 10, len(want) - 1} {
+		got, before, inner := make([]byte, length), bytes.Clone(want[1:][:length]), make([]byte, 2)
+		for i := range want {
+			want[i]++
+		}
+		r.OK(r.Device.ReadDuring(got, buffer, 1, func() {
+			r.OK(r.Device.Write(buffer, 0, want))
+			r.OK(r.Device.ReadDuring(inner, buffer, 0, func() {}))
+		}))
+		if !bytes.Equal(got, before) || !bytes.Equal(inner, want[:2]) {
+			r.Failf("a ReadDuring of %d bytes is out of order with what is called meanwhile", length)
+		}
+	}
 }
 
 func absurdAllocFails(r *rig.Rig) {
