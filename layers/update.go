@@ -90,6 +90,11 @@ func (t *Trainable) Update(u Update) error {
 		return err
 	}
 	device, state, adam := t.memory.device, &t.update, u.AdamW
+	// A copy between two kernels would keep them from overlapping.
+	correction := func(beta float32) float32 { return float32(1 - math.Pow(float64(beta), float64(u.Step))) }
+	if err := kernels.Upload(device, state.step, []float32{u.Rate, correction(adam.Beta1), correction(adam.Beta2)}); err != nil {
+		return err
+	}
 	var finite kernels.Tensor
 	if state.measured = u.Guard || u.Clip != 0; state.measured {
 		finite = state.finite
@@ -100,10 +105,6 @@ func (t *Trainable) Update(u Update) error {
 		if err := device.ClipGradients(clip); err != nil {
 			return err
 		}
-	}
-	correction := func(beta float32) float32 { return float32(1 - math.Pow(float64(beta), float64(u.Step))) }
-	if err := kernels.Upload(device, state.step, []float32{u.Rate, correction(adam.Beta1), correction(adam.Beta2)}); err != nil {
-		return err
 	}
 	err := device.AdamW(kernels.AdamW{
 		Weights: t.learning(t.master), Grads: t.learning(t.grads), Mean: t.learning(t.mean), Variance: t.learning(t.variance),

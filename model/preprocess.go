@@ -43,19 +43,19 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	timed = timed && c.Timed
 
 	reply.Unknown = nil
-	c.Vocabulary.FindEach(events.Items, func(i int) string { return history[i].Item })
-	for i, item := range events.Items {
-		if item == features.Unknown {
-			reply.Unknown = append(reply.Unknown, history[i].Item)
+	if !c.Vocabulary.FindEach(events.Items, func(i int) string { return history[i].Item }) {
+		for i, item := range events.Items {
+			if item == features.Unknown {
+				reply.Unknown = append(reply.Unknown, history[i].Item)
+			}
 		}
+		reply.Unknown, events = distinct(reply.Unknown), c.Features.Known(events)
 	}
-	reply.Unknown = distinct(reply.Unknown)
 	reply.ignore("history.action", acted && !readsActions)
 	reply.ignore("context", request.Context != nil && !readsContext)
 	reply.ignore("items", request.Items != nil)
 	reply.ignore("now", !request.Now.IsZero() && !timed)
 
-	events = c.Features.Known(events)
 	known, now := events.Items, c.now(request, events.Times, timed)
 	if reply.now = request.Now; timed {
 		reply.now = time.Unix(now, 0)
@@ -65,8 +65,10 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	}
 	if !c.Features.ReadsAll() && slices.ContainsFunc(known, c.Vocabulary.IsUntrained) {
 		events.Items, events.Times, events.Actions = slices.Clone(known), slices.Clone(events.Times), slices.Clone(events.Actions)
+		events = c.Features.Readable(events)
+	} else if !c.Timed {
+		events = c.Features.Readable(events)
 	}
-	events = c.Features.Readable(events)
 	query.Sequence, query.User = c.Features.Window(events, len(events.Items), now), engine.UserKey(request.User)
 	return known, nil
 }

@@ -71,6 +71,15 @@ func (n *nextItem) share(row int32) float64 {
 }
 
 func (n *nextItem) chooseTargets(step int64, e *example) {
+	if !n.windows.basket { // the next event is the only choice, and most steps are of this kind
+		for position, item := range e.history.Items[e.first+1:][:len(e.targets)] {
+			row := e.first + position
+			if e.targets[position] = item + arch.FirstItemRow; row < e.counted || item < n.windows.retired || !e.history.isFresh(row+1) {
+				e.targets[position] = noTarget
+			}
+		}
+		return
+	}
 	var from, to int
 	var choices []int32
 	for position := range e.targets {

@@ -88,8 +88,8 @@ func (x *index) probe(id string, k key, home int) *slot {
 	}
 }
 
-// findEach sets items[i] to the item of id(i), or to −1.
-func (x *index) findEach(items []int32, id func(i int) string) {
+// findEach sets items[i] to the item of id(i), or to −1, and reports whether it found all.
+func (x *index) findEach(items []int32, id func(i int) string) bool {
 	if len(x.slots) == 0 {
 		x = &index{slots: []slot{{item: -1}}}
 	}
@@ -98,6 +98,7 @@ func (x *index) findEach(items []int32, id func(i int) string) {
 		key
 		home int
 	}
+	var signs int32
 	for first := 0; first < len(items); first += together {
 		group := group[:min(together, len(items)-first)]
 		for i := range group {
@@ -109,13 +110,15 @@ func (x *index) findEach(items []int32, id func(i int) string) {
 		for i := range group {
 			s, k := &x.slots[group[i].home], group[i].key
 			differs := s.head ^ k.head | uint64(s.tail^k.tail|k.tail>>31)
-			items[first+i], others = s.item, others|uint32((differs|-differs)>>63)<<i
+			items[first+i], others, signs = s.item, others|uint32((differs|-differs)>>63)<<i, signs|s.item
 		}
 		for ; others != 0; others &= others - 1 {
 			i := bits.TrailingZeros32(others)
 			items[first+i] = x.probe(id(first+i), group[i].key, group[i].home).item
+			signs |= items[first+i]
 		}
 	}
+	return signs >= 0
 }
 
 func (x *index) find(id string) (item int32, known bool) {

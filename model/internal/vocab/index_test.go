@@ -35,6 +35,9 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 		x.findEach(found, func(i int) string { return asked[i] })
 		for i, id := range asked {
 			wantItem, wantKnown := want[id]
+			if all := x.findEach(make([]int32, 2), func(place int) string { return []string{id, ids[0]}[place] }); all != wantKnown {
+				t.Fatalf("a list with %q is said to be all known: %v", id, all)
+			}
 			if item, known := x.find(id); item != wantItem || known != wantKnown || known && found[i] != item || !known && found[i] != -1 {
 				t.Fatalf("%q gives %d, %v alone and %d in a list, want %d, %v", id, item, known, found[i], wantItem, wantKnown)
 			}

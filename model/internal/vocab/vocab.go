@@ -90,8 +90,10 @@ func (v *Vocabulary) FindAll(ids []string) []int32 {
 	return items
 }
 
-// FindEach sets items[i] to the item of id(i), or to −1. It is several times as fast as Find on a large catalogue.
-func (v *Vocabulary) FindEach(items []int32, id func(i int) string) { v.index.findEach(items, id) }
+// FindEach sets items[i] to the item of id(i), or to −1, and reports whether it found all. It is several times as fast as Find on a large catalogue.
+func (v *Vocabulary) FindEach(items []int32, id func(i int) string) (all bool) {
+	return v.index.findEach(items, id)
+}
 
 // IsUntrained reports whether the network lacks an item.
 func (v *Vocabulary) IsUntrained(item int32) bool { return v.Untrained != nil && v.Untrained[item] }
