@@ -29,7 +29,11 @@ var (
 
 // overPieces launches a kernel whose warps walk the pieces of x's live rows.
 func (o *operation) overPieces(k kernel[piecesParams], x, live kernels.Tensor, params piecesParams) {
-	const warpThreads, pieceCols, blocksPerMultiprocessor = 32, 1024, 8
+	const warpThreads, pieceCols = 32, 1024
+	blocksPerMultiprocessor := 8
+	if k == addSquaresKernel { // which has more registers, and more loads in flight
+		blocksPerMultiprocessor = 4
+	}
 	grid := threadGrid(x.Rows * number.CeilDiv(x.Cols, pieceCols) * warpThreads)
 	grid.Blocks = min(grid.Blocks, o.multiprocessors*blocksPerMultiprocessor)
 	params.x, params.extent = o.matrix(x), o.extent(x, live)

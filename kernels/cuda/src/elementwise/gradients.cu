@@ -19,15 +19,25 @@ struct PiecesParams {
   int least;
 };
 
-// Calls visit(row, values, count) for each of this warp's pieces.
-template <class Visit>
+struct Piece {
+  int64_t row;
+  float* values;
+  int count;  // 0 past the last
+};
+
+// Calls visit(pieces) for this warp's, N at a time.
+template <int N, class Visit>
 DEVICE void for_pieces(const PiecesParams& p, Visit visit) {
   int per_row = (int64_t(p.extent.cols) + kPieceCols - 1) / kPieceCols;
-  int64_t pieces = int64_t(p.extent.live_rows()) * per_row;
-  for (int64_t piece = global_thread() / 32; piece < pieces; piece += gridDim.x * (kThreads / 32)) {
-    int64_t row = per_row == 1 ? piece : piece / per_row;
-    int col = int(piece - row * per_row) * kPieceCols;
-    visit(row, p.x.row(row) + col, min(p.extent.cols - col, kPieceCols));
+  int64_t all = int64_t(p.extent.live_rows()) * per_row, warps = gridDim.x * (kThreads / 32);
+  for (int64_t first = global_thread() / 32; first < all; first += N * warps) {
+    Piece pieces[N];
+    UNROLL for (int n = 0; n < N; n++) {
+      int64_t piece = first + n * warps, row = per_row == 1 ? piece : piece / per_row;
+      int col = int(piece - row * per_row) * kPieceCols;
+      pieces[n] = {row, p.x.row(row) + col, piece < all ? min(p.extent.cols - col, kPieceCols) : 0};
+    }
+    visit(pieces);
   }
 }
 
@@ -36,25 +46,37 @@ KERNEL(kThreads) rescale(const PiecesParams p) {
   await_previous_kernel();
   float factor = p.device_factor ? *p.device_factor : p.factor;
   if (factor == 1) return;
-  for_pieces(p, [&](int64_t, float* values, int count) {
+  for_pieces<1>(p, [&](const Piece* piece) {
 #pragma unroll 4
-    for (int i = threadIdx.x % 32; i < count; i += 32) values[i] = factor == 0 ? 0 : values[i] * factor;
+    for (int i = threadIdx.x % 32; i < piece->count; i += 32) piece->values[i] = factor == 0 ? 0 : piece->values[i] * factor;
   });
 }
 
 KERNEL(kThreads) add_squares(const PiecesParams p) {
+  constexpr int kTogether = 4, kLoads = 4;  // one short row is too few loads in flight
   await_previous_kernel();
   int lane = threadIdx.x % 32;
   unsigned long long limb = 0;
-  for_pieces(p, [&](int64_t row, const float* values, int count) {
-    float sum = 0;
-#pragma unroll 4
-    for (int i = lane; i < count; i += 32) sum = fmaf(values[i], values[i], sum);
-    UNROLL for (int distance = 1; distance < 32; distance *= 2) sum += __shfl_xor_sync(kAllLanes, sum, distance);
-    // Infinity and NaN have the top exponent, which takes the total past the range of F32.
-    uint32_t bits = __float_as_uint(sum), exponent = bits >> 23 & 0xFF;
-    bool counts = exponent > 0 && (!p.ids || p.ids[row] >= p.least);
-    if (counts && exponent / kLimbExponents == lane) limb += (bits & 0x7FFFFF | 0x800000) << exponent % kLimbExponents;
+  for_pieces<kTogether>(p, [&](const Piece* pieces) {
+    float sums[kTogether] = {};
+    int ids[kTogether];
+    UNROLL for (int n = 0; n < kTogether; n++) ids[n] = p.ids && pieces[n].count ? p.ids[pieces[n].row] : p.least;
+    for (int first = lane; first < min(p.extent.cols, kPieceCols); first += kLoads * 32) {
+      float values[kTogether][kLoads];
+      UNROLL for (int n = 0; n < kTogether; n++) {
+        UNROLL for (int i = 0; i < kLoads; i++) values[n][i] = first + 32 * i < pieces[n].count ? pieces[n].values[first + 32 * i] : 0;
+      }
+      UNROLL for (int n = 0; n < kTogether; n++) {
+        UNROLL for (float value : values[n]) sums[n] = fmaf(value, value, sums[n]);
+      }
+    }
+    UNROLL for (int n = 0; n < kTogether; n++) {
+      UNROLL for (int distance = 1; distance < 32; distance *= 2) sums[n] += __shfl_xor_sync(kAllLanes, sums[n], distance);
+      // Infinity and NaN have the top exponent, which takes the total past the range of F32.
+      uint32_t bits = __float_as_uint(sums[n]), exponent = bits >> 23 & 0xFF;
+      bool counts = exponent > 0 && ids[n] >= p.least;
+      if (counts && exponent / kLimbExponents == lane) limb += (bits & 0x7FFFFF | 0x800000) << exponent % kLimbExponents;
+    }
   });
   if (limb) atomicAdd(p.limbs + lane, limb);
 }
