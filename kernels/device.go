@@ -85,6 +85,7 @@ type Device interface {
 	ClaimRows(ClaimRows) error
 	GatherRows(GatherRows) error
 	AddRows(AddRows) error
+	ExpandRows(ExpandRows) error
 	RowAdagrad(RowAdagrad) error
 
 	// Retrieval.
@@ -104,6 +105,8 @@ type Info struct {
 	Memory int   // bytes; 0 where it is the host's
 	// ChainWidth is the widest row that a [Chain] keeps on the chip between links, or 0 if the device fuses none.
 	ChainWidth int
+	// FactorsRows is whether it makes use of [Factors]. Other devices leave them empty.
+	FactorsRows bool
 }
 
 // Buffer is memory on one device.

@@ -36,6 +36,10 @@ type SampledSoftmax struct {
 type SampledSoftmaxBackward struct {
 	SampledSoftmax
 	DTable Tensor // F32 [V, D]
+	// Factors is optional, and empty. It may take rows from FirstFactored, I32 [1, 1], on. They
+	// must be zero in DTable, and nothing else may add to them while it holds them.
+	Factors       Factors
+	FirstFactored Tensor
 }
 
 // CrossEntropy is the loss of each row's target among all columns, with

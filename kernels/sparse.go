@@ -36,6 +36,23 @@ type SparseRows struct {
 	Values Tensor // F32 [R, D]
 	Live   Tensor
 	Least  int // a row with an id below this counts as zero; not negative
+	// Factors is optional, and not for AddRows. A row that it holds is zero in Values.
+	Factors Factors
+}
+
+// Factors is memory in which a device with [Info.FactorsRows] keeps rows of a table's gradient as a few numbers each. In
+// a large catalogue most rows are one token's negative, so their gradient is a sum of that token's query and the row itself.
+// [SampledSoftmaxBackward] writes them, and [ClipGradients] and [RowAdagrad] read them. The last, or [ExpandRows], empties it.
+type Factors struct {
+	Weights Tensor // F32 [1, 4R], zero when empty. To scale them is to scale their rows.
+	Tokens  Tensor // I32 [1, R]
+	Queries Tensor // float [T, D]: a copy of those of the SampledSoftmaxBackward, which the caller keeps
+}
+
+// ExpandRows moves the rows of Rows.Factors into Rows.Values.
+type ExpandRows struct {
+	Rows  SparseRows
+	Table Tensor // float [R, D]: that of the SampledSoftmaxBackward
 }
 
 // AddRows adds Rows to Table, but for ids outside it.
@@ -44,7 +61,7 @@ type AddRows struct {
 	Table Tensor // F32 [V, D]
 }
 
-// RowAdagrad takes a step of Adagrad with one sum of squares a row, and zeroes the values of Grads.
+// RowAdagrad takes a step of Adagrad with one sum of squares a row, and zeroes the values and factors of Grads.
 // For each row g of Grads whose id i is in the table,
 //
 //	Squares[i] += mean(g²);  Table[i] −= Rate × g / (√Squares[i] + Eps)

@@ -41,7 +41,7 @@ func (s SampledSoftmax) Forward(b *graph.Builder, queries, positives, negatives 
 	loss := b.New(graph.Shape{Type: kernels.F32, Rows: 1, Cols: 1})
 	dQueries := b.New(queries.Shape)
 	dScores := b.New(graph.Shape{Type: kernels.F32, Rows: queries.Rows, Cols: 1 + negatives.Cols})
-	reads := list{queries, table, positives, negatives}
+	reads, claimed := list{queries, table, positives, negatives}, s.Table.negativesClaim(negatives)
 	args := func(f *graph.Frame) kernels.SampledSoftmax {
 		return kernels.SampledSoftmax{
 			Queries: f.Tensor(queries), Table: f.Tensor(table), Positives: f.Tensor(positives), Negatives: f.Tensor(negatives),
@@ -58,7 +58,13 @@ func (s SampledSoftmax) Forward(b *graph.Builder, queries, positives, negatives 
 		Backward: func(list) list {
 			dTable := b.Effect(table)
 			b.Apply(graph.Op{Name: "sampled softmax backward", In: append(list{dScores, s.Table.dComputed}, reads...), Out: list{dTable}, Launch: func(f *graph.Frame) error {
-				return f.Device.SampledSoftmaxBackward(kernels.SampledSoftmaxBackward{SampledSoftmax: args(f), DTable: s.Table.gradient(f)})
+				backward := kernels.SampledSoftmaxBackward{SampledSoftmax: args(f), DTable: s.Table.gradient(f)}
+				if sparse := s.Table.sparse; claimed != nil && claimed.factorsRows(sparse) {
+					if err := sparse.offerFactors(&backward); err != nil {
+						return err
+					}
+				}
+				return f.Device.SampledSoftmaxBackward(backward)
 			}})
 			return list{dQueries, dTable}
 		},

@@ -22,6 +22,7 @@ type Param struct {
 	value        kernels.Tensor    // what layers read
 	master, grad kernels.Tensor    // F32, in training
 	stored       kernels.Quantized // in place of value: a file's FP8 codes, without padded heads
+	sparse       *sparseTable      // if one trains it
 	// A table that a graph computes has these in place of value and grad.
 	computed, dComputed *graph.Value
 }

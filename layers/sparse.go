@@ -24,16 +24,21 @@ type sparseTable struct {
 	frozenRows int
 	squares    kernels.Tensor
 
+	alone         bool // whether no other rank needs its gradient
+	factors       kernels.Factors
+	firstFactored kernels.Tensor
+	latest        *claim // of the graph that is being built
+
 	set      kernels.RowSet
 	compact  Weights // holds the set, the value and the gradient
 	received Weights // holds every rank's rows during an exchange
 	inbox    struct{ ids, values, places kernels.Tensor }
 }
 
-func newSparseTable(memory *Weights, p *Param, frozenRows int) (s *sparseTable, err error) {
+func newSparseTable(memory *Weights, p *Param, frozenRows int, alone bool) (s *sparseTable, err error) {
 	device := memory.device
-	s = &sparseTable{device: device, param: p, frozenRows: frozenRows, compact: Weights{device: device}, received: Weights{device: device}}
-	p.master = p.layout(kernels.F32)
+	s = &sparseTable{device: device, param: p, frozenRows: frozenRows, alone: alone, compact: Weights{device: device}, received: Weights{device: device}}
+	p.master, p.sparse = p.layout(kernels.F32), s
 	if p.master.Buffer, err = memory.alloc(p.master.Rows * p.master.Stride * kernels.F32.Size()); err != nil {
 		return s, err
 	}
@@ -58,7 +63,7 @@ func (s *sparseTable) resize(room int) (err error) {
 	p.value = allocate(s.device.Info().Float, room, p.master.Cols, p.master.Stride)
 	p.grad = allocate(kernels.F32, room, p.master.Cols, p.master.Stride)
 	set := kernels.RowSet{IDs: allocate(kernels.I32, 1, room, room), Count: allocate(kernels.I32, 1, 1, 1), Buckets: allocate(kernels.I32, 1, buckets, buckets)}
-	if err == nil {
+	if s.allocateFactors(room, allocate); err == nil {
 		s.set = set
 	}
 	return err
@@ -114,7 +119,22 @@ func (s *sparseTable) claim(b *graph.Builder, ids, live *graph.Value) *graph.Val
 	if !isList {
 		live = ids.Live
 	}
-	b.Apply(graph.Op{Name: "claim rows", In: list{ids, live}, Out: list{places}, Launch: func(f *graph.Frame) error {
+	var before *graph.Value // claims keep their order
+	if s.latest != nil && s.latest.b == b {
+		before, s.latest.last = s.latest.places, false
+	}
+	c := &claim{b: b, places: places, last: true}
+	s.latest = c
+	b.Apply(graph.Op{Name: "claim rows", In: list{ids, live, before}, Out: list{places}, Launch: func(f *graph.Frame) (err error) {
+		if before == nil {
+			err = s.expand()
+		}
+		if err == nil && c.factorsRows(s) {
+			err = s.markFirstFactored()
+		}
+		if err != nil {
+			return err
+		}
 		args := kernels.ClaimRows{Set: s.set, TableRows: s.param.master.Rows, IDs: f.Tensor(ids), Places: f.Tensor(places), Live: f.Tensor(live)}
 		if isList {
 			args.IDs, args.Places = listAsColumn(args.IDs), listAsColumn(args.Places)
@@ -130,7 +150,16 @@ func listAsColumn(t kernels.Tensor) kernels.Tensor {
 }
 
 func (s *sparseTable) rows() kernels.SparseRows {
-	return kernels.SparseRows{IDs: s.set.IDs, Values: s.param.grad, Live: s.set.Count, Least: s.frozenRows}
+	return kernels.SparseRows{IDs: s.set.IDs, Values: s.param.grad, Live: s.set.Count, Least: s.frozenRows, Factors: s.factors}
+}
+
+func (s *sparseTable) scale(factor float32) error {
+	if s.factors.Weights.Present() {
+		if err := s.device.Scale(kernels.Scale{X: s.factors.Weights, Factor: factor}); err != nil {
+			return err
+		}
+	}
+	return s.device.Scale(kernels.Scale{X: s.param.grad, Factor: factor, Live: s.set.Count})
 }
 
 func (s *sparseTable) update(rate, eps float32) error {
@@ -160,6 +189,9 @@ func (s *sparseTable) draw(random *rand.Rand) error {
 
 // gradient spreads the rows over a whole table on the host.
 func (s *sparseTable) gradient() ([]float32, error) {
+	if err := s.expand(); err != nil {
+		return nil, err
+	}
 	count, err := kernels.Download[int32](s.device, s.set.Count)
 	if err != nil {
 		return nil, err

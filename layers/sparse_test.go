@@ -42,6 +42,62 @@ func TestSparseTableFollowsAdagradOnTheDenseGradient(t *testing.T) {
 	})
 }
 
+// Half of the catalogues are so small that many rows are picked twice, or are inputs as well.
+func TestFactoredRowsTrainAsWholeOnes(t *testing.T) {
+	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+		for seed := range uint64(12) {
+			random := rand.New(rand.NewPCG(seed, 9))
+			items, negatives, frozen := []int{1500, 40000}[seed%2], 7+random.IntN(14), random.IntN(2)*700
+			var twins [2]*toy
+			for i := range twins {
+				twins[i] = newToy(t, &kerneltest.Spy{Device: device, FactorsRows: new(i == 0)}, items, func(o *TrainOptions, _ []*Param) { o.Sparse, o.FrozenRows = true, frozen })
+				twins[i].negatives = negatives
+			}
+			for step := range int64(4) {
+				update, parts := toyUpdate(step+1), make([][]toyToken, 1+random.IntN(2))
+				update.Clip, update.SparseEps = float32(random.IntN(2))/10, 0.01
+				for i := range parts {
+					parts[i] = toyBatch(random.Uint64(), 2+random.IntN(toyTokens/len(parts)-1), items)
+					parts[i][0].positive -= random.Int32N(2) * int32(items) // so that the gradient is rescaled
+				}
+				var got [2][]float32
+				for i, m := range twins {
+					before := testkit.Must(m.Values(m.params[0]))(t)
+					norm := m.step(update, parts...)
+					for j, value := range testkit.Must(m.Values(m.params[0]))(t) {
+						got[i] = append(got[i], value-before[j])
+					}
+					got[i] = append(got[i], norm)
+				}
+				last := len(got[0]) - 1
+				if _, relative := testkit.Errors(got[0][:last], got[1][:last]); !(relative < 1e-4) || !(math.Abs(float64(got[0][last]/got[1][last]-1)) < 1e-4) {
+					t.Fatalf("seed %d, step %d: the table's change is off by %.3g, and the norms are %v and %v", seed, step, relative, got[0][last], got[1][last])
+				}
+				for i, p := range twins[0].params { // or else a last bit could round the other way
+					testkit.Check(t, twins[1].Set(twins[1].params[i], testkit.Must(twins[0].Values(p))(t)))
+				}
+			}
+			expectFactors(t, device, twins[0])
+		}
+	})
+}
+
+// expectFactors checks that a step has factored rows where the device can, and that they are dropped if they are not finite.
+func expectFactors(t *testing.T, device kernels.Device, m *toy) {
+	batch, table := toyBatch(1, toyTokens, m.items), m.params[0]
+	testkit.Check(t, m.Set(m.params[3], slices.Repeat([]float32{float32(math.NaN())}, toyDim)))
+	before := testkit.Must(m.Values(table))(t)
+	m.backward(batch)
+	weights := testkit.Must(kernels.Download[float32](device, m.sparse.factors.Weights))(t)
+	if some := slices.ContainsFunc(weights, func(weight float32) bool { return weight != 0 }); some != device.Info().FactorsRows {
+		t.Errorf("whether rows are factored is %v", some)
+	}
+	testkit.Check(t, m.Update(toyUpdate(5)))
+	if norm := testkit.Must(m.Norm())(t); !math.IsInf(float64(norm), 1) || !slices.Equal(testkit.Must(m.Values(table))(t), before) {
+		t.Errorf("a step that is not finite has the norm %v, or changed the table", norm)
+	}
+}
+
 func TestOnlyWeightsAndSumsGrowWithASparseTable(t *testing.T) {
 	held := func(items int) int {
 		device := cpu.New()

@@ -30,11 +30,11 @@ func toyBatch(seed uint64, tokens, items int) []toyToken {
 // toy is a small model with a tied table. Its parameters are the items, a position, a weight and a bias.
 type toy struct {
 	*Trainable
-	t      *testing.T
-	device kernels.Device
-	arena  *graph.Arena
-	params []*Param
-	items  int
+	t                *testing.T
+	device           kernels.Device
+	arena            *graph.Arena
+	params           []*Param
+	items, negatives int
 	// candidates, if set, replace the sampled negatives.
 	candidates []int32
 	logQ       []float32
@@ -49,7 +49,7 @@ func newToy(t *testing.T, device kernels.Device, items int, adjust func(o *Train
 	params = append(params, more...)
 	options := TrainOptions{Table: params[0]}
 	adjust(&options, params)
-	m := &toy{Trainable: testkit.Must(NewTrainable(device, params, options))(t), t: t, device: device, arena: graph.NewArena(device), params: params, items: items}
+	m := &toy{Trainable: testkit.Must(NewTrainable(device, params, options))(t), t: t, device: device, arena: graph.NewArena(device), params: params, items: items, negatives: toyNegatives}
 	for i, p := range params {
 		testkit.Check(t, m.Set(p, p.Draw(rand.New(rand.NewPCG(7, uint64(i))))))
 	}
@@ -66,7 +66,7 @@ func eachTable(t *testing.T, run func(t *testing.T, table func(*TrainOptions, []
 }
 
 func (m *toy) reserve(tokens int) {
-	testkit.Must(m.Reserve(tokens*(2+toyNegatives) + len(m.candidates)))(m.t)
+	testkit.Must(m.Reserve(tokens*(2+m.negatives) + len(m.candidates)))(m.t)
 }
 
 // backward adds the gradients of a part of a batch, and returns its loss.
@@ -78,7 +78,7 @@ func (m *toy) backward(part []toyToken) float32 {
 	}
 	positivesIn := b.Input("positives", kernels.I32, toyTokens)
 	tokens, positives := inputs, positivesIn
-	negatives := UniformNegatives{PerToken: toyNegatives, Count: m.items}.Forward(b, tokens)
+	negatives := UniformNegatives{PerToken: m.negatives, Count: m.items}.Forward(b, tokens)
 	candidates := newCandidates(b, toyTokens, len(m.candidates)+3, 24)
 	if m.candidates == nil {
 		m.Localize(b, tokens.Live, &tokens.Items, &positives, &negatives)

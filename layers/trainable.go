@@ -54,7 +54,7 @@ func NewTrainable(device kernels.Device, params []*Param, o TrainOptions) (*Trai
 		err = t.update.allocate(&t.memory, o.Ranks)
 	}
 	if err == nil && o.Sparse {
-		t.sparse, err = newSparseTable(&t.memory, o.Table, o.FrozenRows)
+		t.sparse, err = newSparseTable(&t.memory, o.Table, o.FrozenRows, o.Ranks == nil)
 	}
 	if err != nil {
 		t.Free()
@@ -62,7 +62,7 @@ func NewTrainable(device kernels.Device, params []*Param, o TrainOptions) (*Trai
 	}
 	for p := range t.starts {
 		p.master, p.grad = t.within(t.master, p), t.within(t.grads, p)
-		p.value = p.master
+		p.value, p.sparse = p.master, nil
 		if t.working.Present() && !p.isVector {
 			p.value = t.within(t.working, p)
 		}

@@ -77,7 +77,7 @@ func (t *Trainable) divideBy(count int) error {
 	if err := device.Scale(kernels.Scale{X: t.learning(t.grads), Factor: factor}); err != nil || t.sparse == nil {
 		return err
 	}
-	return device.Scale(kernels.Scale{X: t.sparse.param.grad, Factor: factor, Live: t.sparse.set.Count})
+	return t.sparse.scale(factor)
 }
 
 // Update moves every weight that learns, and zeroes its gradient. With Ranks, every rank

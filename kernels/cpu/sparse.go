@@ -76,6 +76,11 @@ func (s *sparseRows) rowIn(table matrix, i int) []float32 {
 	return nil
 }
 
+// ExpandRows has nothing to move, since the CPU factors no row.
+func (d *device) ExpandRows(args kernels.ExpandRows) error {
+	return check.ExpandRows(args, kernels.F32)
+}
+
 func (d *device) AddRows(args kernels.AddRows) error {
 	b := d.bind("AddRows", check.AddRows(args, kernels.F32))
 	rows, table := b.sparseRows(args.Rows), b.matrix(args.Table)

@@ -9,11 +9,11 @@ import (
 
 // piecesParams is PiecesParams in src/elementwise/gradients.cu.
 type piecesParams struct {
-	x                        matrix
-	extent                   extent
-	ids, limbs, deviceFactor driver.Pointer
-	factor                   float32
-	least                    int32
+	x                                 matrix
+	extent                            extent
+	ids, factors, limbs, deviceFactor driver.Pointer
+	factor                            float32
+	least                             int32
 }
 
 type clipParams struct {
@@ -55,17 +55,18 @@ func (d *device) ClipGradients(args kernels.ClipGradients) error {
 	return d.run(check.ClipGradients(args, kernels.BF16), func(o *operation) {
 		limbs, factor, sparse := o.scratch(kernels.I64, 1, limbCount), o.scratch(kernels.F32, 1, 1), args.Sparse
 		clip := clipParams{o.address(limbs), o.address(args.Norm), o.address(factor), o.address(args.Finite), args.MaxNorm}
-		ids := o.address(sparse.IDs)
+		ids, weights := o.address(sparse.IDs), o.update(sparse.Factors.Weights)
 		overBoth := func(k kernel[piecesParams]) {
 			params := piecesParams{limbs: clip.limbs, deviceFactor: clip.factor}
 			o.overPieces(k, args.Dense, kernels.Tensor{}, params)
-			params.ids, params.least = ids, int32(sparse.Least)
+			params.ids, params.factors, params.least = ids, o.address(weights), int32(sparse.Least)
 			o.overPieces(k, sparse.Values, sparse.Live, params)
 		}
 		o.zero(limbs)
 		overBoth(addSquaresKernel)
 		chooseClipKernel.launch(o, driver.Grid{Blocks: 1, Threads: 1}, &clip)
 		overBoth(rescaleKernel)
+		o.overPieces(rescaleKernel, weights, kernels.Tensor{}, piecesParams{deviceFactor: clip.factor})
 	})
 }
 

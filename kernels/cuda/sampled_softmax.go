@@ -64,6 +64,7 @@ func (d *device) SampledSoftmaxBackward(args kernels.SampledSoftmaxBackward) err
 		o.scatter(&scatterParams{
 			tokens: o.matrix(o.input(args.Queries)), extent: o.extent(args.Queries, args.Live), table: o.matrix(o.input(args.Table)),
 			firstPicks: o.address(args.Positives), otherPicks: o.matrix(args.Negatives), picks: int32(args.DScores.Cols), weights: o.matrix(args.DScores),
+			factors: o.factors(args.Factors), firstFactored: o.address(args.FirstFactored),
 		}, args.DTable)
 	})
 }

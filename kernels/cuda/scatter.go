@@ -14,6 +14,8 @@ type scatterParams struct {
 	otherPicks, weights, table, gradient         matrix
 	totals, counts, starts, ranks, sorted        driver.Pointer
 	tokenMagnitudes, itemMagnitudes, pickedItems driver.Pointer
+	factors                                      factors
+	firstFactored                                driver.Pointer
 	extent                                       extent
 	items, picks, splits                         int32
 	weight                                       float32
@@ -22,6 +24,7 @@ type scatterParams struct {
 var (
 	scatterMeasureKernel    = newKernel[scatterParams]("scatter", "scatter_measure")
 	scatterCountKernel      = newKernel[scatterParams]("scatter", "scatter_count")
+	scatterFactorKernel     = newKernel[scatterParams]("scatter", "scatter_factor")
 	scatterClaimKernel      = newKernel[scatterParams]("scatter", "scatter_claim")
 	scatterSortKernel       = newKernel[scatterParams]("scatter", "scatter_sort")
 	scatterAddKernel        = newKernel[scatterParams]("scatter", "scatter_add")
@@ -33,10 +36,12 @@ var (
 // extent, picks and weights. Outside deterministic mode it must have a table and no dropout.
 func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 	const (
-		warpThreads  = 32
-		totalsWords  = 3
-		pairsPerTeam = 64  // a small catalogue has many pairs an item, and several teams share them
-		mostForTeam  = 256 // kMostForTeam
+		warpThreads       = 32
+		totalsWords       = 3
+		pairsPerTeam      = 64  // a small catalogue has many pairs an item, and several teams share them
+		mostForTeam       = 256 // kMostForTeam
+		inFlight          = 8   // kInFlight
+		mostPairsToFactor = 2   // an item, beyond which few are picked just once
 	)
 	tokens, items, cols := int(params.extent.rows), gradient.Rows, gradient.Cols
 	pairs := tokens * int(params.picks)
@@ -55,11 +60,18 @@ func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 		scatterMeasureKernel.launch(o, threadGrid(tokens*warpThreads), params)
 	}
 	scatterCountKernel.launch(o, threadGrid(pairs), params)
+	listed := items
+	if params.factors.weights != 0 && pairs <= mostPairsToFactor*items {
+		scatterFactorKernel.launch(o, rowGrid(tokens*number.CeilDiv(int(params.picks), inFlight), cols), params)
+		if listed = min(items, pairs); !o.deterministic {
+			params.pickedItems = words(items)
+		}
+	}
 	scatterClaimKernel.launch(o, threadGrid(items), params)
 	scatterSortKernel.launch(o, threadGrid(pairs), params)
 	if !o.deterministic {
 		params.splits = int32(number.CeilDiv(pairs, items*pairsPerTeam))
-		scatterAddKernel.launch(o, rowGrid(items*int(params.splits), cols), params)
+		scatterAddKernel.launch(o, rowGrid(listed*int(params.splits), cols), params)
 		return
 	}
 	sparse := rowGrid(min(items, pairs), min(cols, kernels.MaxRowWidth))

@@ -14,10 +14,21 @@ type claimParams struct {
 	room, tableRows        int32
 }
 
+// factors is Factors in src/common/factors.cuh.
+type factors struct {
+	weights, tokens driver.Pointer
+	queries         matrix
+}
+
+func (o *operation) factors(f kernels.Factors) factors {
+	return factors{o.address(o.update(f.Weights)), o.address(f.Tokens), o.matrix(o.input(f.Queries))}
+}
+
 // rowsParams is RowsParams in src/embedding/sparse.cu.
 type rowsParams struct {
 	table, values, gathered matrix
 	ids, squares            driver.Pointer
+	factors                 factors
 	extent                  extent
 	least, tableRows        int32
 	rate, eps               float32
@@ -36,6 +47,7 @@ var (
 	claimPlacesKernel  = newKernel[claimParams]("sparse", "claim_places")
 	gatherRowsKernel   = newKernel[rowsParams]("sparse", "gather_rows")
 	addRowsKernel      = newKernel[rowsParams]("sparse", "add_rows")
+	expandRowsKernel   = newKernel[rowsParams]("sparse", "expand_rows")
 	rowAdagradKernel   = newKernel[rowsParams]("sparse", "row_adagrad")
 	drawRowsKernel     = newKernel[drawParams]("sparse", "draw_rows")
 )
@@ -67,7 +79,7 @@ func (d *device) GatherRows(args kernels.GatherRows) error {
 // rowsParams is for a kernel that changes table by rows.
 func (o *operation) rowsParams(table kernels.Tensor, rows kernels.SparseRows) *rowsParams {
 	return &rowsParams{
-		table: o.matrix(o.update(table)), values: o.matrix(o.update(rows.Values)), ids: o.address(rows.IDs),
+		table: o.matrix(o.update(table)), values: o.matrix(o.update(rows.Values)), ids: o.address(rows.IDs), factors: o.factors(rows.Factors),
 		extent: o.extent(rows.Values, rows.Live), least: int32(rows.Least), tableRows: int32(table.Rows),
 	}
 }
@@ -75,6 +87,18 @@ func (o *operation) rowsParams(table kernels.Tensor, rows kernels.SparseRows) *r
 func (d *device) AddRows(args kernels.AddRows) error {
 	return d.run(check.AddRows(args, kernels.BF16), func(o *operation) {
 		addRowsKernel.launch(o, vectorGrid(args.Rows.Values), o.rowsParams(args.Table, args.Rows))
+	})
+}
+
+func (d *device) ExpandRows(args kernels.ExpandRows) error {
+	const blocksPerMultiprocessor = 8
+	return d.run(check.ExpandRows(args, kernels.BF16), func(o *operation) {
+		if !args.Rows.Factors.Weights.Present() || args.Table.Cols == 0 {
+			return
+		}
+		params, grid := o.rowsParams(kernels.Tensor{}, args.Rows), rowGrid(args.Table.Rows, args.Table.Cols)
+		params.gathered, grid.Blocks = o.matrix(o.input(args.Table)), min(grid.Blocks, o.multiprocessors*blocksPerMultiprocessor)
+		expandRowsKernel.launch(o, grid, params)
 	})
 }
 

@@ -16,6 +16,8 @@ type Spy struct {
 	Unrecorded bool // a Program calls its launches afresh at each run
 	// ChainWidth, if set, replaces the device's, so that plans are lowered with or without chains.
 	ChainWidth *int
+	// FactorsRows likewise, so that sparse tables are trained with or without factors.
+	FactorsRows *bool
 	// Buffers is what has been allocated and not yet forgotten by the test.
 	Buffers       []kernels.Buffer
 	Writes, Reads int
@@ -27,6 +29,9 @@ func (s *Spy) Info() kernels.Info {
 	info.FP8 = info.FP8 || s.ClaimFP8
 	if s.ClaimGPU {
 		info.ID = "cuda:0"
+	}
+	if s.FactorsRows != nil {
+		info.FactorsRows = *s.FactorsRows
 	}
 	if s.ChainWidth != nil {
 		info.ChainWidth = *s.ChainWidth

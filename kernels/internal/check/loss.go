@@ -32,6 +32,10 @@ func SampledSoftmaxBackward(args kernels.SampledSoftmaxBackward, float kernels.D
 	c.sampledSoftmax(&args.SampledSoftmax)
 	c.input("DScores", args.DScores, kernels.F32, args.Queries.Rows, 1+args.Negatives.Cols)
 	c.output("DTable", args.DTable, kernels.F32, args.Table.Rows, args.Table.Cols)
+	if c.factors(args.Factors, args.DTable); given(args.Factors.Weights) {
+		c.input("FirstFactored", args.FirstFactored, kernels.I32, 1, 1)
+		c.tensor("Factors.Queries", args.Factors.Queries, float, args.Queries.Rows, args.Queries.Cols)
+	}
 	return c.err
 }
 

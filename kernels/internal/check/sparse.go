@@ -38,6 +38,7 @@ func AddRows(args kernels.AddRows, float kernels.DType) error {
 	c := checker{op: "AddRows", float: float}
 	c.output("Table", args.Table, kernels.F32, anySize, anySize)
 	c.sparseRows(args.Rows, args.Table.Cols)
+	c.absent("Factors.Weights", args.Rows.Factors.Weights, "to AddRows")
 	return c.err
 }
 
@@ -69,6 +70,26 @@ func (c *checker) sparseRows(rows kernels.SparseRows, cols int) {
 	c.output("Values", rows.Values, kernels.F32, rows.IDs.Cols, cols)
 	c.live(rows.Live)
 	c.rowNumber("Least", rows.Least)
+	c.factors(rows.Factors, rows.Values)
+}
+
+func (c *checker) factors(factors kernels.Factors, rows kernels.Tensor) {
+	const weightsPerRow = 4
+	if !given(factors.Weights) && !given(factors.Tokens) && !given(factors.Queries) {
+		return
+	}
+	c.output("Factors.Weights", factors.Weights, kernels.F32, 1, weightsPerRow*rows.Rows)
+	c.output("Factors.Tokens", factors.Tokens, kernels.I32, 1, rows.Rows)
+	c.input("Factors.Queries", factors.Queries, c.float, anySize, rows.Cols)
+}
+
+// ExpandRows checks the arguments of an expansion of factored rows.
+func ExpandRows(args kernels.ExpandRows, float kernels.DType) error {
+	c := checker{op: "ExpandRows", float: float}
+	c.sparseRows(args.Rows, anySize)
+	c.input("Table", args.Table, float, args.Rows.Values.Rows, args.Rows.Values.Cols)
+	c.rowWidth("Table", args.Table)
+	return c.err
 }
 
 func (c *checker) rowNumber(field string, row int) {

@@ -1,6 +1,6 @@
 // Scaling and clipping of gradients. Warps walk pieces of rows, so one kernel serves a flat
 // buffer and a list of short rows, at any alignment.
-#include "common.cuh"
+#include "factors.cuh"
 
 constexpr int kThreads = 256;
 constexpr int kPieceCols = 1024;
@@ -13,6 +13,7 @@ struct PiecesParams {
   Matrix<float> x;
   Extent extent;
   const int* ids;  // if given, rows with an id below `least` are not measured
+  const RowFactors* factors;  // if given, they stand for the rows that they hold
   unsigned long long* limbs;
   const float* device_factor;  // if given, it replaces `factor`
   float factor;
@@ -22,7 +23,8 @@ struct PiecesParams {
 struct Piece {
   int64_t row;
   float* values;
-  int count;  // 0 past the last
+  int count;  // 0 past the last, and in a factored row
+  float factored_norm;  // in its first piece
 };
 
 // Calls visit(pieces) for this warp's, N at a time.
@@ -35,7 +37,9 @@ DEVICE void for_pieces(const PiecesParams& p, Visit visit) {
     UNROLL for (int n = 0; n < N; n++) {
       int64_t piece = first + n * warps, row = per_row == 1 ? piece : piece / per_row;
       int col = int(piece - row * per_row) * kPieceCols;
-      pieces[n] = {row, p.x.row(row) + col, piece < all ? min(p.extent.cols - col, kPieceCols) : 0};
+      RowFactors f = p.factors && piece < all ? p.factors[row] : RowFactors{};
+      bool factored = f.of_query != 0;
+      pieces[n] = {piece < all ? row : 0, p.x.row(row) + col, piece < all && !factored ? min(p.extent.cols - col, kPieceCols) : 0, factored && col == 0 ? f.norm : 0};
     }
     visit(pieces);
   }
@@ -60,7 +64,7 @@ KERNEL(kThreads) add_squares(const PiecesParams p) {
   for_pieces<kTogether>(p, [&](const Piece* pieces) {
     float sums[kTogether] = {};
     int ids[kTogether];
-    UNROLL for (int n = 0; n < kTogether; n++) ids[n] = p.ids && pieces[n].count ? p.ids[pieces[n].row] : p.least;
+    UNROLL for (int n = 0; n < kTogether; n++) ids[n] = p.ids ? p.ids[pieces[n].row] : p.least;
     for (int first = lane; first < min(p.extent.cols, kPieceCols); first += kLoads * 32) {
       float values[kTogether][kLoads];
       UNROLL for (int n = 0; n < kTogether; n++) {
@@ -72,6 +76,7 @@ KERNEL(kThreads) add_squares(const PiecesParams p) {
     }
     UNROLL for (int n = 0; n < kTogether; n++) {
       UNROLL for (int distance = 1; distance < 32; distance *= 2) sums[n] += __shfl_xor_sync(kAllLanes, sums[n], distance);
+      sums[n] = fmaf(pieces[n].factored_norm, pieces[n].factored_norm, sums[n]);
       // Infinity and NaN have the top exponent, which takes the total past the range of F32.
       uint32_t bits = __float_as_uint(sums[n]), exponent = bits >> 23 & 0xFF;
       bool counts = exponent > 0 && ids[n] >= p.least;

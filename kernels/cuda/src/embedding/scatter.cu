@@ -3,6 +3,7 @@
 //
 // The order of an item's pairs depends on timing. The exact kernels therefore sum in integers, in
 // units that follow from the item's largest term, and give the same bits in any order.
+#include "factors.cuh"
 #include "fixed_point.cuh"
 #include "keyed.cuh"
 #include "unit_rows.cuh"
@@ -29,6 +30,8 @@ struct ScatterParams {
   // For the exact kernels. Magnitudes are kept as bits, which order as they do, with NaN on top.
   uint32_t *token_magnitudes, *item_magnitudes;
   int* picked_items;  // the sparse from the front, the crowded from the back
+  Factors factors;    // if given, they take the items from first_factored on that are picked once
+  const int* first_factored;
   Extent extent;
   int items, picks, splits;
   float weight;
@@ -66,6 +69,45 @@ KERNEL(kThreads) scatter_count(const ScatterParams p) {
   });
 }
 
+// A team takes kInFlight of a token's picks. An item that it factors is left with no pairs.
+KERNEL(kMaxTeam) scatter_factor(const ScatterParams p) {
+  await_previous_kernel();
+  RowTeam team(p.extent.cols);
+  uint32_t groups = (p.picks + kInFlight - 1) / kInFlight, live = p.extent.live_rows();
+  if (uint32_t(team.block_row) / groups >= live) return;
+  uint32_t token = uint32_t(team.row) / groups, first = uint32_t(team.row) % groups * kInFlight;
+  int count = token < live ? p.extent.cols - team.col : 0, least = max(*p.first_factored, 0);
+  auto pick = [&](uint32_t j) {
+    int item = token >= live || j >= p.picks ? -1 : j == 0 ? p.first_picks[token] : p.other_picks.row(token)[j - 1];
+    return item >= least && item < p.items ? item : -1;
+  };
+  int items[kInFlight];
+  uint4 rows[kInFlight];
+  UNROLL for (int n = 0; n < kInFlight; n++) items[n] = pick(first + n);
+  UNROLL for (int n = 0; n < kInFlight; n++) rows[n] = Vector::fetch(p.table.row(items[n]) + team.col, items[n] >= 0 ? count : 0);
+  Vector query = Vector::load(p.tokens.row(token) + team.col, count);
+  float sums[2 * kInFlight + 1];
+  UNROLL for (int n = 0; n < kInFlight; n++) {
+    Vector row = Vector::widen(rows[n], count);
+    sums[2 * n] = query.dot(row), sums[2 * n + 1] = row.dot(row);
+  }
+  sums[2 * kInFlight] = query.dot(query);
+  team.sum_each(sums);
+  for (int mine = team.member; mine < kInFlight; mine += team.size) {
+    int item = -1;
+    float dot = 0, squares = 0;
+    UNROLL for (int n = 0; n < kInFlight; n++) if (n == mine) item = items[n], dot = sums[2 * n], squares = sums[2 * n + 1];
+    float weight = item >= 0 ? p.weights.row(token)[first + mine] : 0;
+    if (weight == 0 || p.counts[item] != 1) continue;
+    // As through_unit_norm. What is left of the query is at right angles to the row.
+    float inverse = rsqrtf(fmaxf(squares, kLeastSquaredNorm)), along = squares < kLeastSquaredNorm ? 0 : dot * inverse * inverse;
+    float of_query = weight * inverse, left = sums[2 * kInFlight] - along * dot;
+    p.factors.weights[item] = {of_query, -of_query * along, of_query * sqrtf(left < 0 ? 0 : left)};
+    p.factors.tokens[item] = token;
+    p.counts[item] = 0;
+  }
+}
+
 // Gives each item its stretch of `sorted`. Their order is free, so warps claim room from a
 // running total, and no scan over the table is needed.
 KERNEL(kThreads) scatter_claim(const ScatterParams p) {
@@ -81,7 +123,7 @@ KERNEL(kThreads) scatter_claim(const ScatterParams p) {
   if (count == 0) return;
   p.starts[item] = base + end - count;
   if (!p.picked_items) return;
-  if (count <= kMostForTeam) {
+  if (count <= kMostForTeam || !p.item_magnitudes) {
     p.picked_items[atomicAdd(&p.totals->sparse_items, 1)] = item;
   } else {
     p.picked_items[p.items - 1 - atomicAdd(&p.totals->crowded_items, 1)] = item;
@@ -90,6 +132,7 @@ KERNEL(kThreads) scatter_claim(const ScatterParams p) {
 
 KERNEL(kThreads) scatter_sort(const ScatterParams p) {
   visit_pair(p, [&](uint32_t pair, int token, int item, float weight) {
+    if (p.factors.weights && p.counts[item] == 0) return;
     p.sorted[p.starts[item] + p.ranks[pair]] = make_int2(token, __float_as_int(weight));
   });
 }
@@ -130,6 +173,11 @@ KERNEL(kMaxTeam) scatter_add(const ScatterParams p) {
   await_previous_kernel();
   RowTeam team(p.extent.cols);
   int64_t item = team.row / p.splits;
+  if (p.picked_items) {  // which are few, where the others are factored
+    int listed = p.totals->sparse_items;
+    if (team.block_row >= listed) return;
+    item = team.row < listed ? p.picked_items[team.row] : p.items;
+  }
   Share share(p, item < p.items, item, team.row % p.splits, team.col);
   uint4 row_bits = Vector::fetch(p.table.row(item) + team.col, share.count);
   Vector sum{};

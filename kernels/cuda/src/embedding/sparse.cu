@@ -1,4 +1,5 @@
 // Numbering, gathering and updating the rows of a table that a step uses.
+#include "factors.cuh"
 #include "keyed.cuh"
 #include "place.cuh"
 #include "row_team.cuh"
@@ -73,6 +74,7 @@ struct RowsParams {
   Matrix<bf16> gathered;
   const int* ids;
   float* squares;
+  Factors factors;
   Extent extent;  // of `values` or `gathered`
   int least, table_rows;
   float rate, eps;
@@ -103,6 +105,22 @@ KERNEL(kThreads) add_rows(const RowsParams p) {
   sum.store(to, at.count);
 }
 
+// A few blocks loop over the rows, since there are usually none.
+KERNEL(kMaxTeam) expand_rows(const RowsParams p) {
+  await_previous_kernel();
+  RowTeam team(p.extent.cols);
+  int live = p.extent.live_rows(), count = p.extent.cols - team.col;
+  for (int64_t ahead = 0; team.block_row + ahead < live; ahead += gridDim.x * (blockDim.x / team.size)) {
+    int64_t row = team.row + ahead;
+    RowFactors f = row < live ? p.factors.of(row) : RowFactors{};
+    __syncthreads();  // every member has read them
+    if (f.of_query == 0) continue;
+    Vector query = Vector::load(p.factors.queries.row(p.factors.tokens[row]) + team.col, count);
+    Factors::expand(f, query, Vector::load(p.gathered.row(row) + team.col, count)).store(p.values.row(row) + team.col, count);
+    if (team.member == 0) p.factors.weights[row] = {};
+  }
+}
+
 KERNEL(kMaxTeam) row_adagrad(const RowsParams p) {
   await_previous_kernel();
   RowTeam team(p.extent.cols);
@@ -111,15 +129,22 @@ KERNEL(kMaxTeam) row_adagrad(const RowsParams p) {
   bool is_live = team.row < live;
   int id = is_live ? p.find(team.row) : -1, count = id >= 0 ? p.extent.cols - team.col : 0;
   float *grad_at = p.values.row(team.row) + team.col, *weight_at = p.table.row(id) + team.col;
-  Vector grad = Vector::load(grad_at, count), weight = Vector::load(weight_at, count);
+  RowFactors f = is_live ? p.factors.of(team.row) : RowFactors{};
+  int token = is_live && p.factors.weights ? p.factors.tokens[team.row] : 0;
+  bool factored = f.of_query != 0;
+  Vector grad = Vector::load(grad_at, factored ? 0 : count), weight = Vector::load(weight_at, count);
+  uint4 query = Vector::fetch(p.factors.queries.row(token) + team.col, factored ? count : 0);
   // Only the member that writes the row's sum reads it, and passes it on to the team.
   bool keeps_sum = id >= 0 && team.member == 0;
-  float sums[] = {grad.dot(grad), keeps_sum ? p.squares[id] : 0};
+  float old_squares = keeps_sum ? p.squares[id] : 0;
+  if (factored && count > 0) grad = Factors::expand(f, Vector::widen(query, count), Vector::widen(weight.narrow(), count));
+  float sums[] = {grad.dot(grad), old_squares};
   team.sum_each(sums);
   float squares = sums[1] + sums[0] / p.extent.cols, factor = -p.rate / (sqrtf(squares) + p.eps);
   UNROLL for (int i = 0; i < kVector; i++) weight[i] = fmaf(factor, grad[i], weight[i]);
   weight.store(weight_at, count);
-  Vector{}.store(grad_at, is_live ? p.extent.cols - team.col : 0);
+  Vector{}.store(grad_at, is_live && !factored ? p.extent.cols - team.col : 0);
+  if (factored && team.member == 0) p.factors.weights[team.row] = {};  // the team's sum came after every read
   if (keeps_sum) p.squares[id] = squares;
 }
 

@@ -11,6 +11,7 @@ var Family = rig.Family{
 		{Name: "SampleNegatives", Cases: negativesCases},
 		{Name: "SampledSoftmax", Cases: func(l *rig.List) { softmaxCases(l, softmaxCase.forward) }},
 		{Name: "SampledSoftmaxBackward", Cases: func(l *rig.List) { softmaxCases(l, softmaxCase.backward) }},
+		{Name: "ExpandRows", Cases: factorsCases},
 		{Name: "CrossEntropy", Cases: crossEntropyCases},
 		{Name: "TaskLoss", Cases: taskLossCases},
 	},
