@@ -23,7 +23,7 @@ func lossAndGradients(t *testing.T, trainer *Trainer, histories []dataset.Histor
 	t.Helper()
 	plan := uploaded(t, trainer, histories)
 	testkit.Check(t, plan.Run())
-	loss := testkit.Must(plan.meanLoss())(t)
+	loss := testkit.Must(plan.meanLoss(nil))(t)
 	var gradients [][]float32
 	for _, p := range trainer.network.Params {
 		gradients = append(gradients, testkit.Must(trainer.state.Gradient(p))(t))

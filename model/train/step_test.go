@@ -183,7 +183,7 @@ func TestReplaysDifferAndEqualSingleLaunches(t *testing.T) {
 			testkit.Check(t, plan.Run())
 			spy.Unrecorded = false
 			launched.contents.Provenance.Steps++
-			if want := testkit.Must(plan.meanLoss())(t); math.Abs(float64(loss-want)) > 1e-5 || math.Abs(float64(loss-before)) < 1e-3 {
+			if want := testkit.Must(plan.meanLoss(nil))(t); math.Abs(float64(loss-want)) > 1e-5 || math.Abs(float64(loss-before)) < 1e-3 {
 				t.Errorf("the replay gives %v, single launches %v, and the step before %v", loss, want, before)
 			}
 			before = loss
