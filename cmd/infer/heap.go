@@ -31,7 +31,7 @@ func collectWithin(ctx context.Context, bytes int64) {
 		}
 		runtimemetrics.Read(live)
 		used := int64(live[0].Value.Uint64()) + 1
-		// A third is left for the events that are being read, which lie outside the heap.
-		set(int(min(max(100*max(bytes-bytes/3-used, leastRoom)/used, leastPercent), usualPercent)))
+		// Half is left for what lies outside the heap, such as the events that are being read, and for its gaps.
+		set(int(min(max(100*max(bytes/2-used, leastRoom)/used, leastPercent), usualPercent)))
 	}
 }

@@ -1,13 +1,10 @@
 package keyed
 
-import (
-	"hash/fnv"
-	"io"
-)
+import "hash/fnv"
 
 // Hash is the key of an id, the same in every process. Files and stores keep it, so it must never change.
 func Hash(id string) uint64 {
 	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, id) // a hash never fails
+	_, _ = hash.Write([]byte(id)) // a hash never fails
 	return Mix(hash.Sum64())
 }

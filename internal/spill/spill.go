@@ -84,6 +84,13 @@ func (s *Space) Reserve(size int) error {
 	return s.grow(size)
 }
 
+// Cede takes from the space's memory what something else has come to need.
+func (s *Space) Cede(bytes int) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.Memory = max(s.Memory-bytes, 0)
+}
+
 // RoomFor adds the gaps between some arrays to their bytes.
 func RoomFor(arrays, size int) int { return size + arrays*alignment }
 
@@ -92,7 +99,7 @@ func (s *Space) last() *segment { return &s.segments[len(s.segments)-1] }
 func (s *Space) grow(least int) error {
 	size := max(min(max(s.total, leastSegment), mostSegment), least)
 	if least <= s.Memory {
-		size = min(size, s.Memory)
+		size = max(min(size, s.Memory/4+leastSegment, s.Memory), least) // some is left to be ceded
 		bytes, err := mmap.MapRegion(nil, size, mmap.COPY, mmap.ANON, 0)
 		if err != nil {
 			return fmt.Errorf("taking %d bytes of memory: %w", size, err)

@@ -102,10 +102,10 @@ type timedLabel struct {
 // newBuilder needs its space closed.
 func newBuilder(acted bool, options Options) *builder {
 	b := &builder{acted: acted, cores: cores(runtime.GOMAXPROCS(0)), memory: int(options.MemoryLimit()), end: math.MaxInt64}
-	const coreBytes = 32 << 20 // for its pages or blocks of text, and its buffers
+	const coreBytes = 64 << 20 // of the limit, which leaves a part for its pages or blocks of text
 	b.space.Memory, b.cores = b.memory/3, min(b.cores, cores(max(b.memory/coreBytes, 2)))
 	for range firstCellText + len(options.Columns) {
-		b.vocabularies = append(b.vocabularies, newVocabulary())
+		b.vocabularies = append(b.vocabularies, newVocabulary(&b.space))
 	}
 	b.vocabularies[actionText].number(nil)
 	b.vocabularies[labelText].number(nil)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/transducer/transducer/internal/spill"
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
@@ -41,7 +42,7 @@ func TestAHugePartStopsSoonAfterTheLongestHistory(t *testing.T) {
 }
 
 func TestAPlainKeyIsTheKeyOfAnOrdinaryID(t *testing.T) {
-	random, v, plain := rand.New(rand.NewPCG(3, 4)), newVocabulary(), 0
+	random, v, plain := rand.New(rand.NewPCG(3, 4)), newVocabulary(new(spill.Space)), 0
 	for range 20_000 {
 		bytes, length := make([]byte, 16), random.IntN(14)
 		for i := range bytes {

@@ -90,7 +90,6 @@ func (b *builder) chooseUsers(log *Log) (*buckets, error) {
 	for i, user := range kept {
 		log.offsets[i+1] = log.offsets[i] + int(b.counts[user])
 	}
-	b.vocabularies[userText] = nil
 	return b.newBuckets(log, kept), nil
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
-// sorted returns the texts that keep accepts, in order, and their numbers.
+// sorted returns the texts that keep accepts, in order, and their numbers. It is the end of the vocabulary.
 func (v *vocabulary) sorted(cores cores, keep func(number int) bool) (sorted []string, numbers []int32) {
 	// Eight bytes from where the texts start to differ settle most comparisons without a look at the texts.
 	type key struct {
@@ -18,6 +18,7 @@ func (v *vocabulary) sorted(cores cores, keep func(number int) bool) (sorted []s
 		number int
 	}
 	texts, shared := v.texts(cores), scan.MaxTextBytes
+	*v = vocabulary{} // its tables can go while the texts are sorted
 	keys := make([]key, 0, len(texts))
 	for number, text := range texts {
 		if !keep(number) {

@@ -69,20 +69,22 @@ func (l *Log) History(user int) History {
 // RepeatShare is the share of events whose item the same user had before. After [Split.Targeting] it looks only at targets.
 func (l *Log) RepeatShare() float64 {
 	type tally struct {
-		lastUser        []int32 // of each item, from 1
+		had             byuser.Items[bool]
 		repeats, events int
 	}
 	repeats, events := 0, 0
-	for _, own := range byuser.Each(len(l.Users), func() tally { return tally{lastUser: make([]int32, len(l.Items))} }, func(own *tally, user int) {
+	for _, own := range byuser.Each(len(l.Users), nil, func(own *tally, user int) {
 		history := l.History(user)
+		own.had.Reset(len(history.Items))
 		for event, item := range history.Items {
 			if !l.IsTarget(history, event) {
 				continue
 			}
-			if own.events++; own.lastUser[item] == int32(user+1) {
+			had := own.had.At(item)
+			if own.events++; *had {
 				own.repeats++
 			}
-			own.lastUser[item] = int32(user + 1)
+			*had = true
 		}
 	}) {
 		repeats, events = repeats+own.repeats, events+own.events

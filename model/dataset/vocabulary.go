@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/transducer/transducer/internal/spill"
 )
@@ -25,6 +26,7 @@ type vocabulary struct {
 	// The shards' tables of one size lie together, so that they can have huge pages: otherwise most lookups would also miss the TLB.
 	slabMutex sync.Mutex
 	slabs     map[int][]slot // what is left of each, by the size of its tables
+	space     *spill.Space   // whose memory the tables share
 }
 
 const (
@@ -53,8 +55,8 @@ const (
 	isLong     = 1 << 31
 )
 
-func newVocabulary() *vocabulary {
-	v := &vocabulary{seed: maphash.MakeSeed(), mixers: [2]uint64{rand.Uint64(), rand.Uint64()}, slabs: map[int][]slot{}}
+func newVocabulary(space *spill.Space) *vocabulary {
+	v := &vocabulary{seed: maphash.MakeSeed(), mixers: [2]uint64{rand.Uint64(), rand.Uint64()}, slabs: map[int][]slot{}, space: space}
 	for shard := range v.shards {
 		v.grow(shard)
 	}
@@ -136,6 +138,7 @@ func (v *vocabulary) newTable(size int) []slot {
 	slab := v.slabs[size]
 	if slab == nil {
 		slab = spill.OnHeap[slot](shardCount * size)
+		v.space.Cede(len(slab) * int(unsafe.Sizeof(slot{})))
 	}
 	if v.slabs[size] = slab[size:]; len(slab) == size {
 		delete(v.slabs, size)

@@ -92,24 +92,23 @@ type actionTally struct{ events, followed float64 }
 
 func tallyActions(split *dataset.Split) (tallies []actionTally, predicted float64) {
 	type core struct {
-		tallies   []actionTally
-		predicted float64
-		lastUser  []int32 // of each item, from 1, with a predicted event of it
+		tallies    []actionTally
+		predicted  float64
+		isFollowed byuser.Items[bool] // by a predicted event
 	}
 	log := split.Log
-	start := func() core {
-		return core{tallies: make([]actionTally, len(log.Actions)), lastUser: make([]int32, len(log.Items))}
-	}
+	start := func() core { return core{tallies: make([]actionTally, len(log.Actions))} }
 	tallies = make([]actionTally, len(log.Actions))
 	for _, own := range byuser.Each(len(log.Users), start, func(own *core, user int) {
 		history := split.Train(user)
+		own.isFollowed.Reset(len(history.Actions))
 		for event, action := range slices.Backward(history.Actions) {
-			tally, item := &own.tallies[action], history.Items[event]
-			if tally.events++; own.lastUser[item] == int32(user+1) {
+			tally, isFollowed := &own.tallies[action], own.isFollowed.At(history.Items[event])
+			if tally.events++; *isFollowed {
 				tally.followed++
 			}
 			if log.IsTarget(history, event) {
-				own.lastUser[item], own.predicted = int32(user+1), own.predicted+1
+				*isFollowed, own.predicted = true, own.predicted+1
 			}
 		}
 	}) {
@@ -206,23 +205,23 @@ func (a logActions) of(history dataset.History, event int) features.Action {
 
 // repeatsOf counts the predicted events after a user's first visit, and those of them whose item an earlier visit made seen.
 func (a logActions) repeatsOf(split *dataset.Split) (later, repeats int) {
-	type occurrence struct{ user, visit int32 } // from 1
 	type core struct {
-		firsts         []occurrence
+		firsts         byuser.Items[int32] // the visit, from 1, that made each seen
 		later, repeats int
 	}
-	for _, own := range byuser.Each(len(split.Log.Users), func() core { return core{firsts: make([]occurrence, len(split.Log.Items))} }, func(own *core, user int) {
+	for _, own := range byuser.Each(len(split.Log.Users), nil, func(own *core, user int) {
 		history, visit := split.Train(user), int32(0)
+		own.firsts.Reset(len(history.Items))
 		for i, item := range history.Items {
 			if i == 0 || !split.Log.Timed || history.Times[i] != history.Times[i-1] {
 				visit++
 			}
-			action, first := a.of(history, i), &own.firsts[item]
-			if first.user != int32(user+1) && !action.Leads {
-				*first = occurrence{int32(user + 1), visit}
+			action, first := a.of(history, i), own.firsts.At(item)
+			if *first == 0 && !action.Leads {
+				*first = visit
 			}
 			if action.Predicted {
-				own.later, own.repeats = own.later+int(min(visit-1, 1)), own.repeats+int(min(visit-first.visit, 1))
+				own.later, own.repeats = own.later+int(min(visit-1, 1)), own.repeats+int(min(visit-*first, 1))
 			}
 		}
 	}) {

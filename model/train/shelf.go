@@ -141,10 +141,10 @@ func (s *shelver) shelve(user int, examples []example) {
 func (s *shelver) closeShelf() {
 	open := &s.open
 	s.shelves = append(s.shelves, &shelf{
-		places: slices.Clone(open.places), items: keep(s, &open.items), firsts: keep(s, &open.firsts), fresh: keep(s, &open.fresh),
+		places: keep(s, &open.places), items: keep(s, &open.items), firsts: keep(s, &open.firsts), fresh: keep(s, &open.fresh),
 		times: keep(s, &open.times), actions: keep(s, &open.actions), cells: keep(s, &open.cells),
 	})
-	open.places, s.events = open.places[:0], 0
+	s.events = 0
 }
 
 // keep empties a buffer into the shelver's space.

@@ -49,6 +49,19 @@ func TestCountsDoNotDependOnWhenEventsArrive(t *testing.T) {
 	}
 }
 
+func TestTablesGiveTheDecayOfAnyAge(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 1000 {
+		age, got := random.Int64N(1<<random.IntN(34)), make([]float64, spans)
+		decayTables().add(got, age)
+		for span, halfLife := range halfLives {
+			if want := math.Pow(0.5, float64(age)/halfLife); math.Abs(got[span]-want) > 1e-12*want+1e-99 {
+				t.Fatalf("after %d seconds, span %d has %g, want %g", age, span, got[span], want)
+			}
+		}
+	}
+}
+
 func TestHistoryInputsFollowTheirDefinitions(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	var reader tallier

@@ -90,6 +90,7 @@ func (c Counts) Add(items int, sources []int32, events Events) Counts {
 			sums[item*spans+span] = float64(count) * decay[span]
 		}
 	}
+	decays := decayTables()
 	const perEvent = 20 * time.Nanosecond
 	spread.ByKey(events.Users, perEvent*time.Duration(1+events.About/max(events.Users, 1)), func(user int, byItem *spread.Keyed[Event]) {
 		own := spareEvents.Get().(*[]Event)
@@ -101,14 +102,8 @@ func (c Counts) Add(items int, sources []int32, events Events) Counts {
 			}
 		}
 	}, func(events []Event) {
-		var decay [spans]float64
-		for i, event := range events {
-			if i == 0 || event.Time != events[i-1].Time {
-				decay = growth(event.Time - newest)
-			}
-			for span, weight := range decay {
-				sums[int(event.Item)*spans+span] += weight
-			}
+		for _, event := range events {
+			decays.add(sums[int(event.Item)*spans:][:spans], newest-event.Time)
 		}
 	})
 	added := Counts{Time: newest, Decayed: make([]float32, len(sums))}

@@ -41,3 +41,20 @@ func TestMarksGiveBackEachEventsValue(t *testing.T) {
 		}
 	}
 }
+
+func TestItemsAreThoseOfOneHistory(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	var table Items[int]
+	for range 200 {
+		events, want := random.IntN(300), map[int32]int{}
+		table.Reset(events)
+		for range events {
+			item := random.Int32N(100) << random.IntN(20)
+			if count := table.At(item); *count != want[item] {
+				t.Fatalf("item %d has %d, want %d", item, *count, want[item])
+			}
+			*table.At(item)++
+			want[item]++
+		}
+	}
+}
