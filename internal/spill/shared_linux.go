@@ -1,6 +1,7 @@
 package spill
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
@@ -11,7 +12,8 @@ import (
 func Machine() string {
 	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	processes, processesErr := os.Readlink("/proc/self/ns/pid")
-	if bootErr != nil || processesErr != nil {
+	probe, memoryErr := openMemoryFile()
+	if cmp.Or(memoryErr, probe.Close(), bootErr, processesErr) != nil {
 		return ""
 	}
 	return fmt.Sprint(string(boot), processes, os.Geteuid())

@@ -36,13 +36,12 @@ func ReadTogether(ctx context.Context, paths []string, options Options, gather f
 		return nil, errors.New("the gathered messages lack this process's own")
 	}
 	var log *Log
+	var about *spill.Space
 	var offered offer
 	if wishes[first] == own {
 		r.shared = slices.ContainsFunc(wishes[first+1:], isAlike)
 		if log, err = r.read(ctx, paths); err == nil && r.shared {
-			var about *spill.Space
 			about, offered, err = log.offer()
-			defer about.Close()
 		}
 		if err != nil {
 			offered.Error = err.Error()
@@ -55,6 +54,7 @@ func ReadTogether(ctx context.Context, paths []string, options Options, gather f
 		}
 		_, gatherErr = gather(nil) // until which an offer stands
 	}
+	about.Close()
 	if err = cmp.Or(err, gatherErr); err != nil {
 		log.Close()
 		return nil, err
@@ -134,11 +134,13 @@ func (o offer) take(options Options) (*Log, error) {
 	if o.Error != "" {
 		return nil, errors.New(o.Error)
 	}
-	described, aboutErr := spill.Open(o.About)
+	described, err := spill.Open(o.About)
+	if err != nil {
+		return nil, nil
+	}
 	defer described.Close()
-	space, eventsErr := spill.Open(o.Events)
-	if aboutErr != nil || eventsErr != nil {
-		space.Close()
+	space, err := spill.Open(o.Events)
+	if err != nil {
 		return nil, nil
 	}
 	var about description
