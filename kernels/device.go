@@ -19,6 +19,8 @@ type Device interface {
 	// ReadDuring is Read, but calls meanwhile before it waits, and does not wait for the operations that this calls.
 	// dst is not to be used in meanwhile, which is not called if the read is refused.
 	ReadDuring(dst []byte, src Buffer, offset int, meanwhile func()) error
+	// Pin returns zeroed host memory that is written to the device with no copy on the host.
+	Pin(bytes int) (Pinned, error)
 	Wait() error
 
 	// Record stores the operations that launches calls, without running them.
@@ -114,6 +116,16 @@ type Buffer interface {
 	Size() int
 	// Free releases the memory once the operations already called have run.
 	// Calling it again does nothing.
+	Free()
+}
+
+// Pinned is host memory that a device reads by itself. Its methods count as calls of the device.
+type Pinned interface {
+	// Bytes waits until the device has read what was sent. The memory may then change, until the next Send.
+	Bytes() ([]byte, error)
+	// Send is a Write of each stretch, from its start up to its end, to the same place in dst.
+	Send(dst Buffer, stretches [][2]int) error
+	// Free releases the memory, which must not be touched again. So does the device's Close.
 	Free()
 }
 

@@ -57,8 +57,10 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 		return nil, err
 	}
 	c.addTerms()
-	for _, p := range microBatches {
-		if err := c.finish(p); err != nil {
+	for i, p := range microBatches {
+		if i+1 < len(microBatches) && p.task.Succeeded() && microBatches[i+1].task.Succeeded() { // the cores are then woken once for both
+			microBatches[i+1].first = p.first
+		} else if err := c.finish(p); err != nil {
 			return nil, err // and the workspace stays the engine's
 		}
 	}
@@ -67,7 +69,6 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 			return nil, err
 		}
 	}
-	clear(c.queries)
 	workspaces.Put(c.workspace)
 	return c.replies, nil
 }
@@ -85,6 +86,9 @@ func (c *call) finish(p *microBatch) error {
 		for i := p.first + first; i < p.first+end; i++ {
 			if c.queries[i].Mode != 0 {
 				c.postprocess(i)
+			}
+			if c.queries[i].Mode == 0 { // on this core, which has it in its cache
+				c.queries[i] = engine.Query{}
 			}
 		}
 	})
@@ -208,8 +212,9 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 	if len(microBatches) > 0 {
 		urgent = microBatches[0].end
 	}
+	later := spread.Start(len(c.requests)-urgent, time.Duration(len(c.items)-c.starts[urgent])*perID, func(first, end int) { prepare(urgent+first, urgent+end) })
 	spread.Ranges(urgent, time.Duration(c.starts[urgent])*perID, prepare)
-	spread.Aside(len(c.requests)-urgent, time.Duration(len(c.items)-c.starts[urgent])*perID, func(first, end int) { prepare(urgent+first, urgent+end) })
+	later()
 	if len(unsent) > 0 {
 		return ctx.Err()
 	}

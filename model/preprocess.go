@@ -90,8 +90,14 @@ func (c *call) now(request *Request, times []int64, timed bool) int64 {
 // the model does not know, by its place as given. A model that was trained without actions reads none.
 func actionsOf(given, ordered []Event, schema *features.Schema) ([]int32, error) {
 	actions := make([]int32, len(ordered))
-	for i, event := range given {
-		if event.Action != "" && len(schema.Actions) > 0 && features.Find(schema.Actions, event.Action) == features.Unknown {
+	if len(schema.Actions) == 0 {
+		for i := range actions {
+			actions[i] = features.Unknown
+		}
+		return actions, nil
+	}
+	for i := range given {
+		if event := &given[i]; event.Action != "" && features.Find(schema.Actions, event.Action) == features.Unknown {
 			return nil, fieldf(eventField(i, ".action"), "%.40q is not one that the model knows: %s", event.Action, invalid.Listed(schema.Actions))
 		}
 		actions[i] = features.Find(schema.Actions, ordered[i].Action)

@@ -52,18 +52,22 @@ func Ranges(count int, cost time.Duration, work func(first, end int)) {
 
 // Aside is [Ranges] for work that is done while a device runs. It leaves the cores that
 // stay awake, and one more, to whoever feeds the device.
-func Aside(count int, cost time.Duration, work func(first, end int)) {
+func Aside(count int, cost time.Duration, work func(first, end int)) { Start(count, cost, work)() }
+
+// Start begins an [Aside] on other cores. The caller joins in, and waits for the end, by calling finish.
+func Start(count int, cost time.Duration, work func(first, end int)) (finish func()) {
 	if count < 2 || cost < perCore {
-		work(0, count)
-		return
+		return func() { work(0, count) }
 	}
 	j, cores := newJob(count, cost, work), runtime.GOMAXPROCS(0)
 	for range min(int(cost/perCore), count, cores-min(cores/coresEach, mostLingering+1)) - 1 {
 		go j.Take(j.run)
 	}
-	j.Take(j.run)
-	spin(perCore, j.Done)
-	j.Wait()
+	return func() {
+		j.Take(j.run)
+		spin(perCore, j.Done)
+		j.Wait()
+	}
 }
 
 func newJob(count int, cost time.Duration, work func(first, end int)) *job {

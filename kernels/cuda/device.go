@@ -79,6 +79,8 @@ type device struct {
 	allocated int
 	staging   staging
 	mailbox   mailbox
+	pinned    map[*pinned]struct{}
+	landing   landing
 	workspace *buffer
 	constants map[*constant]*buffer
 
@@ -110,7 +112,7 @@ func Open(ordinal int, options Options) (kernels.Device, error) {
 		return nil, err
 	}
 	d := &device{
-		info:            kernels.Info{ID: fmt.Sprint("cuda:", ordinal), Name: card.Name, Float: kernels.BF16, FP8: !ampere, Memory: card.Memory},
+		info:            kernels.Info{ID: fmt.Sprint("cuda:", ordinal), Name: card.Name, Float: kernels.BF16, FP8: !ampere, Memory: card.Memory, FactorsRows: true},
 		multiprocessors: card.Multiprocessors,
 		target:          images,
 		ampere:          ampere,
@@ -120,6 +122,7 @@ func Open(ordinal int, options Options) (kernels.Device, error) {
 		modules:         map[string]driver.Module{},
 		functions:       map[string]*function{},
 		buffers:         map[*buffer]struct{}{},
+		pinned:          map[*pinned]struct{}{},
 		constants:       map[*constant]*buffer{},
 		programs:        map[*program]struct{}{},
 	}
@@ -178,7 +181,7 @@ func (d *device) Close() error {
 		return nil
 	}
 	err := d.do(func() error {
-		failures := []error{d.wait(), d.mailbox.close(d.context)}
+		failures := []error{d.wait(), d.mailbox.close(d.context), d.closePinned()}
 		for p := range d.programs {
 			failures = append(failures, d.context.DestroyGraph(p.graph))
 		}

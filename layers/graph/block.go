@@ -11,10 +11,12 @@ const skippedGap = 64 << 10
 
 // block holds a plan's inputs and then its outputs, on the device and on the host.
 type block struct {
-	buffer       kernels.Buffer
-	host         []byte
-	inputs       []*Value
-	outputsStart int
+	buffer        kernels.Buffer
+	host, results []byte         // the inputs, and the outputs
+	pinned        kernels.Pinned // that holds host, or nil
+	stretches     [][2]int       // kept to be reused
+	inputs        []*Value
+	outputsStart  int
 }
 
 func (k *block) open(device kernels.Device, inputs, outputs []*Value) (err error) {
@@ -31,7 +33,40 @@ func (k *block) open(device kernels.Device, inputs, outputs []*Value) (err error
 	if k.buffer, err = device.Alloc(size); err != nil {
 		return err
 	}
-	k.host = make([]byte, size) // a multiple of alignment, so aligned for any element
+	k.host, k.results = make([]byte, k.outputsStart), make([]byte, size-k.outputsStart) // multiples of alignment, so aligned for any element
+	return nil
+}
+
+func (k *block) free() {
+	if k.buffer.Free(); k.pinned != nil {
+		k.pinned.Free()
+		k.host, k.pinned = nil, nil
+	}
+}
+
+// BeginFill is optional, and lets Upload send large inputs without copying them on the host. It is a call of the device.
+// A plan that has had it needs it before each filling, and what [Fill] then returns must not be touched after Upload or Free.
+func (p *Plan) BeginFill() (err error) {
+	const leastPinned, mostPinned = 256 << 10, 16 << 20 // pinning takes a millisecond, and memory that cannot be paged out
+	k, size := &p.block, len(p.block.host)
+	if k.pinned != nil {
+		_, err = k.pinned.Bytes()
+		return err
+	}
+	if size < leastPinned || size > mostPinned {
+		return nil
+	}
+	pinned, err := p.arena.device.Pin(size)
+	if err != nil {
+		return err
+	}
+	memory, err := pinned.Bytes()
+	if err != nil {
+		pinned.Free()
+		return err
+	}
+	copy(memory, k.host)
+	k.host, k.pinned = memory, pinned
 	return nil
 }
 
@@ -59,24 +94,33 @@ func Row[E Element](p *Plan, output *Value, row int) []E {
 	if output.home != inBlock || int(unsafe.Sizeof(element)) != size || row >= output.Rows {
 		panic("graph: no such row among the plan's inputs and outputs")
 	}
-	bytes := p.block.host[output.offset+row*output.stride()*size:]
-	return unsafe.Slice((*E)(unsafe.Pointer(&bytes[0])), output.Cols)
+	memory, offset := p.block.host, output.offset+row*output.stride()*size
+	if offset >= p.block.outputsStart {
+		memory, offset = p.block.results, offset-p.block.outputsStart
+	}
+	return unsafe.Slice((*E)(unsafe.Pointer(&memory[offset])), output.Cols)
 }
 
 // Upload sends what was filled to the device, in one Write but for large gaps.
 func (p *Plan) Upload() error {
 	k := &p.block
-	start, end := 0, 0
+	k.stretches = append(k.stretches[:0], [2]int{})
 	for _, input := range k.inputs {
-		if input.offset-end >= skippedGap {
-			if err := p.arena.device.Write(k.buffer, start, k.host[start:end]); err != nil {
-				return err
-			}
-			start = input.offset
+		if last := &k.stretches[len(k.stretches)-1]; input.offset-last[1] < skippedGap {
+			last[1] = input.offset + input.filled
+		} else {
+			k.stretches = append(k.stretches, [2]int{input.offset, input.offset + input.filled})
 		}
-		end = input.offset + input.filled
 	}
-	return p.arena.device.Write(k.buffer, start, k.host[start:end])
+	if k.pinned != nil {
+		return k.pinned.Send(k.buffer, k.stretches)
+	}
+	for _, s := range k.stretches {
+		if err := p.arena.device.Write(k.buffer, s[0], k.host[s[0]:s[1]]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Download waits for the device and fetches every output in one Read.
@@ -86,9 +130,9 @@ func (p *Plan) Download() error { return p.DownloadPart(nil, 0, nil) }
 // Given meanwhile, it calls that before it waits, and does not wait for the work that this gives the device.
 func (p *Plan) DownloadPart(output *Value, length int, meanwhile func()) error {
 	k := &p.block
-	host := k.host[k.outputsStart:]
+	host := k.results
 	if output != nil {
-		host = k.host[k.outputsStart : output.offset+length*output.Type.Size()]
+		host = host[:output.offset-k.outputsStart+length*output.Type.Size()]
 	}
 	if meanwhile == nil {
 		return p.arena.device.Read(host, k.buffer, k.outputsStart)

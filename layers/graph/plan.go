@@ -84,7 +84,7 @@ func (p *Plan) freeProgram() {
 // Free releases what the plan holds besides the arena.
 func (p *Plan) Free() {
 	p.freeProgram()
-	p.block.buffer.Free()
+	p.block.free()
 }
 
 // Frame is what an op's Launch sees of its plan.

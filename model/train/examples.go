@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/features"
@@ -193,9 +194,7 @@ func totalRows(examples []example) (rows int) {
 func totalTargets(examples []example) (targets int) {
 	for i := range examples {
 		for _, target := range examples[i].targets {
-			if target != noTarget {
-				targets++
-			}
+			targets += int(number.Bit(target != noTarget))
 		}
 	}
 	return targets
@@ -204,7 +203,7 @@ func totalTargets(examples []example) (targets int) {
 // eligible lists the targets among a history's events from first up to end.
 func (w windows) eligible(e *example, first, end int) (fit []int32) {
 	items := e.history.Items[first:end]
-	if !w.onlyNew && e.history.fresh == nil && !slices.ContainsFunc(items, func(item int32) bool { return item < w.retired }) { // the usual case takes no copy
+	if !w.onlyNew && e.history.fresh == nil && (w.retired == 0 || !slices.ContainsFunc(items, func(item int32) bool { return item < w.retired })) { // the usual case takes no copy
 		return items
 	}
 	for i, item := range items {

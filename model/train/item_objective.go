@@ -11,6 +11,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
+	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/recipe"
 )
 
@@ -72,9 +73,12 @@ func (n *nextItem) share(row int32) float64 {
 
 func (n *nextItem) chooseTargets(step int64, e *example) {
 	if !n.windows.basket { // the next event is the only choice, and most steps are of this kind
-		for position, item := range e.history.Items[e.first+1:][:len(e.targets)] {
-			row := e.first + position
-			if e.targets[position] = item + arch.FirstItemRow; row < e.counted || item < n.windows.retired || !e.history.isFresh(row+1) {
+		next, retired := e.history.Items[e.first+1:][:len(e.targets)], n.windows.retired
+		if features.TableRows(e.targets, next); e.counted <= e.first && retired == 0 && e.history.fresh == nil {
+			return
+		}
+		for position, item := range next {
+			if row := e.first + position; row < e.counted || item < retired || !e.history.isFresh(row+1) {
 				e.targets[position] = noTarget
 			}
 		}

@@ -50,6 +50,9 @@ func (t *Trainer) prepare(step int64, examples []example, shape lossShape) (*ste
 		return nil, inside.Fieldf("batch", "a batch has %d events, and the limit is %d", rows, maxTokens)
 	}
 	p, err := t.plans.Get(planKey{features.CapacityFor(rows, len(examples)), shape}, t.newStepPlan)
+	if err == nil {
+		err = p.BeginFill()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -162,7 +162,9 @@ func (s *Sequence) lookBack(r int, add func(start, end int)) {
 
 // Merge sorts spans and joins those that touch. It returns how many are left.
 func Merge(spans []kernels.Span) int {
-	slices.SortFunc(spans, func(a, b kernels.Span) int { return cmp.Compare(a.Start, b.Start) })
+	if len(spans) > 2 || len(spans) == 2 && spans[1].Start < spans[0].Start { // each query of a batch comes here, mostly with two in order
+		slices.SortFunc(spans, func(a, b kernels.Span) int { return cmp.Compare(a.Start, b.Start) })
+	}
 	kept := 0
 	for _, span := range spans {
 		if kept > 0 && span.Start <= spans[kept-1].End {

@@ -110,6 +110,16 @@ func (t *Task) settle(queries int, err error) {
 	}
 }
 
+// Succeeded reports whether the queries have their answers already.
+func (t *Task) Succeeded() bool {
+	select {
+	case <-t.done:
+		return t.err == nil
+	default:
+		return false
+	}
+}
+
 // Wait returns when the queries have their answers or the call's context ends. After
 // an error the engine may still be using them.
 func (t *Task) Wait() error {

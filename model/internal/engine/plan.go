@@ -101,6 +101,9 @@ func (e *Engine) newPlan(v *Version, key planKey) (p *plan, err error) {
 }
 
 func (p *plan) fill(device kernels.Device, queries []*Query) error {
+	if err := p.BeginFill(); err != nil {
+		return err
+	}
 	each := p.head.fill(p.Plan, queries)
 	if p.tokens == nil {
 		return nil

@@ -24,10 +24,10 @@ func (h *taskHead) collect(plan *graph.Plan, queries []*Query) {
 	for _, query := range queries {
 		query.Values = make([]float32, 0, len(query.Appended)*len(h.tasks))
 		for range query.Appended {
-			for task, output := range graph.Row[float32](plan, h.outputs, row) {
-				query.Values = append(query.Values, h.tasks[task].Predict(output))
-			}
-			row++
+			query.Values, row = append(query.Values, graph.Row[float32](plan, h.outputs, row)...), row+1
+		}
+		for task := range h.tasks {
+			h.tasks[task].Predict(query.Values[min(task, len(query.Values)):], len(h.tasks))
 		}
 	}
 }

@@ -62,12 +62,16 @@ func (t Task) Standardize(label float64) float32 {
 	return float32(label)
 }
 
-// Predict turns an output into a probability, or into a regression's number.
-func (t Task) Predict(output float32) float32 {
-	if t.Regression {
-		return float32(t.Mean + t.Deviation*float64(output))
+// Predict turns every stride-th output into a probability, or into a regression's number.
+func (t Task) Predict(outputs []float32, stride int) {
+	offset := t.Offset()
+	for i := 0; i < len(outputs); i += stride {
+		if output := float64(outputs[i]); t.Regression {
+			outputs[i] = float32(t.Mean + t.Deviation*output)
+		} else {
+			outputs[i] = float32(1 / (1 + math.Exp(-output-offset)))
+		}
 	}
-	return float32(1 / (1 + math.Exp(-float64(output)-t.Offset())))
 }
 
 // Find returns a word's place in a sorted list, or −1.

@@ -1,8 +1,17 @@
 package driver
 
-import "unsafe"
+import (
+	"unsafe"
 
-var cuEventSynchronize = newEntry("cuEventSynchronize")
+	"github.com/ebitengine/purego"
+)
+
+var (
+	cuEventSynchronize = newEntry("cuEventSynchronize")
+	cuStreamWaitEvent  = newEntry("cuStreamWaitEvent")
+	cuStreamQuery      = newEntry("cuStreamQuery")
+	cuMemcpyDtoDAsync  = newEntry("cuMemcpyDtoDAsync_v2")
+)
 
 // NewEvent returns an event that marks a place in a stream, and takes no time stamp.
 func (*Context) NewEvent() (event Event, err error) {
@@ -21,3 +30,19 @@ func (*Context) Await(event Event) error { return cuEventSynchronize.call(uintpt
 
 // DestroyEvent frees what NewEvent returned.
 func (*Context) DestroyEvent(event Event) error { return cuEventDestroy.call(uintptr(event)) }
+
+// Follow holds back a stream's later work until an event's present place is reached, if it has one.
+func (*Context) Follow(stream Stream, event Event) error {
+	return cuStreamWaitEvent.call(uintptr(stream), uintptr(event), 0)
+}
+
+// Idle reports whether a stream has done all its work, and without a fault.
+func (*Context) Idle(stream Stream) bool {
+	result, _, _ := purego.SyscallN(cuStreamQuery.address, uintptr(stream))
+	return int32(result) == 0
+}
+
+// CopyOnDevice queues a copy within the card's memory.
+func (*Context) CopyOnDevice(dst, src Pointer, bytes int, stream Stream) error {
+	return cuMemcpyDtoDAsync.call(uintptr(dst), uintptr(src), uintptr(bytes), uintptr(stream))
+}

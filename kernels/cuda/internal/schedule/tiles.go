@@ -171,13 +171,28 @@ func (p *planner) meetSpans(e *entry, s *mask.Sequence, keys *keyTiles) {
 				widest = shared
 			}
 		}
-		common, p.visible = widest, append(p.visible, p.found...)
+		common = widest
+		for _, span := range p.found {
+			p.visible = widened(p.visible, span)
+		}
 	}
 	_, e.full = keys.between(int(common.Start), int(common.End))
 	for _, span := range p.visible[:mask.Merge(p.visible)] {
 		touched, _ := keys.between(int(span.Start), int(span.End))
 		e.meet(touched)
 	}
+}
+
+// widened adds a span to a list. Neighbouring queries see much the same, so it mostly joins one of the last, and little is left to sort.
+func widened(spans []kernels.Span, added kernels.Span) []kernels.Span {
+	const tried = 4
+	for i := max(len(spans)-tried, 0); i < len(spans); i++ {
+		if s := &spans[i]; added.Start <= s.End && s.Start <= added.End {
+			s.Start, s.End = min(s.Start, added.Start), max(s.End, added.End)
+			return spans
+		}
+	}
+	return append(spans, added)
 }
 
 // tellKeys records, in the tiles of keys, what the ordinal-th tile of queries meets.

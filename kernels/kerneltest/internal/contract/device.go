@@ -3,7 +3,9 @@ package contract
 import (
 	"bytes"
 	"errors"
+	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/elementwise"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/rig"
@@ -13,6 +15,7 @@ import (
 func deviceCases(l *rig.List) {
 	l.Add("memory", memoryIsZeroedAndCounted)
 	l.Add("transfer", transfersKeepEveryByte)
+	l.Add("pinned", pinnedMemoryArrivesInOrder)
 	l.Add("outOfMemory", absurdAllocFails)
 	l.Add("record", programsRunWhenAsked)
 	l.Add("failedRecord", failedRecordLeavesNoTrace)
@@ -73,6 +76,45 @@ func transfersKeepEveryByte(r *rig.Rig) {
 			r.Failf("a ReadDuring of %d bytes is out of order with what is called meanwhile", length)
 		}
 	}
+}
+
+// Sends follow each other with no wait between, behind work that keeps the device busy, and each is read before the next.
+func pinnedMemoryArrivesInOrder(r *rig.Rig) {
+	const sends, cols, busyCols = 6, 1 << 16, 1 << 23
+	input, seen, busy := r.F32s(1, cols), r.F32s(sends, cols), r.F32s(1, busyCols)
+	var memories [2]kernels.Pinned
+	for i := range memories {
+		memory, err := r.Device.Pin(4 * cols)
+		if !r.OK(err) {
+			return
+		}
+		defer memory.Free()
+		memories[i] = memory
+	}
+	want, now := make([]float32, 0, sends*cols), make([]float32, cols)
+	for send := range sends {
+		memory, gap := memories[send/2%2], 1+r.Random.IntN(cols/2)
+		bytes, err := memory.Bytes()
+		if !r.OK(err) {
+			return
+		}
+		values := number.View[float32](bytes)
+		for i := range values {
+			values[i] = float32(send*cols + i)
+		}
+		copy(now[:gap], values)
+		copy(now[gap+send:], values[gap+send:])
+		want = append(want, now...)
+		r.OK(memory.Send(input.Buffer, [][2]int{{0, 4 * gap}, {7, 7}, {4 * (gap + send), 4 * cols}}))
+		for range 10 {
+			r.OK(r.Device.Zero(kernels.Zero{X: busy}))
+		}
+		r.OK(r.Device.Copy(kernels.Copy{From: input, To: seen.SliceRows(send, 1)}))
+	}
+	if got, err := kernels.Download[float32](r.Device, seen); r.OK(err) && !slices.Equal(got, want) {
+		r.Failf("operations do not see what was last sent before them")
+	}
+	r.ExpectRefusal("Send of more than is pinned", memories[0].Send(seen.Buffer, [][2]int{{0, 4*cols + 1}}))
 }
 
 func absurdAllocFails(r *rig.Rig) {
