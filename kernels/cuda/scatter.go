@@ -28,6 +28,7 @@ var (
 	scatterClaimKernel      = newKernel[scatterParams]("scatter", "scatter_claim")
 	scatterSortKernel       = newKernel[scatterParams]("scatter", "scatter_sort")
 	scatterAddKernel        = newKernel[scatterParams]("scatter", "scatter_add")
+	scatterAddListedKernel  = newKernel[scatterParams]("scatter", "scatter_add_listed")
 	scatterAddSparseKernel  = newKernel[scatterParams]("scatter", "scatter_add_sparse")
 	scatterAddCrowdedKernel = newKernel[scatterParams]("scatter", "scatter_add_crowded")
 )
@@ -37,6 +38,7 @@ var (
 func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 	const (
 		warpThreads       = 32
+		residentThreads   = 1024 // of a multiprocessor, at 64 registers each
 		totalsWords       = 3
 		pairsPerTeam      = 64  // a small catalogue has many pairs an item, and several teams share them
 		mostForTeam       = 256 // kMostForTeam
@@ -60,10 +62,9 @@ func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 		scatterMeasureKernel.launch(o, threadGrid(tokens*warpThreads), params)
 	}
 	scatterCountKernel.launch(o, threadGrid(pairs), params)
-	listed := items
 	if params.factors.weights != 0 && pairs <= mostPairsToFactor*items {
 		scatterFactorKernel.launch(o, rowGrid(tokens*number.CeilDiv(int(params.picks), inFlight), cols), params)
-		if listed = min(items, pairs); !o.deterministic {
+		if !o.deterministic {
 			params.pickedItems = words(items)
 		}
 	}
@@ -71,7 +72,11 @@ func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 	scatterSortKernel.launch(o, threadGrid(pairs), params)
 	if !o.deterministic {
 		params.splits = int32(number.CeilDiv(pairs, items*pairsPerTeam))
-		scatterAddKernel.launch(o, rowGrid(listed*int(params.splits), cols), params)
+		k, grid := scatterAddKernel, rowGrid(items*int(params.splits), cols)
+		if params.pickedItems != 0 {
+			k, grid.Blocks = scatterAddListedKernel, min(grid.Blocks, o.multiprocessors*residentThreads/grid.Threads)
+		}
+		k.launch(o, grid, params)
 		return
 	}
 	sparse := rowGrid(min(items, pairs), min(cols, kernels.MaxRowWidth))

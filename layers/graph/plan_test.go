@@ -93,6 +93,29 @@ func TestUploadSkipsLargeGaps(t *testing.T) {
 	})
 }
 
+// Each filling follows a Start at once, and the inputs that it leaves alone keep their values.
+func TestPinnedInputsAreNotChangedUnderARun(t *testing.T) {
+	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
+		const length = 1 << 18
+		spy, b := &kerneltest.Spy{Device: device}, graph.NewBuilder(device.Info())
+		steady, changing := b.Input("steady", kernels.F32, 8), b.Input("changing", kernels.F32, length)
+		outs := list{copied(b, steady, kernels.F32, false), copied(b, changing, kernels.F32, false)}
+		b.Output(outs...)
+		plan := testkit.Must(b.Lower(graph.NewArena(spy)))(t)
+		defer plan.Free()
+		graph.Fill[float32](plan, steady, 1)[0] = -1
+		for run := range 5 {
+			testkit.Check(t, plan.BeginFill())
+			graph.Fill[float32](plan, changing, length)[length-1] = float32(run)
+			testkit.Check(t, plan.DownloadPart(nil, 0, func() { testkit.Check(t, plan.Start()) }))
+			first, last := graph.Row[float32](plan, outs[0], 0)[0], graph.Row[float32](plan, outs[1], 0)[length-1]
+			if run > 0 && (first != -1 || last != float32(run-1)) || spy.Writes > 0 {
+				t.Fatalf("the run before number %d gave %v and %v, after %d writes", run, first, last, spy.Writes)
+			}
+		}
+	})
+}
+
 type counted struct {
 	alive map[int]bool
 	key   int

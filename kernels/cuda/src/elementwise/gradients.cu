@@ -20,28 +20,40 @@ struct PiecesParams {
   int least;
 };
 
+// Up to kPieceCols values of a row. Each lane of a warp finds one, and the warp then walks them together.
 struct Piece {
   int64_t row;
   float* values;
-  int count;  // 0 past the last, and in a factored row
-  float factored_norm;  // in its first piece
+  int count;  // 0 if there is nothing to walk
+  float factored_norm = 0;
+
+  // Takes the first that `lanes` lists off that list.
+  DEVICE Piece next(uint32_t& lanes) const {
+    int lane = max(__ffs(lanes) - 1, 0), its_count = __shfl_sync(kAllLanes, count, lane);
+    Piece its{0, reinterpret_cast<float*>(__shfl_sync(kAllLanes, uint64_t(values), lane)), lanes ? its_count : 0};
+    lanes &= lanes - 1;
+    return its;
+  }
 };
 
-// Calls visit(pieces) for this warp's, N at a time.
-template <int N, class Visit>
+// Calls visit with this lane's piece, for each 32 of the warp's. They lie far apart, so that few pieces still reach many warps.
+template <class Visit>
 DEVICE void for_pieces(const PiecesParams& p, Visit visit) {
   int per_row = (int64_t(p.extent.cols) + kPieceCols - 1) / kPieceCols;
   int64_t all = int64_t(p.extent.live_rows()) * per_row, warps = gridDim.x * (kThreads / 32);
-  for (int64_t first = global_thread() / 32; first < all; first += N * warps) {
-    Piece pieces[N];
-    UNROLL for (int n = 0; n < N; n++) {
-      int64_t piece = first + n * warps, row = per_row == 1 ? piece : piece / per_row;
-      int col = int(piece - row * per_row) * kPieceCols;
-      RowFactors f = p.factors && piece < all ? p.factors[row] : RowFactors{};
-      bool factored = f.of_query != 0;
-      pieces[n] = {piece < all ? row : 0, p.x.row(row) + col, piece < all && !factored ? min(p.extent.cols - col, kPieceCols) : 0, factored && col == 0 ? f.norm : 0};
+  for (int64_t first = global_thread() / 32; first < all; first += 32 * warps) {
+    int64_t index = first + threadIdx.x % 32 * warps, row = index >= all ? 0 : per_row == 1 ? index : index / per_row;
+    int col = int(index - row * per_row) * kPieceCols;
+    Piece piece{row, nullptr, 0};
+    if (index < all) {
+      RowFactors f = p.factors ? p.factors[row] : RowFactors{};
+      if (f.of_query == 0) {
+        piece.values = p.x.row(row) + col, piece.count = min(p.extent.cols - col, kPieceCols);
+      } else if (col == 0) {
+        piece.factored_norm = f.norm;
+      }
     }
-    visit(pieces);
+    visit(piece);
   }
 }
 
@@ -50,10 +62,24 @@ KERNEL(kThreads) rescale(const PiecesParams p) {
   await_previous_kernel();
   float factor = p.device_factor ? *p.device_factor : p.factor;
   if (factor == 1) return;
-  for_pieces<1>(p, [&](const Piece* piece) {
+  for_pieces(p, [&](const Piece& own) {
+    for (uint32_t lanes = __ballot_sync(kAllLanes, own.count > 0); lanes;) {
+      Piece piece = own.next(lanes);
 #pragma unroll 4
-    for (int i = threadIdx.x % 32; i < piece->count; i += 32) piece->values[i] = factor == 0 ? 0 : piece->values[i] * factor;
+      for (int i = threadIdx.x % 32; i < piece.count; i += 32) piece.values[i] = factor == 0 ? 0 : piece.values[i] * factor;
+    }
   });
+}
+
+// Adds every lane's square to its limb. Infinity and NaN have the top exponent, which takes the total past the range of F32.
+DEVICE void add_to_limbs(unsigned long long& limb, float square) {
+  uint32_t bits = __float_as_uint(square), exponent = bits >> 23 & 0xFF, units = (bits & 0x7FFFFF | 0x800000) << exponent % kLimbExponents;
+  for (uint32_t limbs = __reduce_or_sync(kAllLanes, exponent > 0 ? 1u << exponent / kLimbExponents : 0); limbs; limbs &= limbs - 1) {
+    int index = __ffs(limbs) - 1;
+    uint32_t added = exponent > 0 && exponent / kLimbExponents == index ? units : 0;
+    uint64_t low = __reduce_add_sync(kAllLanes, added & 0xFFFF), high = __reduce_add_sync(kAllLanes, added >> 16);
+    if (index == threadIdx.x % 32) limb += low + (high << 16);
+  }
 }
 
 KERNEL(kThreads) add_squares(const PiecesParams p) {
@@ -61,27 +87,29 @@ KERNEL(kThreads) add_squares(const PiecesParams p) {
   await_previous_kernel();
   int lane = threadIdx.x % 32;
   unsigned long long limb = 0;
-  for_pieces<kTogether>(p, [&](const Piece* pieces) {
-    float sums[kTogether] = {};
-    int ids[kTogether];
-    UNROLL for (int n = 0; n < kTogether; n++) ids[n] = p.ids ? p.ids[pieces[n].row] : p.least;
-    for (int first = lane; first < min(p.extent.cols, kPieceCols); first += kLoads * 32) {
-      float values[kTogether][kLoads];
-      UNROLL for (int n = 0; n < kTogether; n++) {
-        UNROLL for (int i = 0; i < kLoads; i++) values[n][i] = first + 32 * i < pieces[n].count ? pieces[n].values[first + 32 * i] : 0;
+  for_pieces(p, [&](const Piece& own) {
+    bool counts = !p.ids || p.ids[own.row] >= p.least;
+    float square = own.factored_norm * own.factored_norm;
+    for (uint32_t lanes = __ballot_sync(kAllLanes, own.count > 0); lanes;) {
+      Piece pieces[kTogether];
+      int owners[kTogether];
+      float sums[kTogether] = {};
+      UNROLL for (int n = 0; n < kTogether; n++) owners[n] = __ffs(lanes) - 1, pieces[n] = own.next(lanes);
+      for (int first = lane; first < min(p.extent.cols, kPieceCols); first += kLoads * 32) {
+        float values[kTogether][kLoads];
+        UNROLL for (int n = 0; n < kTogether; n++) {
+          UNROLL for (int i = 0; i < kLoads; i++) values[n][i] = first + 32 * i < pieces[n].count ? pieces[n].values[first + 32 * i] : 0;
+        }
+        UNROLL for (int n = 0; n < kTogether; n++) {
+          UNROLL for (float value : values[n]) sums[n] = fmaf(value, value, sums[n]);
+        }
       }
       UNROLL for (int n = 0; n < kTogether; n++) {
-        UNROLL for (float value : values[n]) sums[n] = fmaf(value, value, sums[n]);
+        UNROLL for (int distance = 1; distance < 32; distance *= 2) sums[n] += __shfl_xor_sync(kAllLanes, sums[n], distance);
+        if (lane == owners[n]) square = sums[n];
       }
     }
-    UNROLL for (int n = 0; n < kTogether; n++) {
-      UNROLL for (int distance = 1; distance < 32; distance *= 2) sums[n] += __shfl_xor_sync(kAllLanes, sums[n], distance);
-      sums[n] = fmaf(pieces[n].factored_norm, pieces[n].factored_norm, sums[n]);
-      // Infinity and NaN have the top exponent, which takes the total past the range of F32.
-      uint32_t bits = __float_as_uint(sums[n]), exponent = bits >> 23 & 0xFF;
-      bool counts = exponent > 0 && ids[n] >= p.least;
-      if (counts && exponent / kLimbExponents == lane) limb += (bits & 0x7FFFFF | 0x800000) << exponent % kLimbExponents;
-    }
+    add_to_limbs(limb, counts ? square : 0);
   });
   if (limb) atomicAdd(p.limbs + lane, limb);
 }

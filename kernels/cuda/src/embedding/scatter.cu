@@ -169,15 +169,7 @@ DEVICE void add_alone(const Vector& sum, float* to, int count) {
 }
 
 // A team sums one of `splits` shares of an item's pairs. It needs the table.
-KERNEL(kMaxTeam) scatter_add(const ScatterParams p) {
-  await_previous_kernel();
-  RowTeam team(p.extent.cols);
-  int64_t item = team.row / p.splits;
-  if (p.picked_items) {  // which are few, where the others are factored
-    int listed = p.totals->sparse_items;
-    if (team.block_row >= listed) return;
-    item = team.row < listed ? p.picked_items[team.row] : p.items;
-  }
+DEVICE void add_share(const ScatterParams& p, const RowTeam& team, int64_t item) {
   Share share(p, item < p.items, item, team.row % p.splits, team.col);
   uint4 row_bits = Vector::fetch(p.table.row(item) + team.col, share.count);
   Vector sum{};
@@ -188,6 +180,21 @@ KERNEL(kMaxTeam) scatter_add(const ScatterParams p) {
   float* to = p.gradient.row(item) + team.col;
   // Ampere's atomics take a single value each.
   !HOPPER && p.splits == 1 ? add_alone(sum, to, share.count) : sum.atomic_add_to(to, share.count);
+}
+
+KERNEL(kMaxTeam) scatter_add(const ScatterParams p) {
+  await_previous_kernel();
+  RowTeam team(p.extent.cols);
+  add_share(p, team, team.row / p.splits);
+}
+
+// The items that are not factored are few, so blocks loop over their list.
+KERNEL(kMaxTeam, 2) scatter_add_listed(const ScatterParams p) {
+  await_previous_kernel();
+  RowTeam team(p.extent.cols);
+  for (int64_t ahead = 0, listed = p.totals->sparse_items; team.block_row + ahead < listed; ahead += gridDim.x * (blockDim.x / team.size)) {
+    add_share(p, team, team.row + ahead < listed ? p.picked_items[team.row + ahead] : p.items);
+  }
 }
 
 // A team sums a sparse item, or all a block's teams a crowded one. blockIdx.y picks a slab of columns.
