@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/transducer/transducer/model/internal/engine"
+	"github.com/transducer/transducer/model/internal/features"
 )
 
 // Score returns an item for each candidate, in their order. One that the model does not know
@@ -32,8 +33,10 @@ func (c *call) resolveCandidates(request *Request, seen Seen, query *engine.Quer
 	}
 	reply.ignoreFilters(request, c.blend != nil)
 	query.Candidates, reply.Items = items[len(items):], make([]Scored, len(request.Candidates))
-	for i, id := range request.Candidates {
-		if item, known := c.Vocabulary.Find(id); known {
+	found := query.Candidates[:len(request.Candidates)]
+	c.Vocabulary.FindEach(found, func(i int) string { return request.Candidates[i] })
+	for i, item := range found {
+		if id := request.Candidates[i]; item != features.Unknown {
 			query.Candidates, reply.Items[i] = append(query.Candidates, item), c.scored(item, 0)
 		} else {
 			reply.Unknown, reply.Items[i] = append(reply.Unknown, id), Scored{Item: id, Unscored: true}

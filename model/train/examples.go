@@ -156,19 +156,17 @@ func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
 	}
 	w := t.windows
 	w.all, w.stride = false, w.length
-	examples := make([]example, 0, len(histories))
+	examples, items := make([]example, 0, len(histories)), uint32(t.items)
 	for i, history := range histories {
 		if len(history.Items) < minEvents || len(history.Times) != len(history.Items) {
 			return nil, invalid.Errorf("history %d has %d items and %d times, and needs as many of each, at least %d",
 				i, len(history.Items), len(history.Times), minEvents)
 		}
-		for event, item := range history.Items {
-			if item < 0 || int(item) >= t.items {
-				return nil, invalid.Errorf("history %d has item %d, and the model has items 0 to %d", i, item, t.items-1)
-			}
-			if time := history.Times[event]; time <= -timeLimit || time >= timeLimit {
-				return nil, invalid.Errorf("history %d has the time %d, which is not Unix seconds", i, time)
-			}
+		if event := slices.IndexFunc(history.Items, func(item int32) bool { return uint32(item) >= items }); event >= 0 {
+			return nil, invalid.Errorf("history %d has item %d, and the model has items 0 to %d", i, history.Items[event], items-1)
+		}
+		if event := slices.IndexFunc(history.Times, func(time int64) bool { return time <= -timeLimit || time >= timeLimit }); event >= 0 {
+			return nil, invalid.Errorf("history %d has the time %d, which is not Unix seconds", i, history.Times[event])
 		}
 		if err := t.objective.check(history); err != nil {
 			return nil, fmt.Errorf("history %d: %w", i, err)
