@@ -24,6 +24,8 @@ type TrainOptions struct {
 	// of rows. It needs [Trainable.Reserve] and [Trainable.Localize].
 	Sparse bool
 	Ranks  Ranks // nil for one process
+	// BucketBytes is about how much of the gradient [OverlappingRanks] sum at once. The default is 8 MiB.
+	BucketBytes int
 }
 
 // Trainable holds parameters for training. F32 master weights, their gradients,
@@ -36,8 +38,9 @@ type Trainable struct {
 	starts                        map[*Param]int // in the flat buffers
 	frozenLen                     int
 
-	sparse *sparseTable // nil without one
-	update updateState
+	sparse  *sparseTable // nil without one
+	update  updateState
+	overlap *overlap // likewise
 }
 
 // NewTrainable gives params zeroed memory.
@@ -67,6 +70,7 @@ func NewTrainable(device kernels.Device, params []*Param, o TrainOptions) (*Trai
 			p.value = t.within(t.working, p)
 		}
 	}
+	t.overlap = t.newOverlap(o)
 	return t, nil
 }
 

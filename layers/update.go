@@ -70,14 +70,28 @@ func (t *Trainable) Weigh(rows, targets int) error {
 
 // divideBy gives the gradients another divisor than lastRows.
 func (t *Trainable) divideBy(count int) error {
-	if t.update.lastRows == 0 || t.update.lastRows == count {
-		return nil
-	}
-	device, factor := t.memory.device, float32(float64(t.update.lastRows)/float64(count))
-	if err := device.Scale(kernels.Scale{X: t.learning(t.grads), Factor: factor}); err != nil || t.sparse == nil {
+	if err := t.divide(t.learning(t.grads), count); err != nil {
 		return err
 	}
-	return t.sparse.scale(factor)
+	return t.divideSparse(count)
+}
+
+func (t *Trainable) divide(gradient kernels.Tensor, count int) error {
+	if factor, needed := t.update.factorFor(count); needed {
+		return t.memory.device.Scale(kernels.Scale{X: gradient, Factor: factor})
+	}
+	return nil
+}
+
+func (t *Trainable) divideSparse(count int) error {
+	if factor, needed := t.update.factorFor(count); needed && t.sparse != nil {
+		return t.sparse.scale(factor)
+	}
+	return nil
+}
+
+func (u *updateState) factorFor(count int) (factor float32, needed bool) {
+	return float32(float64(u.lastRows) / float64(count)), u.lastRows != 0 && u.lastRows != count
 }
 
 // Update moves every weight that learns, and zeroes its gradient. With Ranks, every rank
@@ -118,26 +132,42 @@ func (t *Trainable) Update(u Update) error {
 }
 
 // average leaves the mean over the whole batch in the gradients of every rank.
-func (t *Trainable) average() (err error) {
-	ranks, counts := t.update.ranks, []int{t.update.targets}
-	if ranks != nil {
-		if counts, err = ranks.Counts(t.update.targets); err != nil {
-			return err
-		}
+func (t *Trainable) average() error {
+	sumDense := t.sumWhole
+	if t.overlap != nil {
+		sumDense = t.sumBuckets
 	}
-	targets := 0
+	targets, err := sumDense()
+	if err == nil {
+		err = t.divideSparse(targets)
+	}
+	if t.update.lastRows, t.update.targets = 0, 0; err != nil || t.update.ranks == nil || t.sparse == nil {
+		return err
+	}
+	return t.sparse.exchange(t.update.ranks)
+}
+
+// sumWhole averages the dense gradient in one piece, and returns the targets of all ranks.
+func (t *Trainable) sumWhole() (targets int, err error) {
+	if targets, err = t.update.allTargets(); err == nil {
+		err = t.divide(t.learning(t.grads), targets)
+	}
+	if err != nil || t.update.ranks == nil {
+		return targets, err
+	}
+	return targets, t.update.ranks.AllReduce(t.learning(t.grads))
+}
+
+// allTargets counts those of every rank, and at least one.
+func (u *updateState) allTargets() (targets int, _ error) {
+	if u.ranks == nil {
+		return max(u.targets, 1), nil
+	}
+	counts, err := u.ranks.Counts(u.targets)
 	for _, count := range counts {
 		targets += count
 	}
-	err = t.divideBy(max(targets, 1))
-	t.update.lastRows, t.update.targets = 0, 0
-	if err != nil || ranks == nil {
-		return err
-	}
-	if err := ranks.AllReduce(t.learning(t.grads)); err != nil || t.sparse == nil {
-		return err
-	}
-	return t.sparse.exchange(ranks)
+	return max(targets, 1), err
 }
 
 // Norm waits for the last update, and returns its gradient's norm before clipping: +∞ if the

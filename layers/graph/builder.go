@@ -55,6 +55,9 @@ type Builder struct {
 
 	inputs, outputs, parameters, kept []*Value
 
+	effects    map[*Value]*Value // of each parameter, from Backward
+	milestones int
+
 	differentiated bool
 	err            error
 }

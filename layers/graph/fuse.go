@@ -21,7 +21,10 @@ func fuse(steps []*step, readers map[*Value]int, width int) (launches []*step) {
 	heldBytes := 0
 	endRun := func() { launches, run = appendChain(launches, run, readers), nil }
 	endLate := func() {
-		launches, late, heldBytes = appendChain(launches, late, readers), nil, 0
+		for members := range byMilestone(late) {
+			launches = appendChain(launches, members, readers)
+		}
+		late, heldBytes = nil, 0
 		clear(waiting)
 		clear(held)
 	}

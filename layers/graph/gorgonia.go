@@ -35,8 +35,10 @@ func (b *Builder) Backward(loss *Value) []*Value {
 		return nil
 	}
 	effects := make([]*Value, len(nodes))
+	b.effects = map[*Value]*Value{}
 	for i, node := range nodes {
 		effects[i] = b.gradient(node)
+		b.effects[b.parameters[i]] = effects[i]
 	}
 	b.Keep(effects...)
 	return effects

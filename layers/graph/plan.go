@@ -16,6 +16,9 @@ type Plan struct {
 	steps      []*step
 	program    kernels.Program // recorded at the first run
 	generation int             // of the arena that it was recorded over
+
+	milestones []int
+	reached    func(launches int) error // during RunInParts
 }
 
 // Start is Upload and then Run.
@@ -53,7 +56,7 @@ func (p *Plan) record() error {
 	if err := p.arena.reserve(p.arenaBytes); err != nil {
 		return err
 	}
-	program, err := p.arena.device.Record(p.launch)
+	program, err := p.recordParts()
 	if err == nil {
 		p.program, p.generation = program, p.arena.generation
 	}

@@ -47,6 +47,8 @@ type Value struct {
 	home     home
 	optional bool
 
+	milestones []int // that wait for this effect
+
 	// A view is some columns of its parent.
 	parent   *Value
 	firstCol int

@@ -15,7 +15,10 @@ import (
 
 // Group is the processes, or ranks, that train one model together. Each reads the same
 // logs, makes the same calls and ends with the same weights. A nil Group is one process.
-type Group struct{ peers *ranks.Group }
+type Group struct {
+	peers       *ranks.Group
+	bucketBytes int // 0 but in tests
+}
 
 // Join waits for the other ranks that torchrun, Slurm or mpirun has started. In a lone process it returns nil.
 // A long wait is reported to the default [slog.Logger].
@@ -28,7 +31,7 @@ func Join(ctx context.Context) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Group{peers}, nil
+	return &Group{peers: peers}, nil
 }
 
 // Rank is this process's number, from 0. Only rank 0 writes checkpoints.

@@ -18,7 +18,7 @@ func inRanks(t *testing.T, size int, start func(Options) (*Trainer, error)) (mod
 	peers := rankstest.Groups(t, size)
 	rankstest.Each(size, func(rank int) {
 		options := onCPU
-		options.Group = &Group{peers[rank]}
+		options.Group = &Group{peers: peers[rank], bucketBytes: 1 << 10}
 		trainer, err := start(options)
 		if err == nil {
 			if err = trainer.Fit(t.Context(), func(at Progress) { steps[rank] = append(steps[rank], at) }); err == nil {
@@ -85,7 +85,7 @@ func TestRanksMustAgree(t *testing.T) {
 func TestSharesAreBalancedByTokens(t *testing.T) {
 	examples := []example{{end: 100}, {end: 90}, {end: 4}, {end: 3}, {end: 3}}
 	for _, peers := range rankstest.Groups(t, 2) {
-		if rows := totalRows((&Group{peers}).share(examples)); rows != 100 {
+		if rows := totalRows((&Group{peers: peers}).share(examples)); rows != 100 {
 			t.Errorf("rank %d has %d of 200 events", peers.Rank, rows)
 		}
 	}

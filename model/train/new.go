@@ -209,7 +209,7 @@ func (t *Trainer) build(options Options) (err error) {
 		}
 	}
 	if t.link != nil {
-		training.Ranks = t.link
+		training.Ranks, training.BucketBytes = t.link, t.group.bucketBytes
 	}
 	if t.state, err = layers.NewTrainable(t.lease.Device, t.network.Params, training); err != nil {
 		return err

@@ -39,6 +39,7 @@ func (t *Trainer) newStepPlan(key planKey) (p *stepPlan, err error) {
 	p.loss, p.fillTargets = t.objective.declare(b, p.tokens.Tokens, key)
 	b.Output(p.loss)
 	b.Keep(b.Backward(p.loss)...)
+	t.state.MarkBuckets(b)
 	p.Plan, err = b.Lower(t.arena)
 	return p, err
 }

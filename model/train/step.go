@@ -11,6 +11,7 @@ import (
 
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/layers"
+	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/inside"
@@ -128,7 +129,11 @@ func (t *Trainer) start(p *microBatch) error {
 		if err := t.state.Weigh(p.rows, p.counted); err != nil {
 			return err
 		}
-		if err := p.plan.Start(); err != nil {
+		start := (*graph.Plan).Start
+		if p.last {
+			start = t.state.StartLast
+		}
+		if err := start(p.plan.Plan); err != nil {
 			return err
 		}
 	}

@@ -22,12 +22,20 @@ var errAborted = errors.New("NCCL was stopped by an earlier failure")
 
 // card is what a Comm needs of its device.
 type card struct {
-	use     func(calls func(stream uintptr) error) error
+	use     streamUser
 	address func(kernels.Tensor) (uintptr, error)
 	wait    func() error
+	side    sideStream
 }
 
-// Comm is one rank's communicator. Its calls return when their result is on the device,
+// sideStream is a [cuda.SideStream].
+type sideStream interface {
+	Use(calls func(stream uintptr) error) error
+	Join() error
+	Close() error
+}
+
+// Comm is one rank's communicator. Its calls, but for StartAllReduce, return when their result is on the device,
 // or with the cause of their context if that ends first.
 type Comm struct {
 	*library
@@ -36,16 +44,25 @@ type Comm struct {
 	thread   chan func()     // nil before it opens and after it ends
 	handle   uintptr         // only the thread uses it
 	waiting  <-chan struct{} // closed once no goroutine waits for the device
+	started  bool            // whether the side stream may have a sum that nothing has waited for
 }
 
 // Open joins size ranks. share must return the id that rank 0 gives it.
 func Open(ctx context.Context, device kernels.Device, rank, size int, share func(id []byte) ([]byte, error)) (*Comm, error) {
+	side, err := cuda.NewSideStream(device)
+	if err != nil {
+		return nil, err
+	}
 	c := &Comm{patience: patience, card: card{
 		use:     func(calls func(uintptr) error) error { return cuda.Use(device, calls) },
 		address: func(t kernels.Tensor) (uintptr, error) { return cuda.Address(device, t) },
 		wait:    device.Wait,
+		side:    side,
 	}}
-	return c, c.open(ctx, rank, size, share)
+	if err := c.open(ctx, rank, size, share); err != nil {
+		return nil, errors.Join(err, side.Close())
+	}
+	return c, nil
 }
 
 func (c *Comm) open(ctx context.Context, rank, size int, share func([]byte) ([]byte, error)) (err error) {
@@ -65,22 +82,51 @@ func (c *Comm) open(ctx context.Context, rank, size int, share func([]byte) ([]b
 	copy(id.bytes(), shared)
 	c.thread = startThread()
 	return c.guard(ctx, func(ctx context.Context) error {
-		return c.complete(ctx, func(uintptr) error { return c.initRank(&c.handle, size, id, rank) })
+		return c.complete(ctx, c.use, func(uintptr) error { return c.initRank(&c.handle, size, id, rank) })
 	})
 }
 
 // AllReduce replaces x, a list of F32, with its sum over the ranks.
 func (c *Comm) AllReduce(ctx context.Context, x kernels.Tensor) error {
-	return c.collective(ctx, "ncclAllReduce", x, x, float32Type, sumOperation)
+	if err := c.queue(ctx, c.use, "ncclAllReduce", x, x, float32Type, sumOperation); err != nil {
+		return err
+	}
+	return c.guard(ctx, c.awaitDevice)
+}
+
+// StartAllReduce queues an AllReduce on the side stream, behind the device's operations so far.
+func (c *Comm) StartAllReduce(ctx context.Context, x kernels.Tensor) error {
+	c.started = true
+	return c.queue(ctx, c.side.Use, "ncclAllReduce", x, x, float32Type, sumOperation)
+}
+
+// FinishAllReduces waits for those.
+func (c *Comm) FinishAllReduces(ctx context.Context) error {
+	if c.thread == nil {
+		return errAborted
+	}
+	c.started = false
+	return c.guard(ctx, func(ctx context.Context) error {
+		if err := c.side.Join(); err != nil {
+			return err
+		}
+		return c.awaitDevice(ctx)
+	})
 }
 
 // AllGather fills all with each rank's own in turn. Both are lists of 4-byte elements.
 func (c *Comm) AllGather(ctx context.Context, own, all kernels.Tensor) error {
-	return c.collective(ctx, "ncclAllGather", own, all, int32Type)
+	if err := c.queue(ctx, c.use, "ncclAllGather", own, all, int32Type); err != nil {
+		return err
+	}
+	return c.guard(ctx, c.awaitDevice)
 }
 
-// collective calls name(from, to, count, settings…, comm, stream).
-func (c *Comm) collective(ctx context.Context, name string, from, to kernels.Tensor, settings ...uintptr) error {
+// streamUser runs calls with a stream, as [cuda.Use] does.
+type streamUser func(calls func(stream uintptr) error) error
+
+// queue calls name(from, to, count, settings…, comm, stream), and returns once its kernel is on the stream.
+func (c *Comm) queue(ctx context.Context, use streamUser, name string, from, to kernels.Tensor, settings ...uintptr) error {
 	if c.thread == nil {
 		return errAborted
 	}
@@ -91,11 +137,7 @@ func (c *Comm) collective(ctx context.Context, name string, from, to kernels.Ten
 	}
 	args := append([]uintptr{source, target, uintptr(from.Rows * from.Cols)}, settings...)
 	return c.guard(ctx, func(ctx context.Context) error {
-		// Until the call is complete, its kernel may not be on the stream.
-		if err := c.complete(ctx, func(stream uintptr) error { return c.call(name, append(args, c.handle, stream)...) }); err != nil {
-			return err
-		}
-		return c.awaitDevice(ctx)
+		return c.complete(ctx, use, func(stream uintptr) error { return c.call(name, append(args, c.handle, stream)...) })
 	})
 }
 
@@ -118,10 +160,10 @@ func (c *Comm) guard(ctx context.Context, work func(context.Context) error) erro
 }
 
 // complete makes a call, and waits until NCCL no longer has it in progress.
-func (c *Comm) complete(ctx context.Context, call func(stream uintptr) error) error {
+func (c *Comm) complete(ctx context.Context, use streamUser, call func(stream uintptr) error) error {
 	const spinning, pause = 2 * time.Millisecond, time.Millisecond // a launch takes less than any sleep
 	return c.onThread(ctx, func() error {
-		err := c.use(call)
+		err := use(call)
 		for began := time.Now(); errors.Is(err, errInProgress); err = c.state() {
 			if ctx.Err() != nil {
 				return ctx.Err()
@@ -223,14 +265,16 @@ func (c *Comm) end(name string) error {
 }
 
 // Close frees the communicator, once it has sent what the others still need.
-func (c *Comm) Close() error {
+func (c *Comm) Close() error { return errors.Join(c.leave(), c.side.Close()) }
+
+func (c *Comm) leave() error {
 	if c.thread == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), c.patience)
 	defer cancel()
-	if c.complete(ctx, func(uintptr) error { return c.call("ncclCommFinalize", c.handle) }) != nil {
-		return c.end("ncclCommAbort") // another rank has left first, which spoils none of our results
+	if c.started || c.complete(ctx, c.use, func(uintptr) error { return c.call("ncclCommFinalize", c.handle) }) != nil {
+		return c.end("ncclCommAbort") // a step has failed or another rank has left first, which spoils none of our results
 	}
 	return c.end("ncclCommDestroy")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,6 +42,7 @@ func (s standIn) open(ctx context.Context, rank int, patience time.Duration) (*C
 		use:     func(calls func(uintptr) error) error { return calls(99) },
 		address: func(t kernels.Tensor) (uintptr, error) { return uintptr(t.Offset), nil },
 		wait:    func() error { s("awaitStream"); return nil },
+		side:    &standInSide{},
 	}}
 	return c, c.open(ctx, rank, 5, func(id []byte) ([]byte, error) {
 		for i := 0; rank != 0 && i < len(id); i++ {
@@ -48,6 +50,16 @@ func (s standIn) open(ctx context.Context, rank int, patience time.Duration) (*C
 		}
 		return id, nil
 	})
+}
+
+type standInSide struct{ calls []string }
+
+func (s *standInSide) note(call string) error { s.calls = append(s.calls, call); return nil }
+func (s *standInSide) Join() error            { return s.note("join") }
+func (s *standInSide) Close() error           { return s.note("close") }
+
+func (s *standInSide) Use(calls func(uintptr) error) error {
+	return errors.Join(s.note("use"), calls(99))
 }
 
 func listAt(offset, length int) kernels.Tensor {
@@ -77,6 +89,24 @@ func TestCalls(t *testing.T) {
 			testkit.Check(t, c.AllGather(bereft, listAt(256, sound), listAt(512, 30))) // a rank may finish first, and leave
 			testkit.Check(t, c.Close())
 		}
+	})
+	run("started sums go on the side stream, which is joined once", 0, func(t *testing.T) {
+		c := open(t)
+		for range 2 {
+			testkit.Check(t, c.StartAllReduce(t.Context(), listAt(256, sound)))
+		}
+		testkit.Check(t, errors.Join(c.FinishAllReduces(t.Context()), c.Close()))
+		if got := c.side.(*standInSide).calls; !slices.Equal(got, []string{"use", "use", "join", "close"}) {
+			t.Errorf("the side stream got %v", got)
+		}
+	})
+	run("a started sum that never ends is stopped by a dead rank, or by closing", 0, func(t *testing.T) {
+		c := open(t)
+		testkit.Check(t, c.StartAllReduce(t.Context(), listAt(256, neverEnds)))
+		testkit.Fails(t, c.FinishAllReduces(bereft), "rank 2 has ended")
+		c = open(t)
+		testkit.Check(t, errors.Join(c.StartAllReduce(t.Context(), listAt(256, neverEnds)), c.Close()))
+		library("awaitStream")
 	})
 	run("a refusal names the call", 0, func(t *testing.T) {
 		testkit.Fails(t, open(t).AllReduce(t.Context(), listAt(256, 7)), "ncclAllReduce: invalid argument")

@@ -6,12 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/model/internal/nccl"
 )
 
-// Link moves tensors among the devices of a group. It is the Ranks of package layers.
+// Link moves tensors among the devices of a group. It is the OverlappingRanks of package layers.
 type Link struct {
 	group     *Group
 	transport transport
@@ -20,6 +19,8 @@ type Link struct {
 // transport takes tensors as lists of 4-byte elements.
 type transport interface {
 	AllReduce(ctx context.Context, x kernels.Tensor) error
+	StartAllReduce(ctx context.Context, x kernels.Tensor) error
+	FinishAllReduces(ctx context.Context) error
 	AllGather(ctx context.Context, own, all kernels.Tensor) error
 	Close() error
 }
@@ -65,11 +66,19 @@ func (l *Link) Counts(own int) ([]int, error) {
 }
 
 // AllReduce replaces x, which is F32, with its sum over the ranks.
-func (l *Link) AllReduce(x kernels.Tensor) error {
+func (l *Link) AllReduce(x kernels.Tensor) error { return l.reduce(x, l.transport.AllReduce) }
+
+// StartAllReduce begins an AllReduce that the device's later operations do not wait for.
+func (l *Link) StartAllReduce(x kernels.Tensor) error { return l.reduce(x, l.transport.StartAllReduce) }
+
+// FinishAllReduces returns once all that were started have their sums on the device.
+func (l *Link) FinishAllReduces() error { return l.transport.FinishAllReduces(l.group.alive) }
+
+func (l *Link) reduce(x kernels.Tensor, call func(context.Context, kernels.Tensor) error) error {
 	if x.Type != kernels.F32 || !isList(x) {
 		return fmt.Errorf("%w: AllReduce takes F32 with no gaps, not %v with stride %d", kernels.ErrInvalid, x, x.Stride)
 	}
-	return l.transport.AllReduce(l.group.alive, x)
+	return call(l.group.alive, x)
 }
 
 // AllGather fills all with each rank's own in turn.
@@ -83,49 +92,3 @@ func (l *Link) AllGather(own, all kernels.Tensor) error {
 func isList(t kernels.Tensor) bool {
 	return t.Present() && t.Bytes() == t.Rows*t.Cols*kernels.F32.Size()
 }
-
-// hostTransport copies tensors through the host in pieces, so that it needs little memory.
-type hostTransport struct {
-	group  *Group
-	device kernels.Device
-	piece  []float32
-}
-
-func (h *hostTransport) eachPiece(t kernels.Tensor, visit func(offset int, piece []float32) error) error {
-	const piecesLen = 1 << 21 // of all ranks together
-	if h.piece == nil {
-		h.piece = make([]float32, piecesLen/h.group.Size)
-	}
-	size := kernels.F32.Size()
-	for offset := 0; offset < t.Bytes(); offset += len(h.piece) * size {
-		piece := h.piece[:min(len(h.piece), (t.Bytes()-offset)/size)]
-		if err := h.device.Read(number.View[byte](piece), t.Buffer, t.Offset+offset); err != nil {
-			return err
-		}
-		if err := visit(offset, piece); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (h *hostTransport) AllReduce(_ context.Context, x kernels.Tensor) error {
-	return h.eachPiece(x, func(offset int, piece []float32) error {
-		if err := sum(h.group, reduceKind, piece); err != nil {
-			return err
-		}
-		return h.device.Write(x.Buffer, x.Offset+offset, number.View[byte](piece))
-	})
-}
-
-func (h *hostTransport) AllGather(_ context.Context, own, all kernels.Tensor) error {
-	return h.eachPiece(own, func(offset int, piece []float32) error {
-		pieces, err := h.group.Gather(number.View[byte](piece))
-		for rank := 0; rank < len(pieces) && err == nil; rank++ {
-			err = h.device.Write(all.Buffer, all.Offset+rank*own.Bytes()+offset, pieces[rank])
-		}
-		return err
-	})
-}
-
-func (*hostTransport) Close() error { return nil }

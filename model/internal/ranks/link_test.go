@@ -2,6 +2,7 @@ package ranks_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
@@ -54,6 +55,16 @@ func twoProcesses(t *testing.T, open func() kernels.Device) {
 	if !slices.Equal(testkit.Must(kernels.Download[float32](device, own))(t), ramp(3)) {
 		t.Fatal("the sum is wrong")
 	}
+	// Each half is summed as the operation before leaves it, while the next runs.
+	for half, factor := range []float32{2, 4} {
+		part := all.SliceCols(half*linkLen, linkLen)
+		testkit.Check(t, device.Scale(kernels.Scale{X: part, Factor: factor}))
+		testkit.Check(t, link.StartAllReduce(part))
+	}
+	testkit.Check(t, link.FinishAllReduces())
+	if !slices.Equal(testkit.Must(kernels.Download[float32](device, all))(t), append(ramp(4), ramp(16)...)) {
+		t.Fatal("the started sums are wrong")
+	}
 	kerneltest.Refused(t, link.AllGather(own, own), "AllGather")
 	if counts := testkit.Must(link.Counts(5 + group.Rank))(t); !slices.Equal(counts, []int{5, 6}) {
 		t.Fatalf("the counts are %v", counts)
@@ -62,7 +73,7 @@ func twoProcesses(t *testing.T, open func() kernels.Device) {
 		testkit.Check(t, testkit.Must(os.FindProcess(os.Getpid()))(t).Kill())
 		select {}
 	}
-	testkit.Fails(t, link.AllReduce(own), "rank 1 has ended")
+	testkit.Fails(t, cmp.Or(link.StartAllReduce(own), link.FinishAllReduces()), "rank 1 has ended")
 }
 
 func joinOwnChild(t *testing.T) (group *ranks.Group) {
