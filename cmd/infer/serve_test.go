@@ -177,6 +177,10 @@ func TestServeLoadsLogsOnce(t *testing.T) {
 			contains(t, s.ask(http.MethodPost, "/v1/recommend", "", `{"user":"new one"}`), s.ask(http.MethodPost, "/v1/recommend", "", asked), `"score"`)
 		})
 	}
+	t.Run("with an expiry", func(t *testing.T) {
+		recent := writeFile(t, "recent.csv", "customer,product,time\nc1,0101,"+time.Now().AddDate(0, 0, -2).Format(time.RFC3339)+"\nc1,0102,"+time.Now().AddDate(0, 0, -4).Format(time.RFC3339))
+		contains(t, startServing(t, "--store", t.TempDir(), "--keep-days", "3", "--load", recent).before, "stored 1 events", "older than --keep-days")
+	})
 	untimed := writeFile(t, "untimed.csv", "customer,product\nc1,0101\n")
 	contains(t, call(t, exitFailure, "", "serve", "--model", shopModel, "--store", folder, "--load", untimed, "--time", "none").err, "trained with times")
 }
@@ -192,6 +196,8 @@ func TestServeRefusesBadSettings(t *testing.T) {
 	serve(exitFailure, "one token", "--token-file", writeFile(t, "token", "\n"))
 	serve(exitWrongCall, "--model is given 2 times", "--model", shopModel)
 	serve(exitWrongCall, "--load needs --store", "--load", shopLog)
+	serve(exitWrongCall, "--keep-days needs --store", "--keep-days", "30")
+	serve(exitWrongCall, "from 0 to", "--journal-days=-1")
 	serve(exitWrongCall, "need --load", "--where", "price>0")
 	serve(exitWrongCall, "unexpected argument", shopLog)
 	serve(exitWrongCall, "is empty", "--store", "")

@@ -56,7 +56,7 @@ func (s *remoteStore) upgrade(ctx context.Context) error {
 				arguments = append(arguments, run.UserKey, run.Records, strconv.FormatBool(run.Deletes))
 			}
 		}
-		if err := upgradeScript.Exec(ctx, s.client, []string{journalKey, streamKey}, arguments).Error(); err != nil {
+		if err := upgradeScript.Exec(ctx, s.client, []string{journalKey, streamKey, deletedKey}, arguments).Error(); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/internal/valkeytest"
 	"github.com/transducer/transducer/model/serve/store"
+	"github.com/transducer/transducer/model/serve/store/internal/record"
 	"github.com/transducer/transducer/model/serve/store/internal/storetest"
 )
 
@@ -44,6 +45,16 @@ func TestEveryFormatOpens(t *testing.T) {
 		}
 		replicas.Wait()
 		storetest.CheckKept(t, open(t, server))
+	}
+}
+
+func TestAReplicaOfFormat1MayHaveGoneOnWriting(t *testing.T) {
+	server, at := valkeytest.Start(t), time.Unix(5, 0)
+	s, entries := open(t, server), testkit.Must(record.Encode([]store.Event{{User: "gone", Item: "a", Time: at}, {User: "u", Item: "b", Time: at}}))(t)
+	s.run(t, "XADD", streamKey, "5000-0", "c", string(entries[0].Change)+string(entries[1].Change))
+	testkit.Check(t, s.Delete(t.Context(), "gone"))
+	if changes, _, err := open(t, server).Changes(t.Context(), store.Cursor{}); len(changes) != 2 || changes[0].Item != "" || changes[1].Item != "b" {
+		t.Errorf("the journal has %v, %v", changes, err)
 	}
 }
 
