@@ -22,6 +22,7 @@ func init() {
 		return string(chosen), err
 	}
 	bridge.Overlay = func(m any, contents *modelfile.Contents) (any, error) { return m.(*Model).overlay(contents) }
+	bridge.Number = func(request any, numbered *bridge.Numbered) { request.(*Request).numbered = numbered }
 	bridge.Probe = func(snapshot any) error { return snapshot.(*Snapshot).probe() }
 	bridge.Adjust = func(ctx context.Context, m, requests any) (any, error) {
 		return m.(*Model).ask(ctx, adjustCall, requests.([]Request))

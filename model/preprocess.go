@@ -43,7 +43,9 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	timed = timed && c.Timed
 
 	reply.Unknown = nil
-	if !c.Vocabulary.FindEach(events.Items, func(i int) string { return history[i].Item }) {
+	if c.isNumbered(request) {
+		copy(events.Items, request.numbered.History)
+	} else if !c.Vocabulary.FindEach(events.Items, func(i int) string { return history[i].Item }) {
 		for i, item := range events.Items {
 			if item == features.Unknown {
 				reply.Unknown = append(reply.Unknown, history[i].Item)
@@ -71,6 +73,10 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	}
 	query.Sequence, query.User = c.Features.Window(events, len(events.Items), now), engine.UserKey(request.User)
 	return known, nil
+}
+
+func (c *call) isNumbered(request *Request) bool {
+	return request.numbered != nil && request.numbered.Vocabulary == c.Vocabulary
 }
 
 // now is the time of a request. By default it is the latest that the history or the blend's counts show, and never the clock's.

@@ -100,6 +100,10 @@ func (recommender) postprocess(c *call, request *Request, query *engine.Query, r
 
 // list gives a reply the items that a query found.
 func (c *call) list(request *Request, query *engine.Query, reply *Reply) {
+	if c.isNumbered(request) && request.numbered.WantsList {
+		request.numbered.List = query.Found
+		return
+	}
 	if len(query.Found) > 0 {
 		reply.Items = make([]Scored, len(query.Found))
 	}

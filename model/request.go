@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/transducer/transducer/model/internal/bridge"
 	"github.com/transducer/transducer/model/internal/engine"
 )
 
@@ -52,6 +53,8 @@ type Request struct {
 	Candidates []string          // for Score
 	Context    map[string]string // for a ranker that was trained with contexts: the value of each, if it is known
 	Ignored    []string          // the fields that ParseRequest had no use for, echoed in the reply
+
+	numbered *bridge.Numbered // evaluation's
 }
 
 // Scored is a recommended item, or a candidate.

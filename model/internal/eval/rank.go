@@ -96,9 +96,10 @@ func (e *evaluator) placeTargets(ranks []int32, index int, list []int32) {
 	}
 }
 
-// readList may be called for several cases at once.
-func (e *evaluator) readList(index int, list []model.Scored) {
-	items := e.itemsOf(list)
+func (e *evaluator) readList(index int, list []model.Scored) { e.readItems(index, e.itemsOf(list)) }
+
+// readItems may be called for several cases at once.
+func (e *evaluator) readItems(index int, items []int32) {
 	e.placeTargets(e.Ranks, index, items)
 	for i, item := range items[:min(len(items), e.Listed)] {
 		if item != features.Unknown {

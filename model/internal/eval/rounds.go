@@ -11,6 +11,7 @@ import (
 
 	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model"
+	"github.com/transducer/transducer/model/internal/features"
 	"github.com/transducer/transducer/model/internal/inside"
 )
 
@@ -24,9 +25,11 @@ const roundEntries = 1 << 18
 type round struct {
 	cases    []int
 	events   []model.Event
-	requests []model.Request // of each case; Top is that of its list, or 0
-	replies  []model.Reply   // of those that have a list
-	listed   []int           // their places among the cases
+	items    []int32           // of those, as the model numbers them
+	numbered []inside.Numbered // of each case
+	requests []model.Request   // of each case; Top is that of its list, or 0
+	replies  []model.Reply     // of those that have a list
+	listed   []int             // their places among the cases
 }
 
 // rankCases keeps three rounds under way: one's requests are made while the device lists for the next and ranks for the third.
@@ -93,10 +96,19 @@ func (e *evaluator) ask(r *round, cases []int) []int {
 	}
 	count, events := len(starts)-1, starts[len(starts)-1]
 	r.cases, r.requests, r.events = cases[:count], slices.Grow(r.requests[:0], count)[:count], slices.Grow(r.events[:0], events)
+	r.numbered, r.items = slices.Grow(r.numbered[:0], count)[:count], slices.Grow(r.items[:0], events)
 	spread.Aside(count, time.Duration(events)*perEvent, func(first, end int) {
 		for i := first; i < end; i++ {
-			r.requests[i] = requestIn(r.events[starts[i]:starts[i]:starts[i+1]], e.Split.Log, &e.Split.Cases[cases[i]], e.knows, e.SeenWindow)
-			r.requests[i].Seen, r.requests[i].Top = e.Seen, e.top(cases[i])
+			c, request := &e.Split.Cases[cases[i]], &r.requests[i]
+			items := r.items[starts[i]:starts[i+1]]
+			for event, item := range c.History.Items { // alone, so that the waits for memory overlap
+				items[event] = e.toModel[item]
+			}
+			*request = requestIn(r.events[starts[i]:starts[i]:starts[i+1]], e.Split.Log, c, e.knows, e.SeenWindow)
+			request.Seen, request.Top = e.Seen, e.top(cases[i])
+			items = slices.DeleteFunc(items, func(item int32) bool { return item == features.Unknown })
+			r.numbered[i] = inside.Numbered{Vocabulary: e.vocabulary, History: items[len(items)-len(request.History):], WantsList: true}
+			inside.Number(request, &r.numbered[i])
 		}
 	})
 	return cases[count:]
@@ -134,15 +146,20 @@ func (e *evaluator) list(ctx context.Context, r *round) (err error) {
 
 // rank reads a round's lists, and has the model rank each target that a short one lacks.
 func (e *evaluator) rank(ctx context.Context, r *round) error {
-	perList := time.Duration(e.Listed+MainCutoff) * 30 * time.Nanosecond
+	perList := time.Duration(e.Listed+MainCutoff) * 10 * time.Nanosecond
 	spread.Aside(len(r.replies), time.Duration(len(r.replies))*perList, func(first, end int) {
 		for i := first; i < end; i++ {
-			e.readList(r.cases[r.listed[i]], r.replies[i].Items)
+			if place := r.listed[i]; r.replies[i].Items == nil {
+				e.readItems(r.cases[place], r.numbered[place].List)
+			} else {
+				e.readList(r.cases[place], r.replies[i].Items)
+			}
 		}
 	})
 	r.replies = nil
 	requests, targets := make([]model.Request, 0, len(r.cases)), make([]int, 0, len(r.cases))
 	for i, index := range r.cases {
+		r.numbered[i].WantsList = false
 		for place, item := range e.Split.Cases[index].Targets {
 			if request, target := r.requests[i], e.first[index]+place; !e.canRecommend(item) {
 				e.Unknown++

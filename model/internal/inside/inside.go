@@ -49,6 +49,12 @@ func Rank(ctx context.Context, m *model.Model, requests []model.Request) ([]int3
 	return bridge.Rank(ctx, m, requests)
 }
 
+// Numbered is a request's items, and its list, as a model numbers them.
+type Numbered = bridge.Numbered
+
+// Number gives a request those, until its reply.
+func Number(request *model.Request, numbered *Numbered) { bridge.Number(request, numbered) }
+
 // Adjust asks a ranker as a chain does. Each item's score is the ranker's term, and even an unknown item has Tasks.
 func Adjust(ctx context.Context, m *model.Model, requests []model.Request) ([]model.Reply, error) {
 	replies, err := bridge.Adjust(ctx, m, requests)
