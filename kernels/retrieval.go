@@ -7,7 +7,7 @@ package kernels
 // Items are ordered by falling score, and by rising id where scores tie. An item is
 // eligible unless First, the query's mask or its exclusions bar it, or its score is
 // NaN. Only Queries and Items are required. Working memory is bounded whatever
-// the number of queries.
+// the number of queries, and a score's bits do not depend on the other queries.
 type Search struct {
 	Queries Tensor // float [U, D]
 	Items   Tensor // float [V, D]

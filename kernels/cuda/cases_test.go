@@ -47,6 +47,14 @@ func TestCasesInStrips(t *testing.T) {
 	})
 }
 
+// Most cases have so few queries that each would read the items for itself.
+func TestCasesInSweeps(t *testing.T) {
+	eachPath(t, false, func(t *testing.T, device kernels.Device) {
+		cuda.ForceSweeps(device)
+		kerneltest.RunSearch(t, device)
+	})
+}
+
 func TestCasesInDeterministicMode(t *testing.T) { eachPath(t, true, kerneltest.Run) }
 
 // The cost model gives few of the tilings to the small cases, so each is forced in turn.

@@ -66,6 +66,7 @@ type device struct {
 	ampere          bool // whether that is of the Ampere path
 	deterministic   bool
 	forced          forcedAttention
+	sweepsAlways    bool            // even for a search of few queries, for tests
 	forcedTiling    *tiling         // of every product, for tests
 	context         *driver.Context // nil once closed
 	stream          driver.Stream

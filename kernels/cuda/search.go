@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"cmp"
+	"math/bits"
 
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
@@ -10,152 +11,162 @@ import (
 )
 
 const (
-	scoreBytes     = 128 << 20 // the most scores held at once, unless one query has more
-	maxScoreRows   = 1<<16 - 1 // a grid's limit along Y
-	selectSegment  = 4096      // kSegment in src/search/search.cu
-	placesPerPass  = 128       // a larger K takes several passes over the scores
-	rankingThreads = 1024
-	// From so many items the adjusted rank kernel is the faster even with nothing to adjust: it keeps more reads in flight.
-	longRanking = 1 << 16
+	searchBytes = 256 << 20 // the most maxima and keys held at once, unless one query has more
+	sharedKeys  = 8192      // the most that a block keeps in shared memory
+	spareKeys   = 32        // candidates beyond twice k that wait before they are sorted and cut to k
+	keyBytes    = 8
+	narrowItems = 64 // columns, up to which a warp scores 32 items at a time, and not 8
+	// A block that has a multiprocessor to itself ends sooner with more threads. Small ones hide each other's waits.
+	mostQueryThreads, leastQueryThreads = 512, 128
+	muchRescoring                       = 192 << 10 // bytes a query, from which larger blocks end more evenly
 )
 
-// scores is Scores in src/search/search.cu.
-type scores struct {
-	values                matrix
-	extent                extent
-	firstQuery, firstItem int32
+// lists is Lists in src/search/search_scores.cuh.
+type lists struct {
+	offsets, ids driver.Pointer
+	capacity     int64
 }
 
-// adjustments is Adjustments in src/search/search.cu.
-type adjustments struct {
-	bias                                  driver.Pointer
-	masks                                 matrix
-	maskOf, termOffsets, termItems, terms driver.Pointer
-	boostOffsets, boostMasks, boosts      driver.Pointer
-	maskRows, termCapacity, boostCapacity int32
-	scale                                 float32
+func (o *operation) lists(offsets, ids kernels.Tensor) lists {
+	return lists{o.address(offsets), o.address(ids), int64(ids.Cols)}
 }
 
-func (o *operation) adjustments(s kernels.Search) adjustments {
-	return adjustments{
+// search is Search in src/search/search_scores.cuh.
+type search struct {
+	queries, items                  matrix
+	extent                          extent
+	bias                            driver.Pointer
+	masks                           matrix
+	maskOf                          driver.Pointer
+	excluded, boostMasks, termItems lists
+	boosts, terms                   driver.Pointer
+	firstItem, itemCount, maskRows  int32
+	scale                           float32
+}
+
+func (o *operation) search(s kernels.Search) search {
+	return search{
+		queries: o.matrix(o.input(s.Queries)), items: o.matrix(o.input(s.Items)), extent: o.extent(s.Queries, s.Live),
 		bias: o.address(s.Bias), masks: o.matrix(s.Masks), maskOf: o.address(s.MaskOf),
-		termOffsets: o.address(s.TermOffsets), termItems: o.address(s.TermItems), terms: o.address(s.Terms),
-		boostOffsets: o.address(s.BoostOffsets), boostMasks: o.address(s.BoostMasks), boosts: o.address(s.Boosts),
-		maskRows: int32(s.Masks.Rows), termCapacity: int32(s.Terms.Cols), boostCapacity: int32(s.Boosts.Cols), scale: cmp.Or(s.Scale, 1),
+		excluded: o.lists(s.ExcludedOffsets, s.Excluded), boostMasks: o.lists(s.BoostOffsets, s.BoostMasks), termItems: o.lists(s.TermOffsets, s.TermItems),
+		boosts: o.address(s.Boosts), terms: o.address(s.Terms),
+		firstItem: int32(s.First), itemCount: int32(s.Items.Rows), maskRows: int32(s.Masks.Rows), scale: cmp.Or(s.Scale, 1),
 	}
 }
 
-// adjusted reports whether a search has more than dot products and exclusions, and so needs the kernels that apply it.
-func adjusted(s kernels.Search) bool {
-	return cmp.Or(s.Scale, 1) != 1 || s.Bias.Present() || s.Masks.Present() || s.Terms.Present()
+// results is Results in src/search/search_select.cuh.
+type results struct {
+	ids, scores               matrix
+	excludedScores            driver.Pointer
+	places, k, capacity, bins uint32
 }
 
-type liveParams struct {
-	live, inGroup driver.Pointer
-	firstQuery    int32
-}
-
-type excludeParams struct {
-	scores            scores
-	offsets, excluded driver.Pointer
-	capacity          int64
-	excludedScores    driver.Pointer
-	adjustments       adjustments
+func (o *operation) results(args kernels.TopK) results {
+	k := max(min(args.IDs.Cols, args.Items.Rows), 1)
+	bins := powerOfTwo(max(2*k, 32))
+	return results{
+		ids: o.matrix(args.IDs), scores: o.matrix(args.Scores), excludedScores: o.address(args.ExcludedScores),
+		places: uint32(args.IDs.Cols), k: uint32(k), capacity: uint32(max(bins, 2*k+spareKeys+mostQueryThreads)), bins: uint32(bins),
+	}
 }
 
 type selectParams struct {
-	scores                    scores
-	from, to, ids, bestScores matrix
-	lastKeys                  driver.Pointer
-	length, k, firstPlace     int32
-	adjustments               adjustments
+	search                    search
+	maxima, keys              matrix
+	results                   results
+	firstQuery, groups, shift int32
 }
 
-type rankParams struct {
-	scores         scores
-	targets, ranks driver.Pointer
-	adjustments    adjustments
+type targetParams struct {
+	search                search
+	items, targets, ranks driver.Pointer
 }
 
 var (
-	liveKernel    = newKernel[liveParams]("search", "search_live")
-	excludeKernel = newKernel[excludeParams]("search", "search_exclude")
-	selectKernel  = newKernel[selectParams]("search", "search_select")
-	rankKernel    = newKernel[rankParams]("search", "search_rank")
-
-	selectAdjustedKernel = newKernel[selectParams]("search", "search_select_adjusted")
-	rankAdjustedKernel   = newKernel[rankParams]("search", "search_rank_adjusted")
+	selectKernel       = newKernel[selectParams]("search", "search_select")
+	selectNarrowKernel = newKernel[selectParams]("search", "search_select_narrow")
+	targetKernel       = newKernel[targetParams]("search", "search_target")
 )
 
-// scoreRows is the number of queries that are scored at once.
-func scoreRows(s kernels.Search) int {
-	most := min(max(scoreBytes/kernels.F32.Size()/max(s.Items.Rows, 1), 1), maxScoreRows)
-	return number.CeilDiv(s.Queries.Rows, max(number.CeilDiv(s.Queries.Rows, most), 1))
+// queryGrid has a block for each query.
+func (d *device) queryGrid(queries, leastThreads int) driver.Grid {
+	threads := mostQueryThreads
+	for threads > leastThreads && queries*threads > d.multiprocessors*mostQueryThreads {
+		threads /= 2
+	}
+	return driver.Grid{Blocks: queries, Threads: threads}
 }
 
-// eachScoreBlock calls use with the dot products of each group of queries, in which excluded items are NaN.
-// Their scores go to excludedScores, if it is present.
-func (o *operation) eachScoreBlock(s kernels.Search, excludedScores kernels.Tensor, use func(block scores, rows int)) {
-	queries, items, step := o.input(s.Queries), o.input(s.Items), scoreRows(s)
-	inGroup, values := o.scratch(kernels.I32, 1, 1), o.scratch(kernels.F32, step, items.Rows)
-	for first := 0; first < queries.Rows && o.err == nil; first += step {
-		rows := min(step, queries.Rows-first)
-		product := kernels.MatMul{A: queries.SliceRows(first, rows), B: items, C: values.SliceRows(0, rows), Live: s.Live}
-		if first > 0 && s.Live.Present() {
-			product.Live = inGroup
-			liveKernel.launch(o, driver.Grid{Blocks: 1, Threads: 1}, &liveParams{o.address(s.Live), o.address(inGroup), int32(first)})
-		}
-		o.matMul(product)
-		block := scores{o.matrix(values), extent{o.address(s.Live), int32(queries.Rows), int32(items.Rows)}, int32(first), int32(s.First)}
-		if s.Excluded.Present() {
-			excludeKernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: blockThreads},
-				&excludeParams{block, o.address(s.ExcludedOffsets), o.address(s.Excluded), int64(s.Excluded.Cols), o.address(excludedScores), o.adjustments(s)})
-		}
-		use(block, rows)
+func powerOfTwo(atLeast int) int { return 1 << bits.Len(uint(atLeast-1)) }
+
+// groupSize chooses the items to a maximum that cost the least: small groups
+// have more maxima to write and read, and large ones more items to score again.
+func (f *sweepForm) groupSize(items, width, k int) int {
+	const (
+		spoilt      = 10 // groups whose best item is excluded, as a guess
+		maximumCost = 6  // of a byte of maxima, which is written and read in short pieces, against one of an item
+	)
+	bytes := func(size int) int {
+		return maximumCost*kernels.F32.Size()*items/size + (k+spoilt)*size*width*kernels.BF16.Size()
 	}
+	if bytes(f.run) < bytes(f.run*runsPerWarp) {
+		return f.run
+	}
+	return f.run * runsPerWarp
 }
 
 func (d *device) TopK(args kernels.TopK) error {
 	return d.run(check.TopK(args, kernels.BF16), func(o *operation) {
-		k, held := args.IDs.Cols, scoreRows(args.Search)
-		// Each level keeps the best of every segment of the level before, until one segment is left.
-		var levels []matrix
-		for length := args.Items.Rows; length > selectSegment; {
-			length = number.CeilDiv(length, selectSegment) * min(k, placesPerPass)
-			levels = append(levels, o.matrix(o.scratch(kernels.I64, held, length)))
+		if args.Queries.Rows == 0 {
+			return
 		}
-		params := selectParams{
-			ids: o.matrix(args.IDs), bestScores: o.matrix(args.Scores),
-			lastKeys: o.address(o.scratch(kernels.I64, 1, held)), adjustments: o.adjustments(args.Search),
+		if s, r := o.search(args.Search), o.results(args); !o.searchSlices(s, r) {
+			o.searchGroups(s, r)
 		}
-		o.eachScoreBlock(args.Search, args.ExcludedScores, func(block scores, rows int) {
-			for first := 0; first < k; first += placesPerPass {
-				params.scores, params.firstPlace, params.k = block, int32(first), int32(min(k-first, placesPerPass))
-				params.from, params.length = matrix{}, int32(args.Items.Rows)
-				for depth, level := range append(levels, matrix{}) {
-					segments := max(number.CeilDiv(int(params.length), selectSegment), 1)
-					params.to = level
-					kernel := selectKernel
-					if depth == 0 && adjusted(args.Search) {
-						kernel = selectAdjustedKernel
-					}
-					kernel.launch(o, driver.Grid{Blocks: segments, BlocksY: rows, Threads: blockThreads}, &params)
-					params.from, params.length = level, int32(segments)*params.k
-				}
-			}
-		})
 	})
+}
+
+// searchGroups finds the best score of each group of items, and then the best items in the best groups.
+func (o *operation) searchGroups(s search, r results) {
+	queries, items, width, keys := int(s.extent.rows), int(s.itemCount), int(s.extent.cols), 2*int(r.capacity)
+	form := sweepFormFor(width)
+	size := form.groupSize(items, width, int(r.k))
+	padded := form.rounds(items) * form.roundItems() / size
+	step := min(max(searchBytes/(padded*kernels.F32.Size()+keys*keyBytes), 1), queries)
+	step = number.CeilDiv(queries, number.CeilDiv(queries, step))
+	params := selectParams{
+		search: s, maxima: o.matrix(o.scratch(kernels.F32, step, padded)), results: r,
+		groups: int32(number.CeilDiv(items, size)), shift: int32(bits.TrailingZeros(uint(size))),
+	}
+	kernel, sharedBytes := selectKernel, keys*keyBytes
+	if width <= narrowItems {
+		kernel = selectNarrowKernel
+	}
+	if keys > sharedKeys {
+		params.keys, sharedBytes = o.matrix(o.scratch(kernels.I64, step, keys)), 0
+	}
+	threads := leastQueryThreads
+	if int(r.k)*size*width*kernels.BF16.Size() > muchRescoring {
+		threads *= 2
+	}
+	for first := 0; first < queries; first += step {
+		count := min(step, queries-first)
+		o.sweepMaxima(form, s, first, count, params.maxima, size == form.run)
+		grid := o.queryGrid(count, threads)
+		grid.SharedBytes, params.firstQuery = sharedBytes, int32(first)
+		kernel.launch(o, grid, &params)
+	}
 }
 
 func (d *device) Rank(args kernels.Rank) error {
 	return d.run(check.Rank(args, kernels.BF16), func(o *operation) {
-		kernel := rankKernel
-		if adjusted(args.Search) || args.Items.Rows >= longRanking {
-			kernel = rankAdjustedKernel
+		queries := args.Queries.Rows
+		if queries == 0 {
+			return
 		}
-		o.eachScoreBlock(args.Search, kernels.Tensor{}, func(block scores, rows int) {
-			kernel.launch(o, driver.Grid{Blocks: 1, BlocksY: rows, Threads: rankingThreads},
-				&rankParams{block, o.address(args.Targets), o.address(args.Ranks), o.adjustments(args.Search)})
-		})
+		targets := o.scratch(kernels.I32, queries, vectorBytes/kernels.I32.Size())
+		params := targetParams{o.search(args.Search), o.address(args.Targets), o.address(targets), o.address(args.Ranks)}
+		targetKernel.launch(o, o.queryGrid(queries, leastQueryThreads), &params)
+		o.sweepCounts(sweepFormFor(args.Queries.Cols), params.search, params.targets, params.ranks)
 	})
 }

@@ -45,6 +45,9 @@ func Run(t *testing.T, device kernels.Device) {
 // RunAttention is [Run] for the cases of attention alone.
 func RunAttention(t *testing.T, device kernels.Device) { run(t, device, attention.Family.Operations) }
 
+// RunSearch is [Run] for the cases of search alone.
+func RunSearch(t *testing.T, device kernels.Device) { run(t, device, search.Family.Operations) }
+
 // RunProducts checks a few deep products of one kind: "nt", "nn" or "tn" in the device's float type,
 // or "block", "row" or "gradient" in FP8. A back end repeats them for each way in which it can tile one.
 func RunProducts(t *testing.T, device kernels.Device, kind string) {

@@ -15,14 +15,15 @@ import (
 type adjustments struct {
 	scale         float32
 	bias, masks   bool
-	boosts, terms int // the most that a query has; boosts need masks
+	oneMask       bool // for all the queries
+	boosts, terms int  // the most that a query has; boosts need masks
 }
 
 // The scale is no power of two, so that folding it into a term would break ties.
 var everyAdjustment = adjustments{scale: 3, bias: true, masks: true, boosts: 3, terms: 200}
 
 func (a adjustments) String() string {
-	return rig.Flags(fmt.Sprint("scale", a.scale), a.scale != 0, "bias", a.bias, "masks", a.masks, fmt.Sprint("boosts", a.boosts), a.boosts > 0, fmt.Sprint("terms", a.terms), a.terms > 0)
+	return rig.Flags(fmt.Sprint("scale", a.scale), a.scale != 0, "bias", a.bias, "masks", a.masks, "oneMask", a.oneMask, fmt.Sprint("boosts", a.boosts), a.boosts > 0, fmt.Sprint("terms", a.terms), a.terms > 0)
 }
 
 func (c searchCase) with(a adjustments) searchCase {
@@ -31,7 +32,7 @@ func (c searchCase) with(a adjustments) searchCase {
 }
 
 func adjustedSearchCases(l *rig.List, add func(searchCase, ...rig.Variant)) {
-	// Nine queries meet every choice of mask, and the items pass two segments of a GPU and one bitmap of the CPU.
+	// Nine queries meet every choice of mask, and the items pass many blocks of a GPU and one bitmap of the CPU.
 	base := searchCase{Shape: rig.Shape{Rows: rig.Whole(9), Cols: 16}, items: 8300, k: 10, first: 1, scores: tiedScores}
 	for on := 1; on < 1<<4; on++ {
 		c := base.with(adjustments{scale: float32(on & 1 * 3), bias: on&2 != 0, masks: on&4 != 0, terms: on >> 3 * 200})
@@ -64,9 +65,16 @@ func adjustedSearchCases(l *rig.List, add func(searchCase, ...rig.Variant)) {
 	for _, rows := range rig.LiveExtents {
 		vary(func(c *searchCase) { c.Rows, c.items, c.terms, c.sampled = rows, 300, 20, 100 }, rig.Padded, rig.Replayed)
 	}
+	// A GPU has kernels for each of these widths, and takes larger groups of items where there are many for each place.
+	for _, size := range []struct{ cols, items, k int }{{64, 1000, 50}, {64, 15000, 1}, {72, 1000, 50}, {72, 8000, 1}, {200, 1000, 50}, {264, 1000, 50}, {520, 500, 50}} {
+		vary(func(c *searchCase) {
+			c.Shape, c.items, c.k, c.terms, c.sampled = rig.Shape{Rows: rig.Partial(83, 100), Cols: size.cols}, size.items, size.k, 20, 9
+		}, rig.Replayed)
+	}
 	vary(func(c *searchCase) { c.adjustments = adjustments{masks: true, boosts: 16} })
+	vary(func(c *searchCase) { c.boosts, c.oneMask = 0, true })
 	vary(func(c *searchCase) { c.terms, c.k = 8000, 500 })
-	vary(func(c *searchCase) { c.Shape, c.items = rig.Shape{Rows: rig.Whole(1), Cols: 8}, 70001 })
+	vary(func(c *searchCase) { c.Shape, c.items = rig.Shape{Rows: rig.Whole(1), Cols: 8}, 140001 })
 	vary(func(c *searchCase) {
 		c.Shape, c.items, c.sampled = rig.Shape{Rows: rig.Partial(900, 1024), Cols: 8}, 40001, 20
 	}, rig.Padded, rig.Replayed)
@@ -103,7 +111,7 @@ func (c searchCase) adjust(r *rig.Rig, s *search) {
 // addends draws a row of values of the case's kind.
 func (c searchCase) addends(r *rig.Rig, count int, deviation float64) reference.Matrix {
 	values := r.Normal(1, count, deviation)
-	if c.scores == normalScores {
+	if c.scores.areRounded() {
 		return values
 	}
 	values = values.Map(math.Round)
@@ -141,7 +149,9 @@ func (c searchCase) drawMasks(r *rig.Rig, s *search, each []reference.Adjustment
 	choices := []int{0, 1, 2, -1, 3, 4, len(kinds), math.MinInt32, math.MaxInt32}
 	maskOf := make([]int, c.Rows.Live)
 	for query := range maskOf {
-		maskOf[query] = choices[query%len(choices)]
+		if maskOf[query] = choices[query%len(choices)]; c.oneMask {
+			maskOf[query] = 1
+		}
 		if row := maskOf[query]; row >= 0 {
 			each[query].Allowed = allowed[min(row, len(kinds)-1)]
 		}

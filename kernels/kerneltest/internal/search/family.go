@@ -9,6 +9,9 @@ import (
 var Family = rig.Family{
 	Operations: []rig.Operation{
 		{Name: "TopK", Cases: func(l *rig.List) { searchCases(l, searchCase.topK) }},
-		{Name: "Rank", Cases: func(l *rig.List) { searchCases(l, searchCase.rank) }},
+		{Name: "Rank", Cases: func(l *rig.List) {
+			searchCases(l, searchCase.rank)
+			agreementCases(l)
+		}},
 	},
 }

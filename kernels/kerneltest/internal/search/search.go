@@ -16,6 +16,7 @@ type scores string
 
 const (
 	normalScores scores = "normal" // near ties may come in any order
+	copiedScores scores = "copies" // as normal, but each item's vector is one of a few
 	// The others are whole numbers, so that sums are exact and there is one right order.
 	tiedScores     scores = "ties"
 	equalScores    scores = "equal"
@@ -23,6 +24,8 @@ const (
 	nanScores      scores = "NaN"
 	infiniteScores scores = "infinite" // eligible, though −∞ also marks an empty place
 )
+
+func (s scores) areRounded() bool { return s == normalScores || s == copiedScores }
 
 type searchCase struct {
 	rig.Shape
@@ -57,6 +60,10 @@ func searchCases(l *rig.List, run func(searchCase, *rig.Rig)) {
 	add(searchCase{Shape: few, items: 300, k: 3, first: 300, scores: tiedScores})
 	add(searchCase{Shape: few, items: 3000, k: 100, scores: tiedScores, excluded: 5000})
 	add(searchCase{Shape: rig.Shape{Rows: rig.Partial(900, 1024), Cols: 8}, items: 40001, k: 10, first: 1, scores: normalScores, excluded: 200, sampled: 12}, rig.Padded, rig.Replayed)
+	// So many exclusions leave a GPU no group of items whose best score it can trust.
+	for _, kind := range []scores{tiedScores, equalScores, risingScores} {
+		add(searchCase{Shape: rig.Shape{Rows: rig.Whole(3), Cols: 8}, items: 140000, k: 10, scores: kind, excluded: 50000})
+	}
 	adjustedSearchCases(l, add)
 	huge := searchCase{Shape: rig.Shape{Rows: rig.Whole(4096), Cols: 32}, items: 1000000, k: 10, first: 1, scores: normalScores, excluded: 200, sampled: 6}
 	for _, c := range []searchCase{huge, huge.with(everyAdjustment)} {
@@ -85,7 +92,10 @@ type search struct {
 
 func (c searchCase) draw(r *rig.Rig) (queries, items reference.Matrix) {
 	queries, items = r.Tall(c.Rows.Live, c.Cols, 1), r.Normal(c.items, c.Cols, 1)
-	if c.scores == normalScores {
+	for id := 0; id < c.items && c.scores == copiedScores; id++ {
+		copy(items.Row(id), items.Row(id%301))
+	}
+	if c.scores.areRounded() {
 		return queries, items
 	}
 	queries, items = queries.Map(math.Round), items.Map(math.Round)
@@ -114,7 +124,7 @@ func (c searchCase) setUp(r *rig.Rig) search {
 	s.args = kernels.Search{Queries: r.Input("Queries", r.Float, c.Rows, queries), Items: r.Constant("Items", r.Float, items), First: c.first, Live: r.Live(c.Rows)}
 	s.scores = reference.Product(reference.Generate(len(s.checked), c.Cols, func(i, col int) float64 { return queries.At(s.checked[i], col) }), items)
 	c.adjust(r, &s)
-	if c.scores == normalScores {
+	if c.scores.areRounded() {
 		s.bound = rig.F32Bound(s.scores)
 	}
 	excluded := make([][]int, c.Rows.Capacity)
