@@ -27,6 +27,9 @@ func (d *device) SampleNegatives(args kernels.SampleNegatives) error {
 	})
 }
 
+// leastSoftmaxTeam is kTurns in src/loss/sampled_softmax.cu.
+const leastSoftmaxTeam = 8
+
 type softmaxParams struct {
 	queries, table, dQueries matrix
 	dScores                  matrix
@@ -51,7 +54,12 @@ func (d *device) SampledSoftmax(args kernels.SampledSoftmax) error {
 			rowLosses: o.address(o.scratch(kernels.F32, 1, args.Queries.Rows)), loss: o.address(args.Loss), extent: o.extent(args.Queries, args.Live),
 			items: int32(args.Table.Rows), candidates: int32(args.DScores.Cols), inverseTemperature: 1 / args.Temperature,
 		}
-		softmaxForwardKernel.launch(o, rowGrid(args.Queries.Rows, args.Queries.Cols), params)
+		// Small blocks fill the last wave more evenly.
+		grid := rowGrid(args.Queries.Rows, max(args.Queries.Cols, leastSoftmaxTeam*vectorValues))
+		if args.Queries.Cols <= grid.Threads/2*vectorValues {
+			grid.Blocks, grid.Threads = 2*grid.Blocks, grid.Threads/2
+		}
+		softmaxForwardKernel.launch(o, grid, params)
 		softmaxMeanLossKernel.launch(o, driver.Grid{Blocks: 1, Threads: maxTeam}, params)
 	})
 }
@@ -60,6 +68,10 @@ func (d *device) SampledSoftmaxBackward(args kernels.SampledSoftmaxBackward) err
 	return d.run(check.SampledSoftmaxBackward(args, kernels.BF16), func(o *operation) {
 		if args.DScores.Rows*args.DScores.Cols > math.MaxInt32 {
 			o.fail(fmt.Errorf("%w: SampledSoftmaxBackward: DScores is %v, past the limit of 2³¹ elements", kernels.ErrInvalid, args.DScores))
+		}
+		if !o.deterministic && args.DTable.Rows <= mostSampledItems {
+			o.sampledGradient(args)
+			return
 		}
 		o.scatter(&scatterParams{
 			tokens: o.matrix(o.input(args.Queries)), extent: o.extent(args.Queries, args.Live), table: o.matrix(o.input(args.Table)),

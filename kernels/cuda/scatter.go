@@ -17,7 +17,7 @@ type scatterParams struct {
 	factors                                      factors
 	firstFactored                                driver.Pointer
 	extent                                       extent
-	items, picks, splits                         int32
+	items, picks                                 int32
 	weight                                       float32
 }
 
@@ -27,20 +27,16 @@ var (
 	scatterFactorKernel     = newKernel[scatterParams]("scatter", "scatter_factor")
 	scatterClaimKernel      = newKernel[scatterParams]("scatter", "scatter_claim")
 	scatterSortKernel       = newKernel[scatterParams]("scatter", "scatter_sort")
-	scatterAddKernel        = newKernel[scatterParams]("scatter", "scatter_add")
-	scatterAddListedKernel  = newKernel[scatterParams]("scatter", "scatter_add_listed")
 	scatterAddSparseKernel  = newKernel[scatterParams]("scatter", "scatter_add_sparse")
 	scatterAddCrowdedKernel = newKernel[scatterParams]("scatter", "scatter_add_crowded")
 )
 
-// scatter adds tokens to the rows of gradient that they pick. params holds the tokens, with their
-// extent, picks and weights. Outside deterministic mode it must have a table and no dropout.
+// scatter adds tokens to the rows of gradient that they pick, with the same bits
+// on every run. params holds the tokens, with their extent, picks and weights.
 func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 	const (
 		warpThreads       = 32
-		residentThreads   = 1024 // of a multiprocessor, at 64 registers each
 		totalsWords       = 3
-		pairsPerTeam      = 64  // a small catalogue has many pairs an item, and several teams share them
 		mostForTeam       = 256 // kMostForTeam
 		inFlight          = 8   // kInFlight
 		mostPairsToFactor = 2   // an item, beyond which few are picked just once
@@ -51,34 +47,20 @@ func (o *operation) scatter(params *scatterParams, gradient kernels.Tensor) {
 		return
 	}
 	words := func(count int) driver.Pointer { return o.address(o.scratch(kernels.I32, 1, count)) }
-	zeroed := o.scratch(kernels.I32, 1, totalsWords+items*(1+int(number.Bit(o.deterministic))))
+	zeroed := o.scratch(kernels.I32, 1, totalsWords+2*items)
 	params.gradient, params.items = o.matrix(o.update(gradient)), int32(items)
 	params.totals, params.counts = o.address(zeroed), o.address(zeroed.SliceCols(totalsWords, items))
 	params.starts, params.ranks, params.sorted = words(items), words(pairs), words(2*pairs)
+	params.itemMagnitudes = o.address(zeroed.SliceCols(totalsWords+items, items))
+	params.tokenMagnitudes, params.pickedItems = words(tokens), words(items)
 	o.zero(zeroed)
-	if o.deterministic {
-		params.itemMagnitudes = o.address(zeroed.SliceCols(totalsWords+items, items))
-		params.tokenMagnitudes, params.pickedItems = words(tokens), words(items)
-		scatterMeasureKernel.launch(o, threadGrid(tokens*warpThreads), params)
-	}
+	scatterMeasureKernel.launch(o, threadGrid(tokens*warpThreads), params)
 	scatterCountKernel.launch(o, threadGrid(pairs), params)
 	if params.factors.weights != 0 && pairs <= mostPairsToFactor*items {
 		scatterFactorKernel.launch(o, rowGrid(tokens*number.CeilDiv(int(params.picks), inFlight), cols), params)
-		if !o.deterministic {
-			params.pickedItems = words(items)
-		}
 	}
 	scatterClaimKernel.launch(o, threadGrid(items), params)
 	scatterSortKernel.launch(o, threadGrid(pairs), params)
-	if !o.deterministic {
-		params.splits = int32(number.CeilDiv(pairs, items*pairsPerTeam))
-		k, grid := scatterAddKernel, rowGrid(items*int(params.splits), cols)
-		if params.pickedItems != 0 {
-			k, grid.Blocks = scatterAddListedKernel, min(grid.Blocks, o.multiprocessors*residentThreads/grid.Threads)
-		}
-		k.launch(o, grid, params)
-		return
-	}
 	sparse := rowGrid(min(items, pairs), min(cols, kernels.MaxRowWidth))
 	sparse.BlocksY = number.CeilDiv(cols, kernels.MaxRowWidth)
 	scatterAddSparseKernel.launch(o, sparse, params)

@@ -1,12 +1,11 @@
 // Adds weighted rows of tokens to the rows of a table's gradient that they picked. The pairs of
 // token and pick are sorted by item, so that an item's row is summed in registers.
 //
-// The order of an item's pairs depends on timing. The exact kernels therefore sum in integers, in
-// units that follow from the item's largest term, and give the same bits in any order.
-#include "factors.cuh"
+// The order of an item's pairs depends on timing. They are therefore summed in integers, in
+// units that follow from the item's largest term, which gives the same bits in any order.
 #include "fixed_point.cuh"
+#include "gradient_rows.cuh"
 #include "keyed.cuh"
-#include "unit_rows.cuh"
 
 constexpr int kThreads = 256;
 constexpr int kMostForTeam = 256;  // pairs; an item with more is crowded, and gets a whole block
@@ -18,7 +17,7 @@ struct Totals {
 
 struct ScatterParams {
   Matrix<bf16> tokens;
-  Dropout dropout;  // of the tokens, in the exact kernels
+  Dropout dropout;  // of the tokens
   const int* first_picks;
   Matrix<int> other_picks;
   Matrix<float> weights;  // by token and pick; without them, all are `weight`
@@ -27,13 +26,13 @@ struct ScatterParams {
   Totals* totals;
   int *counts, *starts, *ranks;  // by item, by item, and by pair
   int2* sorted;                  // a token, and the bits of its weight
-  // For the exact kernels. Magnitudes are kept as bits, which order as they do, with NaN on top.
+  // Magnitudes are kept as bits, which order as they do, with NaN on top.
   uint32_t *token_magnitudes, *item_magnitudes;
   int* picked_items;  // the sparse from the front, the crowded from the back
   Factors factors;    // if given, they take the items from first_factored on that are picked once
   const int* first_factored;
   Extent extent;
-  int items, picks, splits;
+  int items, picks;
   float weight;
 };
 
@@ -65,7 +64,7 @@ DEVICE void visit_pair(const ScatterParams& p, Visit visit) {
 KERNEL(kThreads) scatter_count(const ScatterParams p) {
   visit_pair(p, [&](uint32_t pair, int token, int item, float weight) {
     p.ranks[pair] = atomicAdd(p.counts + item, 1);
-    if (p.item_magnitudes) atomicMax(p.item_magnitudes + item, magnitude(weight * __uint_as_float(p.token_magnitudes[token])));
+    atomicMax(p.item_magnitudes + item, magnitude(weight * __uint_as_float(p.token_magnitudes[token])));
   });
 }
 
@@ -99,10 +98,7 @@ KERNEL(kMaxTeam) scatter_factor(const ScatterParams p) {
     UNROLL for (int n = 0; n < kInFlight; n++) if (n == mine) item = items[n], dot = sums[2 * n], squares = sums[2 * n + 1];
     float weight = item >= 0 ? p.weights.row(token)[first + mine] : 0;
     if (weight == 0 || p.counts[item] != 1) continue;
-    // As through_unit_norm. What is left of the query is at right angles to the row.
-    float inverse = rsqrtf(fmaxf(squares, kLeastSquaredNorm)), along = squares < kLeastSquaredNorm ? 0 : dot * inverse * inverse;
-    float of_query = weight * inverse, left = sums[2 * kInFlight] - along * dot;
-    p.factors.weights[item] = {of_query, -of_query * along, of_query * sqrtf(left < 0 ? 0 : left)};
+    p.factors.weights[item] = factors_through_unit_norm(weight, dot, squares, sums[2 * kInFlight]);
     p.factors.tokens[item] = token;
     p.counts[item] = 0;
   }
@@ -122,8 +118,7 @@ KERNEL(kThreads) scatter_claim(const ScatterParams p) {
   base = __shfl_sync(kAllLanes, base, 31);
   if (count == 0) return;
   p.starts[item] = base + end - count;
-  if (!p.picked_items) return;
-  if (count <= kMostForTeam || !p.item_magnitudes) {
+  if (count <= kMostForTeam) {
     p.picked_items[atomicAdd(&p.totals->sparse_items, 1)] = item;
   } else {
     p.picked_items[p.items - 1 - atomicAdd(&p.totals->crowded_items, 1)] = item;
@@ -160,42 +155,6 @@ struct Share {
     }
   }
 };
-
-// For a row that no other thread adds to.
-DEVICE void add_alone(const Vector& sum, float* to, int count) {
-  Vector total = Vector::load(to, count);
-  UNROLL for (int i = 0; i < kVector; i++) total[i] += sum[i];
-  total.store(to, count);
-}
-
-// A team sums one of `splits` shares of an item's pairs. It needs the table.
-DEVICE void add_share(const ScatterParams& p, const RowTeam& team, int64_t item) {
-  Share share(p, item < p.items, item, team.row % p.splits, team.col);
-  uint4 row_bits = Vector::fetch(p.table.row(item) + team.col, share.count);
-  Vector sum{};
-  share.for_pairs(p, p.splits, [&](int, float weight, const Vector& values) {
-    UNROLL for (int i = 0; i < kVector; i++) sum[i] = fmaf(weight, values[i], sum[i]);
-  });
-  through_unit_norm(sum, team, row_bits, share.count);
-  float* to = p.gradient.row(item) + team.col;
-  // Ampere's atomics take a single value each.
-  !HOPPER && p.splits == 1 ? add_alone(sum, to, share.count) : sum.atomic_add_to(to, share.count);
-}
-
-KERNEL(kMaxTeam) scatter_add(const ScatterParams p) {
-  await_previous_kernel();
-  RowTeam team(p.extent.cols);
-  add_share(p, team, team.row / p.splits);
-}
-
-// The items that are not factored are few, so blocks loop over their list.
-KERNEL(kMaxTeam, 2) scatter_add_listed(const ScatterParams p) {
-  await_previous_kernel();
-  RowTeam team(p.extent.cols);
-  for (int64_t ahead = 0, listed = p.totals->sparse_items; team.block_row + ahead < listed; ahead += gridDim.x * (blockDim.x / team.size)) {
-    add_share(p, team, team.row + ahead < listed ? p.picked_items[team.row + ahead] : p.items);
-  }
-}
 
 // A team sums a sparse item, or all a block's teams a crowded one. blockIdx.y picks a slab of columns.
 template <bool Crowded>

@@ -1,5 +1,5 @@
 // Sampled softmax. The forward kernel reads each candidate's row once, with a running
-// softmax, and keeps only a number for it. scatter.cu makes the table's gradient of those.
+// softmax, and keeps only a number for it. sampled_gradient.cu makes the table's gradient of those.
 #include "keyed.cuh"
 #include "unit_rows.cuh"
 
@@ -33,72 +33,111 @@ struct SoftmaxParams {
   DEVICE bool in_table(int id) const { return uint32_t(id) < items; }
 };
 
+// A team takes kInFlight negatives at a time, and its members take turns to look after one each.
+constexpr int kTurns = kInFlight;
+
+// Returns the sum over each kTurns lanes of the value whose turn is this lane's. Each exchange halves the values.
+DEVICE float sum_for_turn(float (&values)[kTurns]) {
+  UNROLL for (int half = kTurns / 2; half > 0; half /= 2) {
+    bool upper = threadIdx.x & half;
+    UNROLL for (int i = 0; i < half; i++) {
+      float low = values[i], high = values[half + i];
+      values[i] = (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, half);
+    }
+  }
+  return values[0];
+}
+
+// Sums over the members of a team that have the same turn. The whole block must take part.
+DEVICE float2 sum_same_turns(float2 sums, const RowTeam& team) {
+  UNROLL for (int distance = kTurns; distance < 32; distance *= 2) {
+    if (distance >= team.size) return sums;
+    sums.x += __shfl_xor_sync(kAllLanes, sums.x, distance), sums.y += __shfl_xor_sync(kAllLanes, sums.y, distance);
+  }
+  if (team.size == 32) return sums;
+  __shared__ float2 by_warp[kMaxTeam / 32][kTurns];
+  int warp = threadIdx.x / 32, warps = team.size / 32, first = warp & -warps;
+  __syncthreads();
+  if (threadIdx.x % 32 < kTurns) by_warp[warp][threadIdx.x % kTurns] = sums;
+  __syncthreads();
+  sums = {};
+#pragma unroll 1
+  for (int other = first; other < first + warps; other++) sums.x += by_warp[other][threadIdx.x % kTurns].x, sums.y += by_warp[other][threadIdx.x % kTurns].y;
+  return sums;
+}
+
 KERNEL(kMaxTeam) softmax_forward(const SoftmaxParams p) {
   await_previous_kernel();
-  RowTeam team(p.extent.cols);
-  int live = p.extent.live_rows();
+  RowTeam team(max(p.extent.cols, kTurns * kVector));
+  int live = p.extent.live_rows(), turn = threadIdx.x % kTurns;
   if (team.block_row >= live) return;
   bool is_live = team.row < live;
   int count = is_live ? p.extent.cols - team.col : 0, positive = is_live ? p.positives[team.row] : -1;
   bool counted = p.in_table(positive);
-  auto fetch_row = [&](int id) { return Vector::fetch(p.table.row(id) + team.col, id >= 0 ? count : 0); };
-  auto negative = [&](int j) {
-    int id = counted && j < p.candidates ? p.negatives.row(team.row)[j - 1] : -1;
-    return p.in_table(id) && id != positive ? id : -1;
-  };
-  int ids[kInFlight];
-  UNROLL for (int n = 0; n < kInFlight; n++) ids[n] = negative(1 + n);
+  const int* negatives = p.negatives.row(team.row) - 1;
+  auto read_id = [&](int j) { return counted && j < p.candidates ? negatives[j] : -1; };
+  int next_id = read_id(1 + turn);
   Vector query = Vector::load(p.queries.row(team.row) + team.col, count);
-  Vector target = Vector::widen(fetch_row(counted ? positive : -1), count);
+  auto load_target = [&] { return Vector::load(p.table.row(positive) + team.col, counted ? count : 0); };
 
   // Logits are kept in base 2. The member that writes one reads it back at the end.
   const float logit_scale = p.inverse_temperature * 1.44269504f;
   float* logits = p.d_scores.row(team.row);
-  auto is_mine = [&](int j) { return is_live && (j & team.size - 1) == team.member; };
+  Vector target = load_target();
   float target_sums[] = {query.dot(target), target.dot(target)};
   team.sum_each(target_sums);
   float target_inverse = rsqrtf(fmaxf(target_sums[1], kLeastSquaredNorm));
   float target_logit = target_sums[0] * target_inverse * logit_scale;
-  float peak = target_logit, mass = 0;  // of the negatives
-  Vector expected{};                    // their unit vectors, weighted
+  float peak = target_logit, mass = 0;  // of the negatives of this member's turn
+  Vector expected{};                    // the unit vectors of all, weighted
+  const uint4 kept = Vector::trim({~0u, ~0u, ~0u, ~0u}, count);
+  const bf16* column = p.table.data + team.col;
 
-  for (int first = 1; first < p.candidates; first += kInFlight) {
-    uint4 rows[kInFlight];
-    bool present[kInFlight];
-    UNROLL for (int n = 0; n < kInFlight; n++) rows[n] = fetch_row(ids[n]), present[n] = ids[n] >= 0;
-    UNROLL for (int n = 0; n < kInFlight; n++) ids[n] = negative(first + kInFlight + n);
-    float sums[2 * kInFlight];
-    UNROLL for (int n = 0; n < kInFlight; n++) {
-      Vector row = Vector::widen(rows[n] = Vector::trim(rows[n], count), kVector);
-      sums[2 * n] = query.dot(row), sums[2 * n + 1] = row.dot(row);
+  for (int first = 1; first < p.candidates; first += kTurns) {
+    int id = p.in_table(next_id) && next_id != positive ? next_id : -1;
+    uint4 rows[kTurns];
+    UNROLL for (int n = 0; n < kTurns; n++) {
+      int row = __shfl_sync(kAllLanes, id, n, kTurns);
+      rows[n] = Vector::fetch(column + uint64_t(uint32_t(row)) * uint32_t(p.table.stride), row >= 0 ? count : 0);
     }
-    team.sum_each(sums);
-    float logit[kInFlight], inverse[kInFlight], new_peak = peak;
-    UNROLL for (int n = 0; n < kInFlight; n++) {
-      inverse[n] = rsqrtf(fmaxf(sums[2 * n + 1], kLeastSquaredNorm));
-      logit[n] = present[n] ? sums[2 * n] * inverse[n] * logit_scale : -INFINITY;
-      new_peak = fmaxf(new_peak, logit[n]);
-      if (first + n < p.candidates && is_mine(first + n)) logits[first + n] = logit[n];
+    next_id = read_id(first + kTurns + turn);
+    if (p.extent.cols % kVector) {
+      UNROLL for (uint4& row : rows) row = {row.x & kept.x, row.y & kept.y, row.z & kept.z, row.w & kept.w};
     }
-    float decay = exp2f(peak - new_peak);
-    peak = new_peak;
-    mass *= decay;
-    UNROLL for (float& value : expected.values) value *= decay;
-    UNROLL for (int n = 0; n < kInFlight; n++) {
-      float weight = exp2f(logit[n] - peak);
-      mass += weight;
+    float dots[kTurns], squares[kTurns];
+    UNROLL for (int n = 0; n < kTurns; n++) {
       Vector row = Vector::widen(rows[n], kVector);
-      UNROLL for (int i = 0; i < kVector; i++) expected[i] = fmaf(weight * inverse[n], row[i], expected[i]);
+      dots[n] = query.dot(row), squares[n] = row.dot(row);
+    }
+    float2 sums = sum_same_turns({sum_for_turn(dots), sum_for_turn(squares)}, team);
+    float inverse = rsqrtf(fmaxf(sums.y, kLeastSquaredNorm)), logit = id >= 0 ? sums.x * inverse * logit_scale : -INFINITY;
+    if (is_live && first + turn < p.candidates && (first - 1 + turn & team.size - 1) == team.member) logits[first + turn] = logit;
+    float new_peak[] = {fmaxf(peak, logit)};
+    RowTeam::reduce(new_peak, kTurns, [](float a, float b) { return fmaxf(a, b); });
+    float decay = exp2f(peak - new_peak[0]), weight = exp2f(logit - new_peak[0]);
+    peak = new_peak[0];
+    mass = fmaf(mass, decay, weight);
+    UNROLL for (float& value : expected.values) value *= decay;
+    UNROLL for (int n = 0; n < kTurns; n++) {
+      float factor = __shfl_sync(kAllLanes, weight * inverse, n, kTurns);
+      Vector row = Vector::widen(rows[n], kVector);
+      UNROLL for (int i = 0; i < kVector; i++) expected[i] = fmaf(factor, row[i], expected[i]);
     }
   }
+  float masses[] = {mass};
+  RowTeam::reduce(masses, kTurns, [](float a, float b) { return a + b; });
   if (!is_live) return;
 
+  mass = masses[0], target = load_target();
   float total = mass + exp2f(target_logit - peak);
   float factor = counted ? p.inverse_temperature / (total * live) : 0;
   UNROLL for (int i = 0; i < kVector; i++) expected[i] = (expected[i] - mass * target_inverse * target[i]) * factor;
   expected.store(p.d_queries.row(team.row) + team.col, count);
-  for (int j = team.member; j < p.candidates; j += team.size) logits[j] = (j == 0 ? -mass : exp2f(logits[j] - peak)) * factor;
-  if (team.member == 0) p.row_losses[team.row] = counted ? (peak - target_logit) * 0.693147181f + logf(total) : 0;
+#pragma unroll 4
+  for (int j = 1 + team.member; j < p.candidates; j += team.size) logits[j] = exp2f(logits[j] - peak) * factor;
+  if (team.member > 0) return;
+  logits[0] = -mass * factor;
+  p.row_losses[team.row] = counted ? (peak - target_logit) * 0.693147181f + logf(total) : 0;
 }
 
 // One block, so that the sum has a fixed order.

@@ -49,6 +49,11 @@ func softmaxCases(l *rig.List, run func(softmaxCase, *rig.Rig)) {
 	add(softmaxCase{Shape: rig.Shape{Rows: rig.Whole(70), Cols: 16}, items: 20000, negatives: 16, temperature: 1})
 	add(softmaxCase{Shape: rig.UsualShape, items: 1, negatives: 4, temperature: 1})
 	add(softmaxCase{Shape: rig.UsualShape, items: 3, negatives: 128, temperature: 1})
+	// A GPU sorts 4,096 pairs of token and candidate at a time, from as many lists of that length.
+	add(softmaxCase{Shape: rig.Shape{Rows: rig.Partial(300, 350), Cols: 12}, items: 3, negatives: 128, temperature: 1})
+	add(softmaxCase{Shape: rig.Shape{Rows: rig.Whole(70), Cols: 4}, items: 140000, negatives: 128, temperature: 1})
+	many := softmaxCase{Shape: rig.Shape{Rows: rig.Whole(4200), Cols: 4}, items: 5000, negatives: 4096, temperature: 1}
+	l.AddLarge(many, func(r *rig.Rig) { run(many, r) })
 	add(softmaxCase{Shape: rig.Shape{Rows: rig.Whole(70), Cols: 8}, items: 40, negatives: 32, temperature: 0.005}) // exp overflows F32 unless the maximum comes off
 	add(softmaxCase{Shape: rig.UsualShape, items: 40, negatives: 9, temperature: 1, zeroItem: true})
 }
