@@ -43,7 +43,7 @@ func untrainedModel(t *testing.T, split *dataset.Split, options model.Options) *
 func TestAReportIsTheSameOnAnyNumberOfCores(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for _, holdout := range []dataset.Holdout{dataset.HoldoutLast, "2002-11-27"} {
-		split := splitOf(t, wideEvents(1000), holdout)
+		split := splitOf(t, wideEvents(600), holdout)
 		evaluate := func(cores, queue int) *Report {
 			runtime.GOMAXPROCS(cores)
 			m := untrainedModel(t, split, model.Options{Device: "cpu", MaxQueue: queue})

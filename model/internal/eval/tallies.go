@@ -36,6 +36,11 @@ func newTallies(log *dataset.Log) *tallies {
 	return &tallies{log: log, items: make([][orders]float64, len(log.Items)), end: math.MinInt64 / 2}
 }
 
+// perHistory is about the time of some work on each of a user's events.
+func perHistory(log *dataset.Log) time.Duration {
+	return time.Duration(log.Events()/max(len(log.Users), 1)+1) * 20 * time.Nanosecond
+}
+
 // advance moves on to a later time.
 func (t *tallies) advance(events func(user int) dataset.History, end int64) {
 	type change struct {
@@ -48,8 +53,7 @@ func (t *tallies) advance(events func(user int) dataset.History, end int64) {
 	for item := range t.items {
 		t.items[item][trending] *= faded
 	}
-	perUser := time.Duration(t.log.Events()/max(len(t.log.Users), 1)+1) * 20 * time.Nanosecond
-	spread.ByKey(len(t.log.Users), perUser, func(user int, changes *spread.Keyed[change]) {
+	spread.ByKey(len(t.log.Users), perHistory(t.log), func(user int, changes *spread.Keyed[change]) {
 		history := events(user)
 		at := func(time int64) int { first, _ := slices.BinarySearch(history.Times, time); return first }
 		counted, stillRecent := at(t.end), at(end-recentSeconds)

@@ -2,7 +2,9 @@ package eval
 
 import (
 	"math"
+	"time"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model/dataset"
 )
 
@@ -18,10 +20,19 @@ func (s *TaskSet) Baselines(t int) map[string]map[string]float64 {
 			}
 		}
 	}
-	for user := range s.split.Log.Users {
-		eachLabel(s.split.Train(user), func(item int32, label float64) {
-			sums[item], counts[item], events = sums[item]+label, counts[item]+1, events+1
-		})
+	type labelled struct {
+		item  int32
+		label float64
+	}
+	spread.ByKey(len(s.split.Log.Users), perHistory(s.split.Log), func(user int, all *spread.Keyed[labelled]) {
+		eachLabel(s.split.Train(user), func(item int32, label float64) { all.Add(item, labelled{item, label}) })
+	}, func(all []labelled) {
+		for _, l := range all {
+			sums[l.item], counts[l.item] = sums[l.item]+l.label, counts[l.item]+1
+		}
+	})
+	for _, count := range counts {
+		events += count
 	}
 	timesSampled := 0.0
 	if !task.Regression {
@@ -41,12 +52,18 @@ func (s *TaskSet) Baselines(t int) map[string]map[string]float64 {
 	if timesSampled != 0 {
 		return baselines
 	}
+	leans := make([]float64, len(s.events)) // how far each user's labels were from their items'
+	spread.Ranges(len(leans), time.Duration(len(leans))*perHistory(s.split.Log), func(first, end int) {
+		for i := first; i < end; i++ {
+			var excess, count float64
+			eachLabel(s.events[i].History, func(item int32, label float64) { excess, count = excess+label-itemMean(item), count+1 })
+			leans[i] = excess / (count + prior)
+		}
+	})
 	predictions = predictions[:0]
-	for _, held := range s.events {
-		var excess, count float64
-		eachLabel(held.History, func(item int32, label float64) { excess, count = excess+label-itemMean(item), count+1 })
+	for i, held := range s.events {
 		for place, item := range held.items {
-			both := itemMean(item) + excess/(count+prior)
+			both := itemMean(item) + leans[i]
 			if !task.Regression {
 				both = min(max(both, task.Mean/100), 1-(1-task.Mean)/100)
 			}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"time"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/features"
@@ -107,9 +109,11 @@ func (s *TaskSet) Predict(ctx context.Context, m *model.Model) ([][]Prediction, 
 	toModel, maxLen := contents.Vocabulary.FindAll(s.split.Log.Items), contents.Shape.MaxLen
 	for events := range slices.Chunk(s.events, max(entriesAtOnce/8/maxLen, 1)) {
 		requests := make([]model.Request, len(events))
-		for i, held := range events {
-			requests[i] = s.request(held, toModel, maxLen)
-		}
+		spread.Ranges(len(events), time.Duration(len(events))*perHistory(s.split.Log), func(first, end int) {
+			for i := first; i < end; i++ {
+				requests[i] = s.request(events[i], toModel, maxLen)
+			}
+		})
 		replies, err := m.ScoreBatch(ctx, requests)
 		if err != nil {
 			return nil, err
