@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
+
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // The loss is not the metric, so fitted weights can lose to a plain rule at the top of a list.
@@ -65,8 +68,13 @@ const margin = 0.5
 func (f Fit) choose(use use, examples []*Example) Fit {
 	choices, fade := f.choices(use), math.Exp(-float64(len(examples))/memory)
 	merits, best, bestRule := make([]float64, len(choices)), 0, 0.0
+	spread.Ranges(len(choices), time.Duration(len(choices)*len(examples))*5*time.Microsecond, func(first, end int) {
+		for i := first; i < end; i++ {
+			merits[i] = merit(&choices[i].weights, examples)
+		}
+	})
 	for i, c := range choices {
-		if merits[i] = merit(&c.weights, examples); len(f.Merits) == len(merits) {
+		if len(f.Merits) == len(merits) {
 			merits[i] += fade * f.Merits[i]
 		}
 		if merits[i] > merits[best] {
