@@ -66,7 +66,8 @@ DEVICE float2 sum_same_turns(float2 sums, const RowTeam& team) {
   return sums;
 }
 
-KERNEL(kMaxTeam) softmax_forward(const SoftmaxParams p) {
+// So few registers let a fifth block of 128 threads in.
+extern "C" __global__ void __maxnreg__(96) softmax_forward(const SoftmaxParams p) {
   await_previous_kernel();
   RowTeam team(max(p.extent.cols, kTurns * kVector));
   int live = p.extent.live_rows(), turn = threadIdx.x % kTurns;
