@@ -13,10 +13,11 @@ const (
 )
 
 type sliceParams struct {
-	search     search
-	results    results
-	posts      driver.Pointer
-	sliceItems int32
+	search                           search
+	results                          results
+	posts                            driver.Pointer
+	rest                             matrix
+	sliceItems, places, postedPlaces int32
 }
 
 var (
@@ -28,22 +29,31 @@ var (
 // searchSlices finds the best items in one launch, and reports whether it did. Each query then
 // reads the items for itself, so there must be only one, or little for each block to read.
 func (o *operation) searchSlices(s search, r results) bool {
-	const smallBytes, leastSliceItems = 256 << 10, 256
-	queries, items, k := int(s.extent.rows), int(s.itemCount), int(r.k)
-	most, keysBytes := min(o.multiprocessors/queries, mostPosted/k, postedKeys/(queries*k)), 2*int(r.capacity)*keyBytes
-	if most == 0 || items == 0 || keysBytes > mostPosted*keyBytes || o.sweepsAlways {
+	const (
+		smallBytes      = 256 << 10
+		sparePlaces     = 16
+		mostKeysBytes   = 56 << 10
+		leastSliceItems = 256 // and so the fewest threads, which must be as many as the slices
+	)
+	queries, items, keysBytes := int(s.extent.rows), int(s.itemCount), 2*int(r.capacity)*keyBytes
+	most := min(o.multiprocessors/queries, leastSliceItems)
+	if most == 0 || items == 0 || keysBytes > mostKeysBytes || o.sweepsAlways {
 		return false
 	}
 	sliceItems := max(number.RoundUp(number.CeilDiv(items, most), 32), leastSliceItems)
-	fillsCard := queries == 1 && 4*most >= 3*o.multiprocessors
-	if sliceItems > mostSliceItems || !fillsCard && sliceItems*int(s.extent.cols)*kernels.BF16.Size() > smallBytes {
+	if sliceItems > mostSliceItems || queries > 1 && sliceItems*int(s.extent.cols)*kernels.BF16.Size() > smallBytes {
 		return false
 	}
 	kernel, threads := slicesKernel, mostQueryThreads
 	if s.extent.cols <= narrowItems {
-		kernel, threads = slicesNarrowKernel, min(powerOfTwo(sliceItems), threads)
+		kernel, threads = slicesNarrowKernel, min(powerOfTwo(max(sliceItems, 4*int(r.k))), threads)
 	}
-	kernel.launch(o, driver.Grid{Blocks: number.CeilDiv(items, sliceItems), BlocksY: queries, Threads: threads, SharedBytes: keysBytes},
-		&sliceParams{s, r, o.constant(searchPosts), int32(sliceItems)})
+	slices, places := number.CeilDiv(items, sliceItems), min(int(r.k), sliceItems)
+	// Among slices that are alike, none has many more than its share of the best.
+	posted := min(places, mostPosted/slices, postedKeys/(queries*slices), 3*int(r.k)/slices+sparePlaces)
+	kernel.launch(o, driver.Grid{Blocks: slices, BlocksY: queries, Threads: threads, SharedBytes: keysBytes}, &sliceParams{
+		search: s, results: r, posts: o.constant(searchPosts), rest: o.matrix(o.scratch(kernels.I64, queries, slices*(places-posted))),
+		sliceItems: int32(sliceItems), places: int32(places), postedPlaces: int32(posted),
+	})
 	return true
 }

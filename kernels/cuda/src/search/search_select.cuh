@@ -15,7 +15,7 @@ struct Best {
   // Sorts so many distinct keys, the highest first: short stretches by counting, and then
   // by merging them in pairs. A barrier must come before it, and one ends it.
   DEVICE void sort(uint32_t length) {
-    constexpr uint32_t kStretch = 64;
+    constexpr uint32_t kStretch = 32;
     each_pass(length, [&](uint32_t i, Key key) {
       uint32_t first = i / kStretch * kStretch, place = first;
 #pragma unroll 8

@@ -7,8 +7,11 @@ constexpr int kMostSliceItems = 8192, kMostPosted = kMostSliceItems / 2;
 struct SliceParams {
   Search search;
   Results results;
-  volatile Key* posts;  // k for each block; zero before and after
-  uint32_t slice_items;
+  // A query's keys lie by place, and then by slice. The first places are posted: those are zero before and after, so
+  // the last block can wait for them. It seldom needs the rest, which are written first.
+  volatile Key* posts;
+  Matrix<Key> rest;
+  uint32_t slice_items, places, posted_places;
 };
 
 // Sorts the k best of so many keys.
@@ -21,6 +24,34 @@ DEVICE void choose(Best& best, uint32_t length, uint32_t bins, KeyAt key_at) {
   });
   for (uint32_t first = 0; first < length; first += blockDim.x) best.offer(first + threadIdx.x < length ? key_at(first + threadIdx.x) : 0);
   best.sort(best.count);
+}
+
+// Waits for the posts, and clears them. Their blocks were started before this one, and wait for nothing.
+DEVICE void collect(Key* to, volatile Key* posts, uint32_t count) {
+  constexpr int kAtOnce = 4;
+  for (uint32_t first = threadIdx.x; first < count; first += kAtOnce * blockDim.x) {
+    Key keys[kAtOnce];
+    for (bool missing = true; missing;) {
+      missing = false;
+      UNROLL for (int n = 0; n < kAtOnce; n++) keys[n] = first + n * blockDim.x < count ? posts[first + n * blockDim.x] : 1;
+      UNROLL for (Key key : keys) missing |= key == 0;
+    }
+    UNROLL for (uint32_t n = 0, i = first; n < kAtOnce; n++, i += blockDim.x) if (i < count) posts[i] = 0, to[i] = keys[n] > 1 ? keys[n] : 0;
+  }
+  __syncthreads();
+}
+
+// Each slice's keys fall, and a step has one of every slice's. So once none of a step is good enough, no later key is.
+DEVICE void add_rest(Best& best, const Key* rest, uint32_t length) {
+  if (best.count >= best.k) best.least = best.keys[best.k - 1];
+  __threadfence();
+  uint32_t first = 0;
+  for (;; first += blockDim.x) {
+    Key key = first + threadIdx.x < length ? __ldcg(rest + first + threadIdx.x) : 0;
+    if (!__syncthreads_or(key >= best.least)) break;
+    best.offer(key);
+  }
+  if (first > 0) best.sort(best.count);
 }
 
 template <int Tiles>
@@ -72,24 +103,24 @@ DEVICE void search_slice(const SliceParams& p) {
   __syncthreads();
 
   // One loop, so that the second choice finds its code in the cache.
-  volatile Key* posts = p.posts + blockIdx.y * gridDim.x * results.k;
+  uint32_t posted = gridDim.x * p.posted_places, rest = gridDim.x * (p.places - p.posted_places);
+  volatile Key* posts = p.posts + blockIdx.y * posted;
 #pragma unroll 1
   for (int last = 0;; last++) {
     Best best = results.best_in(shared_keys, counts[last]);
     choose(best, length, results.bins, [&](uint32_t i) { return last ? held.posted[i] : make_key(held.scores[i], start + i); });
+    if (last && rest) add_rest(best, p.rest.row(blockIdx.y), rest);
     if (last || gridDim.x == 1) return results.write(blockIdx.y, best);
-    for (uint32_t i = threadIdx.x; i < results.k; i += blockDim.x) posts[blockIdx.x * results.k + i] = max(best.at(i), Key(1));
-    if (blockIdx.x < gridDim.x - 1) return;
-    // The others were started before this block, and wait for nothing.
-    length = gridDim.x * results.k;
-    for (uint32_t i = threadIdx.x; i < length; i += blockDim.x) {
-      Key key;
-      while (!(key = posts[i])) {}
-      posts[i] = 0, held.posted[i] = key > 1 ? key : 0;
+    if (rest) {
+      for (uint32_t i = p.posted_places + threadIdx.x; i < p.places; i += blockDim.x) p.rest.row(blockIdx.y)[(i - p.posted_places) * gridDim.x + blockIdx.x] = best.at(i);
+      __threadfence();
+      __syncthreads();
     }
-    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < p.posted_places; i += blockDim.x) posts[i * gridDim.x + blockIdx.x] = max(best.at(i), Key(1));
+    if (blockIdx.x < gridDim.x - 1) return;
+    collect(held.posted, posts, length = posted);
   }
 }
 
-KERNEL(kMaxThreads) search_slices_narrow(const __grid_constant__ SliceParams p) { search_slice<4>(p); }
-KERNEL(kMaxThreads) search_slices(const __grid_constant__ SliceParams p) { search_slice<1>(p); }
+KERNEL(kMaxThreads, 1) search_slices_narrow(const __grid_constant__ SliceParams p) { search_slice<4>(p); }
+KERNEL(kMaxThreads, 1) search_slices(const __grid_constant__ SliceParams p) { search_slice<1>(p); }

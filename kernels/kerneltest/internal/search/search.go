@@ -60,6 +60,9 @@ func searchCases(l *rig.List, run func(searchCase, *rig.Rig)) {
 	add(searchCase{Shape: few, items: 300, k: 3, first: 300, scores: tiedScores})
 	add(searchCase{Shape: few, items: 3000, k: 100, scores: tiedScores, excluded: 5000})
 	add(searchCase{Shape: rig.Shape{Rows: rig.Partial(900, 1024), Cols: 8}, items: 40001, k: 10, first: 1, scores: normalScores, excluded: 200, sampled: 12}, rig.Padded, rig.Replayed)
+	for _, kind := range []scores{tiedScores, risingScores} { // the best are spread over a GPU's slices, or all in one
+		add(searchCase{Shape: rig.Shape{Rows: rig.Whole(1), Cols: 8}, items: 70001, k: 1000, scores: kind})
+	}
 	// So many exclusions leave a GPU no group of items whose best score it can trust.
 	for _, kind := range []scores{tiedScores, equalScores, risingScores} {
 		add(searchCase{Shape: rig.Shape{Rows: rig.Whole(3), Cols: 8}, items: 140000, k: 10, scores: kind, excluded: 50000})
