@@ -80,13 +80,16 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		params.dK = o.destination(o.headsOutput(args.DK, args.Heads), args.Heads)
 		params.dV = o.destination(o.headsOutput(args.DV, args.ValueHeads), args.ValueHeads)
 		params.dense.gradient, params.heads = o.matrix(args.DDenseBias), int32(heads)
+		params.bias.dPosition, params.bias.dTime = o.address(args.DPosition), o.address(args.DTime)
 		if shape.inStrips() {
-			params.bias.dPosition, params.bias.dTime = o.address(args.DPosition), o.address(args.DTime)
 			launchAttention(o, attentionKernels, o.planStrips(work, shape), params, params)
 			return
 		}
-		// The biases' gradients come from the jobs that own queries.
-		if plan, ok := o.planSinglePass(work, shape); ok && !args.Bias.Present() && !args.DDenseBias.Present() {
+		var plans []attentionPlan
+		if plan, ok := o.planWholes(work, shape, args.Bias.Present()); ok && !args.DenseBias.Values.Present() {
+			plans = append(plans, plan)
+		} else if plan, ok := o.planSinglePass(work, shape); ok && !args.Bias.Present() && !args.DDenseBias.Present() {
+			// It has no jobs that own queries, from which the biases' gradients would come.
 			single := o.prepareSinglePass(work, plan, params, args.Alpha*args.Scale/2)
 			clearSumsKernel.launch(o, o.loopingGrid(single.dQ.vectors()), &single.sums)
 			launchAttention(o, attentionKernels, plan, params, params)
@@ -99,10 +102,15 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		if plan.lapJobs == 0 && o.passByPass(shape, &args.HSTU) {
 			plan.lapJobs = heads / shape.headsPerJob
 		}
+		if len(plans) > 0 {
+			plan = plan.afterWholes()
+		}
 		blocks := o.attentionGrid(attentionKernels[shape].symbol, shape, plan.mostJobs).Blocks
 		o.sumBiasGradient(&params.bias, &args, blocks*warpsPerBlock, func() {
 			for ; int(params.firstHead) < args.Heads.Count; params.firstHead += params.heads {
-				launchAttention(o, attentionKernels, plan, params, params)
+				for _, plan := range append(plans, plan) {
+					launchAttention(o, attentionKernels, plan, params, params)
+				}
 			}
 		})
 	})

@@ -14,13 +14,14 @@ type attentionPlan struct {
 	splits, lapJobs, tail, longKeys int
 	mostJobs                        int
 	warpsPerStrip                   int // where the shape is in strips
+	view                            schedule.View
 }
 
 // forcedAttention makes small batches take the kernels of long ones, for tests.
 type forcedAttention struct {
 	teams            bool
 	splits, longKeys int
-	strips           bool // or those of short ones
+	strips, wholes   bool // or those of short ones, or the backward pass of middling ones
 }
 
 // planForward returns the launches of a forward pass. If there are two, each batch takes one of them.
@@ -40,6 +41,9 @@ func (d *device) planForward(w attentionWork, s attentionShape, plain bool) []at
 	case d.forced.teams:
 		if plain {
 			longKeys, offered = d.forced.longKeys, true
+			if w.heads%2 == 0 { // so that the cases cover both
+				long.direction = plainPairs
+			}
 		}
 		if s.headsPerJob == 1 {
 			splits = max(d.forced.splits, d.splitsOfFewQueries(w, s))
@@ -49,8 +53,16 @@ func (d *device) planForward(w attentionWork, s attentionShape, plain bool) []at
 	case !d.ampere:
 		var least float64
 		splits, least = d.bestSplits(w, s, func(splits int, causal bool) float64 { return d.micros(w, s, splits, causal) })
-		if plain && overMasks(1, d.microsOfEither(w, s, long)) < least {
-			splits, longKeys, offered = 1, w.pace(long).longKeys, true
+		if !plain {
+			break
+		}
+		if micros := overMasks(1, d.microsOfEither(w, s, long)); micros < least {
+			least, splits, longKeys, offered = micros, 1, w.pace(long).longKeys, true
+		}
+		// Pairs may fill a last wave that the others leave nearly empty. With so few waves, the others' causal estimates run low.
+		const allowance = 1.03
+		if pairs := (attentionShape{s.dtype, plainPairs, s.width, 1}); splits == 1 && overMasks(1, d.microsOfEither(w, s, pairs)) < allowance*least {
+			long, longKeys, offered = pairs, w.pace(pairs).longKeys, true
 		}
 	}
 	var plans []attentionPlan
@@ -153,6 +165,9 @@ func (d *device) plan(w attentionWork, s attentionShape, splits, longKeys int) a
 	// The tail holds about two jobs for each worker.
 	if workers, _ := d.team(s); !d.ampere && d.jobCount(w, s, splits) > d.multiprocessors {
 		p.tail = min(floorPowerOfTwo(8*d.multiprocessors*workers/(3*jobsPerTile)), schedule.LongestTail)
+	}
+	if s.direction == plainPairs {
+		p.shape.direction, p.view = plainForward, schedule.Paired
 	}
 	return p
 }

@@ -99,3 +99,39 @@ func TestShortHistoriesAndSingleRequestsTakeStrips(t *testing.T) {
 		}
 	}
 }
+
+func TestManyMiddlingSequencesAreTakenWhole(t *testing.T) {
+	d := &device{multiprocessors: 132}
+	for name, c := range map[string]struct {
+		work          attentionWork
+		width         int
+		biased, whole bool
+	}{
+		"many":                  {denseWork(1024, 100, 4), 64, false, true},
+		"many with a bias":      {denseWork(128, 100, 8), 32, true, false},
+		"too few to fill":       {denseWork(128, 100, 2), 32, true, false},
+		"one head's bias":       {denseWork(4096, 100, 1), 64, true, false},
+		"wide heads":            {denseWork(1024, 100, 4), 128, false, false},
+		"long":                  {denseWork(1024, 1000, 4), 64, false, false},
+		"nothing in a capacity": {denseWork(0, 0, 4), 64, false, false},
+	} {
+		c.work.Backward = true
+		if _, got := d.planWholes(c.work, attentionShape{kernels.BF16, backward, c.width, 1}, c.biased); got != c.whole {
+			t.Errorf("%s: whole sequences are %v", name, got)
+		}
+	}
+}
+
+func TestPairsFillALastWave(t *testing.T) {
+	d := &device{multiprocessors: 132}
+	for work, want := range map[attentionWork]schedule.View{
+		denseWork(11, 1408, 2):  schedule.Paired,
+		denseWork(2, 4096, 2):   schedule.Usual, // whose jobs are split
+		denseWork(16, 4096, 4):  schedule.Usual,
+		denseWork(16, 1024, 32): schedule.Usual,
+	} {
+		if plans := d.planForward(work, attentionShape{kernels.BF16, forward, leastWidth, 1}, true); plans[0].view != want {
+			t.Errorf("%+v: the forward pass is %+v", work, plans)
+		}
+	}
+}

@@ -34,7 +34,7 @@ func declareStripKernels[P any](declared map[attentionShape]kernel[P], family st
 // tile would be padding, and where one short history's tiles would leave the card idle.
 func (d *device) takesStrips(w attentionWork, s attentionShape) bool {
 	const longestMean = 40
-	if !schedule.HasStrips(w.Capacity) || s.dtype != kernels.BF16 || s.width > narrowWidth || d.forced.teams {
+	if !schedule.HasStrips(w.Capacity) || s.dtype != kernels.BF16 || s.width > narrowWidth || d.forced.teams || d.forced.wholes {
 		return false
 	}
 	return d.forced.strips || max(w.Queries, w.Keys) <= longestMean*w.Sequences || d.splitsStrips(w, s.direction == forward, w.heads)

@@ -31,6 +31,10 @@ const (
 	// These are the kernels of src/attention/strips.cuh.
 	stripsForward  direction = "strips_forward"
 	stripsBackward direction = "strips_backward"
+	// This is the backward pass of src/attention/whole_layout.cuh.
+	wholeBackward direction = "whole"
+	// This is the kernel of plainForward, given jobs of two tiles.
+	plainPairs direction = "plain_pairs"
 )
 
 const narrowWidth, widestTeamVariant = 64, 128
@@ -63,6 +67,7 @@ func declareSDPAKernels() map[attentionShape]kernel[sdpaParams] {
 		}
 	}
 	declareStripKernels(declared, "sdpa", 1)
+	declareWholeKernels(declared, "sdpa", 1)
 	return declared
 }
 
@@ -90,6 +95,7 @@ func declareAttentionKernels() map[attentionShape]kernel[attentionParams] {
 		}
 	}
 	declareStripKernels(declared, "hstu", mostStripHeads)
+	declareWholeKernels(declared, "hstu", helpedHeads)
 	return declared
 }
 
@@ -152,7 +158,7 @@ func (d *device) team(s attentionShape) (workers, members int) {
 	switch {
 	case d.ampere:
 		return 1, 1
-	case s.width > narrowWidth:
+	case s.width > narrowWidth || s.direction == plainPairs:
 		return 1, 2
 	case s.direction == plainForward || s.direction == singlePass:
 		return 1, 3
@@ -181,17 +187,35 @@ func (o *operation) attentionGrid(k symbol, s attentionShape, jobs int) driver.G
 	return grid
 }
 
+// listsOf is what a launch reads of the schedule.
+func (d *device) listsOf(plan attentionPlan) kernels.Needs {
+	_, members := d.team(plan.shape)
+	switch {
+	case plan.shape.inStrips():
+		return schedule.Strips
+	case plan.shape.direction == wholeBackward:
+		return schedule.Wholes
+	case plan.view == schedule.Paired:
+		members = 2
+	}
+	return schedule.Teams(members, plan.tail > 0)
+}
+
 // launchAttention starts the kernel of a plan. common is the part of params that both families have.
 func launchAttention[P any](o *operation, family map[attentionShape]kernel[P], plan attentionPlan, params *P, common *attentionParams) {
 	common.splits, common.lapJobs, common.tail, common.longKeys = int32(plan.splits), int32(plan.lapJobs), int32(plan.tail), int32(plan.longKeys)
 	k := family[plan.shape]
-	if plan.shape.inStrips() {
+	o.reads(o.listsOf(plan))
+	usual, words := common.schedule, common.scheduleWords
+	common.schedule, common.scheduleWords = usual+driver.Pointer(plan.view.Offset()*kernels.I32.Size()), words-int32(plan.view.Offset())
+	switch {
+	case plan.shape.inStrips():
 		common.splits = int32(plan.warpsPerStrip)
-		o.reads(schedule.Strips)
 		k.launch(o, o.stripGrid(k.symbol, plan, common), params)
-		return
+	case plan.shape.direction == wholeBackward:
+		k.launch(o, o.wholeGrid(plan, common), params)
+	default:
+		k.launch(o, o.attentionGrid(k.symbol, plan.shape, plan.mostJobs), params)
 	}
-	_, members := o.team(plan.shape)
-	o.reads(schedule.Teams(members, plan.tail > 0))
-	k.launch(o, o.attentionGrid(k.symbol, plan.shape, plan.mostJobs), params)
+	common.schedule, common.scheduleWords = usual, words
 }

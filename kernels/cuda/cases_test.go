@@ -47,6 +47,21 @@ func TestCasesInStrips(t *testing.T) {
 	})
 }
 
+// Small cases have too few sequences to take them whole. With two blocks, each worker has several.
+func TestCasesInWholeSequences(t *testing.T) {
+	device := testenv.GPU(t)
+	cuda.SetMultiprocessors(device, 2)
+	cuda.ForceWholes(device)
+	kerneltest.RunAttention(t, device)
+}
+
+func TestWholeSequencesRepeatTheirBits(t *testing.T) {
+	device := testenv.GPUWith(t, cuda.Options{Deterministic: true})
+	cuda.SetMultiprocessors(device, 2)
+	cuda.ForceWholes(device)
+	kerneltest.RunDeterministic(t, device)
+}
+
 // Most cases have so few queries that each would read the items for itself.
 func TestCasesInSweeps(t *testing.T) {
 	eachPath(t, false, func(t *testing.T, device kernels.Device) {

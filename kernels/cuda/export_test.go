@@ -19,6 +19,9 @@ func ForceTeams(d kernels.Device, splits, longKeys int) {
 // ForceStrips makes attention take the kernels of short sequences wherever it can.
 func ForceStrips(d kernels.Device) { d.(*device).forced = forcedAttention{strips: true} }
 
+// ForceWholes makes attention's backward pass give whole sequences to its workers wherever it can.
+func ForceWholes(d kernels.Device) { d.(*device).forced = forcedAttention{wholes: true} }
+
 // ForceSweeps makes every search take the kernels of many queries.
 func ForceSweeps(d kernels.Device) { d.(*device).sweepsAlways = true }
 

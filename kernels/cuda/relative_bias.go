@@ -65,7 +65,7 @@ type exactParams struct {
 
 var addExactKernel = newKernel[exactParams]("attention_support", "add_exact_bias_gradient")
 
-// sumBiasGradient gives the gradient of the bias its tables and its working memory, for so
+// sumBiasGradient gives the gradient of the bias its working memory, for so
 // many multiplying warps, and calls launches.
 func (o *operation) sumBiasGradient(bias *relativeBias, args *kernels.HSTUBackward, warps int, launches func()) {
 	const warpSumsBytes = 3856
@@ -73,7 +73,6 @@ func (o *operation) sumBiasGradient(bias *relativeBias, args *kernels.HSTUBackwa
 		launches()
 		return
 	}
-	bias.dPosition, bias.dTime = o.address(args.DPosition), o.address(args.DTime)
 	bias.blockSums = o.address(o.scratch(kernels.I32, warps, warpSumsBytes/kernels.I32.Size()))
 	if !o.deterministic {
 		launches()

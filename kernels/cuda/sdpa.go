@@ -112,7 +112,11 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 			return
 		}
 		// The bias's gradient comes from the jobs that own queries.
-		if plan, ok := o.planSinglePass(work, shape); ok && !args.DBias.Present() {
+		wholes, takesWholes := o.planWholes(work, shape, false)
+		if takesWholes = takesWholes && !args.DBias.Present(); takesWholes {
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, querySums{})
+			launchAttention(o, sdpaKernels, wholes, params, &params.attentionParams)
+		} else if plan, ok := o.planSinglePass(work, shape); ok && !args.DBias.Present() {
 			single := o.prepareSinglePass(work, plan, &params.attentionParams, params.alpha*params.scale)
 			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, single.sums)
 			launchAttention(o, sdpaKernels, plan, params, &params.attentionParams)
@@ -128,6 +132,9 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 		params.dBias = o.broadcast(dBias)
 
 		plan := o.plan(work, shape, 1, longKeys)
+		if takesWholes {
+			plan = plan.afterWholes()
+		}
 		if o.ampere { // pass by pass
 			plan.lapJobs = args.KeyHeads
 		}

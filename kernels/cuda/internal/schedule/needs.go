@@ -7,6 +7,8 @@ const (
 	anyTeams     kernels.Needs = 1<<kindsOfTeams - 1
 	orderedTails kernels.Needs = 1 << (kindsOfTeams + iota - 1)
 	Strips
+	wholeList
+	Wholes = wholeList | 1<<singles // which are derived from the tiles
 )
 
 // Teams is what a launch needs whose workers have so many members, and perhaps take their last jobs by falling work.

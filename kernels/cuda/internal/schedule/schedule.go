@@ -18,9 +18,9 @@ import (
 // Tile is the number of rows in a tile.
 const Tile = 64
 
-// header is ScheduleHeader in src/attention/attention_params.cuh. After it come each
+// header is ScheduleHeader in src/attention/attention_params.cuh. After it come the other views, each
 // side's entries and teams, the position of each sequence's first query, the page ids,
-// the spans of every row of Q, and each side's strips.
+// the spans of every row of Q, each side's strips, and the whole sequences.
 type header struct {
 	fingerprint, keysMet        int32
 	before, after               int32
@@ -28,6 +28,7 @@ type header struct {
 	firstPositions              int32
 	lists                       [kindsOfTeams][2]jobList
 	stripCounts, stripOffsets   [2]int32 // StripLists in src/attention/strips.cuh
+	wholeCount, wholeOffset     int32    // see WholeHeader in src/attention/whole_sequences.cuh
 }
 
 // Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
@@ -44,17 +45,20 @@ func MostTiles(rows int, c kernels.Capacity) int { return min(rows/Tile+2*c.Sequ
 
 // Len is the most words that Append appends.
 func Len(c kernels.Capacity) int {
-	const headerWords, entryWords = int(unsafe.Sizeof(header{}) / 4), int(unsafe.Sizeof(entry{}) / 4)
+	const entryWords = int(unsafe.Sizeof(entry{}) / 4)
 	sideWords := func(rows int) int {
 		tiles := MostTiles(rows, c)
 		return tiles*entryWords + mostTeamWords(tiles)
 	}
-	words := headerWords + sideWords(c.Queries) + c.Sequences + c.Pages + 2*c.Spans*c.Queries
+	words := views.Offset() + sideWords(c.Queries) + c.Sequences + c.Pages + 2*c.Spans*c.Queries
 	if c.Backward {
 		words += sideWords(c.Keys)
 	}
 	if HasStrips(c) {
 		words += (MostStrips(c.Queries, c) + MostStrips(c.Keys, c)) * int(unsafe.Sizeof(strip{})/4)
+	}
+	if HasWholes(c) {
+		words += wholeWords(c)
 	}
 	return words
 }
@@ -75,11 +79,11 @@ func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int3
 		offset, dst = int32(len(dst)-start), append(dst, words...)
 		return offset
 	}
-	headers := []header{{
+	headers := [views]header{{
 		fingerprint: Fingerprint(capacity), keysMet: p.keysMet(), before: int32(p.before), after: int32(p.after), spansPerQuery: int32(p.spansPerQuery),
 	}}
-	first := &headers[0]
-	section(number.View[int32](headers))
+	first := &headers[Usual]
+	section(number.View[int32](headers[:]))
 	for i := range p.sides {
 		side := &p.sides[i]
 		entries := section(number.View[int32](side.entries))
@@ -101,7 +105,11 @@ func Append(dst []int32, capacity kernels.Capacity, batch kernels.Batch) ([]int3
 	for i, strips := range p.strips {
 		first.stripCounts[i], first.stripOffsets[i] = int32(len(strips)), section(number.View[int32](strips))
 	}
-	copy(dst[start:], number.View[int32](headers))
+	long := p.lastLong()
+	whole := p.wholes.list[long.wholes:]
+	first.wholeCount, first.wholeOffset = int32(len(whole)), section(number.View[int32](whole))
+	addViews(&headers, long.entries)
+	copy(dst[start:], number.View[int32](headers[:]))
 	return dst, nil
 }
 
@@ -114,6 +122,7 @@ func (p *planner) keysMet() int32 {
 type planner struct {
 	sides                 [2]side
 	strips                [2][]strip
+	wholes                wholes
 	firstPositions, pages []int32
 	spans                 []kernels.Span
 
@@ -135,12 +144,16 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 	if p.needs = cmp.Or(batch.Only, math.MaxUint32); !HasStrips(capacity) {
 		p.needs &^= Strips
 	}
+	if !HasWholes(capacity) {
+		p.needs &^= wholeList
+	}
 	for i := range p.sides {
 		p.sides[i].reset(p.needs)
 		p.strips[i] = p.strips[i][:0]
 	}
 	p.capacity, p.pages, p.spans, p.order = capacity, p.pages[:0], p.spans[:0], p.order[:0]
 	p.firstPositions, p.steps = p.firstPositions[:0], 0
+	p.wholes.reset(capacity)
 	p.before, p.after = mask.Band(&batch.Mask)
 	count := mask.Count(batch)
 	if p.spansPerQuery = mask.SpansPerQuery(batch); p.spansPerQuery > 0 && count > 0 {
@@ -160,6 +173,9 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 		}
 		if p.plans(Strips) {
 			p.planStrips(&s)
+		}
+		if p.plans(wholeList) {
+			p.planWhole(&s, int32(index))
 		}
 	}
 }

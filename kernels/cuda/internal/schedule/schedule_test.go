@@ -161,6 +161,7 @@ func TestTailsHoldTheLastTeamsByFallingWork(t *testing.T) {
 // listsOf returns what each launch would read of a schedule.
 func listsOf(words []int32) map[kernels.Needs][]int32 {
 	h, lists := number.View[header](words)[0], map[kernels.Needs][]int32{}
+	lists[Wholes] = words[h.wholeOffset:][:10*h.wholeCount]
 	for side := range 2 {
 		lists[Strips] = append(lists[Strips], words[h.stripOffsets[side]:][:4*h.stripCounts[side]]...)
 		for kind, members := range mostMembers {

@@ -30,7 +30,32 @@ func longCases() (cases []attentionCase) {
 	return cases
 }
 
+// wholeCases are for workers that take whole sequences: sums of dQ in every place, tiles that meet nothing, an odd
+// number of heads, and sequences that are too long beside others that are not.
+func wholeCases() (cases []attentionCase) {
+	for _, size := range []int{24, 64} {
+		odd := rig.TightHeads(3, size)
+		unused := causalCase(odd, 600, 130, 0, 513, 64, 7).checking(60)
+		unused.slack = 150
+		cases = append(cases,
+			unused,
+			causalCase(odd, 256, 193, 1, 40).withMask(masking{}).checking(60),
+			causalCase(odd, 512, 449, 20).withMask(masking{causal: true, window: window(30, 0)}).checking(60),
+			causalCase(odd, 500, 3, 200).withKeys(70, 450, 0).checking(60),
+			causalCase(odd, 700, 300, 90, 9).withMask(masking{causal: true, contexts: 5, targets: 100}).checking(60),
+		)
+	}
+	return cases
+}
+
 func (l attentionList) teams() {
+	if l.backward {
+		for _, c := range wholeCases() {
+			l.add("wholes", c, rig.Replayed)
+			l.add("wholes", c.withTimes(sortedTimes))
+		}
+		l.add("wholes,heavy", causalCase(rig.TightHeads(1, 8), Jagged(400, 512)...).withTimes(sortedTimes).checking(200))
+	}
 	for _, c := range teamCases() {
 		l.add("teams", c)
 	}
@@ -40,6 +65,11 @@ func (l attentionList) teams() {
 }
 
 func (l sdpaList) teams() {
+	if l.backward {
+		for i, c := range wholeCases() {
+			l.add("wholes", c.softmax().withDropout(0.2*float32(i%2)))
+		}
+	}
 	for _, c := range teamCases() {
 		l.add("teams", c.softmax())
 	}
