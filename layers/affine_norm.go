@@ -49,7 +49,7 @@ func (n *AffineNorm) apply(b *graph.Builder, x, gate, keys, floats *graph.Value)
 	}
 	b.Apply(graph.Op{
 		Name: "affine norm", In: reads, Out: given(floats, out.fp8.codes, out.fp8.scales), Wrt: list{x, gate, weight, bias},
-		Width: floats.Cols, Link: func(f *graph.Frame) kernels.Linkable {
+		Width: floats.Cols, Fold: graph.IntoReader, Link: func(f *graph.Frame) kernels.Linkable {
 			norm := args(f)
 			norm.Out, norm.Quantized = f.Tensor(floats), out.fp8.args(f)
 			return norm
@@ -63,11 +63,11 @@ func (n *AffineNorm) apply(b *graph.Builder, x, gate, keys, floats *graph.Value)
 			}
 			b.Apply(graph.Op{
 				Name: "affine norm backward", In: append(list{dOut[0]}, reads...), Out: given(dx, dGate, dWeight, dBias), Sums: true,
-				Launch: func(f *graph.Frame) error {
-					return f.Device.AffineNormBackward(kernels.AffineNormBackward{
+				Width: dOut[0].Cols, Fold: graph.IntoWriter, Link: func(f *graph.Frame) kernels.Linkable {
+					return kernels.AffineNormBackward{
 						AffineNorm: args(f), DOut: f.Tensor(dOut[0]), Residual: f.Addend(),
 						DX: f.Tensor(dx), DGate: f.Tensor(dGate), DWeight: n.Weight.grad, DBias: biasSum,
-					})
+					}
 				},
 			})
 			return list{dx, dGate, dWeight, dBias}

@@ -101,7 +101,7 @@ func (l *Linear) biasBackward(b *graph.Builder, dProduct *graph.Value) *graph.Va
 	dBias := b.Effect(l.Bias.in(b))
 	b.Apply(graph.Op{
 		Name: "bias gradient", In: list{dProduct}, Out: list{dBias},
-		Width: narrowSide(l.Weight.in(b)), Link: func(f *graph.Frame) kernels.Linkable {
+		Width: narrowSide(l.Weight.in(b)), Fold: graph.IntoSum, Link: func(f *graph.Frame) kernels.Linkable {
 			return kernels.ColumnSum{X: f.Tensor(dProduct), Sum: l.Bias.grad, Live: f.Live(dProduct)}
 		},
 	})

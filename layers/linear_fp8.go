@@ -1,6 +1,8 @@
 package layers
 
 import (
+	"math"
+
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
 )
@@ -80,9 +82,12 @@ func newFP8Products(b *graph.Builder, x Operand, param *Param) fp8Products {
 }
 
 func (p fp8Products) forward(out *graph.Value, epilogue func(*graph.Frame) kernels.Epilogue) graph.Op {
-	return graph.Op{In: list{p.input.codes, p.input.scales, p.weight.codes, p.weight.scales}, Out: list{out}, Launch: func(f *graph.Frame) error {
-		return f.Device.MatMulFP8(kernels.MatMulFP8{A: p.input.args(f), B: p.weight.args(f), C: f.Tensor(out), Epilogue: epilogue(f), Live: f.Live(out)})
-	}}
+	return graph.Op{
+		In: list{p.input.codes, p.input.scales, p.weight.codes, p.weight.scales}, Out: list{out},
+		Width: math.MaxInt, Link: func(f *graph.Frame) kernels.Linkable { // no chain holds FP8 rows
+			return kernels.MatMulFP8{A: p.input.args(f), B: p.weight.args(f), C: f.Tensor(out), Epilogue: epilogue(f), Live: f.Live(out)}
+		},
+	}
 }
 
 func (p fp8Products) backward(b *graph.Builder, dProduct, dx, dWeight *graph.Value) {

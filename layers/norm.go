@@ -30,7 +30,7 @@ func (n Norm) Forward(b *graph.Builder, x, gate, keys *graph.Value) Operand {
 	}
 	b.Apply(graph.Op{
 		Name: "norm", In: list{x, gate, keys}, Out: list{out.Value, out.fp8.codes, out.fp8.scales}, Wrt: list{x, gate},
-		Width: x.Cols, Link: func(f *graph.Frame) kernels.Linkable {
+		Width: x.Cols, Fold: graph.IntoReader, Link: func(f *graph.Frame) kernels.Linkable {
 			norm := args(f)
 			norm.Out, norm.Quantized = f.Tensor(out.Value), out.fp8.args(f)
 			return norm
@@ -40,7 +40,7 @@ func (n Norm) Forward(b *graph.Builder, x, gate, keys *graph.Value) Operand {
 			gradients := given(dx, dGate)
 			b.Apply(graph.Op{
 				Name: "norm backward", In: list{dOut[0], x, gate, keys}, Out: gradients, Sums: true,
-				Width: x.Cols, Link: func(f *graph.Frame) kernels.Linkable {
+				Width: x.Cols, Fold: graph.IntoWriter, Link: func(f *graph.Frame) kernels.Linkable {
 					return kernels.NormBackward{Norm: args(f), DOut: f.Tensor(dOut[0]), Residual: f.Addend(), DX: f.Tensor(dx), DGate: f.Tensor(dGate)}
 				},
 			})

@@ -66,18 +66,21 @@ func (o *operation) thirds(t kernels.Tensor, cols int, stage func(kernels.Tensor
 
 func (d *device) AffineNorm(args kernels.AffineNorm) error {
 	return d.run(check.AffineNorm(args, kernels.BF16), func(o *operation) {
-		// The padding of heads has to be zeroed even in place.
-		written := check.WithinOut(&args) && args.Heads.Size == args.Heads.Stride
-		out := o.thirds(args.Out, args.X.Cols, func(part kernels.Tensor) kernels.Tensor {
-			if written && part == args.X {
-				return kernels.Tensor{}
-			}
-			return o.output(part)
-		})
-		affineForwardKernels[args.Gate.Present()].launch(o, affineGrid(args.X), &affineForwardParams{
-			o.affineParams(args), out, o.matrix(o.output(args.Quantized.Codes)), o.matrix(args.Quantized.Scales),
-		})
+		params := o.affineForwardParams(args)
+		affineForwardKernels[args.Gate.Present()].launch(o, affineGrid(args.X), &params)
 	})
+}
+
+func (o *operation) affineForwardParams(args kernels.AffineNorm) affineForwardParams {
+	// The padding of heads has to be zeroed even in place.
+	written := check.WithinOut(&args) && args.Heads.Size == args.Heads.Stride
+	out := o.thirds(args.Out, args.X.Cols, func(part kernels.Tensor) kernels.Tensor {
+		if written && part == args.X {
+			return kernels.Tensor{}
+		}
+		return o.output(part)
+	})
+	return affineForwardParams{o.affineParams(args), out, o.matrix(o.output(args.Quantized.Codes)), o.matrix(args.Quantized.Scales)}
 }
 
 func (d *device) AffineNormBackward(args kernels.AffineNormBackward) error {

@@ -48,21 +48,28 @@ func (*device) AppendSchedule(dst []int32, capacity kernels.Capacity, batch kern
 }
 
 func (d *device) HSTU(args kernels.HSTU) error {
-	return d.run(check.HSTU(args, kernels.BF16), func(o *operation) {
-		args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
-		heads := args.Heads.Count
-		shape, plain := o.chooseAttention(&args, heads, forward), !args.Bias.Present() && !args.DenseBias.Values.Present()
-		plans := o.planForward(attentionWork{args.Schedule.Capacity, heads, heads, false}, shape, plain)
-		params, splits := o.attentionParams(&args, shape), plans[0].splits
-		out := o.forwardOutput(params, args.Out, args.ValueHeads, plans[0])
-		parts := o.splitResult(&params.out, heads, splits, args.Scale)
-		for _, plan := range plans {
-			launchAttention(o, attentionKernels, plan, params, params)
-		}
-		if splits > 1 {
-			joinKernel.launch(o, o.loopingGrid(parts.vectors()), &joinParams{parts, params.splits, number.Bit(out.Type == kernels.F16)})
-		}
-	})
+	return d.run(check.HSTU(args, kernels.BF16), func(o *operation) { o.join(o.attend(args)) })
+}
+
+// attend launches a forward pass, and returns what is left to do if it splits its jobs.
+func (o *operation) attend(args kernels.HSTU) joinParams {
+	args.ValueHeads = cmp.Or(args.ValueHeads, args.Heads)
+	heads := args.Heads.Count
+	shape, plain := o.chooseAttention(&args, heads, forward), !args.Bias.Present() && !args.DenseBias.Values.Present()
+	plans := o.planForward(attentionWork{args.Schedule.Capacity, heads, heads, false}, shape, plain)
+	params, splits := o.attentionParams(&args, shape), plans[0].splits
+	out := o.forwardOutput(params, args.Out, args.ValueHeads, plans[0])
+	parts := o.splitResult(&params.out, heads, splits, args.Scale)
+	for _, plan := range plans {
+		launchAttention(o, attentionKernels, plan, params, params)
+	}
+	return joinParams{parts, int32(splits), number.Bit(out.Type == kernels.F16)}
+}
+
+func (o *operation) join(p joinParams) {
+	if p.splits > 1 {
+		joinKernel.launch(o, o.loopingGrid(p.out.vectors()), &p)
+	}
 }
 
 func (d *device) HSTUBackward(args kernels.HSTUBackward) error {

@@ -33,6 +33,9 @@ func (d *device) launchFirst(links []kernels.Link, fixed bool) (taken int, err e
 	if plan := planChain(links); plan.links > 1 && d.gainsFrom(plan) {
 		return plan.links, d.run(nil, func(o *operation) { o.launchChain(plan, fixed && o.recording != nil) })
 	}
+	if taken, err = d.launchFold(links); taken > 0 || err != nil {
+		return taken, err
+	}
 	// The blocks of a sum race to add their parts.
 	if sums := gatherSums(links); sums.links > 1 && !d.deterministic {
 		if err := d.run(nil, func(o *operation) { o.launchSums(sums) }); err != nil {

@@ -67,6 +67,7 @@ type device struct {
 	deterministic   bool
 	forced          forcedAttention
 	sweepsAlways    bool            // even for a search of few queries, for tests
+	foldsAlways     bool            // even where that is slower, for tests
 	forcedTiling    *tiling         // of every product, for tests
 	context         *driver.Context // nil once closed
 	stream          driver.Stream

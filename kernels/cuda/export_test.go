@@ -25,6 +25,12 @@ func ForceWholes(d kernels.Device) { d.(*device).forced = forcedAttention{wholes
 // ForceSweeps makes every search take the kernels of many queries.
 func ForceSweeps(d kernels.Device) { d.(*device).sweepsAlways = true }
 
+// ForceFolds makes a device fold wide links wherever it can, on so many multiprocessors.
+func ForceFolds(d kernels.Device, multiprocessors int) {
+	d.(*device).foldsAlways = true
+	SetMultiprocessors(d, multiprocessors)
+}
+
 func productFamilies() []*family {
 	return append(layoutFamilies[:], blockFamily, rowFamily, gradientFamily)
 }

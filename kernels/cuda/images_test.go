@@ -100,7 +100,7 @@ func checkCubin(t *testing.T, k declaration, form *target.Target, cubin []byte) 
 	if first == reflect.TypeFor[chainParams]() || k.parameter == reflect.TypeFor[chainParams]() {
 		first = reflect.TypeFor[driver.TensorMap]()
 	}
-	if first == reflect.TypeFor[operandMaps]() || first == reflect.TypeFor[driver.TensorMap]() || first == reflect.TypeFor[attentionParams]() {
+	if first == reflect.TypeFor[operandMaps]() || first == reflect.TypeFor[alignedMatMulParams]() || first == reflect.TypeFor[foldParams]() || first == reflect.TypeFor[driver.TensorMap]() || first == reflect.TypeFor[attentionParams]() {
 		size = number.RoundUp(size, 64)
 	}
 	if want := parameterSize(attributes); size != want {

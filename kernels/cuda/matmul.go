@@ -118,6 +118,11 @@ func (o *operation) multiply(p product) {
 }
 
 func (o *operation) launchProduct(p product, plan productPlan) {
+	params := o.productParams(&p, &plan)
+	p.kernels[plan.tile].launch(o, plan.grid, &params)
+}
+
+func (o *operation) productParams(p *product, plan *productPlan) matMulParams {
 	var c kernels.Tensor
 	var splitRows int32
 	if p.addsToC {
@@ -125,25 +130,30 @@ func (o *operation) launchProduct(p product, plan productPlan) {
 	} else {
 		c = o.output(p.c)
 	}
-	pre := o.output(p.Pre)
-	params := matMulParams{
-		cMap: o.chunkMap(wholeVectors(c), plan.tile), preMap: o.chunkMap(wholeVectors(pre), plan.tile), residual: o.chunkMap(o.input(p.Residual), plan.tile),
-		c: o.matrix(c), pre: o.matrix(pre), aScales: o.scales(p.a), bScales: o.scales(p.b), bias: o.address(o.input(p.Bias)),
-		rows: int32(p.c.Rows), cols: int32(c.Cols), depth: int32(p.depth()), splitRows: splitRows,
-		cIsF32: number.Bit(c.Type == kernels.F32), silu: number.Bit(p.SiLU), hasResidual: number.Bit(p.Residual.Present()),
-		scaleStepShift: log2(p.a.Block.Cols / stepBytes),
-		tileRows:       int32(plan.tileRows), splits: int32(plan.splits),
-		splitSteps: int32(p.steps() / plan.splits), longerSplits: int32(p.steps() % plan.splits),
-		streamsA: number.Bit(plan.streamsA), streamsB: number.Bit(plan.streamsB),
-		band: int32(plan.band), stages: int32(plan.stages), buffers: int32(plan.buffers),
-		paired: number.Bit(plan.paired), resident: number.Bit(plan.resident),
-	}
+	params := o.epilogueParams(p, c, plan.tile)
 	params.a, params.hasEdgeA = o.operandMaps(p.a.Codes, p.aByDepth, plan.tileRows)
 	params.b, params.hasEdgeB = o.operandMaps(p.b.Codes, p.bByDepth, plan.cols/plan.pair())
+	params.aScales, params.bScales, params.scaleStepShift = o.scales(p.a), o.scales(p.b), log2(p.a.Block.Cols/stepBytes)
+	params.depth, params.tileRows = int32(p.depth()), int32(plan.tileRows)
+	params.splits, params.splitRows = int32(plan.splits), splitRows
+	params.splitSteps, params.longerSplits = int32(p.steps()/plan.splits), int32(p.steps()%plan.splits)
+	params.streamsA, params.streamsB = number.Bit(plan.streamsA), number.Bit(plan.streamsB)
+	params.band, params.stages, params.buffers = int32(plan.band), int32(plan.stages), int32(plan.buffers)
+	params.paired, params.resident = number.Bit(plan.paired), number.Bit(plan.resident)
 	if live := o.address(p.live); !plan.ignoresLive {
 		params.live = live
 	}
-	p.kernels[plan.tile].launch(o, plan.grid, &params)
+	return params
+}
+
+// epilogueParams fills in what takes a tile's sums to c, which stands for the product's.
+func (o *operation) epilogueParams(p *product, c kernels.Tensor, of tile) matMulParams {
+	pre := o.output(p.Pre)
+	return matMulParams{
+		cMap: o.chunkMap(wholeVectors(c), of), preMap: o.chunkMap(wholeVectors(pre), of), residual: o.chunkMap(o.input(p.Residual), of),
+		c: o.matrix(c), pre: o.matrix(pre), bias: o.address(o.input(p.Bias)), rows: int32(p.c.Rows), cols: int32(c.Cols),
+		cIsF32: number.Bit(c.Type == kernels.F32), silu: number.Bit(p.SiLU), hasResidual: number.Bit(p.Residual.Present()),
+	}
 }
 
 // operandMaps describes one step along K of so many rows or columns of C.

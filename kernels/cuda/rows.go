@@ -11,9 +11,12 @@ import (
 // maxTeam is kMaxTeam in src/common/row_team.cuh.
 const maxTeam = kernels.MaxRowWidth / vectorValues
 
-// rowGrid gives each row a RowTeam: a thread for each vector, rounded up to a power of two.
+// teamSize is that of a row's RowTeam: a thread for each vector, rounded up to a power of two.
+func teamSize(cols int) int { return 1 << bits.Len(uint(max(cols-1, 0)/vectorValues)) }
+
+// rowGrid gives each row a RowTeam.
 func rowGrid(rows, cols int) driver.Grid {
-	team := 1 << bits.Len(uint(max(cols-1, 0)/vectorValues))
+	team := teamSize(cols)
 	threads := max(team, blockThreads)
 	return driver.Grid{Blocks: number.CeilDiv(rows, threads/team), Threads: threads}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/transducer/transducer/kernels/kerneltest/internal/contract"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/elementwise"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/embedding"
+	"github.com/transducer/transducer/kernels/kerneltest/internal/fold"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/gemm"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/loss"
 	"github.com/transducer/transducer/kernels/kerneltest/internal/norm"
@@ -27,6 +28,7 @@ var families = []rig.Family{
 	quantize.Family,
 	gemm.Family,
 	chain.Family,
+	fold.Family,
 	attention.Family,
 	loss.Family,
 	search.Family,
@@ -47,6 +49,9 @@ func RunAttention(t *testing.T, device kernels.Device) { run(t, device, attentio
 
 // RunSearch is [Run] for the cases of search alone.
 func RunSearch(t *testing.T, device kernels.Device) { run(t, device, search.Family.Operations) }
+
+// RunFolds is [Run] for the pairs of links that are too wide for a chain.
+func RunFolds(t *testing.T, device kernels.Device) { run(t, device, fold.Family.Operations) }
 
 // RunProducts checks a few deep products of one kind: "nt", "nn" or "tn" in the device's float type,
 // or "block", "row" or "gradient" in FP8. A back end repeats them for each way in which it can tile one.

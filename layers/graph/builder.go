@@ -25,6 +25,8 @@ type Op struct {
 	Width int
 	// MixesRows says that a Link reads other rows than it writes, and so can only lead a chain.
 	MixesRows bool
+	// Fold says which product may still do the work of a Link that is too wide for a chain.
+	Fold Fold
 	// Sums promises that Launch adds [Frame.Addend] to Out[0], which lets a sum
 	// of gradients be folded into it.
 	Sums bool

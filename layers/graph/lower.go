@@ -27,7 +27,7 @@ func (b *Builder) Lower(arena *Arena) (*Plan, error) {
 			}
 		}
 	}
-	plan := &Plan{arena: arena, steps: fuse(steps, readers, b.info.ChainWidth)}
+	plan := &Plan{arena: arena, steps: fuse(fold(steps, readers, b.info.ChainWidth), readers, b.info.ChainWidth)}
 	plan.arenaBytes = place(lifetimes(plan.steps))
 	plan.milestones = placeMilestones(b.milestones, plan.steps)
 	if err := plan.block.open(arena.device, b.inputs, b.outputs); err != nil {

@@ -16,12 +16,16 @@ func Chain(args kernels.Chain, float kernels.DType) (err error) {
 			err = NormBackward(op, float)
 		case kernels.AffineNorm:
 			err = AffineNorm(op, float)
+		case kernels.AffineNormBackward:
+			err = AffineNormBackward(op, float)
 		case kernels.Activate:
 			err = Activate(op, float)
 		case kernels.SiLUBackward:
 			err = SiLUBackward(op, float)
 		case kernels.MatMul:
 			err = MatMul(op, float)
+		case kernels.MatMulFP8:
+			err = MatMulFP8(op, float)
 		case kernels.ColumnSum:
 			err = ColumnSum(op, float)
 		case kernels.HSTU:

@@ -41,10 +41,14 @@ func (d forgetful) Chain(chain kernels.Chain) error {
 func TestFusedPlansAgreeWithUnfused(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
 		random := rand.New(rand.NewPCG(5, 6))
-		for _, architecture := range slices.Repeat([]string{HSTU, HSTU, SASRec, Transformer, STU, "hstu+transformer"}, 3) {
+		narrow := slices.Repeat([]string{HSTU, HSTU, SASRec, Transformer, STU, "hstu+transformer"}, 3)
+		for i, architecture := range append(narrow, STU, "hstu+transformer") {
 			c := Shape{
 				Architecture: architecture, Dim: 8 + random.IntN(32<<random.IntN(4)), Blocks: 2 + random.IntN(2),
 				Heads: 1 + random.IntN(4), HeadSize: 4 + random.IntN(61), MaxLen: 30, Dropout: 0.2,
+			}
+			if i >= len(narrow) { // too wide for chains, so its links are lowered in pairs
+				c.Dim, c.Blocks, c.Heads, c.HeadSize = 264, 2, 3, 96
 			}
 			t.Run(fmt.Sprintf("%s,D%d,H%dx%d", architecture, c.Dim, c.Heads, c.HeadSize), func(t *testing.T) {
 				var results [3][][]float32

@@ -1,5 +1,7 @@
 // Norms with learned terms, alone or as the gate of an STU layer, and their gradients.
 // A thread has two vectors of a row, so that up to 512 columns are summed within a warp.
+#include <initializer_list>
+
 #include "e4m3.cuh"
 #include "keyed.cuh"
 #include "row_team.cuh"
@@ -100,12 +102,14 @@ DEVICE void emit(const AffineForwardParams& p, const Row& row, int part, uint32_
   }
 }
 
-template <bool Gated, bool Plain>
-DEVICE void forward_rows(const AffineForwardParams& p, int live) {
+// fetch_x(row, bits) gives the thread its shares of x.
+template <bool Gated, bool Plain, class Fetch>
+DEVICE void forward_rows(const AffineForwardParams& p, int live, Fetch fetch_x) {
   Shares<Plain> row(p.norm);
   row.live = Plain || row.team.row < live;
   uint4 x_bits[kShares], gate_bits[kShares];
-  EACH_SHARE x_bits[s] = row.fetch(s, p.norm.x), gate_bits[s] = Gated ? row.fetch(s, p.norm.gate) : uint4{};
+  EACH_SHARE gate_bits[s] = Gated ? row.fetch(s, p.norm.gate) : uint4{};
+  fetch_x(row, x_bits);
   uint32_t random = row.random();
   Vector y[kShares], part[kShares];
   if (Gated && (p.out[1] || p.codes)) {
@@ -127,6 +131,11 @@ DEVICE void forward_rows(const AffineForwardParams& p, int live) {
   emit(p, row, Gated ? 2 : 0, random, y);
 }
 
+DEVICE bool is_plain(const AffineParams& norm, const RowTeam& team, int live) {
+  return norm.extent.cols == team.size * kShares * kVector && norm.head_size == norm.head_stride && !norm.dropout.random.keys &&
+         (live - team.block_row) * team.size >= blockDim.x;
+}
+
 template <bool Gated>
 DEVICE void forward(const AffineForwardParams& p) {
   await_previous_kernel();
@@ -134,13 +143,51 @@ DEVICE void forward(const AffineForwardParams& p) {
   const RowTeam team = Shares<true>(norm).team;
   int live = norm.extent.live_rows();
   if (team.block_row >= live) return;
-  bool plain = norm.extent.cols == team.size * kShares * kVector && norm.head_size == norm.head_stride && !norm.dropout.random.keys &&
-               (live - team.block_row) * team.size >= kThreads;
-  plain ? forward_rows<Gated, true>(p, live) : forward_rows<Gated, false>(p, live);
+  auto fetch_x = [&](const auto& row, uint4 (&bits)[kShares]) { EACH_SHARE bits[s] = row.fetch(s, norm.x); };
+  is_plain(norm, team, live) ? forward_rows<Gated, true>(p, live, fetch_x) : forward_rows<Gated, false>(p, live, fetch_x);
 }
 
 KERNEL(kThreads, 4) affine_norm_forward(const AffineForwardParams p) { forward<false>(p); }
 KERNEL(kThreads, 3) gated_norm_forward(const AffineForwardParams p) { forward<true>(p); }
+
+// x is still the f32 parts of attention's split jobs, which just add.
+struct JoiningParams {
+  AffineForwardParams forward;
+  Matrix<float> parts;
+  int splits, split_rows;
+  float scale;
+};
+
+KERNEL(kThreads, 1) gated_norm_joining(const JoiningParams p) {
+  constexpr int kAtOnce = 8;  // parts whose loads are in flight together
+  const AffineParams& norm = p.forward.norm;
+  const RowTeam team = Shares<true>(norm).team;
+  if (int col = threadIdx.x * kShares * kVector; blockIdx.x == 0 && col < norm.extent.cols) {  // they would be a second wait for memory
+    for (const float* terms : {norm.weight, norm.bias}) {
+      if (terms) asm volatile("prefetch.global.L2 [%0];" ::"l"(terms + col));
+    }
+  }
+  await_previous_kernel();
+  int live = norm.extent.live_rows();
+  if (team.block_row >= live) return;
+  auto join = [&](const auto& row, uint4 (&bits)[kShares]) {
+    Vector sums[kShares] = {};
+    _Pragma("unroll 1") for (int first = 0; first < p.splits; first += kAtOnce) {
+      Vector parts[kAtOnce][kShares];
+      UNROLL for (int part = 0; part < kAtOnce; part++) EACH_SHARE {
+        const float* from = p.parts.row(int64_t(first + part) * p.split_rows + row.team.row) + row.col(s);
+        parts[part][s] = first + part < p.splits && row.count(s) > 0 ? Vector::load(from, kVector) : Vector{};
+      }
+      UNROLL for (int part = 0; part < kAtOnce; part++) EACH_SHARE EACH_VALUE sums[s][i] += parts[part][s][i];
+    }
+    EACH_SHARE {
+      EACH_VALUE sums[s][i] *= p.scale;
+      bits[s] = sums[s].narrow();
+      row.store(s, norm.x, sums[s]);
+    }
+  };
+  is_plain(norm, team, live) ? forward_rows<true, true>(p.forward, live, join) : forward_rows<true, false>(p.forward, live, join);
+}
 
 struct AffineBackwardParams {
   AffineParams norm;
