@@ -108,7 +108,7 @@ func TestManyMiddlingSequencesAreTakenWhole(t *testing.T) {
 		biased, whole bool
 	}{
 		"many":                  {denseWork(1024, 100, 4), 64, false, true},
-		"many with a bias":      {denseWork(128, 100, 8), 32, true, false},
+		"many with a bias":      {denseWork(128, 100, 8), 32, true, true},
 		"too few to fill":       {denseWork(128, 100, 2), 32, true, false},
 		"one head's bias":       {denseWork(4096, 100, 1), 64, true, false},
 		"wide heads":            {denseWork(1024, 100, 4), 128, false, false},

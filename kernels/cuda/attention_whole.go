@@ -48,7 +48,7 @@ func (d *device) planWholes(w attentionWork, s attentionShape, biased bool) (att
 	workers, _ := wholeTeam(shape)
 	meanTiles := float64(max(w.Queries, w.Keys))/float64(w.Sequences*schedule.Tile) + 0.5
 	steps := float64(w.Sequences*w.heads) * causalSteps(meanTiles) / float64(d.multiprocessors*workers)
-	pays := !biased && steps >= leastShare*causalSteps(float64(schedule.SureWholeTiles(w.Capacity)))
+	pays := w.heads >= shape.headsPerJob && steps >= leastShare*causalSteps(float64(schedule.SureWholeTiles(w.Capacity)))
 	return plan, pays || d.forced.wholes
 }
 
