@@ -23,14 +23,18 @@ func TestOverlappedSumsHaveTheBitsOfOneAllReduce(t *testing.T) {
 	for _, c := range []struct {
 		preset, table string
 		features      *dataset.Catalogue
-	}{{"hstu", "adamw", nil}, {"hstu", "adagrad", catalogue}, {"sasrec", "adamw", catalogue}, {"transformer", "adamw", nil}, {"ranker", "adagrad", nil}} {
+		chainWidth    int // below the model's, products are folded and not chained
+	}{
+		{"hstu", "adamw", nil, 256}, {"hstu", "adagrad", catalogue, 256}, {"sasrec", "adamw", catalogue, 256}, {"transformer", "adamw", nil, 256}, {"ranker", "adagrad", nil, 256},
+		{"hstu", "adamw", nil, 8}, {"ranker", "adamw", nil, 8},
+	} {
 		config := testkit.Must(model.Preset(c.preset))(t)
 		config.Dim, config.MaxLen, config.Negatives, config.TableOptimizer = 16, 8, 4, c.table
 		config.Epochs, config.Patience, config.Refit, config.Windows, config.Batch, config.Accumulate = 1, 0, false, "", 13, 2
 		var ids []string
 		for _, bucketBytes := range []int{math.MaxInt, 1, 4 << 10} {
 			models, _, errs := inRanks(t, 2, func(options Options) (*Trainer, error) {
-				spy := &kerneltest.Spy{Device: cpu.New(), ChainWidth: new(256 * options.Group.Rank())}
+				spy := &kerneltest.Spy{Device: cpu.New(), ChainWidth: new(c.chainWidth * options.Group.Rank())}
 				testkit.CloseLater(t, spy)
 				options.Options, options.Catalogue, options.Group.bucketBytes = model.Options{Backend: spy}, c.features, bucketBytes
 				return New(config, split, options)
