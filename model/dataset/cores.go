@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/transducer/transducer/internal/spread"
@@ -34,29 +33,4 @@ func (c cores) each(ctx context.Context, tasks int, work func(core, task int) er
 		}
 	})
 	return context.Cause(ctx)
-}
-
-// sortOn sorts distinct values. It splits them as quicksort does until there is a run for each core.
-func sortOn[T any](c cores, values []T, compare func(a, b T) int) {
-	const sampled = 255
-	if c < 2 || len(values) < 8*sampled {
-		slices.SortFunc(values, compare)
-		return
-	}
-	sample := make([]T, sampled)
-	for i := range sample {
-		sample[i] = values[i*len(values)/sampled]
-	}
-	slices.SortFunc(sample, compare)
-	pivot, below := sample[sampled*(c/2)/c], 0
-	for i, value := range values {
-		if compare(value, pivot) < 0 {
-			values[i], values[below] = values[below], value
-			below++
-		}
-	}
-	var sorting sync.WaitGroup
-	sorting.Go(func() { sortOn(c/2, values[:below], compare) })
-	sortOn(c-c/2, values[below:], compare)
-	sorting.Wait()
 }

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"encoding/binary"
 	"strings"
 	"sync/atomic"
@@ -12,19 +11,14 @@ import (
 
 // sorted returns the texts that keep accepts, in order, and their numbers. It is the end of the vocabulary.
 func (v *vocabulary) sorted(cores cores, keep func(number int) bool) (sorted []string, numbers []int32) {
-	// Eight bytes from where the texts start to differ settle most comparisons without a look at the texts.
-	type key struct {
-		head   uint64
-		number int
-	}
 	texts, shared := v.texts(cores), scan.MaxTextBytes
 	*v = vocabulary{} // its tables can go while the texts are sorted
-	keys := make([]key, 0, len(texts))
+	keys := make([]sortKey, 0, len(texts))
 	for number, text := range texts {
 		if !keep(number) {
 			continue
 		}
-		keys = append(keys, key{number: number})
+		keys = append(keys, sortKey{number: number})
 		first := texts[keys[0].number]
 		for shared = min(shared, len(text)); first[:shared] != text[:shared]; {
 			shared--
@@ -37,12 +31,7 @@ func (v *vocabulary) sorted(cores cores, keep func(number int) bool) (sorted []s
 			keys[i].head = binary.BigEndian.Uint64(head[:])
 		}
 	})
-	sortOn(cores, keys, func(a, b key) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return strings.Compare(texts[a.number], texts[b.number])
-	})
+	sortOn(cores, keys, texts)
 	sorted, numbers = make([]string, len(keys)), make([]int32, len(keys))
 	cores.share(len(keys), func(_, first, end int) {
 		size := 0
