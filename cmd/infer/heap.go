@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	runtimemetrics "runtime/metrics"
 	"time"
+
+	_ "github.com/transducer/transducer/cmd/infer/internal/stacks" // which a limit on data counts beside the heap
 )
 
 // collectWithin keeps the heap from doubling past some bytes between collections, until ctx ends. A fixed limit
