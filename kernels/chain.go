@@ -6,7 +6,8 @@ import "fmt"
 // [Info.ChainWidth] is not 0 fuses two kinds of run, and launches any other link by itself:
 //
 //   - Products, norms and activations, or their gradients, each of the result of the one before.
-//     Over a few short histories, HSTU attention may lead them.
+//     Over a few short histories, a lookup or HSTU attention may lead them, and in a [Program] that
+//     keeps the promise of Fixed, many such runs are one launch.
 //   - Products with layout TN, and column sums.
 //
 // Of rows wider than that, it fuses pairs: a norm with the product that reads it, an input's gradient with those of the
@@ -15,7 +16,7 @@ import "fmt"
 type Chain struct {
 	Links []Link
 	// Fixed promises that no operation of the same [Program] writes a link's B (but with layout TN),
-	// Weight, Bias, Schedule or Live. Those can then be read while the operation before is still running.
+	// Weight, Bias, IDs, Schedule or Live. Those can then be read while the operation before is still running.
 	Fixed bool
 }
 
@@ -26,7 +27,7 @@ type Link struct {
 	Passing bool
 }
 
-// Linkable is a [Norm], [NormBackward], [AffineNorm], [AffineNormBackward], [Activate], [SiLUBackward], [MatMul], [MatMulFP8], [ColumnSum] or [HSTU].
+// Linkable is a [Norm], [NormBackward], [AffineNorm], [AffineNormBackward], [Activate], [SiLUBackward], [MatMul], [MatMulFP8], [ColumnSum], [Embed] or [HSTU].
 type Linkable interface {
 	run(Device) error
 }
@@ -40,6 +41,7 @@ func (s SiLUBackward) run(d Device) error       { return d.SiLUBackward(s) }
 func (m MatMul) run(d Device) error             { return d.MatMul(m) }
 func (m MatMulFP8) run(d Device) error          { return d.MatMulFP8(m) }
 func (h HSTU) run(d Device) error               { return d.HSTU(h) }
+func (e Embed) run(d Device) error              { return d.Embed(e) }
 func (c ColumnSum) run(d Device) error          { return d.ColumnSum(c) }
 
 // RunApart calls the device once for each link, which is the definition of a Chain.

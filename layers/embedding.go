@@ -30,7 +30,7 @@ func (e *Embedding) Forward(b *graph.Builder, tokens Tokens) *graph.Value {
 	}
 	b.Apply(graph.Op{
 		Name: "embed", In: reads, Out: list{out}, Wrt: list{items, positions},
-		Launch: func(f *graph.Frame) error { return f.Device.Embed(args(f, f.Tensor(out))) },
+		Width: out.Cols, MixesRows: true, Link: func(f *graph.Frame) kernels.Linkable { return args(f, f.Tensor(out)) },
 		Backward: func(dOut list) list {
 			gradients, dPositions := list{b.Effect(items)}, kernels.Tensor{}
 			if positions != nil {

@@ -43,10 +43,11 @@ func (s *Selection) Gather(b *graph.Builder, x *graph.Value) *graph.Value {
 		return x
 	}
 	out := b.New(graph.Shape{Type: x.Type, Rows: s.Rows.Cols, Cols: x.Cols, Live: s.Live})
-	b.Apply(graph.Op{Name: "gather", In: list{x, s.Rows}, Out: list{out}, Wrt: list{x}, Launch: func(f *graph.Frame) error {
-		return f.Device.Embed(kernels.Embed{
-			Items: kernels.Lookup{Table: f.Tensor(x), IDs: f.Tensor(s.Rows)}, Scale: 1, Out: f.Tensor(out), Live: f.Live(out),
-		})
-	}})
+	b.Apply(graph.Op{
+		Name: "gather", In: list{x, s.Rows}, Out: list{out}, Wrt: list{x},
+		Width: out.Cols, MixesRows: true, Link: func(f *graph.Frame) kernels.Linkable {
+			return kernels.Embed{Items: kernels.Lookup{Table: f.Tensor(x), IDs: f.Tensor(s.Rows)}, Scale: 1, Out: f.Tensor(out), Live: f.Live(out)}
+		},
+	})
 	return out
 }

@@ -30,6 +30,11 @@ func (d *device) Chain(args kernels.Chain) error {
 
 // launchFirst runs as many of the leading links as can be fused, or else one.
 func (d *device) launchFirst(links []kernels.Link, fixed bool) (taken int, err error) {
+	if fixed && d.recording != nil {
+		if legs, taken := d.planRelay(links); taken > 1 {
+			return taken, d.run(nil, func(o *operation) { o.launchRelay(legs) })
+		}
+	}
 	if plan := planChain(links); plan.links > 1 && d.gainsFrom(plan) {
 		return plan.links, d.run(nil, func(o *operation) { o.launchChain(plan, fixed && o.recording != nil) })
 	}
@@ -48,12 +53,12 @@ func (d *device) launchFirst(links []kernels.Link, fixed bool) (taken int, err e
 
 // gainsFrom reports whether a launch of the plan should be faster than those of its links.
 func (d *device) gainsFrom(plan chainPlan) bool {
-	if plan.first.attention != nil {
-		return plan.width <= attendingWidth && d.attendsInChain(plan.first.attention)
+	if plan.first.mixesRows() {
+		return false
 	}
 	// Products of their own spread over the whole card. That wins where tall tiles of the widest rows would leave half of it idle.
 	k := d.chainKernel(plan)
-	return k.width < chainWidth || k.rows == leastTileRows || 2*number.CeilDiv(plan.first.in.Rows, k.rows) > d.multiprocessors
+	return k.width < chainWidth || k.rows == leastTileRows || 2*number.CeilDiv(plan.rows(), k.rows) > d.multiprocessors
 }
 
 // whole reports whether the chain kernels can move the rows of these tensors in vectors.

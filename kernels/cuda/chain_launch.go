@@ -82,7 +82,7 @@ func (d *device) chainKernel(plan chainPlan) (chosen chainKernel) {
 	narrowest := slices.IndexFunc(all, func(k chainKernel) bool { return k.width >= plan.width })
 	for _, k := range all[narrowest:] {
 		if k.width == all[narrowest].width {
-			if chosen = k; k.rows*k.resident*d.multiprocessors >= plan.first.in.Rows {
+			if chosen = k; k.rows*k.resident*d.multiprocessors >= plan.rows() {
 				break
 			}
 		}
@@ -93,15 +93,15 @@ func (d *device) chainKernel(plan chainPlan) (chosen chainKernel) {
 func (o *operation) launchChain(plan chainPlan, fixed bool) {
 	params := o.chainParams(plan)
 	params.fixed = number.Bit(fixed)
-	if plan.first.attention != nil {
-		o.launchAttending(plan, params)
+	k := o.chainKernel(plan)
+	if plan.isTall(k.chainTile) {
+		o.launchTall(plan, &params)
 		return
 	}
-	k := o.chainKernel(plan)
 	if params.buffers = k.buffers(); !plan.first.isNorm {
 		params.buffers = streamingBuffers
 	}
-	k.launch(o, o.chainGrid(k.chainTile, number.CeilDiv(plan.first.in.Rows, k.rows), &params), &params)
+	k.launch(o, o.chainGrid(k.chainTile, number.CeilDiv(plan.rows(), k.rows), &params), &params)
 }
 
 // chainGrid divides the work among blocks, and their shared memory among its uses.
@@ -130,10 +130,10 @@ func (d *device) chainGrid(k chainTile, tiles int, p *chainParams) driver.Grid {
 
 func (o *operation) chainParams(plan chainPlan) (p chainParams) {
 	first := plan.first
-	p.extent = o.extent(first.in, first.live)
+	p.extent = o.extent(first.out, first.live)
 	if first.isNorm {
 		p.rounds[0].residual = o.columns(first.in)
-	} else {
+	} else if !first.mixesRows() {
 		p.in, p.scale, p.scaled = o.columns(first.in), o.columns(first.scale), o.result(first.scaled, first.scaledPasses)
 	}
 	for slot, s := range plan.slots {
@@ -146,8 +146,8 @@ func (o *operation) chainParams(plan chainPlan) (p chainParams) {
 			continue
 		}
 		panels := int32(number.CeilDiv(s.out.Cols, panelCols))
-		if s.attention != nil {
-			p.rounds[0].product = productStage{out: out, panels: panels}
+		if s.mixesRows() {
+			p.rounds[0].product, p.rounds[0].norm.valid = productStage{out: out, panels: panels}, allColumns(s.out)
 			continue
 		}
 		p.weights[slot/2] = o.tensorMap(s.weights, panelCols, panelCols, 2*panelCols)
@@ -156,7 +156,7 @@ func (o *operation) chainParams(plan chainPlan) (p chainParams) {
 			p.last, p.pre, p.silu = product, o.columns(s.pre), number.Bit(s.silu)
 		} else {
 			round := &p.rounds[slot/2]
-			round.activates, round.norm.valid = number.Bit(s.relu || s.dropout.Rate > 0), validColumns(kernels.Heads{Count: 1, Size: s.out.Cols, Stride: s.out.Cols})
+			round.activates, round.norm.valid = number.Bit(s.relu || s.dropout.Rate > 0), allColumns(s.out)
 			round.product, round.dropout, round.residual, round.relu = product, o.dropout(s.dropout), o.columns(s.residual), number.Bit(s.relu)
 		}
 	}
@@ -181,6 +181,10 @@ func validColumns(heads kernels.Heads) (bits [chainWidth / 32]uint32) {
 		bits[col/32] |= uint32(number.Bit(col%heads.Stride < heads.Size)) << (col % 32)
 	}
 	return bits
+}
+
+func allColumns(t kernels.Tensor) [chainWidth / 32]uint32 {
+	return validColumns(kernels.Heads{Count: 1, Size: t.Cols, Stride: t.Cols})
 }
 
 func (o *operation) columns(t kernels.Tensor) columns {

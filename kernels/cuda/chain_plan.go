@@ -19,9 +19,10 @@ const (
 type stage struct {
 	links               int
 	isNorm, backward    bool
-	attention           *kernels.HSTU // in place of a first product
+	attention           *kernels.HSTU // in place of a first product, as is the next
+	lookup              *kernels.Embed
 	in, out, live       kernels.Tensor
-	passing             bool
+	passing, mustPass   bool // the second if its result lies where the launch reads or stores
 	bias, residual      kernels.Tensor
 	dropout             kernels.Dropout
 	weights             kernels.Tensor // a product's B, or a norm's Weight
@@ -41,8 +42,25 @@ func (s *stage) written() []kernels.Tensor {
 	return []kernels.Tensor{s.scaled, s.pre, s.gateResult, s.out}
 }
 
+// stored is what a stage writes even if the next is in the same launch.
+func (s *stage) stored() []kernels.Tensor {
+	all := []kernels.Tensor{s.pre, s.gateResult}
+	if !s.scaledPasses {
+		all = append(all, s.scaled)
+	}
+	if !s.passing {
+		all = append(all, s.out)
+	}
+	return all
+}
+
+func (s *stage) mixesRows() bool { return s.attention != nil || s.lookup != nil }
+
 // continues reports whether s can take the result of another stage on the chip. Attention has no Live: its schedule tells its rows.
 func (s *stage) continues(before *stage) bool {
+	if s.mixesRows() {
+		return false
+	}
 	if before.attention != nil {
 		return s.in == before.out && s.isNorm && !s.backward
 	}
@@ -76,6 +94,8 @@ func firstStage(links []kernels.Link) *stage {
 		return productStageOf(links)
 	case kernels.HSTU:
 		return &stage{links: 1, attention: &op, in: op.Q, scale: op.K, x: op.V, out: op.Out, passing: links[0].Passing}
+	case kernels.Embed:
+		return &stage{links: 1, lookup: &op, in: op.Items.Table, x: op.Positions.Table, dropout: op.Dropout, out: op.Out, live: op.Live, passing: links[0].Passing}
 	case kernels.SiLUBackward:
 		return scaledStage(links, true, op.DOut, op.Pre, op.DPre, op.Live)
 	case kernels.Activate:
@@ -122,26 +142,26 @@ func productStageOf(links []kernels.Link) *stage {
 
 // connectedStages returns the leading stages in which each takes the result of the one before, and nothing else that they write.
 func connectedStages(links []kernels.Link) (stages []*stage) {
-	var read, written []kernels.Tensor
+	var made, used []kernels.Tensor // the second leaves out the results that stay on the chip
 	for len(links) > 0 {
 		s := firstStage(links)
 		if s == nil || !whole(slices.Concat(s.fed(), s.written(), []kernels.Tensor{s.in, s.weights})...) || s.bias.Offset%vectorBytes != 0 {
 			break
 		}
-		if read = append(append(read, s.fed()...), s.weights, s.bias); stages == nil {
+		read := append(s.fed(), s.weights, s.bias)
+		if stages == nil {
 			read = append(read, s.in)
-		} else if !s.continues(stages[len(stages)-1]) {
+		} else if !s.continues(stages[len(stages)-1]) || mayOverlap(read, made) {
 			break
 		}
-		for _, t := range s.written() {
-			if mayOverlap(written, []kernels.Tensor{t}) {
+		made, used = append(made, s.written()...), append(used, read...)
+		for _, t := range s.stored() {
+			if mayOverlap(used, []kernels.Tensor{t}) {
 				return stages
 			}
-			written = append(written, t)
+			used = append(used, t)
 		}
-		if mayOverlap(read, written) {
-			break
-		}
+		s.mustPass = s.passing && mayOverlap(used, []kernels.Tensor{s.out})
 		stages, links = append(stages, s), links[s.links:]
 	}
 	return stages
@@ -159,11 +179,21 @@ type chainPlan struct {
 	width int // of the widest row that is held
 }
 
+func (p *chainPlan) rows() int { return p.first.out.Rows }
+
 func (p *chainPlan) direction() int32 { return number.Bit(p.first.backward) }
 
 // planChain puts as many of the leading links as fit into the slots of one launch.
-func planChain(links []kernels.Link) (plan chainPlan) {
-	stages, slot := connectedStages(links), 0
+func planChain(links []kernels.Link) chainPlan {
+	plan := fillSlots(connectedStages(links))
+	if plan.links > 0 && plan.final.mustPass {
+		return planChain(links[:plan.links-plan.final.links])
+	}
+	return plan
+}
+
+func fillSlots(stages []*stage) (plan chainPlan) {
+	slot := 0
 	for i, s := range stages {
 		if s.isNorm != (slot%2 == 1) {
 			slot++

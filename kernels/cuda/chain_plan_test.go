@@ -3,6 +3,7 @@ package cuda
 import (
 	"slices"
 	"testing"
+	"unsafe"
 
 	"github.com/transducer/transducer/kernels"
 )
@@ -61,6 +62,59 @@ func TestChainsAreCutWhereTheyMustBe(t *testing.T) {
 		}
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: the launches take %v links, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestAResultThatPassesMayLieWhereTheLaunchReads(t *testing.T) {
+	x, y := someTensor(100, 64), someTensor(100, 64)
+	links := []kernels.Link{
+		{Op: kernels.MatMul{A: x, B: someTensor(64, 64), C: y}},
+		{Op: kernels.Norm{X: y, Out: x}, Passing: true},
+		{Op: kernels.MatMul{A: x, B: someTensor(512, 64), C: someTensor(100, 512)}},
+	}
+	if whole, cut := planChain(links).links, planChain(links[:2]).links; whole != 3 || cut != 1 {
+		t.Errorf("a launch takes %d of three links and %d of two, want 3 and 1", whole, cut)
+	}
+}
+
+// The kernel asserts the same size.
+func TestALegHasTheSizeOfItsTwin(t *testing.T) {
+	if size := unsafe.Sizeof(legParams{}); size != legBytes {
+		t.Errorf("a leg has %d bytes, want %d", size, legBytes)
+	}
+}
+
+func TestANetworkOfFewRowsIsOneLaunch(t *testing.T) {
+	network := func(rows, heads, blocks int) (links []kernels.Link) {
+		add := func(ops ...kernels.Linkable) {
+			for _, op := range ops {
+				links = append(links, kernels.Link{Op: op})
+			}
+		}
+		width := 32 * heads
+		h := someTensor(rows, width)
+		add(kernels.Embed{Items: kernels.Lookup{Table: someTensor(9, width)}, Out: h})
+		for range blocks {
+			z, q, a, y, next := someTensor(rows, width), someTensor(rows, width), someTensor(rows, width), someTensor(rows, width), someTensor(rows, width)
+			add(kernels.Norm{X: h, Out: z}, kernels.MatMul{A: z, B: someTensor(width, width), C: q, Epilogue: kernels.Epilogue{SiLU: true}},
+				kernels.HSTU{
+					Q: q, K: q, V: q, Out: a, Heads: kernels.Heads{Count: heads, Size: 32, Stride: 32},
+					Schedule: kernels.Schedule{Capacity: kernels.Capacity{Sequences: 1, Queries: rows, Keys: rows}},
+				},
+				kernels.Norm{X: a, Out: y}, kernels.MatMul{A: y, B: someTensor(width, width), C: next, Epilogue: kernels.Epilogue{Residual: h}})
+			h = next
+		}
+		user := someTensor(1, width)
+		add(kernels.Embed{Items: kernels.Lookup{Table: h}, Out: user}, kernels.Norm{X: user, Out: someTensor(1, width)})
+		return links
+	}
+	for _, c := range []struct{ rows, heads, blocks, legs, left int }{
+		{256, 2, 8, 10, 0}, {256, 8, 16, 34, 0}, {256, 2, 70, maxLegs, 35}, {4096, 2, 1, 0, 8},
+	} {
+		links := network(c.rows, c.heads, c.blocks)
+		if legs, taken := (&device{multiprocessors: 132}).planRelay(links); len(legs) != c.legs || len(links)-taken != c.left {
+			t.Errorf("%+v: %d legs leave %d links", c, len(legs), len(links)-taken)
 		}
 	}
 }

@@ -32,7 +32,7 @@ type sumKernel struct {
 
 var sumKernels = []sumKernel{
 	{newHopperKernel[sumsParams]("chain_sums", "chain_sums_64"), 1, 1, 4, 3},
-	{newHopperKernel[sumsParams]("chain_sums", "chain_sums_128"), 2, 2, 3, 2},
+	{newHopperKernel[sumsParams]("chain_sums", "chain_sums_128"), 2, 2, 6, 1},
 	{newHopperKernel[sumsParams]("chain_sums", "chain_sums_256"), 2, 4, 4, 1},
 }
 
@@ -75,9 +75,24 @@ func gatherSums(links []kernels.Link) (g gatheredSums) {
 	return g
 }
 
+// sumSplits returns the parts to cut each tile's steps into, so that waves of so many blocks end soonest.
+func sumSplits(tiles, steps, wave int) int {
+	const endSteps = 10 // what it costs a block to start, and to add its tile to C
+	cost := func(splits int) int {
+		return number.CeilDiv(tiles*splits, wave) * (number.CeilDiv(steps, splits) + endSteps)
+	}
+	best := 1
+	for splits := 2; splits <= min(steps/4, wave); splits++ {
+		if cost(splits) < cost(best) {
+			best = splits
+		}
+	}
+	return best
+}
+
 // launchSums gives each product to the narrowest kernel whose tile spans its B, or to the widest.
 func (o *operation) launchSums(g gatheredSums) {
-	const onesBytes, fewestSteps = 2048, 4 // fewer steps would not pay for adding a tile to C
+	const onesBytes = 2048
 	narrower := 0
 	for i, k := range sumKernels {
 		var params sumsParams
@@ -93,8 +108,8 @@ func (o *operation) launchSums(g gatheredSums) {
 		}
 		narrower = k.panels * panelCols
 		k.launch(o, driver.Grid{
-			Blocks: tiles, BlocksY: min(o.multiprocessors*k.resident/max(tiles, 1), rows/(fewestSteps*panelCols)),
-			Threads: k.groups * groupThreads, SharedBytes: onesBytes + k.stages*(k.groups+k.panels)*boxBytes,
+			Blocks: tiles, BlocksY: sumSplits(tiles, number.CeilDiv(rows, panelCols), o.multiprocessors*k.resident),
+			Threads: (k.groups + 1) * groupThreads, SharedBytes: onesBytes + k.stages*(k.groups+k.panels)*boxBytes,
 		}, &params)
 	}
 }

@@ -144,9 +144,10 @@ func (d *device) start() (err error) {
 		}
 		d.ownsStream = true
 	}
-	if d.staging.memory, err = d.context.AllocPinned(stagingBytes); err != nil {
+	if d.staging.memory, err = d.context.AllocPinned(stagingBytes + allocationUnit); err != nil {
 		return err
 	}
+	clear(d.staging.memory[stagingBytes:])
 	if err := d.mailbox.open(d.context); err != nil {
 		return err
 	}

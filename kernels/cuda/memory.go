@@ -134,8 +134,9 @@ const stagingBytes = 8 << 20
 // staging is pinned host memory through which all copies pass, so that Write
 // returns without waiting for the card. It is reused once the stream has drained.
 type staging struct {
-	memory []byte
+	memory []byte // stagingBytes, and then the flag that a small copy out sets
 	used   int
+	serial uint32 // what the last set it to
 }
 
 func (d *device) Write(dst kernels.Buffer, offset int, src []byte) error {
@@ -147,7 +148,7 @@ func (d *device) Write(dst kernels.Buffer, offset int, src []byte) error {
 
 func (d *device) Read(dst []byte, src kernels.Buffer, offset int) error {
 	return d.transfer("Read", src, offset, dst, func(address driver.Pointer, pinned, host []byte) error {
-		if err := errors.Join(d.context.CopyToHost(pinned, address, d.stream), d.wait()); err != nil {
+		if err := d.copyOut(pinned, address); err != nil {
 			return err
 		}
 		copyOnCores(host, pinned)

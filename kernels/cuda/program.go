@@ -14,16 +14,22 @@ type program struct {
 	device *device
 	graph  driver.Graph
 	held   []*buffer
+	tables map[*buffer][]byte // still to be written
 }
 
 func (d *device) Record(launches func() error) (kernels.Program, error) {
-	p := &program{device: d}
+	p := &program{device: d, tables: map[*buffer][]byte{}}
 	err := d.doNow("Record", func() (err error) {
 		d.recording = p
 		defer func() { d.recording = nil }()
 		p.graph, err = d.context.Capture(d.stream, launches)
 		return err
 	})
+	for b, content := range p.tables {
+		if delete(p.tables, b); err == nil {
+			err = d.Write(b, 0, content)
+		}
+	}
 	if err != nil {
 		p.Free()
 		return nil, err
@@ -37,6 +43,17 @@ func (p *program) hold(b *buffer) {
 		b.holders++
 		p.held = append(p.held, b)
 	}
+}
+
+// table returns memory of the program that is being recorded, which is given this content when the recording ends.
+func (o *operation) table(content []byte) driver.Pointer {
+	b, err := o.allocate(len(content))
+	if err != nil {
+		o.fail(err)
+		return 0
+	}
+	o.recording.held, o.recording.tables[b] = append(o.recording.held, b), content
+	return b.address
 }
 
 func (p *program) Run() error {

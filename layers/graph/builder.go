@@ -42,7 +42,9 @@ type step struct {
 	Op
 	index  int
 	addend *Value
-	isSum  bool // Backpropagate made it
+	isSum  bool   // Backpropagate made it
+	links  []link // of a chain, which has no Launch
+	fixed  bool   // as in a [kernels.Chain]
 }
 
 // Builder collects ops. Its first error is kept and returned by Lower, so that

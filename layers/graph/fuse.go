@@ -67,33 +67,61 @@ func (s *step) follows(before *step) bool {
 	})
 }
 
+// link is a step of a chain.
+type link struct {
+	*step
+	passing bool
+}
+
 // appendChain appends one step that does the work of all the members, if there are any.
 func appendChain(launches, members []*step, readers map[*Value]int) []*step {
 	if len(members) < 2 {
 		return append(launches, members...)
 	}
-	var chain step
+	var links []link
+	for i, s := range members {
+		result := s.Out[0]
+		links = append(links, link{s, i+1 < len(members) && result.movable() && readers[result] == 1 && slices.Contains(members[i+1].In, result)})
+	}
+	return append(launches, newChain(links))
+}
+
+func newChain(links []link) *step {
+	chain := &step{links: links}
 	var names []string
-	for _, s := range members {
-		names, chain.In, chain.Out = append(names, s.Name), append(chain.In, s.In...), append(chain.Out, s.Out...)
+	for _, l := range links {
+		names, chain.In, chain.Out = append(names, l.Name), append(chain.In, l.In...), append(chain.Out, l.Out...)
 	}
 	chain.Name = strings.Join(names, " + ")
-	fixed := !slices.ContainsFunc(slices.Concat(chain.In, chain.Out), func(v *Value) bool {
+	chain.fixed = !slices.ContainsFunc(slices.Concat(chain.In, chain.Out), func(v *Value) bool {
 		isIndex := v.Type == kernels.I32 || v.Type == kernels.I64
 		return isIndex && v.producer != nil || v.Live != nil && v.Live.producer != nil
 	})
-	links := make([]kernels.Link, len(members))
-	for i, s := range members[:len(members)-1] {
-		result := s.Out[0]
-		links[i].Passing = result.movable() && readers[result] == 1 && slices.Contains(members[i+1].In, result)
+	return chain
+}
+
+// together counts the leading steps that are one call of the device. Neighbouring chains are, so that it can make one launch of them.
+func together(steps []*step) int {
+	joins := func(s *step) bool { return s.fixed && s.Out[0].home != nowhere }
+	count := 1
+	for count < len(steps) && joins(steps[0]) && joins(steps[count]) {
+		count++
 	}
-	chain.Launch = func(f *Frame) error {
-		for i, s := range members {
-			f.step = s
-			links[i].Op = s.Link(f)
+	return count
+}
+
+// launch calls the device for one step, or for some chains.
+func (f *Frame) launch(steps []*step) error {
+	if f.step = steps[0]; f.step.links == nil {
+		return f.step.Launch(f)
+	}
+	chain := kernels.Chain{Fixed: f.step.fixed}
+	for _, s := range steps {
+		for _, l := range s.links {
+			f.step = l.step
+			chain.Links = append(chain.Links, kernels.Link{Op: l.Link(f), Passing: l.passing})
 		}
-		f.step = &chain
-		return f.Device.Chain(kernels.Chain{Links: links, Fixed: fixed})
 	}
-	return append(launches, &chain)
+	f.step = steps[0]
+	return f.Device.Chain(chain)
 }

@@ -76,26 +76,47 @@ func foldSums(steps []*step, readers map[*Value]int) {
 	}
 }
 
-// lifetime is the span of launches over which a value's memory is in use.
+// span is some ops in the order in which they run.
+type span struct{ first, last int }
+
+func (s span) meets(other span) bool { return s.first <= other.last && other.first <= s.last }
+
+// lifetime is when a value's memory is in use.
 type lifetime struct {
-	value       *Value
-	first, last int
+	value         *Value
+	ops, launches span
+	passes        bool // from link to link, so that a fused launch never touches it
+}
+
+// meets reports whether two values need memory of their own. A chain's links run at once, but one that passes needs it only if they run apart.
+func (l *lifetime) meets(other *lifetime) bool {
+	if l.passes || other.passes {
+		return l.ops.meets(other.ops)
+	}
+	return l.launches.meets(other.launches)
 }
 
 func lifetimes(launches []*step) []*lifetime {
 	var all []*lifetime
-	byRoot := map[*Value]*lifetime{}
+	byRoot, op := map[*Value]*lifetime{}, 0
 	for i, launch := range launches {
-		for _, value := range slices.Concat(launch.In, launch.Out) {
-			root, _ := value.root()
-			if root.home != inArena {
-				continue
+		links := launch.links
+		if links == nil {
+			links = []link{{step: launch}}
+		}
+		for _, l := range links {
+			op++
+			for _, value := range slices.Concat(l.In, l.Out) {
+				root, _ := value.root()
+				if root.home != inArena {
+					continue
+				}
+				if byRoot[root] == nil {
+					byRoot[root] = &lifetime{root, span{first: op}, span{first: i}, l.passing && !l.MixesRows && root == l.Out[0]}
+					all = append(all, byRoot[root])
+				}
+				byRoot[root].ops.last, byRoot[root].launches.last = op, i
 			}
-			if byRoot[root] == nil {
-				byRoot[root] = &lifetime{value: root, first: i}
-				all = append(all, byRoot[root])
-			}
-			byRoot[root].last = i
 		}
 	}
 	return all
@@ -112,7 +133,7 @@ func place(lives []*lifetime) (arenaBytes int) {
 			if other.value.offset >= offset+size {
 				break
 			}
-			if other.first <= life.last && life.first <= other.last {
+			if life.meets(other) {
 				offset = max(offset, other.value.offset+align(other.value.bytes()))
 			}
 		}

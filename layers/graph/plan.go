@@ -65,14 +65,16 @@ func (p *Plan) record() error {
 
 func (p *Plan) launch() error {
 	frame := Frame{Device: p.arena.device, plan: p}
-	for _, frame.step = range p.steps {
-		err := frame.step.Launch(&frame)
+	for steps := p.steps; len(steps) > 0; {
+		count := together(steps)
+		err := frame.launch(steps[:count])
 		if frame.undeclared {
 			err = fmt.Errorf("%w: it uses a value that is not among its In or Out", kernels.ErrInvalid)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", frame.step.Name, err)
 		}
+		steps = steps[count:]
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ func TestAllBetweenTwoAttentionsIsOneChain(t *testing.T) {
 	plan := testkit.Must(trainer.plans.Get(planKey{Capacity: features.CapacityFor(1, 1)}, trainer.newStepPlan))(t)
 	const toNorm, sums = "linear backward + norm backward", "weight gradient + bias gradient + weight gradient"
 	want := []string{
-		"sample negatives", "embed", "norm + linear", "hstu attention + norm + linear + norm + linear", "hstu attention + norm + linear + norm",
+		"sample negatives", "embed + norm + linear", "hstu attention + norm + linear + norm + linear", "hstu attention + norm + linear + norm",
 		"sampled softmax", "sampled softmax backward",
 		"norm backward + " + toNorm, "hstu attention backward", "silu backward + " + toNorm + " + " + toNorm, "hstu attention backward",
 		"silu backward + " + toNorm, "embed backward", sums + " + " + sums,

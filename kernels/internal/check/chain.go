@@ -28,6 +28,8 @@ func Chain(args kernels.Chain, float kernels.DType) (err error) {
 			err = MatMulFP8(op, float)
 		case kernels.ColumnSum:
 			err = ColumnSum(op, float)
+		case kernels.Embed:
+			err = Embed(op, float)
 		case kernels.HSTU:
 			err = HSTU(op, float)
 		default:

@@ -22,16 +22,21 @@ func withChains(device kernels.Device, width int) kernels.Device {
 // forgetful spoils the results that a chain need not write, by doubling them, so that the CPU too shows a later read of one.
 type forgetful struct{ kernels.Device }
 
-func (d forgetful) Chain(chain kernels.Chain) error {
-	err := d.Device.Chain(chain)
+func (d forgetful) Chain(chain kernels.Chain) (err error) {
+	if d.Info().ID != "cpu" {
+		return d.Device.Chain(chain)
+	}
+	var spent kernels.Link
 	for _, link := range chain.Links {
+		err = errors.Join(err, kernels.RunApart(d, link))
 		for _, field := range []string{"DPre", "DX", "C", "Out"} {
-			if result := reflect.ValueOf(link.Op).FieldByName(field); link.Passing && result.IsValid() {
-				t := result.Interface().(kernels.Tensor)
+			if spent.Passing && reflect.ValueOf(spent.Op).FieldByName(field).IsValid() {
+				t := reflect.ValueOf(spent.Op).FieldByName(field).Interface().(kernels.Tensor)
 				err = errors.Join(err, d.Add(kernels.Add{A: t, B: t, Out: t}))
 				break
 			}
 		}
+		spent = link
 	}
 	return err
 }

@@ -31,6 +31,9 @@ type header struct {
 	wholeCount, wholeOffset     int32    // see WholeHeader in src/attention/whole_sequences.cuh
 }
 
+// StripCountWord is where a schedule has the number of its strips of queries.
+const StripCountWord = int(unsafe.Offsetof(header{}.stripCounts) / 4)
+
 // Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
 func Fingerprint(c kernels.Capacity) int32 {
 	hash := int32(17)

@@ -9,13 +9,6 @@
 
 constexpr int kThreads = kGroups * kWarpgroup, kHeaderBytes = 1024;
 
-// Half of each value, which is exact, for Silu.
-DEVICE Vector halved(uint4 bits) {
-  auto half = [](uint32_t& pair) { asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x3F003F00)); };
-  half(bits.x), half(bits.y), half(bits.z), half(bits.w);
-  return widened(bits);
-}
-
 // The shuffle stops the compiler from working the address out again at every use.
 DEVICE uint8_t* dynamic_shared_memory() {
   extern __shared__ __align__(1024) uint8_t shared_memory[];
@@ -114,9 +107,7 @@ struct Chain {
   // Brings the rows that later passes read as far as the L2 cache.
   DEVICE void prefetch(const Round& round) const {
     int row = threadIdx.x / (Width / kPanelCols), col = threadIdx.x % (Width / kPanelCols) * kPanelCols;
-    auto ask = [&](const Columns& matrix) {
-      if (row < rows && col < matrix.count) asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix.at(first + row, col)));
-    };
+    auto ask = [&](const Columns& matrix) { prefetch_if(row < rows, matrix, first + row, col); };
     ask(round.residual), ask(round.norm.gate);
     if (Backward) ask(round.norm.x), ask(round.norm.residual);
   }
@@ -159,11 +150,7 @@ struct Chain {
     _Pragma("unroll 1") for (; row < rows; row += kAtOnce, staged += kAtOnce * 128) {
       uint4 bits = load_shared(staged);
       store_bits(pre, bits, p.pre ? count : 0, RARELY(ragged));
-      if (p.silu) {
-        Vector values = halved(bits);
-        UNROLL for (float& value : values.values) value = Silu(value).value();
-        bits = values.narrow();
-      }
+      if (p.silu) bits = silu_of(bits);
       store_bits(out, bits, count, RARELY(ragged));
       if (Rows <= kAtOnce) break;
       pre += kAtOnce / sizeof(bf16) * p.pre.row_bytes, out += kAtOnce / sizeof(bf16) * p.last.out.row_bytes;

@@ -24,10 +24,16 @@ struct Columns {
 struct ProductStage {
   const float* bias;
   Columns out;
-  int panels, steps;  // with panels alone, attention makes the result
+  int panels, steps;  // with panels alone, attention or a lookup makes the result
 };
 
 enum NormKind { kNoNorm, kLayerNorm, kUnitNorm, kRMSNorm };
+
+// A norm makes value × inverse_norm + shift of each value.
+struct NormFactors {
+  float inverse_norm, shift;
+  bool floored;  // a unit norm that divided by eps
+};
 
 // out = dropout(gate ∘ (norm(in) ∘ weight + bias)). Going backward `in` is the gradient of that, and `out` that of x.
 struct NormStage {
@@ -38,6 +44,18 @@ struct NormStage {
   int kind;
   float width, inverse_width;     // 1 for a unit norm
   float added_eps, most_inverse;  // eps is added to the variance, or else bounds a unit norm's factor
+
+  // The sums of a row's values and of their squares are enough. The variance is a small difference only
+  // if the values are alike, and then f32 holds both sums of 256 of them exactly, since they are bf16.
+  DEVICE NormFactors factors(float2 sums) const {
+    float sum = kind == kLayerNorm ? sums.x : 0, scaled = __fmul_rn(width, sums.y);
+    float spread = fmaf(-sum, sum, scaled) + fmaf(width, sums.y, -scaled);
+    float variance = fmaf((spread < 0 ? 0 : spread) * inverse_width, inverse_width, added_eps), inverse_norm;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse_norm) : "f"(variance));
+    bool floored = inverse_norm > most_inverse;
+    inverse_norm = floored ? most_inverse : inverse_norm;
+    return {inverse_norm, -sum * inverse_width * inverse_norm, floored};
+  }
 };
 
 // A product, and then row by row its out = dropout(relu(product)) + residual, and a norm of that.

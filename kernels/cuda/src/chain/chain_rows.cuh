@@ -8,6 +8,19 @@
 DEVICE uint4 operator&(uint4 a, uint4 b) { return {a.x & b.x, a.y & b.y, a.z & b.z, a.w & b.w}; }
 DEVICE Vector widened(uint4 bits) { return Vector::widen(bits, kVector); }
 
+// Half of each value, which is exact, for Silu.
+DEVICE Vector halved(uint4 bits) {
+  auto half = [](uint32_t& pair) { asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x3F003F00)); };
+  half(bits.x), half(bits.y), half(bits.z), half(bits.w);
+  return widened(bits);
+}
+
+DEVICE uint4 silu_of(uint4 bits) {
+  Vector values = halved(bits);
+  UNROLL for (float& value : values.values) value = Silu(value).value();
+  return values.narrow();
+}
+
 DEVICE uint4 load_shared(uint32_t address) {
   uint4 v;
   asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(address) : "memory");
@@ -18,15 +31,44 @@ DEVICE void store_shared(uint32_t address, uint4 v) {
   asm volatile("st.shared.v4.b32 [%4], {%0, %1, %2, %3};" ::"r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(address) : "memory");
 }
 
-// Stores the first `count` values of a vector, which may be any number. `ragged` says whether any row ends inside a vector.
-DEVICE void store_bits(bf16* to, uint4 bits, int count, bool ragged) {
-  if (count >= kVector) *reinterpret_cast<uint4*>(to) = bits;
-  if (!ragged) return;
+// These take no branch, which the compiler would give each.
+DEVICE void load_if(bool wanted, uint4& v, const bf16* from) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %5, 0;\n@p ld.global.v4.b32 {%0, %1, %2, %3}, [%4];\n}"
+               : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
+               : "l"(from), "r"(int(wanted)));
+}
+
+DEVICE void store_if(bool wanted, bf16* to, uint4 v) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %5, 0;\n@p st.global.v4.b32 [%4], {%0, %1, %2, %3};\n}" ::"r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "l"(to),
+               "r"(int(wanted)));
+}
+
+// Brings a line of a row as far as the L2 cache.
+DEVICE void prefetch_if(bool wanted, const Columns& matrix, int row, int col) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %1, 0;\n@p prefetch.global.L2 [%0];\n}" ::"l"(matrix.at(row, col)), "r"(int(wanted & col < matrix.count)));
+}
+
+// Stores the first `count` values of a vector, if a row ends inside it.
+DEVICE void store_part(bf16* to, uint4 bits, int count) {
   count = count < kVector ? max(count, 0) : 0;
   if (count & 4) *reinterpret_cast<uint2*>(to) = {bits.x, bits.y};
   uint2 rest = count & 4 ? uint2{bits.z, bits.w} : uint2{bits.x, bits.y};
   if (count & 2) *reinterpret_cast<uint32_t*>(to + (count & 4)) = rest.x;
   if (count & 1) to[count & 6] = __ushort_as_bfloat16(count & 2 ? rest.y : rest.x);
+}
+
+// The same for any count. `ragged` says whether any row ends inside a vector.
+DEVICE void store_bits(bf16* to, uint4 bits, int count, bool ragged) {
+  store_if(count >= kVector, to, bits);
+  if (ragged) store_part(to, bits, count);
+}
+
+template <int Lanes>
+DEVICE float2 row_sums(float2 sums) {
+  UNROLL for (int distance = 1; distance < Lanes; distance *= 2) {
+    sums = {sums.x + __shfl_xor_sync(kAllLanes, sums.x, distance), sums.y + __shfl_xor_sync(kAllLanes, sums.y, distance)};
+  }
+  return sums;
 }
 
 template <int Width, int Vectors, bool Backward>
@@ -71,17 +113,16 @@ struct RowWork {
 
   static DEVICE void fetch(Bits& bits, const Columns& matrix, uint32_t row, bool live) {
     const bf16* from = matrix.at(row, col(0));
-    UNROLL for (int v = 0; v < Vectors; v++) {
-      if (live && col(v) < matrix.count) bits[v] = *reinterpret_cast<const uint4*>(from + v * kLanes * kVector);
-    }
+    UNROLL for (int v = 0; v < Vectors; v++) load_if(live & col(v) < matrix.count, bits[v], from + v * kLanes * kVector);
   }
 
   DEVICE void store(const Columns& matrix, const Bits& bits, uint32_t row, bool live) const {
     if (!matrix) return;
     bf16* to = matrix.at(row, col(0));
-    UNROLL for (int v = 0; v < Vectors; v++) {
-      store_bits(to + v * kLanes * kVector, bits[v], live && stores ? matrix.count - col(v) : 0, matrix.count % kVector != 0);
-    }
+    const int count = live && stores ? matrix.count : 0;
+    UNROLL for (int v = 0; v < Vectors; v++) store_if(col(v) + kVector <= count, to + v * kLanes * kVector, bits[v]);
+    if (matrix.count % kVector == 0) return;
+    UNROLL for (int v = 0; v < Vectors; v++) store_part(to + v * kLanes * kVector, bits[v], count - col(v));
   }
 
   // Takes a row from the product's result, if there is one, to the round's.
@@ -117,39 +158,20 @@ struct RowWork {
     }
   }
 
-  static DEVICE float2 row_sums(float2 sums) {
-    UNROLL for (int distance = 1; distance < kLanes; distance *= 2) {
-      sums = {sums.x + __shfl_xor_sync(kAllLanes, sums.x, distance), sums.y + __shfl_xor_sync(kAllLanes, sums.y, distance)};
-    }
-    return sums;
-  }
-
-  struct Normed {
+  struct Normed : NormFactors {
     Vector unit[Vectors];  // anything finite where a column holds no value
-    float inverse_norm;
-    bool floored;  // a unit norm that divided by eps
   };
 
-  // One pass is enough. The variance is a small difference only if the values are alike, and
-  // then f32 holds the sums of 256 of them and of their squares exactly, since they are bf16.
   DEVICE Normed normalise(const Bits& bits) const {
-    const NormStage& p = round.norm;
     Normed n;
     float2 sums = {-0.f, -0.f};
     UNROLL for (int v = 0; v < Vectors; v++) {
       n.unit[v] = widened(bits[v] & keep[v]);
       sums = {sums.x + n.unit[v].sum(), sums.y + n.unit[v].dot(n.unit[v])};
     }
-    sums = row_sums(sums);
-    float sum = p.kind == kLayerNorm ? sums.x : 0, scaled = __fmul_rn(p.width, sums.y);
-    float spread = fmaf(-sum, sum, scaled) + fmaf(p.width, sums.y, -scaled);
-    float variance = fmaf((spread < 0 ? 0 : spread) * p.inverse_width, p.inverse_width, p.added_eps);
-    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(n.inverse_norm) : "f"(variance));
-    n.floored = n.inverse_norm > p.most_inverse;
-    n.inverse_norm = n.floored ? p.most_inverse : n.inverse_norm;
-    float shift = -sum * p.inverse_width * n.inverse_norm;
+    static_cast<NormFactors&>(n) = round.norm.factors(row_sums<kLanes>(sums));
     UNROLL for (Vector& part : n.unit) {
-      UNROLL for (float& value : part.values) value = fmaf(value, n.inverse_norm, shift);
+      UNROLL for (float& value : part.values) value = fmaf(value, n.inverse_norm, n.shift);
     }
     return n;
   }
@@ -197,7 +219,7 @@ struct RowWork {
     }
     float2 sums = {-0.f, -0.f};
     UNROLL for (int v = 0; v < Vectors; v++) sums = {sums.x + d_unit[v].sum(), sums.y + d_unit[v].dot(n.unit[v])};
-    sums = row_sums(sums);
+    sums = row_sums<kLanes>(sums);
     float share = -p.inverse_width * n.inverse_norm, mean = p.kind == kLayerNorm ? sums.x * share : 0, along = n.floored ? 0 : sums.y * share;
     UNROLL for (int v = 0; v < Vectors; v++) {
       Vector d_x = widened(loads.residual[v]);

@@ -14,10 +14,12 @@ var Family = rig.Family{
 		{Name: "Chain", Cases: forwardCases},
 		{Name: "ChainBackward", Cases: backwardCases},
 		{Name: "ChainFromAttention", Cases: attentionCases},
+		{Name: "ChainOfBlocks", Cases: stackCases},
 		{Name: "ChainOfSums", Cases: sumCases},
 	},
 	Deterministic: func(l *rig.List) {
 		l.Add("ChainOfSums", sumCase{rig.Whole(4000), [][2]int{{72, 50}, {50, 72}}}.run)
+		l.Add("ChainOfBlocks", stack{attention: attention{lengths: []int{90, 40}, bias: true}, blocks: 3, dim: 70, heads: rig.TightHeads(6, 32)}.chain().run, rig.Replayed)
 		l.Add("ChainBackward", chainCase{rig.Whole(2000), plain(800), hstuBackward(200, plain(200))}.run)
 	},
 }
@@ -60,6 +62,9 @@ func forwardCases(l *rig.List) {
 	eachBlock(func(rows rig.Extent, dim int, heads kernels.Heads, variants ...rig.Variant) {
 		add(chainCase{rows, heads, hstuForward(dim, heads, len(l.Cases)%2 == 0)}, variants...)
 	})
+	// Many rows have a kernel of their own.
+	add(chainCase{rig.Partial(530, 8600), rig.PaddedHeads(3, 45), hstuForward(37, rig.PaddedHeads(1, 70), true)}, rig.Replayed)
+	add(chainCase{rig.Partial(60, 8600), plain(131), []link{norm{affine: true}, product{out: plain(264), bias: true}}})
 	usual := rig.UsualShape.Rows
 	add(chainCase{usual, plain(50), []link{norm{offCentre: true}, product{out: plain(1)}}})
 	add(chainCase{usual, plain(50), []link{norm{kind: kernels.UnitNorm, vanishing: true}, product{out: plain(77), bias: true}}})
@@ -82,7 +87,7 @@ func forwardCases(l *rig.List) {
 			if l.UpTo(4) > 1 {
 				c.links = append(c.links, p)
 			} else {
-				c.links = append(c.links, product{out: p.out, bias: p.bias, passes: true}, activate{relu: l.Coin(), residual: p.residual, passes: p.passes})
+				c.links = append(c.links, product{out: p.out, bias: p.bias, passes: true}, activate{relu: l.Coin(), dropout: true, residual: p.residual, passes: p.passes})
 			}
 		}
 		add(c, rig.Pick(l, rig.Padded, rig.View, rig.Replayed))

@@ -93,15 +93,15 @@ func (c product) add(b *builder) {
 	}, args.C, args.Pre)
 }
 
-// activate is dropout, after a ReLU or not.
-type activate struct{ relu, residual, passes bool }
+// activate is dropout, a ReLU, or both.
+type activate struct{ relu, dropout, residual, passes bool }
 
 func (c activate) add(b *builder) {
 	args, host := kernels.Activate{X: b.in(0), Out: b.output("Out", true), Live: b.live}, reference.Activate{}
 	if c.relu {
 		args.Function, host.Function = kernels.ReLU, kernels.ReLU
 	}
-	args.Dropout, host.Dropout = b.dropout(true)
+	args.Dropout, host.Dropout = b.dropout(c.dropout)
 	args.Residual, host.Residual = b.beside("Residual", c.residual, plain(args.X.Cols))
 	b.link(args, c.passes, false, func(round reference.Rounding, in reference.Matrix) matrices {
 		host.X = in

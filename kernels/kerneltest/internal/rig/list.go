@@ -21,6 +21,8 @@ var (
 	Odd         = Variant{"odd", oddLayout, false}
 	Replayed    = Variant{"replayed", paddedLayout, true}
 	ReplayedOdd = Variant{"replayedOdd", oddLayout, true}
+	// ReplayedView is for what only a recorded program does.
+	ReplayedView = Variant{"replayedView", viewLayout, true}
 
 	EveryVariant = []Variant{Padded, Dense, View, Odd, Replayed, ReplayedOdd}
 )
