@@ -107,7 +107,9 @@ KERNEL(kThreads) adamw(const AdamWParams p) {
     weight[i] = weight[i] * (1 - rate * p.weight_decay) - __fdividef(mean_scale * mean[i], deviation * deviation_scale + p.eps);
   }
   at.store(p.weights, weight);
-  at.store(p.grads, Vector{});
+  uint32_t touched = 0;  // in a large table many rows are not, and need no clearing
+  UNROLL for (float value : grad.values) touched |= __float_as_uint(value);
+  if (touched) at.store(p.grads, Vector{});
   at.store(p.mean, mean);
   at.store(p.variance, variance);
   if (p.working) at.store(p.working, weight);
