@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/transducer/transducer/internal/testkit"
+	"github.com/transducer/transducer/kernels/cpu"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/eval"
@@ -85,5 +86,24 @@ func TestBaselinesOfALargeCatalogueAgreeWithWholeLists(t *testing.T) {
 				t.Errorf("%s, %s: got %+v, want %+v and a coverage of %v", name, seen, c.Metrics, want, wantCoverage)
 			}
 		}
+	}
+}
+
+// Lists as long as the basket's for all of these users would take 64 MiB.
+func TestOneBasketDoesNotLengthenEveryList(t *testing.T) {
+	var events []dataset.Event
+	for user := range 1500 {
+		for visit := range 3 {
+			events = append(events, dataset.Event{User: fmt.Sprint(user), Item: fmt.Sprint(3*user + visit), Time: time.Unix(int64(1+visit)*86400, 0)})
+		}
+	}
+	for item := range 5 {
+		events = append(events, dataset.Event{User: "0", Item: fmt.Sprint(10 + item), Time: time.Unix(3*86400, 0)})
+	}
+	split, device := splitOf(t, events, dataset.HoldoutLastTime), cpu.New()
+	testkit.CloseLater(t, device)
+	report := testkit.Must(Evaluate(t.Context(), untrainedModel(t, split, model.Options{Backend: device}), split, EvalOptions{}))(t)
+	if report.Targets != 1505 || device.Allocated() > 16<<20 {
+		t.Errorf("%d targets took %d bytes", report.Targets, device.Allocated())
 	}
 }

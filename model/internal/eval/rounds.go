@@ -43,13 +43,15 @@ func (e *evaluator) rankCases(ctx context.Context, cases []int) error {
 	}
 	group.Go(func() error {
 		defer close(asked)
-		for len(cases) > 0 {
-			select {
-			case r := <-free:
-				cases = e.ask(r, cases)
-				asked <- r
-			case <-ctx.Done():
-				return ctx.Err()
+		for _, alike := range e.byTop(cases) {
+			for len(alike) > 0 {
+				select {
+				case r := <-free:
+					alike = e.ask(r, alike)
+					asked <- r
+				case <-ctx.Done():
+					return ctx.Err()
+				}
 			}
 		}
 		return nil
@@ -82,6 +84,19 @@ func (e *evaluator) top(index int) int {
 		return MaxCutoff
 	}
 	return e.Listed
+}
+
+// byTop parts the cases with short lists from those with long ones, since a batch spends on each list the memory and time of its longest.
+func (e *evaluator) byTop(cases []int) [2][]int {
+	short, long := make([]int, 0, len(cases)), []int(nil)
+	for _, index := range cases {
+		if e.top(index) == MaxCutoff {
+			long = append(long, index)
+		} else {
+			short = append(short, index)
+		}
+	}
+	return [...][]int{short, long}
 }
 
 // ask fills a round with the first of some cases, and returns the others.
