@@ -116,6 +116,7 @@ func (c *corpus) replay(spec *features.Spec, w windows, events float64, random *
 	chance, s, examples := min(events/float64(all), 0.5), shelver{reader: newReader(split.Log, spec), space: c.space}, len(c.entries)
 	w.stride = w.length
 	var chosen []int
+	var parts []shelved // so that one list does not grow by copying
 	for user := range split.Log.Users {
 		history := split.Train(user)
 		chosen = chosen[:0]
@@ -137,8 +138,11 @@ func (c *corpus) replay(spec *features.Spec, w windows, events float64, random *
 		if examples += len(kept); len(kept) > 0 {
 			s.shelve(user, kept)
 		}
+		if len(s.open.places) == 0 && len(s.entries) > 0 {
+			parts = append(parts, s.take())
+		}
 	}
-	return c.join(s.take())
+	return c.join(append(parts, s.take())...)
 }
 
 func (c *corpus) example(e entry) example {
