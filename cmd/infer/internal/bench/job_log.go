@@ -93,7 +93,7 @@ func (l jobLog) write(ctx context.Context, path string, sampledUsers int) (_ *fa
 	return known, writer.Close()
 }
 
-// fill writes and counts the row group that starts at an event. It returns the events of every so many users.
+// fill writes and counts the row group that starts at an event. It returns the events of about one in so many users.
 func (l jobLog) fill(group *parquet.ConcurrentRowGroupWriter, first, every int, known *facts) (samples []dataset.Event, err error) {
 	const atOnce = 1024
 	var columns [3][]parquet.Value
@@ -112,7 +112,7 @@ func (l jobLog) fill(group *parquet.ConcurrentRowGroupWriter, first, every int, 
 			for column, value := range [...]parquet.Value{parquet.ByteArrayValue(ids[start:middle]), parquet.ByteArrayValue(ids[middle:]), parquet.Int64Value(1000 * seconds)} {
 				columns[column] = append(columns[column], value)
 			}
-			if users[i]%every == 0 {
+			if isSampled(users[i], every) {
 				samples = append(samples, dataset.Event{User: string(ids[start:middle]), Item: string(ids[middle:]), Time: time.Unix(seconds, 0)})
 			}
 		}
@@ -128,6 +128,9 @@ func (l jobLog) fill(group *parquet.ConcurrentRowGroupWriter, first, every int, 
 	}
 	return samples, group.Flush()
 }
+
+// isSampled goes by a hash, since users at even steps could all have one taste.
+func isSampled(user, every int) bool { return keyed.Mix(uint64(user))%uint64(every) == 0 }
 
 // withAtLeast counts the users or items that have so many events.
 func withAtLeast(events []int32, least int32) (count int) {
