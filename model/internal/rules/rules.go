@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/expr-lang/expr/ast"
@@ -83,16 +84,20 @@ func errorAt(node ast.Node, format string, args ...any) error {
 // Cache keeps what was last computed from some texts, where each result takes about as much memory as a [Set].
 type Cache[V any] struct {
 	entries *lru.Cache[string, func() (V, error)]
+	last    atomic.Pointer[keyed[V]]
 }
 
 // NewCache returns one for sets of so many items.
 func NewCache[V any](items int) *Cache[V] {
 	entries, _ := lru.New[string, func() (V, error)](min(max(8*cacheBytes/max(items, 1), leastSets), mostSets)) // it refuses only an empty size
-	return &Cache[V]{entries}
+	return &Cache[V]{entries: entries}
 }
 
 // Get computes a result that is not there. Those who ask for it meanwhile wait for the same one.
 func (c *Cache[V]) Get(key string, compute func() (V, error)) (V, error) {
+	if last := c.last.Load(); last != nil && last.key == key { // a batch's cores would queue for the lock
+		return last.entry()
+	}
 	entry, found := c.entries.Get(key)
 	if !found {
 		entry = sync.OnceValues(compute)
@@ -100,5 +105,11 @@ func (c *Cache[V]) Get(key string, compute func() (V, error)) (V, error) {
 			entry = earlier
 		}
 	}
+	c.last.Store(&keyed[V]{key, entry})
 	return entry()
+}
+
+type keyed[V any] struct {
+	key   string
+	entry func() (V, error)
 }
