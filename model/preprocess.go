@@ -65,10 +65,11 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	if c.blend != nil && seen != "" {
 		c.blend.prepare(query, seen, events, timed)
 	}
-	if !c.Features.ReadsAll() && slices.ContainsFunc(known, c.Vocabulary.IsUntrained) {
+	anyUntrained := !c.Features.ReadsAll() && slices.ContainsFunc(known, c.Vocabulary.IsUntrained)
+	if anyUntrained {
 		events.Items, events.Times, events.Actions = slices.Clone(known), slices.Clone(events.Times), slices.Clone(events.Actions)
-		events = c.Features.Readable(events)
-	} else if !c.Timed {
+	}
+	if anyUntrained || !c.Timed { // or else it would only scan them again
 		events = c.Features.Readable(events)
 	}
 	query.Sequence, query.User = c.Features.Window(events, len(events.Items), now), engine.UserKey(request.User)

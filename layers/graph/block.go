@@ -47,7 +47,7 @@ func (k *block) free() {
 // BeginFill is optional, and lets Upload send large inputs without copying them on the host. It is a call of the device.
 // A plan that has had it needs it before each filling, and what [Fill] then returns must not be touched after Upload or Free.
 func (p *Plan) BeginFill() (err error) {
-	const leastPinned, mostPinned = 256 << 10, 16 << 20 // pinning takes a millisecond, and memory that cannot be paged out
+	const leastPinned, mostPinned = 256 << 10, 16 << 20 // pinning is slow, and takes memory that cannot be paged out
 	k, size := &p.block, len(p.block.host)
 	if k.pinned != nil {
 		_, err = k.pinned.Bytes()

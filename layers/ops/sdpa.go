@@ -105,9 +105,7 @@ func (a *sdpa) args(c *call, in []array, backward bool) kernels.SDPA {
 	}
 	if a.Dropout > 0 && !a.evaluating {
 		keys := make([]int64, a.q.rows())
-		for row := range keys {
-			keys[row] = keyed.Key(a.Seed, a.runs, 0, row)
-		}
+		keyed.Keys(keys, a.Seed, a.runs, 0)
 		args.Dropout = kernels.Dropout{Rate: a.Dropout, Random: kernels.Random{Keys: upload(c, kernels.I64, len(keys), keys), Stream: a.stream}}
 	}
 	return args

@@ -73,12 +73,12 @@ func (n *nextItem) share(row int32) float64 {
 
 func (n *nextItem) chooseTargets(step int64, e *example) {
 	if !n.windows.basket { // the next event is the only choice, and most steps are of this kind
-		next, retired := e.history.Items[e.first+1:][:len(e.targets)], n.windows.retired
-		if features.TableRows(e.targets, next); e.counted <= e.first && retired == 0 && e.history.fresh == nil {
+		features.TableRows(e.targets, e.history.Items[e.first+1:][:len(e.targets)])
+		if e.counted <= e.first && n.windows.retired == 0 && e.history.fresh == nil {
 			return
 		}
-		for position, item := range next {
-			if row := e.first + position; row < e.counted || item < retired || !e.history.isFresh(row+1) {
+		for position := range e.targets {
+			if row := e.first + position; row < e.counted || !n.windows.isEligible(e, row+1, row+1) {
 				e.targets[position] = noTarget
 			}
 		}
