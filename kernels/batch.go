@@ -89,6 +89,8 @@ type Capacity struct {
 	// Longest bounds the keys of one sequence, cached ones included, and with Mask.TopLeft
 	// its queries too. It may be 0, for no bound, without a cache or a dense bias.
 	Longest int
+	// LongestQueries bounds the queries of one sequence, unless it is 0. With both bounds, short sequences may take fewer launches.
+	LongestQueries int
 	// Spans is the most separate stretches of keys that a mask shows one query: 0 for
 	// Causal and Window alone, 2 with Contexts, Targets or Lookback, or else the
 	// number of Mask.Spans a row.

@@ -112,10 +112,13 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		if len(plans) > 0 {
 			plan = plan.afterWholes()
 		}
+		if len(plans) == 0 || schedule.LeavesRest(capacity) {
+			plans = append(plans, plan)
+		}
 		blocks := o.attentionGrid(attentionKernels[shape].symbol, shape, plan.mostJobs).Blocks
 		o.sumBiasGradient(&params.bias, &args, blocks*warpsPerBlock, func() {
 			for ; int(params.firstHead) < args.Heads.Count; params.firstHead += params.heads {
-				for _, plan := range append(plans, plan) {
+				for _, plan := range plans {
 					launchAttention(o, attentionKernels, plan, params, params)
 				}
 			}

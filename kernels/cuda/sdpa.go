@@ -9,6 +9,7 @@ import (
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
+	"github.com/transducer/transducer/kernels/cuda/internal/schedule"
 	"github.com/transducer/transducer/kernels/internal/check"
 )
 
@@ -116,6 +117,9 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 		if takesWholes = takesWholes && !args.DBias.Present(); takesWholes {
 			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, querySums{})
 			launchAttention(o, sdpaKernels, wholes, params, &params.attentionParams)
+			if !schedule.LeavesRest(capacity) {
+				return
+			}
 		} else if plan, ok := o.planSinglePass(work, shape); ok && !args.DBias.Present() {
 			single := o.prepareSinglePass(work, plan, &params.attentionParams, params.alpha*params.scale)
 			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, single.sums)

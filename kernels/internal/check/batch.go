@@ -19,6 +19,7 @@ func (c *checker) capacity(capacity *kernels.Capacity) {
 	c.size("Capacity.Queries", capacity.Queries)
 	c.size("Capacity.Keys", capacity.Keys)
 	c.size("Capacity.Longest", capacity.Longest)
+	c.size("Capacity.LongestQueries", capacity.LongestQueries)
 	c.size("Capacity.Spans", capacity.Spans)
 	c.size("Capacity.CacheRows", capacity.CacheRows)
 	c.size("Capacity.PageSize", capacity.PageSize)
@@ -217,10 +218,10 @@ func (c *checker) spans(batch *kernels.Batch, count int) {
 	}
 }
 
-// keyCounts checks each sequence's keys against what bounds them and what they must hold.
+// keyCounts checks each sequence against what bounds it, and its keys against what they must hold.
 func (c *checker) keyCounts(capacity *kernels.Capacity, batch *kernels.Batch, count int) {
 	m := &batch.Mask
-	if capacity.Longest == 0 && m.Contexts == nil && m.Targets == nil {
+	if capacity.Longest == 0 && capacity.LongestQueries == 0 && m.Contexts == nil && m.Targets == nil {
 		return
 	}
 	for i := range count {
@@ -238,6 +239,10 @@ func (c *checker) keyCounts(capacity *kernels.Capacity, batch *kernels.Batch, co
 		}
 		if queries := sequence.Queries.Len(); m.TopLeft && queries > capacity.Longest {
 			c.fail("Queries", "of sequence %d are %d, past Capacity.Longest, %d, which bounds them with Mask.TopLeft", i, queries, capacity.Longest)
+			return
+		}
+		if queries := sequence.Queries.Len(); capacity.LongestQueries > 0 && queries > capacity.LongestQueries {
+			c.fail("Queries", "of sequence %d are %d, past Capacity.LongestQueries, %d", i, queries, capacity.LongestQueries)
 			return
 		}
 		if contexts+targets > keys {

@@ -52,6 +52,16 @@ func TestCapacityNamesItsFault(t *testing.T) {
 }
 
 // The case list tries every fault on every device. These are the words.
+func TestLongestQueriesBoundsEachSequence(t *testing.T) {
+	capacity, batch := plainBatch()
+	capacity.LongestQueries = 50
+	if err := Batch(capacity, batch); err != nil {
+		t.Fatal(err)
+	}
+	capacity.LongestQueries--
+	kerneltest.Refused(t, Batch(capacity, batch), "are 50, past Capacity.LongestQueries")
+}
+
 func TestBatchNamesItsFault(t *testing.T) {
 	for cause, spoil := range map[string]func(*kernels.Batch){
 		"fall from 50 to 49 at index 2":   func(b *kernels.Batch) { b.Queries.Offsets[2] = 49 },

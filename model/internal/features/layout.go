@@ -38,7 +38,11 @@ func (s *Spec) Lookahead() int { return s.layout(false).lookahead() }
 
 // Attention is the capacity of a plan's schedule, with or without gradients.
 func (s *Spec) Attention(c Capacity, training bool) kernels.Capacity {
-	return kernels.Capacity{Sequences: c.Sequences, Queries: c.Rows, Keys: c.Rows, Backward: training, Spans: s.layout(training).spans()}
+	capacity := kernels.Capacity{Sequences: c.Sequences, Queries: c.Rows, Keys: c.Rows, Backward: training, Spans: s.layout(training).spans()}
+	if training && s.Schema == nil { // a row is an event
+		capacity.Longest, capacity.LongestQueries = s.MaxLen, s.MaxLen
+	}
+	return capacity
 }
 
 // eventRows gives each event a row, which predicts the next.

@@ -37,7 +37,7 @@ const StripCountWord = int(unsafe.Offsetof(header{}.stripCounts) / 4)
 // Fingerprint ties a schedule to the sizes of the tensors that it may touch. It is never 0.
 func Fingerprint(c kernels.Capacity) int32 {
 	hash := int32(17)
-	for _, size := range []int{c.Sequences, c.Queries, c.Keys, c.Longest, c.CacheRows, c.PageSize, c.Spans, int(number.Bit(c.Backward))} {
+	for _, size := range []int{c.Sequences, c.Queries, c.Keys, c.Longest, c.LongestQueries, c.CacheRows, c.PageSize, c.Spans, int(number.Bit(c.Backward))} {
 		hash = hash*1000003 + int32(size)
 	}
 	return hash | 1

@@ -32,6 +32,11 @@ func SureWholeTiles(c kernels.Capacity) int {
 	return max(number.CeilDiv(2*max(c.Queries, c.Keys), c.Sequences*Tile), least)
 }
 
+// LeavesRest reports whether a batch of a capacity with whole sequences may have some that are too long.
+func LeavesRest(c kernels.Capacity) bool {
+	return min(c.Longest, c.LongestQueries) == 0 || max(c.Longest, c.LongestQueries) > SureWholeTiles(c)*Tile
+}
+
 // wholeWords bounds the list, in which a slot's unused rows have a place of their own.
 func wholeWords(c kernels.Capacity) int { return 2 * c.Sequences * int(unsafe.Sizeof(whole{})/4) }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/testkit"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/internal/mask"
 )
@@ -92,5 +93,30 @@ func TestALongSequenceIsWholeOnlyAmongMany(t *testing.T) {
 		if got := listed[header](words, 0, 1)[0].wholeCount; got != want {
 			t.Errorf("beside %d short sequences, %d are whole, want %d", others, got, want)
 		}
+	}
+}
+
+func TestBoundedSequencesLeaveNoRest(t *testing.T) {
+	random, bounded := rand.New(rand.NewPCG(6, 6)), 0
+	for range 1000 {
+		c, batch := randomBatch(random)
+		if !HasWholes(c) {
+			continue
+		}
+		if !LeavesRest(c) {
+			t.Fatalf("%+v has no bounds, and leaves no rest", c)
+		}
+		c.Longest, c.LongestQueries = int(slices.Max(batch.Keys.Lengths)), int(slices.Max(batch.Queries.Lengths))
+		if LeavesRest(c) {
+			continue
+		}
+		bounded++
+		rest := listed[header](testkit.Must(Append(nil, c, batch))(t), int32(Rest.Offset()), 1)[0]
+		if lists := rest.lists[singles]; lists[0].count+lists[1].count > 0 {
+			t.Fatalf("%+v leaves %+v", c, lists)
+		}
+	}
+	if bounded < 50 {
+		t.Errorf("only %d capacities left no rest", bounded)
 	}
 }

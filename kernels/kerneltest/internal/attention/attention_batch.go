@@ -183,6 +183,7 @@ func (c attentionCase) capacityFor(batch kernels.Batch, cacheRows int) kernels.C
 	if cacheRows > 0 || c.denseHeads > 0 || c.roomy {
 		for _, s := range sequences {
 			capacity.Longest = max(capacity.Longest, s.Keys, s.Position(s.Queries), 1)
+			capacity.LongestQueries = max(capacity.LongestQueries, s.Queries)
 		}
 	}
 	if cacheRows > 0 && (c.roomy || capacity.Pages == 0) {
@@ -198,6 +199,9 @@ func (c attentionCase) capacityFor(batch kernels.Batch, cacheRows int) kernels.C
 func decoyBatch(capacity kernels.Capacity, unlike kernels.Mask) kernels.Batch {
 	count := max(capacity.Sequences, 1)
 	queries, keys := min(capacity.Queries/count, 2048), min(capacity.Keys/count, 2048)
+	if capacity.LongestQueries > 0 {
+		queries = min(queries, capacity.LongestQueries)
+	}
 	if capacity.Longest > 0 {
 		keys = min(keys, capacity.Longest)
 	}
