@@ -105,13 +105,13 @@ func (c *Context) Time(stream Stream, launches func() error) (elapsed time.Durat
 		if err := cuEventCreate.call(uintptr(unsafe.Pointer(&events[i])), 0); err != nil {
 			return 0, err
 		}
-		defer func() { err = errors.Join(err, cuEventDestroy.call(uintptr(events[i]))) }()
+		defer func() { err = errors.Join(err, c.DestroyEvent(events[i])) }()
 	}
 	var milliseconds float32
 	err = errors.Join(
-		cuEventRecord.call(uintptr(events[0]), uintptr(stream)),
+		c.Mark(events[0], stream),
 		launches(),
-		cuEventRecord.call(uintptr(events[1]), uintptr(stream)),
+		c.Mark(events[1], stream),
 		c.Wait(stream),
 		cuEventElapsedTime.call(uintptr(unsafe.Pointer(&milliseconds)), uintptr(events[0]), uintptr(events[1])),
 	)
