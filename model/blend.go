@@ -97,26 +97,29 @@ func (b *blended) addTerms(query *engine.Query) {
 // mergeOwn gives the user's own items, which a search scored apart, their places among those that it found.
 func mergeOwn(query *engine.Query) {
 	slices.Sort(query.Excluded)
-	event := len(query.Own.Items) - 1
+	own, found, values := query.Own.Items, query.Found, query.Values
+	event := len(own) - 1
 	for i, item := range query.TermItems { // the newest first
-		for query.Own.Items[event] != item {
+		for own[event] != item {
 			event--
 		}
-		score, place := query.OwnScores[event]+query.Terms[i], len(query.Found)
-		if score < -math.MaxFloat32 {
+		score, place := query.OwnScores[event]+query.Terms[i], len(found)
+		beats := func(place int) bool { return score > values[place] || score == values[place] && item < found[place] }
+		if score < -math.MaxFloat32 || place == query.Top && !beats(place-1) {
 			continue
 		}
-		for place > 0 && (score > query.Values[place-1] || score == query.Values[place-1] && item < query.Found[place-1]) {
-			place--
-		}
-		if place == query.Top {
+		if _, excluded := slices.BinarySearch(query.Excluded, item); excluded {
 			continue
 		}
-		if _, excluded := slices.BinarySearch(query.Excluded, item); !excluded {
-			kept := min(len(query.Found), query.Top-1)
-			query.Found, query.Values = slices.Insert(query.Found[:kept], place, item), slices.Insert(query.Values[:kept], place, score)
+		if place < query.Top {
+			found, values = append(found, 0), append(values, 0)
 		}
+		for place = len(found) - 1; place > 0 && beats(place-1); place-- {
+			found[place], values[place] = found[place-1], values[place-1]
+		}
+		found[place], values[place] = item, score
 	}
+	query.Found, query.Values = found, values
 }
 
 // termsOf returns a function that gives an item's terms under a query, from its cosine.

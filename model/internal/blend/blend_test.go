@@ -192,6 +192,25 @@ func TestServedTermsAreThoseThatAreFitted(t *testing.T) {
 	}
 }
 
+func TestOnceTermsAreThePlainOnes(t *testing.T) {
+	random, w, user := rand.New(rand.NewPCG(9, 10)), Weights{}, layer{}
+	draw := func() float32 { return float32(random.NormFloat64()) }
+	for i := range w {
+		w[i], user[i%len(user)] = draw(), draw()
+	}
+	for _, count := range []int{1, 1000} {
+		items, got, want := make([]onceItem, count), make([]float32, count+1), make([]float32, count+1)
+		for i := range items {
+			items[i] = onceItem{draw(), draw(), draw(), random.Int32N(tabledVisits)}
+		}
+		onceTerms(got, items, newOnceWeights(&w), &user)
+		plainOnceTerms(want, items, newOnceWeights(&w), &user)
+		if off, _ := testkit.Errors(got, want); !(off < 1e-6) { // a compiler may fuse the plain products and sums
+			t.Errorf("the terms of %d items differ by %.1e", count, off)
+		}
+	}
+}
+
 func BenchmarkTerms(b *testing.B) {
 	h, w, items := randomHistory(rand.New(rand.NewPCG(1, 2)), 4000, 200), prior(keeping, 0.1), make(Items, 4000)
 	served := NewTerms(&w, items)

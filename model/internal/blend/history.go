@@ -59,35 +59,45 @@ type tallier struct {
 	tallies []tally
 	visits  int32
 	idle    float32
+	once    []onceItem // one for each tally, when serving
 }
 
 func (s *tallier) tally(h History) {
-	shift := 32 - bits.Len(uint(2*len(h.Items)))
-	s.slots = append(s.slots[:0], make([]int32, 1<<(32-shift))...)
-	s.tallies, s.visits = s.tallies[:0], 0
-	mask, weight, daysAgo := uint32(len(s.slots)-1), float32(1/fadePerVisit), float32(0)
-	for i, item := range slices.Backward(h.Items) {
-		if s.visits == 0 || h.Times == nil || h.Times[i] != h.Times[i+1] {
-			if s.visits, daysAgo = s.visits+1, daysAgo+1; h.Times != nil {
+	const slotsPerEvent = 4 // at least, since a collision is mispredicted
+	shift := 32 - bits.Len(uint(slotsPerEvent*len(h.Items)))
+	s.slots, s.tallies = append(s.slots[:0], make([]int32, 1<<(32-shift))...), slices.Grow(s.tallies[:0], len(h.Items))
+	slots, tallies, mask := s.slots, s.tallies[:len(h.Items)], uint32(len(s.slots)-1)
+	var count, visits int32
+	weight, daysAgo := float32(1/fadePerVisit), float32(0)
+	for i := len(h.Items) - 1; i >= 0; i-- {
+		if visits == 0 || h.Times == nil || h.Times[i] != h.Times[i+1] {
+			if visits, daysAgo = visits+1, daysAgo+1; h.Times != nil {
 				daysAgo = float32(max(h.Now-h.Times[i], 0)) * (1.0 / day)
 			}
-			weight = max(weight*fadePerVisit, leastFading)
-			if s.visits == 1 {
-				s.idle = daysAgo
+			if weight *= fadePerVisit; weight < leastFading {
+				weight = leastFading
 			}
 		}
-		slot := uint32(item) * keyed.Stride >> shift
-		for s.slots[slot] != 0 && s.tallies[s.slots[slot]-1].item != item {
+		item := h.Items[i]
+		slot := uint32(item) * keyed.Stride >> (shift & 31)
+		for slots[slot] != 0 && tallies[slots[slot]-1].item != item {
 			slot = (slot + 1) & mask
 		}
-		if s.slots[slot] == 0 {
-			s.tallies = append(s.tallies, tally{item: item, lastVisit: s.visits - 1, firstVisit: -1, newest: daysAgo})
-			s.slots[slot] = int32(len(s.tallies))
+		if slots[slot] == 0 { // filled in place, since copying what was just written stalls the processor
+			t := &tallies[count]
+			t.item, t.events, t.visits, t.lastVisit, t.firstVisit = item, 1, 1, visits-1, visits-1
+			t.fading, t.newest, t.oldest = weight, daysAgo, daysAgo
+			count++
+			slots[slot] = count
+			continue
 		}
-		t := &s.tallies[s.slots[slot]-1]
-		if t.events++; t.firstVisit != s.visits-1 {
-			t.visits, t.firstVisit, t.fading, t.oldest = t.visits+1, s.visits-1, t.fading+weight, daysAgo
+		t := &tallies[slots[slot]-1]
+		if t.events++; t.firstVisit != visits-1 {
+			t.visits, t.firstVisit, t.fading, t.oldest = t.visits+1, visits-1, t.fading+weight, daysAgo
 		}
+	}
+	if s.tallies, s.visits = tallies[:count], visits; count > 0 {
+		s.idle = tallies[0].newest
 	}
 }
 

@@ -1,34 +1,24 @@
 package blend
 
-import "sync"
-
-// tabledVisits is how far back the part of a term that depends only on the visit is computed beforehand.
-const tabledVisits = 512
+import (
+	"slices"
+	"sync"
+)
 
 // Terms computes the history terms of requests. It is safe for concurrent use.
 type Terms struct {
 	weights *Weights
+	once    *onceWeights
 	items   Items
-	byVisit [tabledVisits]layer // the sums of visitsSinceInput and fadingInput, for an item that the user had once
 }
 
 // NewTerms prepares some weights for serving.
-func NewTerms(w *Weights, items Items) *Terms {
-	t, fading := &Terms{weights: w, items: items}, float32(1)
-	for visit := range t.byVisit {
-		since := roughLog(float32(1+visit)) / 2
-		for unit := range t.byVisit[visit] {
-			t.byVisit[visit][unit] = since*w.input(visitsSinceInput)[unit] + fading*w.input(fadingInput)[unit]
-		}
-		fading = max(fading*fadePerVisit, leastFading)
-	}
-	return t
-}
+func NewTerms(w *Weights, items Items) *Terms { return &Terms{w, newOnceWeights(w), items} }
 
 var talliers = sync.Pool{New: func() any { return new(tallier) }}
 
 // Append appends each distinct item of a history, and its term. It runs for every event of
-// every request, so an item that the user had once, as most are, takes a shorter way.
+// every request, so all items take the short way of those that the user had once, and the others are then mended.
 func (t *Terms) Append(own []int32, terms []float32, h History) ([]int32, []float32) {
 	if h.Acts.Actions != nil {
 		return t.AppendActed(own, terms, h, false)
@@ -41,21 +31,23 @@ func (t *Terms) Append(own []int32, terms []float32, h History) ([]int32, []floa
 	s.userInputs(&x)
 	w.accumulate(&user, &layer{}, x[:daysSinceInput], 0)
 	w.accumulate(&once, &user, []float32{1 / float32(max(s.visits, 1))}, shareInput)
-	byDays, byMonths, byRecent := w.input(daysSinceInput), w.input(monthInput), w.input(dayInput)
+
+	count := len(s.tallies)
+	own, terms, s.once = slices.Grow(own, count)[:len(own)+count], slices.Grow(terms, count)[:len(terms)+count], slices.Grow(s.once[:0], count)[:count]
+	newOwn, newTerms := own[len(own)-count:], terms[len(terms)-count:]
 	for i := range s.tallies {
-		if item := &s.tallies[i]; item.events == 1 && item.lastVisit < tabledVisits {
-			days, trend, visit := roughLog(1+item.newest)/2, &t.items[item.item], &t.byVisit[item.lastVisit]
-			month, recent := trend[byMonth]/4, trend[byDay]/2
-			sum := func(unit int) float32 {
-				return once[unit] + visit[unit] + days*byDays[unit] + (month*byMonths[unit] + recent*byRecent[unit])
-			}
-			sums[0], sums[1], sums[2], sums[3], sums[4] = sum(0), sum(1), sum(2), sum(3), sum(4)
-			sums[5], sums[6], sums[7], sums[8] = sum(5), sum(6), sum(7), sum(8)
-		} else {
+		item, to := &s.tallies[i], &s.once[i]
+		trend := &t.items[item.item]
+		newOwn[i], to.visit = item.item, min(item.lastVisit, tabledVisits-1)
+		to.days, to.month, to.recent = roughLog(1+item.newest)/2, trend[byMonth]/4, trend[byDay]/2
+	}
+	onceTerms(newTerms, s.once, t.once, &once)
+	for i := range s.tallies {
+		if item := &s.tallies[i]; item.events > 1 || item.lastVisit >= tabledVisits {
 			s.itemInputs(&x, item, t.items)
 			w.accumulate(&sums, &user, x[daysSinceInput:], daysSinceInput)
+			newTerms[i] = w.output(&sums)
 		}
-		own, terms = append(own, s.tallies[i].item), append(terms, w.output(&sums))
 	}
 	return own, terms
 }

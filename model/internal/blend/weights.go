@@ -73,9 +73,13 @@ func (w *Weights) accumulate(to, from *layer, inputs []float32, first int) {
 	to[0], to[1], to[2], to[3], to[4], to[5], to[6], to[7], to[8] = h0, h1, h2, h3, h4, h5, h6, h7, h8
 }
 
+// outputs are the weights of the hidden units.
+func (w *Weights) outputs() *[hiddenUnits]float32 { return (*[hiddenUnits]float32)(w[outputAt:]) }
+
 // output returns the history term of a layer's sums.
-func (w *Weights) output(sums *layer) float32 {
-	o := (*[hiddenUnits]float32)(w[outputAt:])
+func (w *Weights) output(sums *layer) float32 { return outputOf(sums, w.outputs()) }
+
+func outputOf(sums *layer, o *[hiddenUnits]float32) float32 {
 	return sums[linearUnit] + (relu(sums[0])*o[0] + relu(sums[1])*o[1]) + (relu(sums[2])*o[2] + relu(sums[3])*o[3]) +
 		((relu(sums[4])*o[4] + relu(sums[5])*o[5]) + (relu(sums[6])*o[6] + relu(sums[7])*o[7]))
 }
