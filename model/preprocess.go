@@ -45,7 +45,7 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	reply.Unknown = nil
 	if c.isNumbered(request) {
 		copy(events.Items, request.numbered.History)
-	} else if !c.Vocabulary.FindEach(events.Items, func(i int) string { return history[i].Item }) {
+	} else if !findItems(events.Items, c.Vocabulary, history) {
 		for i, item := range events.Items {
 			if item == features.Unknown {
 				reply.Unknown = append(reply.Unknown, history[i].Item)
@@ -103,11 +103,15 @@ func actionsOf(given, ordered []Event, schema *features.Schema) ([]int32, error)
 		}
 		return actions, nil
 	}
-	for i := range given {
-		if event := &given[i]; event.Action != "" && features.Find(schema.Actions, event.Action) == features.Unknown {
-			return nil, fieldf(eventField(i, ".action"), "%.40q is not one that the model knows: %s", event.Action, invalid.Listed(schema.Actions))
+	for i := range ordered {
+		if i > 0 && ordered[i].Action == ordered[i-1].Action {
+			actions[i] = actions[i-1]
+		} else if actions[i] = features.Find(schema.Actions, ordered[i].Action); actions[i] == features.Unknown && ordered[i].Action != "" {
+			first := slices.IndexFunc(given, func(e Event) bool {
+				return e.Action != "" && features.Find(schema.Actions, e.Action) == features.Unknown
+			})
+			return nil, fieldf(eventField(first, ".action"), "%.40q is not one that the model knows: %s", given[first].Action, invalid.Listed(schema.Actions))
 		}
-		actions[i] = features.Find(schema.Actions, ordered[i].Action)
 	}
 	return actions, nil
 }
@@ -132,14 +136,18 @@ func (r *Reply) ignoreFilters(request *Request, readsSeen bool) {
 // inOrder checks a history and returns it oldest first, without changing the caller's. It fills times to match.
 func inOrder(history []Event, times []int64) (ordered []Event, timed, acted bool, err error) {
 	timed = len(history) > 0 && !history[0].Time.IsZero()
-	sorted, before := true, int64(math.MinInt64)
-	for i := range history {
+	sorted, before, usual := true, int64(math.MinInt64), 0
+	if timed {
+		if usual, acted = usualEvents(history, times); usual > 0 {
+			before = times[usual-1]
+		}
+	}
+	for i := usual; i < len(history); i++ {
 		event := &history[i]
 		seconds := event.Time.Unix()
 		switch {
 		case event.Item == "":
 			return nil, false, false, fieldf(eventField(i, ".item"), "it is missing or empty")
-		case timed && uint64(seconds) < maxSeconds && seconds > before: // as nearly all are
 		case event.Time.IsZero() == timed:
 			untimed := 0
 			if timed {
@@ -160,10 +168,44 @@ func inOrder(history []Event, times []int64) (ordered []Event, timed, acted bool
 	return history, timed, acted, nil
 }
 
+// usualEvents is inOrder for the leading events that are sound, timed since 1970 and in order, as nearly all are. It counts them.
+func usualEvents(history []Event, times []int64) (count int, acted bool) {
+	var before int64
+	var nanosBefore, actions int
+	times = times[:len(history)]
+	for i := range history {
+		event := &history[i]
+		seconds, nanos := event.Time.Unix(), event.Time.Nanosecond()
+		// One comparison covers both parts of the order, since a branch on ties would be mispredicted.
+		if uint64(seconds) >= maxSeconds || seconds+int64(nanos-nanosBefore)>>63 < before || event.Item == "" {
+			return i, actions != 0
+		}
+		times[i], before, nanosBefore, actions = seconds, seconds, nanos, actions|len(event.Action)
+	}
+	return len(history), actions != 0
+}
+
+// findItems is the vocabulary's FindEach for a history, without a call for each event.
+func findItems(items []int32, vocabulary *vocab.Vocabulary, history []Event) (all bool) {
+	var ids [vocab.Together]string
+	for all = true; len(history) > 0; {
+		count := min(len(history), len(ids))
+		for i := range count {
+			ids[i] = history[i].Item
+		}
+		all = vocabulary.FindList(items, ids[:count]) && all
+		items, history = items[count:], history[count:]
+	}
+	return all
+}
+
 // appendKnown needs items to have capacity for all of ids.
 func appendKnown(items []int32, vocabulary *vocab.Vocabulary, ids []string) []int32 {
+	if len(ids) == 0 {
+		return items
+	}
 	found := items[len(items):][:len(ids)]
-	vocabulary.FindEach(found, func(i int) string { return ids[i] })
+	vocabulary.FindList(found, ids)
 	return items[:len(items)+len(slices.DeleteFunc(found, func(item int32) bool { return item < 0 }))]
 }
 

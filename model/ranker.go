@@ -84,7 +84,7 @@ func (adjuster) preprocess(c *call, request *Request, query *engine.Query, reply
 		return err
 	}
 	query.Candidates, reply.Items = items[len(items):][:len(request.Candidates)], make([]Scored, len(request.Candidates))
-	c.Vocabulary.FindEach(query.Candidates, func(i int) string { return request.Candidates[i] })
+	c.Vocabulary.FindList(query.Candidates, request.Candidates)
 	c.appendCandidates(request, query, reply)
 	return nil
 }

@@ -34,7 +34,7 @@ func (c *call) resolveCandidates(request *Request, seen Seen, query *engine.Quer
 	reply.ignoreFilters(request, c.blend != nil)
 	query.Candidates, reply.Items = items[len(items):], make([]Scored, len(request.Candidates))
 	found := query.Candidates[:len(request.Candidates)]
-	c.Vocabulary.FindEach(found, func(i int) string { return request.Candidates[i] })
+	c.Vocabulary.FindList(found, request.Candidates)
 	for i, item := range found {
 		if id := request.Candidates[i]; item != features.Unknown {
 			query.Candidates, reply.Items[i] = append(query.Candidates, item), c.scored(item, 0)

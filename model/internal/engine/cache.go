@@ -90,7 +90,7 @@ func (c *userCache) claim(query *Query, matched int, batch int64) {
 		c.forget(element)
 		return
 	}
-	user.history.CopyPrefix(&query.Sequence, user.rows+c.layout.lookahead)
+	user.history.CopyPrefix(&query.Sequence, matched, user.rows+c.layout.lookahead)
 	query.Paging = features.Paging{Pages: user.pages, Cached: matched, Kept: user.rows}
 }
 

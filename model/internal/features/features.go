@@ -5,9 +5,11 @@
 package features
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model/internal/vocab"
 )
 
@@ -140,18 +142,22 @@ func (s *Sequence) SharedPrefix(other *Sequence) int {
 	return same
 }
 
-// CopyPrefix makes s the first events of another sequence, in memory of its own.
-func (s *Sequence) CopyPrefix(from *Sequence, events int) {
-	s.Items, s.Times = append(s.Items[:0], from.Items[:events]...), append(s.Times[:0], from.Times[:events]...)
-	s.Actions = append(s.Actions[:0], from.Actions[:min(events, len(from.Actions))]...)
+// CopyPrefix makes s the first events of another sequence, in memory of its own. So many of them are known to be the same already.
+func (s *Sequence) CopyPrefix(from *Sequence, same, events int) {
+	s.Items, s.Times = append(s.Items[:same], from.Items[same:events]...), append(s.Times[:same], from.Times[same:events]...)
+	if from.Actions != nil {
+		s.Actions = append(s.Actions[:same], from.Actions[same:events]...)
+	}
 }
 
-func commonPrefix[E comparable](a, b []E) int {
-	b = b[:min(len(a), len(b))]
-	for i := range b {
-		if a[i] != b[i] {
-			return i
-		}
+func commonPrefix[E int32 | int64](a, b []E) (same int) {
+	const stretch = 64 // which is compared in vectors
+	most := min(len(a), len(b))
+	for same+stretch <= most && bytes.Equal(number.View[byte](a[same:][:stretch]), number.View[byte](b[same:][:stretch])) {
+		same += stretch
 	}
-	return len(b)
+	for same < most && a[same] == b[same] {
+		same++
+	}
+	return same
 }

@@ -60,12 +60,20 @@ func (eventRows) begin(*graph.Plan, *Inputs, int, int, func(i int) *Sequence) ke
 	return kernels.Mask{Causal: true}
 }
 
+// firstPositions count from 0. Copying them is several times as fast as counting.
+var firstPositions = func() (positions [1024]int32) {
+	for i := range positions {
+		positions[i] = int32(i)
+	}
+	return positions
+}()
+
 func (eventRows) write(s *Sequence, start int, to columns) {
 	stop := start + s.Rows()
 	TableRows(to.items[start:stop], s.Items[s.Cached:])
-	positions, first := to.positions[start:stop], int32(s.Cached)
-	for i := range positions {
-		positions[i] = first + int32(i)
+	positions := to.positions[start:stop]
+	for i := copy(positions, firstPositions[min(s.Cached, len(firstPositions)):]); i < len(positions); i++ {
+		positions[i] = int32(s.Cached + i)
 	}
 	// A row's query is timed at the event that it predicts.
 	copy(to.keyTimes[start:stop], s.Times[s.Cached:])

@@ -88,6 +88,10 @@ func (in *Inputs) Fill(device kernels.Device, plan *graph.Plan, count int, seque
 // TableRows writes the item table's row for each of items.
 func TableRows(rows, items []int32) {
 	rows = rows[:len(items)]
+	for ; len(items) >= 4; rows, items = rows[4:], items[4:] { // the loop itself would cost more than an item
+		to, from := (*[4]int32)(rows), (*[4]int32)(items)
+		to[0], to[1], to[2], to[3] = from[0]+arch.FirstItemRow, from[1]+arch.FirstItemRow, from[2]+arch.FirstItemRow, from[3]+arch.FirstItemRow
+	}
 	for i, item := range items {
 		rows[i] = item + arch.FirstItemRow
 	}

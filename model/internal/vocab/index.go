@@ -37,27 +37,38 @@ var (
 	headSeed, tailSeed = rand.Uint64(), rand.Uint64()
 )
 
-// keyOf reads a short id in pieces that may overlap, which its length tells apart.
 func keyOf(id string) key {
-	var head uint64
-	var tail uint32
-	n, order := len(id), binary.LittleEndian
 	switch {
-	case n > shortID:
-		return key{maphash.String(longSeed, id), 0xFF << 24}
-	case n >= 8:
-		head, tail = order.Uint64([]byte(id[:8])), order.Uint32([]byte(id[n-4:]))>>8
-	case n >= 4:
-		head = uint64(order.Uint32([]byte(id[:4]))) | uint64(order.Uint32([]byte(id[n-4:])))<<32
-	case n > 0:
-		head = uint64(id[0]) | uint64(id[n/2])<<8 | uint64(id[n-1])<<16
+	case len(id) > shortID:
+		return hashedKey(id)
+	case len(id) >= 4:
+		return wordsKey(id)
 	}
-	return key{head, tail | uint32(n)<<24}
+	return bytesKey(id)
 }
+
+func hashedKey(id string) key { return key{maphash.String(longSeed, id), 0xFF << 24} }
+
+// wordsKey reads a short id's start, end and middle. They may overlap, which its length tells apart.
+func wordsKey(id string) key {
+	b, last := []byte(id), uint(len(id)-4)
+	return key{uint64(binary.LittleEndian.Uint32(b)) | uint64(binary.LittleEndian.Uint32(b[last:]))<<32, binary.LittleEndian.Uint32(b[last/2:])>>8 | uint32(len(id))<<24}
+}
+
+// bytesKey does the same for an id that is shorter than a word.
+func bytesKey(id string) key {
+	if id == "" {
+		return key{tail: 1} // which no slot has, not even a free one
+	}
+	return key{uint64(id[0]) | uint64(id[len(id)/2])<<8 | uint64(id[len(id)-1])<<16, uint32(len(id)) << 24}
+}
+
+// slotsFor is generous while the table stays within a core's cache, since an id that is not at home costs several that are.
+func slotsFor(ids int) int { return max(2*ids, min(8*ids, 1<<15)) }
 
 // newIndex indexes ids that are not empty. If one repeats, it returns that one.
 func newIndex(ids []string) (x index, repeated string) {
-	x = index{ids, slices.Repeat([]slot{{item: -1}}, 2*len(ids))}
+	x = index{ids, slices.Repeat([]slot{{item: -1}}, slotsFor(len(ids)))}
 	for item, id := range ids {
 		k := keyOf(id)
 		s := x.probe(id, k, x.home(k))
@@ -86,39 +97,6 @@ func (x *index) probe(id string, k key, home int) *slot {
 			return s
 		}
 	}
-}
-
-// findEach sets items[i] to the item of id(i), or to −1, and reports whether it found all.
-func (x *index) findEach(items []int32, id func(i int) string) bool {
-	if len(x.slots) == 0 {
-		x = &index{slots: []slot{{item: -1}}}
-	}
-	const together = 32
-	var group [together]struct {
-		key
-		home int
-	}
-	var signs int32
-	for first := 0; first < len(items); first += together {
-		group := group[:min(together, len(items)-first)]
-		for i := range group {
-			k := keyOf(id(first + i))
-			group[i].key, group[i].home = k, x.home(k)
-		}
-		// Most ids are short and at home. Nothing here branches on a read, so they all overlap.
-		var others uint32
-		for i := range group {
-			s, k := &x.slots[group[i].home], group[i].key
-			differs := s.head ^ k.head | uint64(s.tail^k.tail|k.tail>>31)
-			items[first+i], others, signs = s.item, others|uint32((differs|-differs)>>63)<<i, signs|s.item
-		}
-		for ; others != 0; others &= others - 1 {
-			i := bits.TrailingZeros32(others)
-			items[first+i] = x.probe(id(first+i), group[i].key, group[i].home).item
-			signs |= items[first+i]
-		}
-	}
-	return signs >= 0
 }
 
 func (x *index) find(id string) (item int32, known bool) {

@@ -85,7 +85,7 @@ func (v *Vocabulary) Find(id string) (item int32, known bool) {
 func (v *Vocabulary) FindAll(ids []string) []int32 {
 	items := make([]int32, len(ids))
 	spread.Ranges(len(ids), time.Duration(len(ids))*20*time.Nanosecond, func(first, end int) {
-		v.FindEach(items[first:end], func(i int) string { return ids[first+i] })
+		v.FindList(items[first:end], ids[first:end])
 	})
 	return items
 }
@@ -93,6 +93,11 @@ func (v *Vocabulary) FindAll(ids []string) []int32 {
 // FindEach sets items[i] to the item of id(i), or to −1, and reports whether it found all. It is several times as fast as Find on a large catalogue.
 func (v *Vocabulary) FindEach(items []int32, id func(i int) string) (all bool) {
 	return v.index.findEach(items, id)
+}
+
+// FindList is FindEach for ids that are at hand.
+func (v *Vocabulary) FindList(items []int32, ids []string) (all bool) {
+	return v.index.findList(items, ids)
 }
 
 // IsUntrained reports whether the network lacks an item.
