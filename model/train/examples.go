@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/features"
@@ -156,7 +155,8 @@ func (t *Trainer) examplesOf(histories []dataset.History) ([]example, error) {
 	}
 	w := t.windows
 	w.all, w.stride = false, w.length
-	examples, items := make([]example, 0, len(histories)), uint32(t.items)
+	examples, items := slices.Grow(t.spareExamples, len(histories)), uint32(t.items)
+	t.spareExamples = nil
 	for i, history := range histories {
 		if len(history.Items) < minEvents || len(history.Times) != len(history.Items) {
 			return nil, invalid.Errorf("history %d has %d items and %d times, and needs as many of each, at least %d",
@@ -191,9 +191,11 @@ func totalRows(examples []example) (rows int) {
 
 func totalTargets(examples []example) (targets int) {
 	for i := range examples {
+		var missing int32 // noTarget alone has a sign
 		for _, target := range examples[i].targets {
-			targets += int(number.Bit(target != noTarget))
+			missing -= target >> 31
 		}
+		targets += len(examples[i].targets) - int(missing)
 	}
 	return targets
 }

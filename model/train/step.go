@@ -37,6 +37,10 @@ func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss f
 	if err != nil {
 		return 0, err
 	}
+	defer func() {
+		clear(examples) // which point into the caller's histories
+		t.spareExamples = examples[:0]
+	}()
 	config := t.contents.Config
 	if t.source == nil && needsLength(config) {
 		return 0, inside.Fieldf("schedule", "without a log the number of steps is unknown: use a constant rate, and a warm-up in steps")
@@ -113,7 +117,10 @@ func (t *Trainer) eachMicroBatch(s *step, use func(*microBatch) error) error {
 	for size := number.CeilDiv(len(rest), max(t.contents.Config.Accumulate, 1)); len(rest) > 0; {
 		examples := rest[:min(size, len(rest))]
 		rest = rest[len(examples):]
-		p := &microBatch{step: s, rows: totalRows(examples), counted: totalTargets(examples), last: len(rest) == 0}
+		p := &microBatch{step: s, rows: totalRows(examples), counted: s.targets, last: len(rest) == 0}
+		if len(examples) < len(s.examples) {
+			p.counted = totalTargets(examples)
+		}
 		if p.plan, err = t.prepare(next, examples, shape); err != nil {
 			return err
 		}

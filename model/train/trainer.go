@@ -60,6 +60,7 @@ type Trainer struct {
 	spec              *features.Spec
 	windows           windows
 	digest            func() string // of the split
+	spareExamples     []example     // for the next Step, since fresh memory is slow to write
 
 	updates  int64 // since the optimiser was fresh
 	at       position
