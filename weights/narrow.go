@@ -3,9 +3,9 @@ package weights
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // Deviation measures what storing values in a narrower type lost.
@@ -23,7 +23,7 @@ func (f *File) Put(name string, dtype DType, values []float32, shape ...int) (De
 	if err := source.check(); err != nil {
 		return Deviation{}, inTensor(name, err)
 	}
-	if i := slices.IndexFunc(values, notFinite); i >= 0 {
+	if i := spread.IndexFunc(values, notFinite); i >= 0 {
 		return Deviation{}, fmt.Errorf("tensor %q holds %v at element %d", name, values[i], i)
 	}
 	narrowed, err := narrow(name, dtype, values, source.Shape)
@@ -36,7 +36,7 @@ func (f *File) Put(name string, dtype DType, values []float32, shape ...int) (De
 		if err != nil {
 			return Deviation{}, err
 		}
-		if i := slices.IndexFunc(restored, notFinite); i >= 0 {
+		if i := spread.IndexFunc(restored, notFinite); i >= 0 {
 			return Deviation{}, fmt.Errorf("tensor %q holds %v at element %d, which is too large for %s", name, values[i], i, dtype)
 		}
 		deviation = measure(values, restored)

@@ -103,7 +103,7 @@ func (t *tallies) rank(eligible func(item int32) bool) *rankings {
 					entries = append(entries, entry{tally[order], tally[popular], int32(item)})
 				}
 			}
-			slices.SortFunc(entries, func(a, b entry) int {
+			spread.SortFunc(entries, func(a, b entry) int {
 				if a.tally != b.tally {
 					return cmp.Compare(b.tally, a.tally)
 				} else if a.always != b.always {

@@ -117,6 +117,6 @@ func ByFalling[N int64 | float32 | float64](counts []N) []int32 {
 	for item := range order {
 		order[item] = int32(item)
 	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
+	spread.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
 	return order
 }
