@@ -2,8 +2,6 @@ package layers
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"slices"
 
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
@@ -53,18 +51,6 @@ func (p *Param) Shape() []int {
 // Len is the number of values on the host.
 func (p *Param) Len() int { return logical(p.rows) * logical(p.cols) }
 
-// Draw returns initial values.
-func (p *Param) Draw(random *rand.Rand) []float32 {
-	if p.start != nil {
-		return slices.Clone(p.start)
-	}
-	values := make([]float32, p.Len())
-	for i := range values {
-		values[i] = float32(p.init(random))
-	}
-	return values
-}
-
 // Tensor is the memory that layers read.
 func (p *Param) Tensor() kernels.Tensor { return p.value }
 
@@ -108,46 +94,6 @@ func (p *Param) gradient(f *graph.Frame) kernels.Tensor {
 		return f.Tensor(p.dComputed)
 	}
 	return p.grad
-}
-
-// eachHead calls visit with where each head of each row starts on the host and on the device.
-func (p *Param) eachHead(visit func(host, device, size int)) {
-	hostStride, deviceStride := logical(p.cols), p.stride()
-	p.rows.eachHead(func(hostRow, deviceRow, rows int) {
-		for row := range rows {
-			p.cols.eachHead(func(hostCol, deviceCol, size int) {
-				visit((hostRow+row)*hostStride+hostCol, (deviceRow+row)*deviceStride+deviceCol, size)
-			})
-		}
-	})
-}
-
-// isDense reports whether the host and the device hold the values alike.
-func (p *Param) isDense() bool { return p.rows.Cols()*p.stride() == p.Len() }
-
-// upload writes values, and zeros for all padding, to a tensor laid out as the parameter is.
-func (p *Param) upload(device kernels.Device, to kernels.Tensor, values []float32) error {
-	if err := p.checkLen(len(values)); err != nil {
-		return err
-	}
-	to.Cols = to.Stride
-	if p.isDense() {
-		return kernels.Upload(device, to, values)
-	}
-	padded := make([]float32, to.Rows*to.Cols)
-	p.eachHead(func(host, device, size int) { copy(padded[device:], values[host:host+size]) })
-	return kernels.Upload(device, to, padded)
-}
-
-func (p *Param) download(device kernels.Device, from kernels.Tensor) ([]float32, error) {
-	from.Cols = from.Stride
-	padded, err := kernels.Download[float32](device, from)
-	if err != nil || p.isDense() {
-		return padded, err
-	}
-	values := make([]float32, p.Len())
-	p.eachHead(func(host, device, size int) { copy(values[host:host+size], padded[device:]) })
-	return values, nil
 }
 
 // list shortens the arguments of ops.

@@ -5,7 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"time"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/arch"
@@ -74,7 +76,7 @@ func (t *Trainer) snapshotOf(c contents, values parameters, fp8 []string) (_ *mo
 		c.Vocabulary = t.contents.Vocabulary
 	}
 	for _, p := range t.network.Params {
-		if i := slices.IndexFunc(values[p.Name], func(value float32) bool { return !(max(value, -value) <= largestWeight) }); i >= 0 {
+		if i := spread.IndexFunc(values[p.Name], func(value float32) bool { return !(-largestWeight <= value && value <= largestWeight) }); i >= 0 {
 			return nil, t.diverged(fmt.Errorf("a weight of %s is %g", p.Name, values[p.Name][i]))
 		}
 	}
@@ -122,16 +124,17 @@ func (t *Trainer) grown(values parameters, old *vocab.Vocabulary, sources []int3
 	table := t.network.Items.IDs()
 	was, rows, width := values[table.Name], table.Draw(t.initialRandom(slices.Index(t.network.Params, table))), table.Shape()[1]
 	copy(rows, was[:arch.FirstItemRow*width])
-	for item := range t.items {
-		if t.contents.ItemFeatures.Describes(t.contents.Catalogue, t.training.modelItem(item)) { // it starts where its features put it
-			clear(rows[(item+arch.FirstItemRow)*width:][:width])
+	inherited := t.training.among(len(sources))
+	spread.Ranges(t.items, time.Duration(len(rows)), func(first, end int) {
+		for item := first; item < end; item++ {
+			row, modelItem := rows[(item+arch.FirstItemRow)*width:][:width], t.training.modelItem(item)
+			if item < inherited && !old.IsUntrained(sources[modelItem]) {
+				copy(row, was[(int(sources[modelItem])+arch.FirstItemRow)*width:][:width])
+			} else if t.contents.ItemFeatures.Describes(t.contents.Catalogue, modelItem) { // it starts where its features put it
+				clear(row)
+			}
 		}
-	}
-	for item := range t.training.among(len(sources)) {
-		if source := sources[t.training.modelItem(item)]; !old.IsUntrained(source) {
-			copy(rows[(item+arch.FirstItemRow)*width:], was[(int(source)+arch.FirstItemRow)*width:][:width])
-		}
-	}
+	})
 	values[table.Name] = rows
 	t.growActions(values)
 	t.growFeatures(values)
