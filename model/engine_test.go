@@ -172,6 +172,19 @@ func TestAModelWithoutFiniteScoresIsNeitherOpenedNorSaved(t *testing.T) {
 	}
 }
 
+func TestOneValueThatIsNotFiniteIsFoundInAnyRowOfTheItems(t *testing.T) {
+	file, path := testkit.Must(weights.Read("../testdata/shop.model"))(t), filepath.Join(t.TempDir(), "m.model")
+	sound, shape := testkit.Must(file.Float32("items.weight"))(t), file.Tensors["items.weight"].Shape
+	for i, row := range []int{0, 1, 2, shape[0] / 3, shape[0] / 2, shape[0] - 1} {
+		values := slices.Clone(sound)
+		values[row*shape[1]+i] = float32([]float64{math.NaN(), math.Inf(-1)}[i%2])
+		file.Tensors["items.weight"] = weights.FromFloat32(values, shape...)
+		testkit.Must(weights.Write(t.Context(), path, file, weights.Options{}))(t)
+		_, err := model.Load(path, model.Options{Device: "cpu"})
+		kerneltest.Refused(t, err, `"items.weight" holds NaN or infinity`)
+	}
+}
+
 func TestReadingFromMemoryAndFileSystems(t *testing.T) {
 	const folder, name = "../testdata", "shop.model"
 	want, content := testkit.Must(model.Read(filepath.Join(folder, name)))(t), testkit.Must(os.ReadFile(filepath.Join(folder, name)))(t)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/spill"
 	"github.com/transducer/transducer/weights/internal/block"
 )
 
@@ -78,7 +79,7 @@ func decodeFile(source *io.SectionReader) (*File, error) {
 
 // allocate returns bytes that are aligned for any element type.
 func allocate(size int) []byte {
-	return number.View[byte](make([]uint64, number.CeilDiv(size, 8)))[:size:size]
+	return number.View[byte](spill.OnHeap[uint64](number.CeilDiv(size, 8)))[:size:size]
 }
 
 func (h *Header) workerLimit() int {

@@ -1,11 +1,15 @@
 package learnt
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
+	"sync/atomic"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/weights"
 )
 
@@ -23,14 +27,12 @@ func (r *Record) Store(tensors map[string]weights.Tensor, name string) {
 		return
 	}
 	var days []int64
-	var prints []byte
 	for _, d := range r.days {
 		days = append(days, d.last, d.count, int64(d.digest), int64(min(len(d.prints), 1)))
-		before := uint32(0)
-		for _, print := range d.prints {
-			prints, before = binary.AppendUvarint(prints, uint64(print-before)), print
-		}
 	}
+	coded := make([][]byte, len(r.days))
+	spread.Each(runtime.GOMAXPROCS(0), len(r.days), func(_, i int) { coded[i] = encodePrints(r.days[i].prints) })
+	prints := bytes.Join(coded, nil)
 	tensors[name+daysSuffix], tensors[name+printsSuffix] = weights.FromInt64(days, len(r.days), dayColumns), weights.FromBytes(prints)
 }
 
@@ -46,26 +48,51 @@ func Load(tensors map[string]weights.Tensor, name string) (*Record, error) {
 		return nil, malformed
 	}
 	r, rest := &Record{}, tensors[name+printsSuffix].Data
+	var coded [][]byte
 	for row := range slices.Chunk(days, dayColumns) {
-		d, exact := day{summary: summary{row[0], row[1], uint64(row[2])}}, row[3] != 0
-		if d.count < 1 || exact && d.count > int64(len(rest)) || len(r.days) > 0 && dayOf(d.last) <= dayOf(r.days[len(r.days)-1].last) {
+		d, size := day{summary: summary{row[0], row[1], uint64(row[2])}}, 0
+		if d.count < 1 || len(r.days) > 0 && dayOf(d.last) <= dayOf(r.days[len(r.days)-1].last) {
 			return nil, malformed
 		}
-		if exact {
-			d.prints = make([]uint32, d.count)
-		}
-		var print uint64
-		for i := range d.prints {
-			step, size := binary.Uvarint(rest)
-			if print += step; size <= 0 || max(step, print) > math.MaxUint32 {
+		for left := d.count; row[3] != 0 && left > 0; size++ {
+			if size == len(rest) {
 				return nil, malformed
 			}
-			d.prints[i], rest = uint32(print), rest[size:]
+			left -= int64(1 - rest[size]>>7) // a varint ends at a byte without its top bit
 		}
-		r.days = append(r.days, d)
+		r.days, coded, rest = append(r.days, d), append(coded, rest[:size]), rest[size:]
 	}
-	if len(rest) > 0 {
+	var overflows atomic.Bool
+	spread.Each(runtime.GOMAXPROCS(0), len(r.days), func(_, i int) {
+		if d := &r.days[i]; len(coded[i]) > 0 {
+			if d.prints = decodePrints(coded[i], d.count); d.prints == nil {
+				overflows.Store(true)
+			}
+		}
+	})
+	if len(rest) > 0 || overflows.Load() {
 		return nil, malformed
 	}
 	return r, nil
+}
+
+func encodePrints(prints []uint32) []byte {
+	coded, before := make([]byte, 0, 3*len(prints)), uint32(0)
+	for _, print := range prints {
+		coded, before = binary.AppendUvarint(coded, uint64(print-before)), print
+	}
+	return coded
+}
+
+// decodePrints returns nil if one does not fit 32 bits.
+func decodePrints(coded []byte, count int64) []uint32 {
+	prints, print := make([]uint32, count), uint64(0)
+	for i := range prints {
+		step, size := binary.Uvarint(coded)
+		if print += step; size <= 0 || max(step, print) > math.MaxUint32 {
+			return nil
+		}
+		prints[i], coded = uint32(print), coded[size:]
+	}
+	return prints
 }

@@ -2,8 +2,10 @@ package learnt
 
 import (
 	"slices"
+	"time"
 
 	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // Log is the events of some users.
@@ -20,9 +22,11 @@ type hashedLog struct {
 
 func (log Log) hashed() *hashedLog {
 	hashed := &hashedLog{log, make([]uint64, len(log.Items))}
-	for i, id := range log.Items {
-		hashed.items[i] = keyed.Hash(id)
-	}
+	spread.Ranges(len(log.Items), time.Duration(len(log.Items))*20*time.Nanosecond, func(first, end int) {
+		for i := first; i < end; i++ {
+			hashed.items[i] = keyed.Hash(log.Items[i])
+		}
+	})
 	return hashed
 }
 
@@ -42,8 +46,8 @@ func (p *printer) of(log *hashedLog, user int, items []int32, times []int64) []u
 		hashes[event] = log.items[item]
 	}
 	userHash := keyed.Hash(log.Users[user])
-	for event, time := range times {
-		hashes[event] = keyed.Mix(keyed.Mix(userHash+uint64(time)) + hashes[event])
+	for event, at := range times {
+		hashes[event] = keyed.Mix(keyed.Mix(userHash+uint64(at)) + hashes[event])
 	}
 	for first, end := 0, 0; first < len(times); first = end {
 		for end = first + 1; end < len(times) && times[end] == times[first]; {

@@ -120,6 +120,7 @@ func TestDamagedRecordsAreRefused(t *testing.T) {
 		"a count too large":  {[]int64{0, 1 << 40, 0, 1}, []byte{1}},
 		"a day twice":        {[]int64{0, 1, 0, 0, 1, 1, 0, 0}, nil},
 		"a cut fingerprint":  {[]int64{0, 1, 0, 1}, []byte{0x80}},
+		"a sum past 32 bits": {[]int64{0, 2, 0, 1}, []byte{0xFF, 0xFF, 0xFF, 0xFF, 0x0F, 1}},
 		"spare fingerprints": {[]int64{0, 1, 0, 1}, []byte{1, 1}},
 	} {
 		if _, err := Load(map[string]weights.Tensor{"r.days": weights.FromInt64(c.days), "r.fingerprints": weights.FromBytes(c.prints)}, "r"); err == nil {

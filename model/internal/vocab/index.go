@@ -1,11 +1,17 @@
 package vocab
 
 import (
+	"cmp"
 	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
-	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/transducer/transducer/internal/spill"
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // index finds items by id. A request looks up each of its events, which with a Go map takes
@@ -66,18 +72,41 @@ func bytesKey(id string) key {
 // slotsFor is generous while the table stays within a core's cache, since an id that is not at home costs several that are.
 func slotsFor(ids int) int { return max(2*ids, min(8*ids, 1<<15)) }
 
-// newIndex indexes ids that are not empty. If one repeats, it returns that one.
+// newIndex indexes ids that are not empty, on all cores. If some repeat, it returns the least of those.
 func newIndex(ids []string) (x index, repeated string) {
-	x = index{ids, slices.Repeat([]slot{{item: -1}}, slotsFor(len(ids)))}
-	for item, id := range ids {
-		k := keyOf(id)
-		s := x.probe(id, k, x.home(k))
-		if s.tail != 0 {
-			return index{}, id
+	const perSlot, perID = 4 * time.Nanosecond, 50 * time.Nanosecond
+	x = index{ids, spill.OnHeap[slot](slotsFor(len(ids)))}
+	spread.Ranges(len(x.slots), time.Duration(len(x.slots))*perSlot, func(first, end int) {
+		for at := first; at < end; at++ {
+			x.slots[at].item = -1
 		}
-		*s = slot{k.head, k.tail, int32(item)}
+	})
+	var noting sync.Mutex
+	spread.Ranges(len(ids), time.Duration(len(ids))*perID, func(first, end int) {
+		for item := first; item < end; item++ {
+			if !x.claim(int32(item)) {
+				noting.Lock()
+				repeated = min(cmp.Or(repeated, ids[item]), ids[item])
+				noting.Unlock()
+			}
+		}
+	})
+	return x, repeated
+}
+
+// claim gives an item a slot, unless its id has one. Other cores may be doing the same, so it reads nothing of a slot but the item.
+func (x *index) claim(item int32) bool {
+	k := keyOf(x.ids[item])
+	for at := x.home(k); ; at = (at + 1) % len(x.slots) {
+		s := &x.slots[at]
+		if atomic.CompareAndSwapInt32(&s.item, -1, item) {
+			s.head, s.tail = k.head, k.tail
+			return true
+		}
+		if x.ids[atomic.LoadInt32(&s.item)] == x.ids[item] {
+			return false
+		}
 	}
-	return x, ""
 }
 
 func (x *index) home(k key) int {

@@ -15,7 +15,7 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 		}
 		return string(id)
 	}
-	for _, count := range []int{1, 2, 30, 3000} {
+	for _, count := range []int{1, 2, 30, 10_000} {
 		var ids []string
 		want := map[string]int32{}
 		for len(ids) < count {
