@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -23,6 +24,9 @@ func (r *reader) readBatches(ctx context.Context, group parquet.RowGroup, rowsBe
 	for i, column := range used {
 		leaf := r.leaves[column]
 		c := &batchCursor{columnCursor: newCursor(group, leaf, r.spellings[i]), batchBuffers: spareBuffers.Get().(*batchBuffers), present: byte(leaf.MaxDefinitionLevel())}
+		if len(r.file.RowGroups()) < runtime.GOMAXPROCS(0) { // some cores would have nothing to do
+			c.pages = readAhead(c.pages)
+		}
 		defer c.close()
 		defer spareBuffers.Put(c.batchBuffers)
 		if c.isText = r.verbatim[i]; r.layout.OnlyTime(column) {

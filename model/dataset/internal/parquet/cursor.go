@@ -13,7 +13,7 @@ import (
 
 // columnCursor gives a column's values as text, row by row.
 type columnCursor struct {
-	pages  parquet.Pages
+	pages  pageSource
 	page   parquet.Page
 	values parquet.ValueReader
 	buffer [512]parquet.Value
@@ -27,7 +27,7 @@ type columnCursor struct {
 
 func newCursor(group parquet.RowGroup, leaf *parquet.Column, spell spelling) *columnCursor {
 	chunk := group.ColumnChunks()[leaf.Index()]
-	return &columnCursor{pages: chunk.Pages(), unread: chunk.NumValues(), spell: spell}
+	return &columnCursor{pages: guardedPages{chunk.Pages()}, unread: chunk.NumValues(), spell: spell}
 }
 
 func (c *columnCursor) nextRow(f *schema.Field) error {
@@ -75,7 +75,7 @@ func (c *columnCursor) fill() error {
 func (c *columnCursor) nextPage() error {
 	parquet.Release(c.page)
 	c.page, c.values = nil, nil
-	page, err := c.readPage()
+	page, err := c.pages.read()
 	if errors.Is(err, io.EOF) && c.unread > 0 {
 		return io.ErrUnexpectedEOF
 	} else if err != nil {
@@ -85,24 +85,7 @@ func (c *columnCursor) nextPage() error {
 	return nil
 }
 
-// readPage steps over the empty V2 pages that Arrow writes in a list, on which the library panics. If such a page did
-// have values, the chunk ends short of its count.
-func (c *columnCursor) readPage() (page parquet.Page, err error) {
-	const mostInARow = 8
-	try := func() (returned bool) {
-		defer func() { _ = recover() }()
-		page, err = c.pages.ReadPage()
-		return true
-	}
-	for range mostInARow {
-		if try() {
-			return page, err
-		}
-	}
-	return nil, errors.New("its pages cannot be decoded")
-}
-
 func (c *columnCursor) close() {
 	parquet.Release(c.page)
-	_ = c.pages.Close()
+	c.pages.close()
 }
