@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"sync"
 
 	"github.com/transducer/transducer/internal/spread"
 )
@@ -12,13 +11,11 @@ type cores int
 
 // share gives each core one range of 0 to count, the same one every time, and waits.
 func (c cores) share(count int, work func(core, first, end int)) {
-	var working sync.WaitGroup
-	for core := range int(c) {
+	spread.Each(int(c), int(c), func(_, core int) {
 		if first, end := core*count/int(c), (core+1)*count/int(c); first < end {
-			working.Go(func() { work(core, first, end) })
+			work(core, first, end)
 		}
-	}
-	working.Wait()
+	})
 }
 
 // each gives tasks to the cores in rising order, until one fails.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
@@ -34,13 +35,13 @@ func doubts(log *Log) []string {
 		notes = doubtsOfTimes(log.Summary.First, log.Summary.Last)
 	}
 	for _, ids := range [][]string{log.Users, log.Items} {
-		if i := slices.IndexFunc(ids, isRounded); i >= 0 {
+		if i := spread.IndexFunc(ids, isRounded); i >= 0 {
 			notes = append(notes, fmt.Sprintf("the id %q looks rounded by a spreadsheet or another program, which merges different ids; export that column as text", ids[i]))
 		}
-		if i := slices.IndexFunc(ids, isTextFormula); i >= 0 {
+		if i := spread.IndexFunc(ids, isTextFormula); i >= 0 {
 			notes = append(notes, fmt.Sprintf("the id %q is a spreadsheet's formula, and was read whole; export that column as plain text", ids[i]))
 		}
-		if i := slices.IndexFunc(ids, func(id string) bool { return hasWholeTwin(id, ids) }); i >= 0 {
+		if i := spread.IndexFunc(ids, func(id string) bool { return hasWholeTwin(id, ids) }); i >= 0 {
 			notes = append(notes, fmt.Sprintf("ids are text, so %q is not %q; export that column in one form", ids[i], strings.TrimSuffix(ids[i], ".0")))
 		}
 	}

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -11,19 +12,26 @@ import (
 
 // sorted returns the texts that keep accepts, in order, and their numbers. It is the end of the vocabulary.
 func (v *vocabulary) sorted(cores cores, keep func(number int) bool) (sorted []string, numbers []int32) {
-	texts, shared := v.texts(cores), scan.MaxTextBytes
+	texts := v.texts(cores)
 	*v = vocabulary{} // its tables can go while the texts are sorted
-	keys := make([]sortKey, 0, len(texts))
-	for number, text := range texts {
-		if !keep(number) {
-			continue
-		}
-		keys = append(keys, sortKey{number: number})
-		first := texts[keys[0].number]
-		for shared = min(shared, len(text)); first[:shared] != text[:shared]; {
-			shared--
+	keys := spill.OnHeap[sortKey](len(texts))[:0]
+	for number := range texts {
+		if keep(number) {
+			keys = append(keys, sortKey{number: number})
 		}
 	}
+	prefixes := slices.Repeat([]int{scan.MaxTextBytes}, int(cores)) // the bytes that each core's texts share with the first
+	cores.share(len(keys), func(core, first, end int) {
+		shared, start := scan.MaxTextBytes, texts[keys[0].number]
+		for _, key := range keys[first:end] {
+			text := texts[key.number]
+			for shared = min(shared, len(text), len(start)); start[:shared] != text[:shared]; {
+				shared--
+			}
+		}
+		prefixes[core] = shared
+	})
+	shared := slices.Min(prefixes)
 	cores.share(len(keys), func(_, first, end int) {
 		for i := first; i < end; i++ {
 			var head [8]byte
@@ -76,8 +84,10 @@ func (b *builder) firstItem() string {
 func (b *builder) renumber(kind int, occurs []atomic.Bool) (sorted []string, former, final []int32) {
 	sorted, former = b.vocabularies[kind].sorted(b.cores, func(number int) bool { return occurs[number].Load() })
 	final = spill.OnHeap[int32](len(occurs))
-	for i, number := range former {
-		final[number] = int32(i)
-	}
+	b.cores.share(len(former), func(_, first, end int) {
+		for i := first; i < end; i++ {
+			final[former[i]] = int32(i)
+		}
+	})
 	return sorted, former, final
 }

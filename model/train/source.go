@@ -3,6 +3,10 @@ package train
 import (
 	"iter"
 	"math/rand/v2"
+	"time"
+
+	"github.com/transducer/transducer/internal/spill"
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // source gives a trainer its batches. The same random numbers give the same
@@ -27,9 +31,9 @@ type census struct {
 }
 
 func newCensus(items int, actions logActions) census {
-	c := census{counts: make([]int64, items)}
+	c := census{counts: spill.OnHeap[int64](items)}
 	if !actions.PredictsAll() {
-		c.ofAnyAction = make([]int64, items)
+		c.ofAnyAction = spill.OnHeap[int64](items)
 	}
 	return c
 }
@@ -58,12 +62,13 @@ func (c *census) count(h timeline, actions logActions) {
 }
 
 func (c *census) add(other census) {
-	for item, count := range other.counts {
-		c.counts[item] += count
-	}
-	for item, count := range other.ofAnyAction {
-		c.ofAnyAction[item] += count
-	}
+	spread.Ranges(len(c.counts), time.Duration(len(c.counts)), func(first, end int) {
+		for item := first; item < end; item++ {
+			if c.counts[item] += other.counts[item]; other.ofAnyAction != nil {
+				c.ofAnyAction[item] += other.ofAnyAction[item]
+			}
+		}
+	})
 	c.users, c.events, c.predicted, c.withContext = c.users+other.users, c.events+other.events, c.predicted+other.predicted, c.withContext || other.withContext
 }
 
