@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -77,9 +79,11 @@ func (a answerer) users(ctx context.Context, source *histories, top int, output 
 }
 
 func (b *userBatch) answer(ctx context.Context, answer answerer, source *histories, output replyWriter) (err error) {
-	if b.replies, err = answer(ctx, source.requests(b.users)); err != nil {
+	memory := spareRequests.Get().(*requestMemory)
+	if b.replies, err = answer(ctx, source.requests(b.users, memory)); err != nil {
 		return err
 	}
+	spareRequests.Put(memory)
 	for i := range b.replies {
 		b.replies[i].Line = b.before + i + 1
 	}
@@ -109,16 +113,25 @@ func (h *histories) batches(maxUsers, maxEvents int) func(func([]userHistory) bo
 	}
 }
 
+// requestMemory serves one batch after another. Its events are most of what a run would allocate.
+type requestMemory struct {
+	requests []model.Request
+	events   []model.Event
+}
+
+var spareRequests = sync.Pool{New: func() any { return new(requestMemory) }}
+
 // requests are those that infer histories prints for the users.
-func (h *histories) requests(users []userHistory) []model.Request {
+func (h *histories) requests(users []userHistory, memory *requestMemory) []model.Request {
 	total := 0
 	for _, user := range users {
 		total += len(user.Items)
 	}
-	requests, events := make([]model.Request, len(users)), make([]model.Event, total)
+	memory.requests, memory.events = slices.Grow(memory.requests[:0], len(users)), slices.Grow(memory.events[:0], total)
+	requests, events := memory.requests[:len(users)], memory.events[:total]
 	for i, user := range users {
 		count := len(user.Items)
-		requests[i].User, requests[i].History, events = h.log.Users[user.user], events[:count:count], events[count:]
+		requests[i], events = model.Request{User: h.log.Users[user.user], History: events[:count:count]}, events[count:]
 		if fillEvents(requests[i].History, h.log, user.History); h.log.Timed {
 			requests[i].Now = time.Unix(h.now, 0)
 		}
@@ -128,7 +141,7 @@ func (h *histories) requests(users []userHistory) []model.Request {
 
 func fillEvents(events []model.Event, log *dataset.Log, history dataset.History) {
 	for i, item := range history.Items {
-		if events[i].Item = log.Items[item]; log.Timed {
+		if events[i] = (model.Event{Item: log.Items[item]}); log.Timed {
 			events[i].Time = time.Unix(history.Times[i], 0)
 		}
 		if history.Actions != nil {
