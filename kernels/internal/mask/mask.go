@@ -20,12 +20,11 @@ type Slot struct {
 // Len is the number of used rows.
 func (s Slot) Len() int { return s.Used - s.Start }
 
-func slotOf(slots *kernels.Slots, index int) Slot {
-	start, end := int(slots.Offsets[index]), int(slots.Offsets[index+1])
-	if slots.Lengths == nil {
-		return Slot{start, end, end}
+func (s *Slot) set(slots *kernels.Slots, index int) {
+	s.Start, s.End = int(slots.Offsets[index]), int(slots.Offsets[index+1])
+	if s.Used = s.End; slots.Lengths != nil {
+		s.Used = s.Start + int(slots.Lengths[index])
 	}
-	return Slot{start, start + int(slots.Lengths[index]), end}
 }
 
 // Sequence is one sequence of a batch.
@@ -42,12 +41,20 @@ type Sequence struct {
 func Count(batch *kernels.Batch) int { return max(len(batch.Queries.Offsets)-1, 0) }
 
 // Of returns a sequence of a batch.
-func Of(batch *kernels.Batch, index int) Sequence {
-	s := Sequence{Queries: slotOf(&batch.Queries, index), batch: batch}
-	s.Keys = s.Queries
+func Of(batch *kernels.Batch, index int) (s Sequence) {
+	s.batch = batch
+	s.Move(index)
+	return s
+}
+
+// Move makes s another sequence of its batch. Copying what Of has just written would stall the processor.
+func (s *Sequence) Move(index int) {
+	batch, keys := s.batch, &s.batch.Queries
 	if batch.Keys.Offsets != nil {
-		s.Keys = slotOf(&batch.Keys, index)
+		keys = &batch.Keys
 	}
+	s.Queries.set(&batch.Queries, index)
+	s.Keys.set(keys, index)
 	if pages := &batch.Pages; pages.Offsets != nil {
 		s.Cached, s.Pages = int(pages.Lengths[index]), pages.IDs[pages.Offsets[index]:pages.Offsets[index+1]]
 	}
@@ -57,7 +64,6 @@ func Of(batch *kernels.Batch, index int) Sequence {
 	if batch.Mask.Targets != nil {
 		s.targets = int(batch.Mask.Targets[index])
 	}
-	return s
 }
 
 // KeyCount is Lk.
@@ -128,6 +134,16 @@ func (s *Sequence) AppendVisible(dst []kernels.Span, query int) []kernels.Span {
 		add(start, end)
 	}
 	return dst[:first+Merge(dst[first:])]
+}
+
+// RankedAfter returns the length of the history if the mask is a ranker's plainest, and otherwise 0.
+// Each position then sees itself, and the history up to itself.
+func (s *Sequence) RankedAfter() (history int) {
+	m := &s.batch.Mask
+	if !m.Causal || m.Window != nil || m.Lookback != nil || len(m.Spans) > 0 || m.TopLeft || m.TargetGroup > 1 || s.contexts > 0 || s.Position(0) < 0 {
+		return 0
+	}
+	return s.KeyCount() - s.targets
 }
 
 // lookBack adds the keys of position r under a [kernels.Lookback].

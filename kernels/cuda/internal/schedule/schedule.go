@@ -162,15 +162,19 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 	if p.spansPerQuery = mask.SpansPerQuery(batch); p.spansPerQuery > 0 && count > 0 {
 		p.spans = append(p.spans, make([]kernels.Span, int(batch.Queries.Offsets[count])*p.spansPerQuery)...)
 	}
+	var s mask.Sequence
+	if count > 0 {
+		s = mask.Of(batch, 0)
+	}
 	for index := range count {
-		s := mask.Of(batch, index)
+		s.Move(index)
 		p.order = append(p.order, uint64(s.KeyCount())<<32|uint64(index))
 		p.firstPositions = append(p.firstPositions, int32(s.Position(0)))
 	}
 	slices.Sort(p.order)
 	for _, key := range slices.Backward(p.order) {
 		index := int(uint32(key))
-		s := mask.Of(batch, index)
+		s.Move(index)
 		if p.plans(anyTeams) {
 			p.planSequence(&s, int32(index))
 		}

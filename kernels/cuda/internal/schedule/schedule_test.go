@@ -119,6 +119,26 @@ func TestScheduleCoversEveryRowAndEverySeenKey(t *testing.T) {
 	}
 }
 
+func TestARankersMaskIsPlannedAsAnyOther(t *testing.T) {
+	random := rand.New(rand.NewPCG(8, 8))
+	for range 600 {
+		c, batch := randomBatch(random)
+		c.Spans, batch.Mask = 2, kernels.Mask{Causal: true}
+		for _, keys := range batch.Keys.Lengths {
+			batch.Mask.Targets = append(batch.Mask.Targets, random.Int32N(keys+1))
+		}
+		var quick, general planner
+		quick.plan(c, &batch)
+		batch.Mask.Window = &kernels.Window{Before: kernels.Unbounded} // which hides nothing more
+		general.plan(c, &batch)
+		for i, side := range &quick.sides {
+			if !slices.Equal(side.entries, general.sides[i].entries) || !slices.Equal(quick.spans, general.spans) {
+				t.Fatalf("%+v with targets %v gives\n%+v, want\n%+v", c, batch.Mask.Targets, side.entries, general.sides[i].entries)
+			}
+		}
+	}
+}
+
 // checkTeams fails unless each row is in one team, and each team lies in one sequence.
 func checkTeams(t *testing.T, teams []team, most int, entries []entry, rows int) {
 	written := make([]int, rows)
@@ -209,6 +229,18 @@ func BenchmarkAppend(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func BenchmarkAppendTargets(b *testing.B) {
+	const rows, targets = 320, 256
+	batch := kernels.Batch{Queries: kernels.Slots{Offsets: []int32{0, rows}}, Mask: kernels.Mask{Causal: true, Targets: []int32{targets}}, Only: Teams(2, false)}
+	capacity := kernels.Capacity{Sequences: 1, Queries: rows, Keys: rows, Spans: 2}
+	words := make([]int32, 0, Len(capacity))
+	for b.Loop() {
+		if _, err := Append(words, capacity, batch); err != nil {
+			b.Fatal(err)
+		}
 	}
 }
 

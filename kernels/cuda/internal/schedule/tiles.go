@@ -130,10 +130,12 @@ func (p *planner) planSequence(s *mask.Sequence, index int32) {
 		e.tile, e.sequence = tileOf(ordinal, queries, s.Queries.Start, position), index
 		e.otherRow, e.otherCount, e.otherPosition = int32(s.Keys.Start), int32(s.Keys.Len()), int32(s.Cached)
 		e.cached, e.firstPage = int32(s.Cached), int32(len(p.pages))
-		if p.spansPerQuery > 0 {
-			p.meetSpans(e, s, &keys)
-		} else {
+		if p.spansPerQuery == 0 {
 			p.meetBand(e, &keys)
+		} else if history := s.RankedAfter(); history > 0 {
+			p.meetRanked(e, history, &keys)
+		} else {
+			p.meetSpans(e, s, &keys)
 		}
 		if p.capacity.Backward {
 			p.tellKeys(e, int32(ordinal))
@@ -181,6 +183,22 @@ func (p *planner) meetSpans(e *entry, s *mask.Sequence, keys *keyTiles) {
 		touched, _ := keys.between(int(span.Start), int(span.End))
 		e.meet(touched)
 	}
+}
+
+// meetRanked is meetSpans for a mask that is [mask.Sequence.RankedAfter] a history, in a fraction of the time that a request waits for.
+func (p *planner) meetRanked(e *entry, history int, keys *keyTiles) {
+	start, end := e.tile.positions()
+	spans, common := p.spans[int(e.tile.row)*p.spansPerQuery:], int32(end)
+	for r := int32(start); r < int32(end); r, spans = r+1, spans[p.spansPerQuery:] {
+		if spans[0].End = r + 1; r > int32(history) {
+			spans[0].End, spans[1] = int32(history), kernels.Span{Start: r, End: r + 1}
+		}
+		common = min(common, spans[0].End)
+	}
+	_, e.full = keys.between(0, int(common))
+	e.runs[0], _ = keys.between(0, min(end, history))
+	own, _ := keys.between(start, end)
+	e.meet(own)
 }
 
 // widened adds a span to a list. Neighbouring queries see much the same, so it mostly joins one of the last, and little is left to sort.
