@@ -1,12 +1,18 @@
 package number
 
-import "unsafe"
+import (
+	"slices"
+	"unsafe"
+)
 
 // CeilDiv is how many units cover n, which is not negative.
 func CeilDiv(n, unit int) int { return (n + unit - 1) / unit }
 
 // RoundUp is the least multiple of unit that covers n.
 func RoundUp(n, unit int) int { return CeilDiv(n, unit) * unit }
+
+// Resized returns so many elements of any content, in the memory of values if that has room.
+func Resized[E any](values []E, length int) []E { return slices.Grow(values[:0], length)[:length] }
 
 // View returns the memory of values as whole elements of another type, without a copy.
 // Every supported machine is little-endian, as files and GPUs are.

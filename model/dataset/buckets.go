@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/spill"
 )
 
@@ -147,7 +148,7 @@ func (m *runMaker) make(b *buckets, chunks []chunk) (run, error) {
 			c.prefetch()
 		}
 	}
-	m.seats = resized(m.seats, events)
+	m.seats = number.Resized(m.seats, events)
 	rest := m.seats
 	for _, c := range chunks {
 		b.seat(&c, rest[:c.times.len()], starts[1:])
@@ -240,5 +241,3 @@ func (b *buckets) fill(rows []uint32, next []int32, c *chunk, seats []int32, tic
 func (r *run) piece(first, end, width int) []uint32 {
 	return r.rows[int(r.starts[first])*width : int(r.starts[end])*width]
 }
-
-func resized[T any](values []T, length int) []T { return slices.Grow(values[:0], length)[:length] }

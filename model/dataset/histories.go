@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/spill"
 )
 
@@ -100,8 +101,8 @@ type historyMaker struct {
 // collect puts a bucket's events together by user. Their times are still in the rows' units.
 func (m *historyMaker) collect(b *buckets, bucket int, offsets []int, events History, finals [][]int32) {
 	l, items, times := b.rows, events.Items, events.Times
-	if m.next = resized(m.next, len(offsets)); l.order != 0 {
-		m.orders = resized(m.orders, len(items))
+	if m.next = number.Resized(m.next, len(offsets)); l.order != 0 {
+		m.orders = number.Resized(m.orders, len(items))
 	}
 	next := m.next
 	for user, offset := range offsets {
@@ -109,7 +110,7 @@ func (m *historyMaker) collect(b *buckets, bucket int, offsets []int, events His
 	}
 	for i := range b.runs {
 		rows := b.runs[i].piece(bucket, bucket+1, l.width)
-		m.places = resized(m.places, len(rows)/l.width)
+		m.places = number.Resized(m.places, len(rows)/l.width)
 		for event, places := 0, m.places; event < len(places); event++ {
 			row := rows[event*l.width:][:firstText+1]
 			place := next[uint16(row[0])]

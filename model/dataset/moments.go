@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/spill"
 )
 
@@ -33,7 +34,7 @@ func pack(space *spill.Space, micros []int64, spare *[]uint32) (m moments, err e
 		m.micros, err = spill.Keep(space, micros)
 		return m, err
 	}
-	*spare = resized(*spare, len(micros))
+	*spare = number.Resized(*spare, len(micros))
 	for i, ticks := 0, *spare; i < len(micros); i++ {
 		ticks[i] = uint32(inUnits(micros[i]-m.earliest, m.unit))
 	}

@@ -7,11 +7,11 @@ import (
 	"io"
 	"math"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
@@ -88,8 +88,6 @@ type speltTexts struct {
 
 var spareBuffers = sync.Pool{New: func() any { return new(batchBuffers) }}
 
-func resized[T any](values []T, length int) []T { return slices.Grow(values[:0], length)[:length] }
-
 // ready finds a page that has rows left.
 func (c *batchCursor) ready() error {
 	for c.left <= 0 {
@@ -118,16 +116,16 @@ func (c *batchCursor) next(rows int) (schema.Column, error) {
 		column.Codes = codes
 		return column, nil
 	case c.wholes != nil && c.wholes.arePlain() && dictionary == nil && c.page.NumNulls() == 0:
-		if c.numbers = resized(c.numbers, rows); c.wholes.scaleAll(c.numbers, data.Int64()[first:c.taken]) {
+		if c.numbers = number.Resized(c.numbers, rows); c.wholes.scaleAll(c.numbers, data.Int64()[first:c.taken]) {
 			return schema.Column{Wholes: c.numbers}, nil
 		}
 		return c.spellAll(&c.spelt, rows, func(i int) parquet.Value { return parquet.Int64Value(data.Int64()[first+i]) })
 	}
-	c.batch = resized(c.batch, rows)
+	c.batch = number.Resized(c.batch, rows)
 	if err := readValues(c.values, c.batch); err != nil {
 		return schema.Column{}, err
 	}
-	if c.numbers = resized(c.numbers, rows); c.wholes != nil && codes == nil && c.wholes.convert(c.numbers, c.batch) {
+	if c.numbers = number.Resized(c.numbers, rows); c.wholes != nil && codes == nil && c.wholes.convert(c.numbers, c.batch) {
 		return schema.Column{Wholes: c.numbers}, nil
 	}
 	return c.spellAll(&c.spelt, rows, func(i int) parquet.Value { return c.batch[i] })
@@ -139,7 +137,7 @@ func (c *batchCursor) nextCodes(rows int) []int32 {
 		c.taken += rows
 		return nil
 	}
-	codes, filled := resized(c.codes, rows), 0
+	codes, filled := number.Resized(c.codes, rows), 0
 	for i, level := range c.levels[:rows] {
 		if codes[i] = schema.Null; level == c.present {
 			codes[i] = int32(filled)
