@@ -24,13 +24,12 @@ func describeActions(actions *features.Actions) (all []ActionInfo) {
 
 // numberActions reads an action that a retrieval model does not know as missing, since
 // a service may send a new one before the next training. It reports whether there was any.
-func numberActions(history []Event, known *features.Actions) (actions []int32, unknown bool) {
-	actions = make([]int32, len(history))
+func numberActions(actions []int32, history []Event, known *features.Actions) (unknown bool) {
 	for i := range history {
 		actions[i] = known.Find(history[i].Action)
 		unknown = unknown || actions[i] == features.Unknown && history[i].Action != ""
 	}
-	return actions, unknown
+	return unknown
 }
 
 // seenItems returns the known items of a request's history but for those of leading actions, with capacity for its other ids.

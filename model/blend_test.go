@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -119,11 +120,12 @@ func TestTheBlendsTopIsExactOverTheCatalogue(t *testing.T) {
 
 // A GPU scores the user's own items apart, and the host gives them their terms and places.
 func TestOwnItemsScoredApartGiveTheSameLists(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(12)) // so that helpers stay awake through the call
 	snapshot, random := testkit.Must(blendedShop())(t), rand.New(rand.NewPCG(1, 2))
 	all, _, err := snapshot.ItemVectors()
 	testkit.Check(t, err)
 	var requests []model.Request
-	for i, request := range slices.Repeat(shopRequests(21), 6) {
+	for i, request := range slices.Repeat(shopRequests(21), 13) {
 		request.Seen, request.Top = model.SeenKeep, []int{1, 10, 2 * len(all)}[i%3]
 		for _, event := range request.History {
 			if i%2 == 0 && random.IntN(8) == 0 {

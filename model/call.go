@@ -13,6 +13,9 @@ import (
 	"github.com/transducer/transducer/model/internal/engine"
 )
 
+// manyRequests are worth keeping cores awake for.
+const manyRequests = 256
+
 // call is some requests being served by one version of a model.
 type call struct {
 	*engine.Call
@@ -20,11 +23,12 @@ type call struct {
 	model    *Model
 	handler  handler // nil if the model has none for the call
 	requests []Request
-	replies  []Reply
+	answers  []Reply // where the replies go once they are whole
 	*workspace
-	allowed allowedItems
-	diverse sync.Map    // from a query to its diversity
-	again   atomic.Bool // whether a query is to run again
+	allowed      allowedItems
+	diverse      sync.Map     // from a query to its diversity
+	again        atomic.Bool  // whether a query is to run again
+	appendedUsed atomic.Int64 // how much of appended queries have taken
 }
 
 // microBatch is the requests of a call that go to the engine together.
@@ -32,6 +36,7 @@ type microBatch struct {
 	first, end int
 	prepared   atomic.Int64 // so many of them
 	task       *engine.Task
+	again      bool // it repeats some queries, and the others are answered
 }
 
 func (m *Model) askOne(ctx context.Context, kind callKind, request Request) (Reply, error) {
@@ -50,12 +55,16 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 		return nil, err
 	}
 	defer admitted.End()
-	c := &call{Call: admitted, served: admitted.CallOwner().(*served), model: m, requests: requests, replies: make([]Reply, len(requests))}
+	c := &call{Call: admitted, served: admitted.CallOwner().(*served), model: m, requests: requests}
 	c.handler, c.workspace = c.handlers[kind], workspaces.Get().(*workspace)
-	microBatches := c.divide()
+	if len(requests) >= manyRequests && m.slot.RunsBeside() {
+		defer spread.Hold()()
+	}
+	microBatches := c.divide(c.layOut())
 	if err := c.submit(ctx, microBatches); err != nil {
 		return nil, err
 	}
+	c.answers = make([]Reply, len(requests)) // fresh memory is slow, and by now the device has work
 	c.addTerms()
 	for i, p := range microBatches {
 		if i+1 < len(microBatches) && p.task.Succeeded() && microBatches[i+1].task.Succeeded() { // the cores are then woken once for both
@@ -65,12 +74,12 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 		}
 	}
 	for c.again.Swap(false) {
-		if err := c.finish(&microBatch{end: len(requests), task: c.Submit(c.queries, false)}); err != nil {
+		if err := c.finish(&microBatch{end: len(requests), task: c.Submit(c.queries, false), again: true}); err != nil {
 			return nil, err
 		}
 	}
 	workspaces.Put(c.workspace)
-	return c.replies, nil
+	return c.answers, nil
 }
 
 // finish waits for a micro-batch's queries, and postprocesses them.
@@ -86,9 +95,11 @@ func (c *call) finish(p *microBatch) error {
 		for i := p.first + first; i < p.first+end; i++ {
 			if c.queries[i].Mode != 0 {
 				c.postprocess(i)
+			} else if p.again {
+				continue
 			}
 			if c.queries[i].Mode == 0 { // on this core, which has it in its cache
-				c.queries[i] = engine.Query{}
+				c.answers[i], c.replies[i], c.queries[i] = c.replies[i], Reply{}, engine.Query{}
 			}
 		}
 	})
@@ -97,7 +108,7 @@ func (c *call) finish(p *microBatch) error {
 
 // addTerms computes the history terms that searches did not wait for, while the device works.
 func (c *call) addTerms() {
-	const perEvent = 50 * time.Nanosecond
+	const perEvent = 40 * time.Nanosecond
 	if c.blend == nil || !c.model.slot.RunsBeside() {
 		return
 	}
@@ -120,31 +131,20 @@ func (c *call) addTerms() {
 	})
 }
 
-// divide cuts the requests into micro-batches, and gives each that is not refused its allow list and capacity for its ids.
-// One core does this while the device waits, so the rest is left to preprocess.
-func (c *call) divide() (microBatches []*microBatch) {
-	c.queries, c.starts = slices.Grow(c.queries[:0], len(c.requests))[:len(c.requests)], append(c.starts[:0], 0)
-	left, ids := -1, 0
+// divide cuts requests that have so many rows into micro-batches.
+func (c *call) divide(rows int) (microBatches []*microBatch) {
+	left := -1
 	for i := range c.requests {
-		request := &c.requests[i]
-		rows := min(len(request.History), c.Shape.MaxLen)
-		if rows > left {
-			left, microBatches = c.MicroBatchRows(len(microBatches)), append(microBatches, &microBatch{first: i})
+		if c.rowsOf(i) > left {
+			left, microBatches = c.MicroBatchRows(len(microBatches), rows), append(microBatches, &microBatch{first: i})
 		}
-		left, microBatches[len(microBatches)-1].end = left-rows, i+1
-		if err := request.checkSizes(); err != nil {
-			c.replies[i].Err = err
-		} else if ids += len(request.History) + len(request.Exclude) + len(request.Candidates); request.Allow != nil {
-			c.queries[i].Mask, c.replies[i].Unknown = c.allowed.find(request.Allow, c.Vocabulary)
-		}
-		c.starts = append(c.starts, ids)
-	}
-	c.items, c.times = slices.Grow(c.items[:0], ids)[:ids], slices.Grow(c.times[:0], ids)[:ids]
-	if c.blend != nil {
-		c.termItems, c.terms, c.ownScores = slices.Grow(c.termItems[:0], ids), slices.Grow(c.terms[:0], ids), slices.Grow(c.ownScores[:0], ids)
+		left, microBatches[len(microBatches)-1].end = left-c.rowsOf(i), i+1
 	}
 	return microBatches
 }
+
+// rowsOf is the most that the i-th request's history takes.
+func (c *call) rowsOf(i int) int { return min(len(c.requests[i].History), c.Shape.MaxLen) }
 
 // preprocess starts the i-th reply, and makes its query.
 func (c *call) preprocess(i int) {
@@ -155,6 +155,9 @@ func (c *call) preprocess(i int) {
 	}
 	if start, end := c.starts[i], c.starts[i+1]; reply.Err == nil {
 		query.Items, query.Times = c.items[start:start:end], c.times[start:start:end]
+		if c.Schema != nil || c.Actions != nil {
+			query.Actions = c.actions[start:start:end]
+		}
 		if c.blend != nil {
 			query.TermItems, query.Terms, query.OwnScores = c.termItems[start:start:end], c.terms[start:start:end], c.ownScores[start:start:end]
 		}
@@ -188,7 +191,12 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 		}
 		return sent
 	}
-	perID := 30 * time.Nanosecond
+	handOver := func() {
+		if send() {
+			runtime.Gosched() // the dispatcher takes this core, instead of waiting for another to wake
+		}
+	}
+	perID := 20 * time.Nanosecond
 	if c.blend != nil && !c.model.slot.RunsBeside() {
 		perID *= 3
 	}
@@ -201,8 +209,8 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 		}
 		for i, _ := slices.BinarySearchFunc(microBatches, first+1, func(p *microBatch, end int) int { return p.end - end }); first < end; i++ {
 			p, stop := microBatches[i], min(end, microBatches[i].end)
-			if int(p.prepared.Add(int64(stop-first))) == p.end-p.first && send() {
-				runtime.Gosched() // the dispatcher takes this core, instead of waiting for another to wake
+			if int(p.prepared.Add(int64(stop-first))) == p.end-p.first && i > 0 {
+				handOver()
 			}
 			first = stop
 		}
@@ -212,24 +220,17 @@ func (c *call) submit(ctx context.Context, microBatches []*microBatch) error {
 	if len(microBatches) > 0 {
 		urgent = microBatches[0].end
 	}
-	later := spread.Start(len(c.requests)-urgent, time.Duration(len(c.items)-c.starts[urgent])*perID, func(first, end int) { prepare(urgent+first, urgent+end) })
-	spread.Ranges(urgent, time.Duration(c.starts[urgent])*perID, prepare)
+	var later func()
+	spread.Ranges(urgent, time.Duration(c.starts[urgent])*perID, func(first, end int) {
+		if first == 0 { // not before, or the helpers that are awake would begin with it
+			later = spread.Start(len(c.requests)-urgent, time.Duration(len(c.items)-c.starts[urgent])*perID, func(first, end int) { prepare(urgent+first, urgent+end) })
+		}
+		prepare(first, end)
+	})
+	handOver() // here, where the dispatcher is likely to have run last
 	later()
 	if len(unsent) > 0 {
 		return ctx.Err()
 	}
 	return nil
 }
-
-// workspace is the memory of one call, kept for the next.
-type workspace struct {
-	queries []engine.Query // all zero between calls
-	starts  []int          // of each query's ids in the others
-	items   []int32
-	times   []int64
-	// The same capacity again, in a model with a blend.
-	termItems        []int32
-	terms, ownScores []float32
-}
-
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}

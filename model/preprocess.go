@@ -26,13 +26,13 @@ func (c *call) resolve(request *Request, seen Seen, query *engine.Query, reply *
 	}
 	readsActions, readsContext := c.Schema != nil && len(c.Schema.Actions) > 0, c.Schema != nil
 	if readsContext {
-		if events.Actions, err = actionsOf(request.History, history, c.Schema); err != nil {
+		events.Actions = query.Actions[:len(history)]
+		if err := findActions(events.Actions, request.History, history, c.Schema); err != nil {
 			return nil, err
 		}
 	} else if c.Actions != nil {
-		var unknown bool
-		events.Actions, unknown = numberActions(history, c.Actions)
-		readsActions = !unknown
+		events.Actions = query.Actions[:len(history)]
+		readsActions = !numberActions(events.Actions, history, c.Actions)
 	}
 	if !timed {
 		clear(events.Times)
@@ -93,15 +93,14 @@ func (c *call) now(request *Request, times []int64, timed bool) int64 {
 	return times[len(times)-1]
 }
 
-// actionsOf numbers the actions of a history that has been put in order. It refuses one that
+// findActions numbers the actions of a history that has been put in order. It refuses one that
 // the model does not know, by its place as given. A model that was trained without actions reads none.
-func actionsOf(given, ordered []Event, schema *features.Schema) ([]int32, error) {
-	actions := make([]int32, len(ordered))
+func findActions(actions []int32, given, ordered []Event, schema *features.Schema) error {
 	if len(schema.Actions) == 0 {
 		for i := range actions {
 			actions[i] = features.Unknown
 		}
-		return actions, nil
+		return nil
 	}
 	for i := range ordered {
 		if i > 0 && ordered[i].Action == ordered[i-1].Action {
@@ -110,10 +109,10 @@ func actionsOf(given, ordered []Event, schema *features.Schema) ([]int32, error)
 			first := slices.IndexFunc(given, func(e Event) bool {
 				return e.Action != "" && features.Find(schema.Actions, e.Action) == features.Unknown
 			})
-			return nil, fieldf(eventField(first, ".action"), "%.40q is not one that the model knows: %s", given[first].Action, invalid.Listed(schema.Actions))
+			return fieldf(eventField(first, ".action"), "%.40q is not one that the model knows: %s", given[first].Action, invalid.Listed(schema.Actions))
 		}
 	}
-	return actions, nil
+	return nil
 }
 
 // ignore lists a field that has no effect, if it was given.

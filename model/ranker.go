@@ -33,7 +33,8 @@ func (c *call) appendCandidates(request *Request, query *engine.Query, reply *Re
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		reply.ignore("context."+name, true)
 	}
-	query.Appended = make([]features.Candidate, len(query.Candidates))
+	end := int(c.appendedUsed.Add(int64(len(query.Candidates))))
+	query.Appended = c.appended[end-len(query.Candidates) : end : end]
 	for i, item := range query.Candidates {
 		query.Appended[i] = features.Candidate{Item: item, Seen: int32(len(query.Items)), Time: query.Now, Context: context}
 	}

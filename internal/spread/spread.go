@@ -12,93 +12,83 @@ import (
 const (
 	// perCore is the work that outweighs waking a core.
 	perCore = 80 * time.Microsecond
-	// perRange keeps the wait for the last core short.
-	perRange = 15 * time.Microsecond
-
-	// Waking a core can take longer than packing a batch or copying it. So where cores are
-	// plenty, a few helpers stay awake for as long as a device takes over one batch.
-	linger        = 500 * time.Microsecond
-	mostLingering = 3
-	coresEach     = 4
-)
-
-var (
-	latest    atomic.Pointer[job]
-	lingering atomic.Int32
+	// perRange keeps the wait for the last core short. A job of a few such is cut finer, into up to fewRanges.
+	perRange, leastPerRange = 15 * time.Microsecond, 4 * time.Microsecond
+	fewRanges               = 32
 )
 
 type job struct {
 	Tasks
-	run func(task int)
+	kind  int
+	run   func(task int)
+	seats atomic.Int32         // for helpers
+	place *atomic.Pointer[job] // among the open jobs, or nil
 }
 
 // Ranges calls work on ranges that cover 0 to count, on as many cores as its rough cost on one is
 // worth, and waits. Ranges start in rising order, and none waits for a core that is slow to wake.
 func Ranges(count int, cost time.Duration, work func(first, end int)) {
-	if count < 2 || cost < perCore {
+	if !worthSharing(count, cost) {
 		work(0, count)
 		return
 	}
-	j, cores := newJob(count, cost, work), runtime.GOMAXPROCS(0)
-	latest.Store(j)
-	for range min(int(cost/perCore), count, cores) - 1 - int(lingering.Load()) {
-		go help(j, min(cores/coresEach, mostLingering))
-	}
-	j.Take(j.run)
-	latest.CompareAndSwap(j, nil)
-	spin(perCore, j.Done)
-	j.Wait()
+	start(urgent, runtime.GOMAXPROCS(0), count, cost, work).finish()
 }
 
-// Aside is [Ranges] for work that is done while a device runs. It leaves the cores that
-// stay awake, and one more, to whoever feeds the device.
+// Aside is [Ranges] for work that is done while a device runs. Its helpers break off
+// for any Ranges, and it leaves a few cores to whoever feeds the device.
 func Aside(count int, cost time.Duration, work func(first, end int)) { Start(count, cost, work)() }
 
 // Start begins an [Aside] on other cores. The caller joins in, and waits for the end, by calling finish.
 func Start(count int, cost time.Duration, work func(first, end int)) (finish func()) {
-	if count < 2 || cost < perCore {
+	const mostLeft = 3
+	if !worthSharing(count, cost) {
 		return func() { work(0, count) }
 	}
-	j, cores := newJob(count, cost, work), runtime.GOMAXPROCS(0)
-	for range min(int(cost/perCore), count, cores-min(cores/coresEach, mostLingering+1)) - 1 {
-		go j.Take(j.run)
-	}
-	return func() {
-		j.Take(j.run)
-		spin(perCore, j.Done)
-		j.Wait()
-	}
+	cores := runtime.GOMAXPROCS(0)
+	return start(aside, cores-min(cores/coresEach, mostLeft), count, cost, work).finish
 }
 
-func newJob(count int, cost time.Duration, work func(first, end int)) *job {
-	size := max(count/int(cost/perRange), 1)
-	j := &job{run: func(task int) { work(task*size, min((task+1)*size, count)) }}
+func worthSharing(count int, cost time.Duration) bool {
+	return count > 1 && (cost >= perCore || cost >= 2*perRange && lingering.Load() > 0)
+}
+
+func start(kind, cores, count int, cost time.Duration, work func(first, end int)) *job {
+	size := max(count/int(max(cost/perRange, min(cost/leastPerRange, fewRanges))), 1)
+	j := &job{kind: kind, run: func(task int) { work(task*size, min((task+1)*size, count)) }}
 	j.Open(number.CeilDiv(count, size))
+	j.seats.Store(int32(cores - 1))
+	helpers := min(int(cost/perCore), count, cores) - 1
+	awake := int(lingering.Load())
+	for i := range open[kind] {
+		if place := &open[kind][i]; place.CompareAndSwap(nil, j) {
+			j.place, helpers = place, helpers-awake
+			break
+		}
+	}
+	wake(helpers, j)
 	return j
 }
 
-func help(j *job, mayLinger int) {
-	j.Take(j.run)
-	defer lingering.Add(-1)
-	if int(lingering.Add(1)) > mayLinger {
+// join is a helper's part in a job.
+func (j *job) join() {
+	if j.seats.Add(-1) < 0 {
 		return
 	}
-	helped := func() bool {
-		j := latest.Load()
-		return j != nil && j.Take(j.run)
-	}
-	for again := true; again; again = spin(linger, helped) {
-		runtime.Gosched() // whoever the last range woke would wait for this core
+	for j.takeOne(j.run) {
+		if j.kind == aside {
+			for first := next(urgent); first != nil; first = next(urgent) {
+				first.join()
+			}
+		}
 	}
 }
 
-// spin reports whether a condition came true in time. It counts too, since testing/synctest stops the clock.
-func spin(limit time.Duration, condition func() bool) bool {
-	const leastPoll = 10 * time.Nanosecond
-	for start, left := time.Now(), limit; left > 0 && time.Since(start) < limit; left -= leastPoll {
-		if condition() {
-			return true
-		}
+func (j *job) finish() {
+	j.Take(j.run)
+	if j.place != nil {
+		j.place.Store(nil)
 	}
-	return false
+	spin(perCore, j.Done)
+	j.Wait()
 }

@@ -1,10 +1,12 @@
 package spread
 
 import (
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -46,4 +48,28 @@ func TestAPanicInAnyRangeReachesTheCaller(t *testing.T) {
 		runtime.Gosched() // so that helpers take some
 		panic("a fault")
 	})
+}
+
+func TestAnAsideLeavesSomeCores(t *testing.T) {
+	const cores = 8
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
+	defer Hold()()
+	var working atomic.Int32
+	finish := Start(200, time.Second, func(int, int) {
+		if now := working.Add(1); now > cores-2 {
+			t.Errorf("%d goroutines work on it", now)
+		}
+		time.Sleep(100 * time.Microsecond)
+		working.Add(-1)
+	})
+	Ranges(100, time.Second, func(int, int) { runtime.Gosched() }) // whose helpers then look for more
+	finish()
+}
+
+func TestHelpersEndUnderAHoldThatDoesNot(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	defer Hold()()
+	if j := await(math.MaxInt); j != nil {
+		t.Error("a job is open after its end")
+	}
 }

@@ -23,13 +23,23 @@ func (t *Tasks) Open(count int) {
 
 // Take runs tasks until none is left, and reports whether there was one.
 func (t *Tasks) Take(run func(task int)) (worked bool) {
-	for t.next.Load() < t.count { // so that polling writes nothing
-		if task := t.next.Add(1) - 1; task < t.count {
-			t.run(run, int(task))
-			worked = true
-		}
+	for t.takeOne(run) {
+		worked = true
 	}
 	return worked
+}
+
+func (t *Tasks) left() bool { return t.next.Load() < t.count }
+
+func (t *Tasks) takeOne(run func(task int)) (worked bool) {
+	if !t.left() { // so that polling writes nothing
+		return false
+	}
+	task := t.next.Add(1) - 1
+	if task < t.count {
+		t.run(run, int(task))
+	}
+	return task < t.count
 }
 
 // run keeps a panic for the goroutine that waits, where the program can recover from it.

@@ -6,8 +6,8 @@ import (
 	"github.com/transducer/transducer/kernels"
 )
 
-// skippedGap is the fewest unfilled bytes that are worth a second Write to skip.
-const skippedGap = 64 << 10
+// The fewest unfilled bytes that are worth a second copy to skip. Pinned ones cost only the bus's time.
+const skippedGap, skippedPinnedGap = 64 << 10, 256 << 10
 
 // block holds a plan's inputs and then its outputs, on the device and on the host.
 type block struct {
@@ -103,10 +103,13 @@ func Row[E Element](p *Plan, output *Value, row int) []E {
 
 // Upload sends what was filled to the device, in one Write but for large gaps.
 func (p *Plan) Upload() error {
-	k := &p.block
+	k, gap := &p.block, skippedGap
+	if k.pinned != nil {
+		gap = skippedPinnedGap
+	}
 	k.stretches = append(k.stretches[:0], [2]int{})
 	for _, input := range k.inputs {
-		if last := &k.stretches[len(k.stretches)-1]; input.offset-last[1] < skippedGap {
+		if last := &k.stretches[len(k.stretches)-1]; input.offset-last[1] < gap {
 			last[1] = input.offset + input.filled
 		} else {
 			k.stretches = append(k.stretches, [2]int{input.offset, input.offset + input.filled})

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
 	"github.com/transducer/transducer/model"
@@ -33,6 +34,9 @@ func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss f
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
+	if t.packsLong(histories) {
+		spread.Hold()() // helpers wake while the examples are made
+	}
 	examples, err := t.examplesOf(histories)
 	if err != nil {
 		return 0, err
@@ -48,6 +52,16 @@ func (t *Trainer) Step(ctx context.Context, histories []dataset.History) (loss f
 	s := &step{examples: examples, factor: learningRateFactor(config, int(t.updates), t.plannedSteps())}
 	err = t.run(ctx, slices.Values([]*step{s}), nil)
 	return s.loss, err
+}
+
+// packsLong reports whether a GPU would wait longer for one core to pack a batch than it takes to wake others.
+func (t *Trainer) packsLong(histories []dataset.History) bool {
+	const leastRows = 1 << 13
+	rows := 0
+	for i := range histories {
+		rows += min(len(histories[i].Items), t.windows.length)
+	}
+	return rows >= leastRows && t.lease.Device.Info().ID != "cpu"
 }
 
 // step is one update of the weights.

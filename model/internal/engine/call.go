@@ -6,8 +6,12 @@ import (
 	"sync/atomic"
 )
 
-// firstMicroBatchRows is about the fewest rows that keep a GPU busy.
-const firstMicroBatchRows = 1 << 14
+const (
+	// waveRows is about the fewest rows that keep a GPU busy.
+	waveRows = 1 << 14
+	// From this width² × blocks on, even fewer take it longer than the host needs for the next task.
+	heavyNetwork = 1 << 18
+)
 
 // Call is one caller's use of a slot. It keeps its model through a reload.
 type Call struct {
@@ -57,11 +61,14 @@ func (c *Call) release() {
 	}
 }
 
-// MicroBatchRows is how many rows a large call should put in each of its tasks, counted
-// from 0. The first is small, so that the device starts early, and the others
-// are prepared in about the time that it takes over one.
-func (c *Call) MicroBatchRows(task int) int {
-	return min(firstMicroBatchRows<<min(task, 1), c.batchRows)
+// MicroBatchRows is how many of a call's rows it should put in each of its tasks, counted from 0.
+// The first is small, so that the device starts early, and the others are prepared in about the time that it takes over one.
+func (c *Call) MicroBatchRows(task, rows int) int {
+	sizes := []int{waveRows, 2 * waveRows}
+	if rows > 2*waveRows && c.Shape.Dim*c.Shape.Dim*c.Shape.Blocks >= heavyNetwork {
+		sizes[0] = waveRows / 2
+	}
+	return min(sizes[min(task, len(sizes)-1)], c.batchRows)
 }
 
 // Task is some queries on their way through the device.

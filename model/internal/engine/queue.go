@@ -3,6 +3,9 @@ package engine
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
+
+	"github.com/transducer/transducer/internal/spread"
 )
 
 // job is the queries of one task, mode and scoring that no batch has taken.
@@ -18,6 +21,7 @@ type queue struct {
 	arrived []job
 	chores  []func() // on what is the dispatcher's own
 	stopped bool
+	updates atomic.Uint32 // counts them, for polling
 
 	waiting, served []job // the dispatcher's own
 }
@@ -26,6 +30,7 @@ func (q *queue) update(change func()) {
 	q.mutex.Lock()
 	change()
 	q.mutex.Unlock()
+	q.updates.Add(1)
 	q.changed.Signal()
 }
 
@@ -34,7 +39,16 @@ func (q *queue) update(change func()) {
 func (q *queue) await(running *batch) bool {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	for len(q.arrived)+len(q.waiting)+len(q.served)+len(q.chores) == 0 && !q.stopped && (running == nil || len(running.jobs) == 1 && running.jobs[0].task.call.more) {
+	idle := func() bool {
+		return len(q.arrived)+len(q.waiting)+len(q.served)+len(q.chores) == 0 && !q.stopped && (running == nil || len(running.jobs) == 1 && running.jobs[0].task.call.more)
+	}
+	if running != nil && idle() { // it is about to come, and a sleep would move the dispatcher to a cold core
+		seen := q.updates.Load()
+		q.mutex.Unlock()
+		spread.Poll(func() bool { return q.updates.Load() != seen })
+		q.mutex.Lock()
+	}
+	for idle() {
 		q.changed.Wait()
 	}
 	for _, chore := range q.chores {
