@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"time"
+
+	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
@@ -14,6 +17,7 @@ type searchHead struct {
 	ids, scores    *graph.Value // in TopKMode
 	excludedScores *graph.Value // there too, for queries that are Apart; the last output
 	targets, ranks *graph.Value // in RankMode
+	starts         []int        // of each query's excludedScores; kept to be reused
 }
 
 func newSearchHead(d *declaration) head {
@@ -144,9 +148,19 @@ func (h *searchHead) collect(plan *graph.Plan, queries []*Query) {
 		query.Found, query.Values, found, values = found[:count:count], values[:count:count], found[count:], values[count:]
 	}
 	if h.excludedScores != nil {
-		scores := graph.Row[float32](plan, h.excludedScores, 0)
-		for _, query := range queries {
-			query.OwnScores, scores = append(query.OwnScores[:0], scores[:len(query.apart())]...), scores[query.excludedCount():]
-		}
+		h.collectOwn(graph.Row[float32](plan, h.excludedScores, 0), queries)
 	}
+}
+
+func (h *searchHead) collectOwn(scores []float32, queries []*Query) {
+	const perScore = 3 * time.Nanosecond // other cores have the memory that they go to
+	h.starts = append(h.starts[:0], 0)
+	for i, query := range queries {
+		h.starts = append(h.starts, h.starts[i]+query.excludedCount())
+	}
+	spread.Ranges(len(queries), time.Duration(h.starts[len(queries)])*perScore, func(first, end int) {
+		for i, query := range queries[first:end] {
+			query.OwnScores = append(query.OwnScores[:0], scores[h.starts[first+i]:][:len(query.apart())]...)
+		}
+	})
 }
