@@ -94,16 +94,20 @@ func (b *blended) addTerms(query *engine.Query) {
 	}
 }
 
-// mergeOwn gives the user's own items, which a search scored apart, their places among those that it found.
+// mergeOwn gives the user's own items, which a search scored apart, their places among those that it found. It uses up the OwnScores.
 func mergeOwn(query *engine.Query) {
 	slices.Sort(query.Excluded)
 	own, found, values := query.Own.Items, query.Found, query.Values
-	event := len(own) - 1
+	// A pass without surprises comes first, so that the reads of what other cores wrote overlap.
+	scores, last, event := query.OwnScores, len(own)-1, len(own)-1
 	for i, item := range query.TermItems { // the newest first
 		for own[event] != item {
 			event--
 		}
-		score, place := query.OwnScores[event]+query.Terms[i], len(found)
+		scores[last-i] = scores[event] + query.Terms[i]
+	}
+	for i, item := range query.TermItems {
+		score, place := scores[last-i], len(found)
 		beats := func(place int) bool { return score > values[place] || score == values[place] && item < found[place] }
 		if score < -math.MaxFloat32 || place == query.Top && !beats(place-1) {
 			continue

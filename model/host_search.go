@@ -114,8 +114,9 @@ func (c *call) fallBack(field string, query *engine.Query, diverse *diversity, r
 	}
 	scale := c.scorePerLogit(query)
 	diverse.repeat(query, func() { c.searchLeaders(query, order(), func(item int32) float32 { return scale * logit(item) }, nil) })
-	for _, item := range query.Found {
-		reply.Items = append(reply.Items, c.scored(item, 0))
+	for i, item := range query.Found {
+		reply.Items = append(reply.Items, Scored{})
+		c.setScored(&reply.Items[i], item, 0)
 	}
 	return nil
 }

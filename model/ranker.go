@@ -36,7 +36,8 @@ func (c *call) appendCandidates(request *Request, query *engine.Query, reply *Re
 	end := int(c.appendedUsed.Add(int64(len(query.Candidates))))
 	query.Appended = c.appended[end-len(query.Candidates) : end : end]
 	for i, item := range query.Candidates {
-		query.Appended[i] = features.Candidate{Item: item, Seen: int32(len(query.Items)), Time: query.Now, Context: context}
+		to := &query.Appended[i] // in place, since copying what was just written stalls the processor
+		to.Item, to.Seen, to.Time, to.Context = item, int32(len(query.Items)), query.Now, context
 	}
 	reply.Tasks = make(map[string][]float32, len(schema.Tasks))
 	for _, task := range schema.Tasks {

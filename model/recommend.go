@@ -108,7 +108,7 @@ func (c *call) list(request *Request, query *engine.Query, reply *Reply) {
 		reply.Items = make([]Scored, len(query.Found))
 	}
 	for i, item := range query.Found {
-		reply.Items[i] = c.scored(item, query.Values[i])
+		c.setScored(&reply.Items[i], item, query.Values[i])
 	}
 	if !request.Explain {
 		return
@@ -123,6 +123,6 @@ func (c *call) list(request *Request, query *engine.Query, reply *Reply) {
 	}
 }
 
-func (c *call) scored(item int32, score float32) Scored {
-	return Scored{Item: c.Vocabulary.IDs[item], Label: c.Vocabulary.Label(item), Score: score}
+func (c *call) setScored(to *Scored, item int32, score float32) {
+	to.Item, to.Label, to.Score = c.Vocabulary.IDs[item], c.Vocabulary.Label(item), score
 }

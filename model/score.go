@@ -37,7 +37,8 @@ func (c *call) resolveCandidates(request *Request, seen Seen, query *engine.Quer
 	c.Vocabulary.FindList(found, request.Candidates)
 	for i, item := range found {
 		if id := request.Candidates[i]; item != features.Unknown {
-			query.Candidates, reply.Items[i] = append(query.Candidates, item), c.scored(item, 0)
+			query.Candidates = append(query.Candidates, item)
+			c.setScored(&reply.Items[i], item, 0)
 		} else {
 			reply.Unknown, reply.Items[i] = append(reply.Unknown, id), Scored{Item: id, Unscored: true}
 		}

@@ -36,16 +36,10 @@ func Hold() (release func()) {
 	return func() { holds.Add(-1) }
 }
 
-// Poll tests a condition for a short while, in place of a sleep, if a core can be spared. It reports whether that came true.
-func Poll(condition func() bool) bool { return mayLinger() > 0 && spin(linger, condition) }
-
 // wake starts so many helpers, with a job or nil.
 func wake(helpers int, j *job) {
 	for range helpers {
 		go help(j)
-	}
-	if helpers > 0 {
-		go func() {}() // the runtime keeps the newest goroutine from other cores for a while
 	}
 }
 

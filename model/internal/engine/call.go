@@ -66,7 +66,7 @@ func (c *Call) release() {
 func (c *Call) MicroBatchRows(task, rows int) int {
 	sizes := []int{waveRows, 2 * waveRows}
 	if rows > 2*waveRows && c.Shape.Dim*c.Shape.Dim*c.Shape.Blocks >= heavyNetwork {
-		sizes[0] = waveRows / 2
+		sizes = []int{waveRows / 2, 3 * waveRows}
 	}
 	return min(sizes[min(task, len(sizes)-1)], c.batchRows)
 }

@@ -3,9 +3,6 @@ package engine
 import (
 	"cmp"
 	"sync"
-	"sync/atomic"
-
-	"github.com/transducer/transducer/internal/spread"
 )
 
 // job is the queries of one task, mode and scoring that no batch has taken.
@@ -21,7 +18,6 @@ type queue struct {
 	arrived []job
 	chores  []func() // on what is the dispatcher's own
 	stopped bool
-	updates atomic.Uint32 // counts them, for polling
 
 	waiting, served []job // the dispatcher's own
 }
@@ -30,7 +26,6 @@ func (q *queue) update(change func()) {
 	q.mutex.Lock()
 	change()
 	q.mutex.Unlock()
-	q.updates.Add(1)
 	q.changed.Signal()
 }
 
@@ -39,16 +34,7 @@ func (q *queue) update(change func()) {
 func (q *queue) await(running *batch) bool {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	idle := func() bool {
-		return len(q.arrived)+len(q.waiting)+len(q.served)+len(q.chores) == 0 && !q.stopped && (running == nil || len(running.jobs) == 1 && running.jobs[0].task.call.more)
-	}
-	if running != nil && idle() { // it is about to come, and a sleep would move the dispatcher to a cold core
-		seen := q.updates.Load()
-		q.mutex.Unlock()
-		spread.Poll(func() bool { return q.updates.Load() != seen })
-		q.mutex.Lock()
-	}
-	for idle() {
+	for len(q.arrived)+len(q.waiting)+len(q.served)+len(q.chores) == 0 && !q.stopped && (running == nil || len(running.jobs) == 1 && running.jobs[0].task.call.more) {
 		q.changed.Wait()
 	}
 	for _, chore := range q.chores {
