@@ -94,8 +94,8 @@ func (o *operation) launchChain(plan chainPlan, fixed bool) {
 	params := o.chainParams(plan)
 	params.fixed = number.Bit(fixed)
 	k := o.chainKernel(plan)
-	if plan.isTall(k.chainTile) {
-		o.launchTall(plan, &params)
+	if o.isTall(&plan) {
+		o.launchTall(plan, k.width, &params)
 		return
 	}
 	if params.buffers = k.buffers(); !plan.first.isNorm {

@@ -78,6 +78,26 @@ func TestAResultThatPassesMayLieWhereTheLaunchReads(t *testing.T) {
 	}
 }
 
+func TestOnlyManyRowsThatKeepNothingAreTall(t *testing.T) {
+	for _, c := range []struct {
+		rows                             int
+		keepsNorm, keepsPre, drops, want bool
+	}{{rows: 8449, want: true}, {rows: 8448}, {rows: 9000, keepsNorm: true}, {rows: 9000, keepsPre: true}, {rows: 9000, drops: true}} {
+		norm := kernels.Norm{X: someTensor(c.rows, 256), Out: someTensor(c.rows, 256)}
+		product := kernels.MatMul{A: norm.Out, B: someTensor(1024, 256), C: someTensor(c.rows, 1024), Epilogue: kernels.Epilogue{SiLU: true}}
+		if c.keepsPre {
+			product.Pre = someTensor(c.rows, 1024)
+		}
+		if c.drops {
+			norm.Dropout.Rate = 0.2
+		}
+		plan := planChain([]kernels.Link{{Op: norm, Passing: !c.keepsNorm}, {Op: product}})
+		if got := (&device{multiprocessors: 132}).isTall(&plan); plan.links != 2 || got != c.want {
+			t.Errorf("%+v: a launch of %d links is tall: %v", c, plan.links, got)
+		}
+	}
+}
+
 // The kernel asserts the same size.
 func TestALegHasTheSizeOfItsTwin(t *testing.T) {
 	if size := unsafe.Sizeof(legParams{}); size != legBytes {

@@ -12,6 +12,7 @@ import (
 var Family = rig.Family{
 	Operations: []rig.Operation{
 		{Name: "Chain", Cases: forwardCases},
+		{Name: "ChainOfManyRows", Cases: tallCases},
 		{Name: "ChainBackward", Cases: backwardCases},
 		{Name: "ChainFromAttention", Cases: attentionCases},
 		{Name: "ChainOfBlocks", Cases: stackCases},
@@ -20,6 +21,7 @@ var Family = rig.Family{
 	Deterministic: func(l *rig.List) {
 		l.Add("ChainOfSums", sumCase{rig.Whole(4000), [][2]int{{72, 50}, {50, 72}}}.run)
 		l.Add("ChainOfBlocks", stack{attention: attention{lengths: []int{90, 40}, bias: true}, blocks: 3, dim: 70, heads: rig.TightHeads(6, 32)}.chain().run, rig.Replayed)
+		l.Add("ChainOfManyRows", chainCase{rig.Partial(300, 8600), plain(40), hstuForward(140, plain(40), false)}.run)
 		l.Add("ChainBackward", chainCase{rig.Whole(2000), plain(800), hstuBackward(200, plain(200))}.run)
 	},
 }
@@ -62,7 +64,6 @@ func forwardCases(l *rig.List) {
 	eachBlock(func(rows rig.Extent, dim int, heads kernels.Heads, variants ...rig.Variant) {
 		add(chainCase{rows, heads, hstuForward(dim, heads, len(l.Cases)%2 == 0)}, variants...)
 	})
-	// Many rows have a kernel of their own.
 	add(chainCase{rig.Partial(530, 8600), rig.PaddedHeads(3, 45), hstuForward(37, rig.PaddedHeads(1, 70), true)}, rig.Replayed)
 	add(chainCase{rig.Partial(60, 8600), plain(131), []link{norm{affine: true}, product{out: plain(264), bias: true}}})
 	usual := rig.UsualShape.Rows
@@ -90,6 +91,34 @@ func forwardCases(l *rig.List) {
 				c.links = append(c.links, product{out: p.out, bias: p.bias, passes: true}, activate{relu: l.Coin(), dropout: true, residual: p.residual, passes: p.passes})
 			}
 		}
+		add(c, rig.Pick(l, rig.Padded, rig.View, rig.Replayed))
+	}
+}
+
+// tallCases keep nothing for a backward pass. Many such rows have kernels of their own.
+func tallCases(l *rig.List) {
+	add := adder(l)
+	for _, c := range []struct {
+		dim   int
+		heads kernels.Heads
+	}{{50, rig.PaddedHeads(2, 9)}, {100, plain(35)}, {131, rig.PaddedHeads(1, 70)}} {
+		add(chainCase{rig.Partial(570, 8600), c.heads, hstuForward(c.dim, c.heads, false)}, rig.Replayed)
+		add(chainCase{rig.Partial(0, 200), c.heads, hstuForward(c.dim, c.heads, false)})
+	}
+	add(chainCase{rig.Whole(130), plain(256), hstuForward(256, plain(256), false)})
+	add(chainCase{rig.Whole(130), plain(50), []link{norm{offCentre: true, passes: true}, product{out: plain(2047), bias: true}}})
+	for range 4 * rig.RandomCases {
+		anyNorm := func() link {
+			return norm{kind: rig.Pick(l, kernels.LayerNorm, kernels.UnitNorm), gate: l.Coin(), passes: true}
+		}
+		c := chainCase{rig.Partial(l.UpTo(330), 330), anyRow(l), []link{anyNorm()}}
+		if l.UpTo(4) > 1 {
+			c.links = append(c.links, product{out: anyRow(l), bias: l.Coin(), residual: l.Coin(), passes: l.Coin()})
+			if l.UpTo(4) > 1 {
+				c.links = append(c.links, anyNorm())
+			}
+		}
+		c.links = append(c.links, product{out: anyRow(l), bias: l.Coin(), silu: l.Coin(), residual: l.UpTo(4) == 1})
 		add(c, rig.Pick(l, rig.Padded, rig.View, rig.Replayed))
 	}
 }
