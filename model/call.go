@@ -60,7 +60,8 @@ func (m *Model) ask(ctx context.Context, kind callKind, requests []Request) ([]R
 	if len(requests) >= manyRequests && m.slot.RunsBeside() {
 		defer spread.Hold()()
 	}
-	microBatches := c.divide(c.layOut())
+	c.layOut()
+	microBatches := c.divide()
 	if err := c.submit(ctx, microBatches); err != nil {
 		return nil, err
 	}
@@ -131,20 +132,18 @@ func (c *call) addTerms() {
 	})
 }
 
-// divide cuts requests that have so many rows into micro-batches.
-func (c *call) divide(rows int) (microBatches []*microBatch) {
+// divide cuts the requests into micro-batches.
+func (c *call) divide() (microBatches []*microBatch) {
 	left := -1
 	for i := range c.requests {
-		if c.rowsOf(i) > left {
-			left, microBatches = c.MicroBatchRows(len(microBatches), rows), append(microBatches, &microBatch{first: i})
+		rows := min(len(c.requests[i].History), c.Shape.MaxLen)
+		if rows > left {
+			left, microBatches = c.MicroBatchRows(len(microBatches)), append(microBatches, &microBatch{first: i})
 		}
-		left, microBatches[len(microBatches)-1].end = left-c.rowsOf(i), i+1
+		left, microBatches[len(microBatches)-1].end = left-rows, i+1
 	}
 	return microBatches
 }
-
-// rowsOf is the most that the i-th request's history takes.
-func (c *call) rowsOf(i int) int { return min(len(c.requests[i].History), c.Shape.MaxLen) }
 
 // preprocess starts the i-th reply, and makes its query.
 func (c *call) preprocess(i int) {

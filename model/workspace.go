@@ -25,9 +25,9 @@ type workspace struct {
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-// layOut gives each request that is not refused its allow list and capacity for its ids, and counts the rows of all.
+// layOut gives each request that is not refused its allow list and capacity for its ids.
 // One core does this while the device waits, so the rest is left to preprocess.
-func (c *call) layOut() (rows int) {
+func (c *call) layOut() {
 	c.queries, c.replies, c.starts = number.Resized(c.queries, len(c.requests)), number.Resized(c.replies, len(c.requests)), append(c.starts[:0], 0)
 	ids, candidates := 0, 0
 	for i := range c.requests {
@@ -40,7 +40,7 @@ func (c *call) layOut() (rows int) {
 				c.queries[i].Mask, c.replies[i].Unknown = c.allowed.find(request.Allow, c.Vocabulary)
 			}
 		}
-		c.starts, rows = append(c.starts, ids), rows+c.rowsOf(i)
+		c.starts = append(c.starts, ids)
 	}
 	c.items, c.times = number.Resized(c.items, ids), number.Resized(c.times, ids)
 	if c.Schema != nil || c.Actions != nil {
@@ -52,5 +52,4 @@ func (c *call) layOut() (rows int) {
 	if c.blend != nil {
 		c.termItems, c.terms, c.ownScores = number.Resized(c.termItems, ids), number.Resized(c.terms, ids), number.Resized(c.ownScores, ids)
 	}
-	return rows
 }

@@ -9,7 +9,7 @@ import (
 const (
 	// waveRows is about the fewest rows that keep a GPU busy.
 	waveRows = 1 << 14
-	// From this width² × blocks on, even fewer take it longer than the host needs for the next task.
+	// From this width² × blocks on, it takes longer over those than the host needs for several times as many.
 	heavyNetwork = 1 << 18
 )
 
@@ -61,14 +61,17 @@ func (c *Call) release() {
 	}
 }
 
-// MicroBatchRows is how many of a call's rows it should put in each of its tasks, counted from 0.
-// The first is small, so that the device starts early, and the others are prepared in about the time that it takes over one.
-func (c *Call) MicroBatchRows(task, rows int) int {
-	sizes := []int{waveRows, 2 * waveRows}
-	if rows > 2*waveRows && c.Shape.Dim*c.Shape.Dim*c.Shape.Blocks >= heavyNetwork {
-		sizes = []int{waveRows / 2, 3 * waveRows}
+// MicroBatchRows is how many rows a large call should put in each of its tasks, counted
+// from 0. The first is small, so that the device starts early, and the others
+// are prepared in about the time that it takes over one.
+func (c *Call) MicroBatchRows(task int) int {
+	waves := 2
+	if task == 0 {
+		waves = 1
+	} else if c.Shape.Dim*c.Shape.Dim*c.Shape.Blocks >= heavyNetwork {
+		waves = 3
 	}
-	return min(sizes[min(task, len(sizes)-1)], c.batchRows)
+	return min(waves*waveRows, c.batchRows)
 }
 
 // Task is some queries on their way through the device.
