@@ -82,6 +82,7 @@ func (s *Set) newOutcome(items, catalogue int) *Outcome {
 
 // ByRepetition divides ranks into those of targets that are new to the user, and the others.
 func (s *Set) ByRepetition(o *Outcome) (fresh, repeated []int32) {
+	fresh = make([]int32, 0, len(o.Ranks))
 	for target, rank := range o.Ranks {
 		if s.Repeated[target] {
 			repeated = append(repeated, rank)
