@@ -1,8 +1,11 @@
 package dataset_test
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
+	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 
@@ -12,6 +15,14 @@ import (
 
 // A limit on the size of files stands for a full disk. The limits stop the chunks, the runs and nothing.
 func TestAFullTemporaryFolderIsAnErrorOrTheWholeLog(t *testing.T) {
+	if os.Getenv("TRANSDUCER_TEST_ALONE") == "" { // the limit would also stop the log that go test keeps of this process
+		alone := exec.Command(testkit.Must(os.Executable())(t), "-test.v", "-test.run=^"+t.Name()+"$")
+		alone.Env = append(os.Environ(), "TRANSDUCER_TEST_ALONE=1")
+		if output, err := alone.CombinedOutput(); err != nil || !bytes.Contains(output, []byte("--- PASS")) {
+			t.Errorf("%v: %s", err, output)
+		}
+		return
+	}
 	var usual syscall.Rlimit
 	testkit.Check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
 	paths, options := write(t, shuffledLog(rand.New(rand.NewPCG(5, 6)), 30_000, 1)), everyColumn
