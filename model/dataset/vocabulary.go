@@ -14,7 +14,7 @@ import (
 	"github.com/transducer/transducer/internal/spill"
 )
 
-// vocabulary numbers texts for all cores at once. The numbers depend on which core came first, and a part that was
+// vocabulary numbers texts for all cores at once. The numbers depend on which core came first and have gaps, and a part that was
 // read again may have left texts that no event has: only [vocabulary.sorted] gives numbers that a Log may show.
 type vocabulary struct {
 	seed   maphash.Seed
@@ -40,6 +40,8 @@ type shard struct {
 	slots  []slot // open addressing, at most half full
 	filled int
 	long   []byte // the texts that do not fit in a slot
+	// A large shard takes numbers many at a time, or all cores would wait for the one count.
+	given, taken int32
 }
 
 // slot holds a short text itself, so that finding it waits for memory only once.
@@ -116,14 +118,20 @@ func (s *shard) slotOf(key slot, hash uint32, long []byte) *slot {
 	}
 }
 
-// insert gives a key the next number, from 1, in its free slot. The shard is locked.
+// insert gives a key a new number, from 1, in its free slot. The shard is locked.
 func (v *vocabulary) insert(shard int, free *slot, key slot, long []byte) int32 {
 	s := &v.shards[shard]
 	if key.tail >= isLong {
 		text := key.longText(long)
 		key.head, s.long = uint64(len(s.long))<<lengthBits|uint64(len(text)), append(s.long, text...)
 	}
-	number := v.count.Add(1)
+	if s.given == s.taken {
+		some := int32(1 + s.filled>>6)
+		s.taken = v.count.Add(some)
+		s.given = s.taken - some
+	}
+	s.given++
+	number := s.given
 	free.head, free.tail = key.head, key.tail
 	atomic.StoreInt32(&free.number, number)
 	if s.filled++; 2*s.filled > len(s.slots) {
@@ -172,7 +180,7 @@ func (v *vocabulary) find(text []byte) (number int32, known bool) {
 	return number - 1, number > 0
 }
 
-// number gives a new text the next number.
+// number gives a new text a new number.
 func (v *vocabulary) number(text []byte) int32 {
 	var long []byte
 	key := v.keyOf(text, &long)
