@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 	"github.com/transducer/transducer/kernels/internal/check"
@@ -27,9 +28,6 @@ func (d *device) SampleNegatives(args kernels.SampleNegatives) error {
 	})
 }
 
-// leastSoftmaxTeam is kTurns in src/loss/sampled_softmax.cu.
-const leastSoftmaxTeam = 8
-
 type softmaxParams struct {
 	queries, table, dQueries matrix
 	dScores                  matrix
@@ -46,6 +44,27 @@ var (
 	softmaxMeanLossKernel = newKernel[softmaxParams]("sampled_softmax", "softmax_mean_loss")
 )
 
+// narrowSoftmaxKernels are those of src/loss/sampled_narrow.cu, by the size of the widest rows' RowTeam.
+var narrowSoftmaxKernels = map[int]kernel[softmaxParams]{
+	8:  newKernel[softmaxParams]("sampled_narrow", "softmax_narrow_64"),
+	16: newKernel[softmaxParams]("sampled_narrow", "softmax_narrow_128"),
+	32: newKernel[softmaxParams]("sampled_narrow", "softmax_narrow_256"),
+}
+
+func (o *operation) launchSoftmax(params *softmaxParams, rows, cols int) {
+	const narrowestTeam, narrowWarps, warpThreads = 8, 2, 32
+	if k, ok := narrowSoftmaxKernels[max(teamSize(cols), narrowestTeam)]; ok {
+		k.launch(o, driver.Grid{Blocks: number.CeilDiv(rows, narrowWarps), Threads: narrowWarps * warpThreads}, params)
+		return
+	}
+	// Small blocks fill the last wave more evenly.
+	grid := rowGrid(rows, cols)
+	if cols <= grid.Threads/2*vectorValues {
+		grid.Blocks, grid.Threads = 2*grid.Blocks, grid.Threads/2
+	}
+	softmaxForwardKernel.launch(o, grid, params)
+}
+
 func (d *device) SampledSoftmax(args kernels.SampledSoftmax) error {
 	return d.run(check.SampledSoftmax(args, kernels.BF16), func(o *operation) {
 		params := &softmaxParams{
@@ -54,12 +73,7 @@ func (d *device) SampledSoftmax(args kernels.SampledSoftmax) error {
 			rowLosses: o.address(o.scratch(kernels.F32, 1, args.Queries.Rows)), loss: o.address(args.Loss), extent: o.extent(args.Queries, args.Live),
 			items: int32(args.Table.Rows), candidates: int32(args.DScores.Cols), inverseTemperature: 1 / args.Temperature,
 		}
-		// Small blocks fill the last wave more evenly.
-		grid := rowGrid(args.Queries.Rows, max(args.Queries.Cols, leastSoftmaxTeam*vectorValues))
-		if args.Queries.Cols <= grid.Threads/2*vectorValues {
-			grid.Blocks, grid.Threads = 2*grid.Blocks, grid.Threads/2
-		}
-		softmaxForwardKernel.launch(o, grid, params)
+		o.launchSoftmax(params, args.Queries.Rows, args.Queries.Cols)
 		softmaxMeanLossKernel.launch(o, driver.Grid{Blocks: 1, Threads: maxTeam}, params)
 	})
 }

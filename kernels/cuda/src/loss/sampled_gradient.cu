@@ -139,7 +139,7 @@ DEVICE void add_to_row(const Vector& sum, float* to, int count, const RowTeam& t
 
 // A block's part of the table. Its pairs nearly always fit in one round.
 struct Part {
-  static constexpr uint32_t kMostForTeam = 32;  // pairs; an item with more is shared among teams
+  static constexpr uint32_t kMostForTeam = 64;  // pairs; an item with more is shared among teams
   static constexpr int kAtOnce = 4;             // rows of queries that a team loads
   static constexpr int kNoColumns = -kVector;   // for this lane and its neighbour
 

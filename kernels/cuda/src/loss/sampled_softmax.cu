@@ -1,7 +1,8 @@
 // Sampled softmax. The forward kernel reads each candidate's row once, with a running
 // softmax, and keeps only a number for it. sampled_gradient.cu makes the table's gradient of those.
+// The kernel here is for teams of several warps. sampled_narrow.cu has those of narrower rows.
 #include "keyed.cuh"
-#include "unit_rows.cuh"
+#include "softmax_params.cuh"
 
 constexpr int kThreads = 256;
 
@@ -19,19 +20,6 @@ KERNEL(kThreads) sample_negatives(const SampleParams p) {
   uint32_t random = p.random.row(row);
   for (int col = threadIdx.x % 32; col < p.extent.cols; col += 32) p.out.row(row)[col] = p.first + __umulhi(draw(random, col), p.count);
 }
-
-struct SoftmaxParams {
-  Matrix<bf16> queries, table, d_queries;
-  Matrix<float> d_scores;
-  const int* positives;
-  Matrix<int> negatives;
-  float *row_losses, *loss;
-  Extent extent;
-  int items, candidates;
-  float inverse_temperature;
-
-  DEVICE bool in_table(int id) const { return uint32_t(id) < items; }
-};
 
 // A team takes kInFlight negatives at a time, and its members take turns to look after one each.
 constexpr int kTurns = kInFlight;
@@ -51,10 +39,8 @@ DEVICE float sum_for_turn(float (&values)[kTurns]) {
 // Sums over the members of a team that have the same turn. The whole block must take part.
 DEVICE float2 sum_same_turns(float2 sums, const RowTeam& team) {
   UNROLL for (int distance = kTurns; distance < 32; distance *= 2) {
-    if (distance >= team.size) return sums;
     sums.x += __shfl_xor_sync(kAllLanes, sums.x, distance), sums.y += __shfl_xor_sync(kAllLanes, sums.y, distance);
   }
-  if (team.size == 32) return sums;
   __shared__ float2 by_warp[kMaxTeam / 32][kTurns];
   int warp = threadIdx.x / 32, warps = team.size / 32, first = warp & -warps;
   __syncthreads();
@@ -69,7 +55,7 @@ DEVICE float2 sum_same_turns(float2 sums, const RowTeam& team) {
 // So few registers let a fifth block of 128 threads in.
 extern "C" __global__ void __maxnreg__(96) softmax_forward(const SoftmaxParams p) {
   await_previous_kernel();
-  RowTeam team(max(p.extent.cols, kTurns * kVector));
+  RowTeam team(p.extent.cols);
   int live = p.extent.live_rows(), turn = threadIdx.x % kTurns;
   if (team.block_row >= live) return;
   bool is_live = team.row < live;
@@ -81,8 +67,8 @@ extern "C" __global__ void __maxnreg__(96) softmax_forward(const SoftmaxParams p
   Vector query = Vector::load(p.queries.row(team.row) + team.col, count);
   auto load_target = [&] { return Vector::load(p.table.row(positive) + team.col, counted ? count : 0); };
 
-  // Logits are kept in base 2. The member that writes one reads it back at the end.
-  const float logit_scale = p.inverse_temperature * 1.44269504f;
+  // The member that writes a logit reads it back at the end.
+  const float logit_scale = p.logit_scale();
   float* logits = p.d_scores.row(team.row);
   Vector target = load_target();
   float target_sums[] = {query.dot(target), target.dot(target)};
@@ -129,16 +115,11 @@ extern "C" __global__ void __maxnreg__(96) softmax_forward(const SoftmaxParams p
   RowTeam::reduce(masses, kTurns, [](float a, float b) { return a + b; });
   if (!is_live) return;
 
-  mass = masses[0], target = load_target();
-  float total = mass + exp2f(target_logit - peak);
-  float factor = counted ? p.inverse_temperature / (total * live) : 0;
-  UNROLL for (int i = 0; i < kVector; i++) expected[i] = (expected[i] - mass * target_inverse * target[i]) * factor;
+  const TokenSoftmax softmax(p, counted, live, target_logit, peak, masses[0]);
+  target = load_target();
+  UNROLL for (int i = 0; i < kVector; i++) expected[i] = softmax.d_query(expected[i], target_inverse * target[i]);
   expected.store(p.d_queries.row(team.row) + team.col, count);
-#pragma unroll 4
-  for (int j = 1 + team.member; j < p.candidates; j += team.size) logits[j] = exp2f(logits[j] - peak) * factor;
-  if (team.member > 0) return;
-  logits[0] = -mass * factor;
-  p.row_losses[team.row] = counted ? (peak - target_logit) * 0.693147181f + logf(total) : 0;
+  softmax.store(p, team.row, team.member, team.size);
 }
 
 // One block, so that the sum has a fixed order.

@@ -16,6 +16,7 @@ var Family = rig.Family{
 		{Name: "TaskLoss", Cases: taskLossCases},
 	},
 	Deterministic: func(l *rig.List) {
+		l.Add("SampledSoftmax", softmaxCase{Shape: rig.Shape{Rows: rig.Whole(300), Cols: 50}, items: 500, negatives: 70, temperature: 0.05}.forward)
 		l.Add("SampledSoftmaxBackward", softmaxCase{Shape: rig.Shape{Rows: rig.Whole(1500), Cols: 64}, items: 50, negatives: 32, temperature: 0.05}.backward)
 	},
 }
