@@ -22,6 +22,11 @@ const (
 	longSplitFactor = 2.2  // the same for four blocks or more
 	raggedFactor    = 3.4  // on lines that run past the end of a row
 
+	// Over a long K, blocks drift apart, and no longer read a line together. These are the shares that it adds at most.
+	pairedDrift = 0.3  // to the lines from the L2 cache
+	splitDrift  = 0.15 // the same, for up to three blocks
+	smallDrift  = 0.1  // to the whole of a plan with small tiles
+
 	// Once a tile.
 	turnCost        = 500
 	smallTurnCost   = 30     // since other blocks cover most of it
@@ -77,12 +82,26 @@ func (p *product) cost(plan *productPlan, multiprocessors int) float64 {
 	lastStores := lastStoreCost * stores * float64(plan.blocksEach<<number.Bit(plan.alternates))
 	switch splits := float64(plan.splits); {
 	case p.addsToC:
-		return cost + lastStores + atomicCost*elements*splits
+		cost += lastStores + atomicCost*elements*splits
 	case splits > 1:
 		landing := float64(p.landingBytes(plan.tiling)) * rows / float64(plan.rows)
-		return cost + lastStores/splits + clusterCost + landingCost*landing + addColumnCost*cols*(splits-1)
+		cost += lastStores/splits + clusterCost + landingCost*landing + addColumnCost*cols*(splits-1)
+	default:
+		cost += lastStores
 	}
-	return cost + lastStores
+	if plan.isSmall() {
+		cost *= p.drift(plan, smallDrift)
+	}
+	return cost
+}
+
+// drift is a factor that grows with K, from 1 until it has added the given share.
+func (p *product) drift(plan *productPlan, most float64) float64 {
+	const firstStep, lastStep = 48, 144
+	if !plan.drifts {
+		return 1
+	}
+	return 1 + most*float64(min(max(p.steps(), firstStep), lastStep)-firstStep)/(lastStep-firstStep)
 }
 
 // bLines counts those that a step loads.
@@ -97,9 +116,9 @@ func (p *product) stepCost(plan *productPlan, steps int, working float64) float6
 	cacheLines, ragged := aLines+bLines, 0.0
 	switch {
 	case plan.paired:
-		cacheLines = aLines + pairedFactor*bLines
+		cacheLines = (aLines + pairedFactor*bLines) * p.drift(plan, pairedDrift)
 	case p.splitsInCluster(plan.tiling) && plan.splits < 4:
-		cacheLines *= splitFactor
+		cacheLines *= splitFactor * p.drift(plan, splitDrift)
 	case p.splitsInCluster(plan.tiling):
 		cacheLines *= longSplitFactor
 	}

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"github.com/transducer/transducer/internal/number"
+	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
@@ -29,6 +30,7 @@ type productPlan struct {
 	blocksEach                      int // on a multiprocessor
 	resident, streamsA, streamsB    bool
 	ignoresLive                     bool
+	drifts                          bool // its blocks read large operands in one wave, and nothing keeps them in step
 	grid                            driver.Grid
 }
 
@@ -66,6 +68,13 @@ func (p *product) plan(t tiling, multiprocessors int) productPlan {
 	const leastStreamedBytes = 4 << 20
 	plan.streamsA = jobs <= blocks && p.c.Rows*p.steps()*stepBytes >= leastStreamedBytes
 	plan.streamsB = (jobs <= blocks || rowTiles == t.pair()) && p.c.Cols*p.steps()*stepBytes >= leastStreamedBytes
+	plan.drifts = jobs <= blocks && (plan.streamsA || plan.streamsB) && p.a.Codes.Type == kernels.BF16 && !p.addsToC && !p.live.Present()
+	// Neighbouring blocks stay closest, so they are the ones to share the larger operand.
+	if plan.drifts && cluster == 1 && !plan.resident {
+		if plan.band = rowTiles; p.c.Rows > p.c.Cols {
+			plan.band = 1
+		}
+	}
 	p.fitRing(&plan, number.CeilDiv(p.steps(), t.splits)*number.CeilDiv(jobs, blocks))
 	plan.grid = driver.Grid{Blocks: blocks, Threads: t.threads(), SharedBytes: p.sharedBytes(&plan), Cluster: cluster}
 	return plan

@@ -83,6 +83,17 @@ func TestFewDeepTilesAreSplit(t *testing.T) {
 	}
 }
 
+func TestNeighboursInOneWaveShareTheLargerOperand(t *testing.T) {
+	narrow := tiling{tile: tile{rows: 64, cols: 128}, splits: 1}
+	tall, wide := productOf(layoutFamilies[kernels.NT], 2560, 384, 8192), productOf(layoutFamilies[kernels.NT], 640, 1536, 8192)
+	if band := tall.plan(narrow, 132).band; band != 1 {
+		t.Errorf("a tall product is walked %d rows of tiles at a time, want 1", band)
+	}
+	if band := wide.plan(narrow, 132).band; band != 10 {
+		t.Errorf("a wide product is walked %d rows of tiles at a time, want all 10", band)
+	}
+}
+
 // These are shapes of the case list, which would otherwise never run a product in two parts.
 func TestRowsPastWholeWavesAreCutOff(t *testing.T) {
 	for _, c := range []struct {
