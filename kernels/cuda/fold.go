@@ -30,8 +30,9 @@ type alignedMatMulParams struct {
 // foldLayout is a kernel's tile, and the sizes of its FoldMemory.
 type foldLayout struct {
 	tile
-	slots, buffers, terms int
-	letterBytes           int // of each of the two that a warp can receive from its twin
+	slots, buffers int
+	terms          int // the words of the norm's weight, and of its bias
+	letterBytes    int // of each of the two that a warp can receive from its twin
 }
 
 // sideBySide reports whether a pair's blocks have the same rows. Otherwise they lie one above the other.
@@ -72,7 +73,7 @@ var (
 			}
 		}
 		declare(kernels.BF16, "fold_norm_", foldLayout{tile{rows: foldRows, cols: 128}, 11, 2, 512, 0}, 320, 384, 448, 512)
-		declare(kernels.E4M3, "fold_norm_fp8_", foldLayout{tile{rows: foldRows, cols: 256}, 10, 2, 512, 0}, 384, 512)
+		declare(kernels.E4M3, "fold_norm_fp8_", foldLayout{tile{rows: foldRows, cols: 256}, 10, 4, 256, 0}, 384, 512)
 		return all
 	}()
 )
@@ -143,7 +144,6 @@ func planFold(first kernels.Link, second kernels.Linkable) (f fold, ok bool) {
 		ok = ok && (p.a.Codes.Type == kernels.BF16 || n.X.Cols%(2*stepBytes) == 0 && n.X.Cols <= widestFP8Gate)
 	} else {
 		f.foldKernel, ok = foldNormKernels[heldRow{p.a.Codes.Type, n.X.Cols}]
-		ok = ok && (!p.Residual.Present() || f.chunks() <= f.buffers) // where the residual lands
 	}
 	return f, ok && f.isSeparate()
 }

@@ -28,7 +28,7 @@ type backwardKernel struct {
 // The kernels without a gate are by the norm's width, and those with one by the product's depth, both rounded up to two panels.
 var (
 	normGradientKernels = declareBackwardKernels("fold_norm_backward", func(width int) foldLayout {
-		const letterBytes = chunkRows * 5 * 4
+		const letterBytes = chunkRows * 4 * 4
 		return foldLayout{tile{rows: foldRows, cols: width / 2}, 12, 1, 512, letterBytes}
 	})
 	gateGradientKernels = declareBackwardKernels("fold_gate_backward", func(int) foldLayout {

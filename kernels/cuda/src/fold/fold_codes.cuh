@@ -2,7 +2,7 @@
 #pragma once
 
 #include "e4m3.cuh"
-#include "fold_rows.cuh"
+#include "fold_moments.cuh"
 
 DEVICE float fast_inverse(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -76,4 +76,16 @@ struct Units {
 DEVICE void rescale(float (&sums)[128], const Units::Factors& factors) {
   UNROLL for (int i = 0; i < 128; i++) sums[i] *= factors.of[i / 64 * 2 + i / 2 % 2];
   pin(sums);
+}
+
+// Takes a tile's sums out of their units, and adds the bias.
+template <class T>
+DEVICE void finish(const Epilogue<T>& epilogue, typename T::Sums& all, const Units& units) {
+  auto& sums = all[0];
+  if (!epilogue.p.bias || !epilogue.is_whole()) return rescale(sums, units.latest), epilogue.add_bias(all);
+  const float* biases = epilogue.p.bias + epilogue.col + threadIdx.x % 4 * 2;
+  UNROLL for (int j = 0; j < 32; j++) {
+    float2 bias = __ldg(reinterpret_cast<const float2*>(biases + 8 * j));
+    UNROLL for (int i = 0; i < 4; i++) sums[4 * j + i] = fmaf(sums[4 * j + i], units.latest.of[j / 16 * 2 + i / 2], i % 2 ? bias.y : bias.x);
+  }
 }

@@ -1,9 +1,9 @@
 // An STU's gated norm and the product that reads it. The row [u, x, u ∘ norm(x)] is made on its way through the registers.
 // The steps of x come first and yield the norm's sums. Then each step of u is followed by that of u ∘ norm(x).
-// B has one ring. The rows, which take far longer to arrive, have another, where the residual follows them.
+// The rows, which take long to arrive, have one ring. B has another, where the residual follows it and so does not hold up the next tile's rows.
 #pragma once
 
-#include "fold_rows.cuh"
+#include "fold_moments.cuh"
 
 using T = Single<kFoldRows, 256>;
 using Sums = float[T::kCols / 2];
@@ -15,12 +15,28 @@ DEVICE void bulk_load(void* to, const void* from, int bytes, Barrier& done) {
                : "memory");
 }
 
-DEVICE float2 silu(float2 pair, int, int) { return {Silu(0.5f * pair.x).value(), Silu(0.5f * pair.y).value()}; }
+DEVICE void silu(Panel<>& panel) {
+  UNROLL for (int i = 0; i < 16; i++) {
+    uint32_t &pair = panel.pairs[i / 4][i % 4], halves = multiply_pairs(pair, kHalves);
+    pair = pack_bf16(Silu(low_bf16(halves)).value(), Silu(high_bf16(halves)).value());
+  }
+  panel.pin();
+}
+
+// Codes are coarse enough for this to work on pairs.
+DEVICE void silu(Panel<true>& panel) {
+  UNROLL for (int i = 0; i < 16; i++) {
+    uint32_t &pair = panel.pairs[i / 4][i % 4], halves = multiply_pairs(pair, kHalves), tanhs;
+    asm("tanh.approx.bf16x2 %0, %1;" : "=r"(tanhs) : "r"(halves));
+    pair = fma_pairs(halves, tanhs, halves);
+  }
+  panel.pin();
+}
 
 // The norm of a panel of x, times u. The panel's terms start at that place.
 template <class P, class Memory>
 DEVICE P gated(P x, const P& u, const RowNorm& norm, const Memory& memory, int terms) {
-  x.update([&](float2 pair, int slice, int i) { return norm.apply(pair, i, memory.weight + terms + x.col(slice, i), memory.bias + terms + x.col(slice, i)); });
+  norm.apply(x, memory.weight + terms, memory.bias + terms);
   x.multiply_by(u);
   x.pin();
   return x;
@@ -31,14 +47,17 @@ template <class Form>
 struct GateProduct {
   using Memory = typename Form::Memory;
   static constexpr int kPanels = Form::kPanels, kDepth = kPanels * kPanelCols;
+  static constexpr uint32_t kRows = kFoldRows << !Form::kSideBySide, kCols = T::kCols << Form::kSideBySide;  // of a pair's tile
+
+  static DEVICE uint32_t col_tiles(const MatMulParams& p) { return (p.cols + kCols - 1) / kCols; }
+  static DEVICE uint32_t tiles(const MatMulParams& p, uint32_t rows) { return (rows + kRows - 1) / kRows * col_tiles(p); }
 
   // Neighbouring pairs take the same rows, which then meet in the L2 cache.
   template <class Visit>
   static DEVICE void for_tiles(const MatMulParams& p, uint32_t rows, Visit visit) {
-    constexpr uint32_t kRows = kFoldRows << !Form::kSideBySide, kCols = T::kCols << Form::kSideBySide;
-    uint32_t col_tiles = (p.cols + kCols - 1) / kCols, tiles = (rows + kRows - 1) / kRows * col_tiles;
-    _Pragma("unroll 1") for (uint32_t tile = cluster_index(); tile < tiles; tile += cluster_count()) {
-      int row_tile = tile / col_tiles, col = tile % col_tiles * kCols;
+    uint32_t across = col_tiles(p), count = tiles(p, rows);
+    _Pragma("unroll 1") for (uint32_t tile = cluster_index(); tile < count; tile += cluster_count()) {
+      int row_tile = tile / across, col = tile % across * kCols;
       Form::kSideBySide ? visit(row_tile * kRows, row_tile * kRows, col + cluster_rank() * T::kCols) : visit(top_row(row_tile), loaded_row(row_tile, rows), col);
     }
   }
@@ -53,13 +72,19 @@ struct GateProduct {
 
   static DEVICE void load_weights(const FoldParams& p, Memory& memory, int rows) {
     typename Form::WeightRing ring{memory};
-    for_tiles(p.product, rows, [&](int, int, int col) {
+    for_tiles(p.product, rows, [&](int, int row, int col) {
       OperandLoader<kMajorK, T::kCols> b(p.product.b, col, T::kCols, p.product.cols, ring.kShared, false);
       for_steps(p.width, [&](Part part, int first) {
         UNROLL for (int twins = 0; twins <= Form::kSideBySide; twins++) {
           ring.fill(b.bytes(), [&](uint8_t* stage, Barrier& done) { b.load(stage, done, part * p.width + (first ^ twins * kDepth)); });
         }
       });
+      _Pragma("unroll 1") for (int first = col; p.product.has_residual && first < col + T::kCols; first += 2 * kPanelCols) {
+        int panels = min(max(p.product.cols - first + kPanelCols - 1, 0) / kPanelCols, 2);
+        ring.fill(panels * kPanelBytes, [&](uint8_t* stage, Barrier& done) {
+          for (int i = 0; i < panels; i++) tma_load_box(stage + i * kPanelBytes, p.residual, done, first + i * kPanelCols, row, false, cache_policy(true));
+        });
+      }
     });
     ring.drain();
   }
@@ -78,32 +103,43 @@ struct GateProduct {
         });
         if (part == kGated) place = (place + kDepth) % kTerms;
       });
-      _Pragma("unroll 1") for (int first = col; p.product.has_residual && first < col + T::kCols; first += kDepth) {
-        int panels = min(max(p.product.cols - first + kPanelCols - 1, 0) / kPanelCols, kPanels);
-        ring.fill(panels * kPanelBytes, [&](uint8_t* stage, Barrier& done) {
-          for (int i = 0; i < panels; i++) tma_load(stage + i * kPanelBytes, p.residual, done, first + i * kPanelCols, row);
-        });
-      }
     });
   }
 
   static DEVICE void produce(const FoldParams& p, Memory& memory, int rows, int warp) {
+    stagger(tiles(p.product, rows), product_cycles(T::kCols, 3 * p.width));  // FP8 tiles too take longer than that
     if (warp == 0) load_weights(p, memory, rows);
     if (warp == 1) load_rows(p, memory, rows);
   }
 
-  static DEVICE void add_residual(typename Form::RowRing& ring, Sums& sums) {
-    UNROLL for (int first = 0; first < T::kCols; first += kDepth) {
-      int stage = ring.take();
-      UNROLL for (int panel = 0; panel < kPanels; panel++) {
-        Panel<> residual;
-        residual.load(ring.memory.slots[stage + panel], Panel<Form::kCodes>::row(threadIdx.x % 16));
-        float* to = sums + (first + panel * kPanelCols) / 2;
-        UNROLL for (int i = 0; i < 16; i++) to[2 * i] += residual.get(i / 4, i % 4).x, to[2 * i + 1] += residual.get(i / 4, i % 4).y;
+  // Rounds the sums, adds the residual, and stores them.
+  static DEVICE void store(const FoldParams& p, typename Form::WeightRing& ring, Epilogue<T>& epilogue, const Sums& sums) {
+    bool is_whole = epilogue.is_whole();
+    UNROLL for (int first = 0; first < T::kCols; first += 2 * kPanelCols) {
+      Panel<> panels[2];
+      UNROLL for (int i = 0; i < 32; i++) panels[i / 16].pairs[i / 4 % 4][i % 4] = pack_bf16(sums[first / 2 + 2 * i], sums[first / 2 + 2 * i + 1]);
+      if (p.product.has_residual) {
+        int stage = ring.take();
+        UNROLL for (int panel = 0; panel < 2; panel++) {
+          Panel<> residual;
+          residual.load(ring.memory.slots[stage + panel], Panel<Form::kCodes>::row(threadIdx.x % 16));
+          panels[panel].add(residual);
+        }
+        ring.template release<true>(stage);
       }
-      pin(sums);
-      ring.template release<true>(stage);
+      if (is_whole) {
+        store_two_panels<2>(epilogue, panels[0].pairs[0], first);
+      } else if (epilogue.row < epilogue.live_rows) {
+        await_store_reads<0>();
+        UNROLL for (int i = 0; i < 2; i++) {
+          uint8_t* buffer = epilogue.fill(epilogue.acquire(), panels[i].pairs[0]);
+          epilogue.template send<bf16>(buffer, p.product.c_map, p.product.c, epilogue.row, epilogue.col + first + i * kPanelCols);
+        }
+      }
     }
+    // Panel::store takes the buffers one at a time. An empty commit makes it wait for both.
+    if (elect_one()) commit_stores();
+    __syncwarp();
   }
 
   static DEVICE void consume(const FoldParams& p, Memory& memory, int rows, int warp) {
@@ -116,8 +152,7 @@ struct GateProduct {
       T::Sums sums = {};
       form.multiply(epilogue, sums[0]);
       epilogue.add_bias(sums);
-      if (p.product.has_residual) add_residual(form.rows, sums[0]);
-      epilogue.store_as_is(sums, p.product.c_map, p.product.c);
+      store(p, form.weights, epilogue, sums[0]);
     });
     form.end();
   }

@@ -12,10 +12,27 @@ using GateMemory = FoldMemory<12, 8, 1, kWidest>;
 using WeightRing = FoldRing<GateMemory, 0, 8>;
 using RowRing = FoldRing<GateMemory, 8, 12>;
 
-// Where a thread keeps something for each slice of a row, in the block's part of some working memory.
-template <class Value>
-DEVICE Value* kept(const FoldParams& p, Value* all, int first, int slice, uint32_t thread = threadIdx.x) {
-  return all + size_t((blockIdx.x * p.width + first) / 16 + slice) * T::kConsumers + thread;
+// Where a thread keeps something for each Cols columns of a row, in the block's part of some working memory.
+template <int Cols, class Value>
+DEVICE Value* kept(const FoldParams& p, Value* all, int first, uint32_t thread = threadIdx.x) {
+  return all + size_t(uint32_t(blockIdx.x * p.width + first) / Cols) * T::kConsumers + thread;
+}
+
+// Lets the L2 cache forget 128 bytes, which it would otherwise write to memory.
+DEVICE void discard_line_if(bool discards, void* line) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %1, 0;\n@p discard.global.L2 [%0], 128;\n}" ::"l"(line), "r"(int(discards)) : "memory");
+}
+
+// The warp's rows of a stage. Its buffer lies likewise in the panel after the last slot.
+DEVICE uint8_t* chunk_of(int stage, const Epilogue<T>& epilogue) { return epilogue.buffers + (stage - GateMemory::kSlots) * kPanelBytes; }
+
+DEVICE void add_next_panel(const FoldParams& p, RowRing& rows, const Epilogue<T>& epilogue, RunningSums& moments, bool is_first) {
+  Panel<> x;
+  int stage = rows.take();
+  UNROLL for (int slice = 0; slice < 4; slice++) load_slice(x.pairs[slice], chunk_of(stage, epilogue), slice, epilogue);
+  if (is_first) moments.start(p, x);
+  moments.add(x);
+  rows.release<true>(stage);
 }
 
 // One warp's rows, with so many panels of A.
@@ -27,41 +44,30 @@ struct GateRows {
   RowRing& rows;
   Epilogue<T>& epilogue;
   Turns& turns;
+  RunningSums& moments;  // of these rows, and from the second walk on of the next
   Panel<> a[Panels];
   RowNorm norm;
-  float mean[2] = {}, along[2] = {};  // of the normalised values' gradient, and of its product with them
+  float mean[2] = {}, along[2] = {};  // the sums of the normalised values' gradient, and of its product with them
 
-  template <class Ring>
-  DEVICE void load(Ring& ring, Panel<>& panel) const {
-    int stage = ring.take();
-    load_live(panel, ring.memory.slots[stage], epilogue);
-    ring.template release<true>(stage);
-  }
-
-  // A comes halfway through x, so that the rest of x arrives meanwhile.
   DEVICE void start() {
-    auto sum_panels = [&](int begin, int end) {
-      _Pragma("unroll 1") for (int first = begin; first < end; first += kPanelCols) {
-        Panel<> x;
-        load(rows, x);
-        if (first == 0) norm.start(p, x);
-        norm.add(x);
-      }
-    };
-    int halfway = min(p.width, kWidest / 2);
-    sum_panels(0, halfway);
-    UNROLL for (auto& panel : a) load(weights, panel);
-    sum_panels(halfway, p.width);
-    norm.finish(p);
-    UNROLL for (int half = 0; half < 2; half++) norm.inverse[half] = is_live(epilogue, half) ? norm.inverse[half] : 0;
+    norm = moments.norm(p);
+    UNROLL for (int half = 0; half < 2; half++) {
+      if (!is_live(epilogue, half)) norm.set(half, 0, 0);
+    }
+    pin(norm.shift);  // or the means too would be kept
+    UNROLL for (auto& panel : a) {
+      int stage = weights.take();
+      clear_dead_rows(chunk_of(stage, epilogue), epilogue);
+      UNROLL for (int slice = 0; slice < 4; slice++) load_slice(panel.pairs[slice], chunk_of(stage, epilogue), slice, epilogue);
+      weights.release<true>(stage);
+    }
   }
 
-  // Multiplies by one or two panels of B, of which a stage holds two panels' depth or one. Halfway, the other warpgroup may start.
-  template <int N, class Work>
-  DEVICE void multiply(float (&sums)[N], Work halfway) {
+  // Multiplies by one or two panels of B, of which a stage holds two panels' depth or one. Calls issued(step) while each step runs.
+  template <int N, class Issued>
+  DEVICE void multiply(float (&sums)[N], Issued issued) {
     constexpr int kDepth = 2 * kPanelSums / N, kSteps = Panels / kDepth;
     int previous = 0;
-    turns.await();
     pin(sums);
     UNROLL for (int step = 0; step < kSteps; step++) {
       int stage = weights.take();
@@ -73,7 +79,7 @@ struct GateRows {
       wgmma_wait<1>();
       if (step > 0) weights.release<false>(previous);
       previous = stage;
-      if (step == min(3, kSteps - 1)) turns.pass(), halfway();
+      issued(step);
     }
     wgmma_wait();
     pin(sums);
@@ -81,33 +87,38 @@ struct GateRows {
   }
 
   // Takes the gradients of a panel of the last third and of u. Leaves the gate's in the epilogue's buffer.
-  DEVICE void pass_gate(const float (&sums)[2 * kPanelSums], int first, const uint8_t* x, const uint8_t* gate) {
+  DEVICE void pass_gate(const float (&sums)[2 * kPanelSums], int first, uint8_t* x, uint8_t* gate) {
+    clear_dead_rows(x, epilogue), clear_dead_rows(gate, epilogue);
     uint8_t* buffer = epilogue.acquire();
+    uint4* waiting = kept<16>(p, params.waiting, first);
+    ColumnSums columns;
     UNROLL for (int slice = 0; slice < 4; slice++) {
       if (first + 16 * slice >= p.width) break;  // never, but this keeps the compiler to one slice at a time, which fits the registers
       int place = epilogue.matrix_row ^ 32 * slice;
       uint32_t xs[4], gates[4], d_units[4];
-      load_matrices(xs, x + threadIdx.x / 32 * kBufferBytes + place), load_matrices(gates, gate + threadIdx.x / 32 * kBufferBytes + place);
+      load_slice(xs, x, slice, epilogue), load_slice(gates, gate, slice, epilogue);
       float terms[8];
       UNROLL for (int i = 0; i < 4; i++) {
         int col = first + Panel<>::col(slice, i), half = i % 2;
-        if (!is_live(epilogue, half)) xs[i] = gates[i] = 0;
+        uint32_t halves = multiply_pairs(gates[i], kHalves);
         float2 weight = *reinterpret_cast<float2*>(rows.memory.weight + col), bias = *reinterpret_cast<float2*>(rows.memory.bias + col);
         float d_gate[2], d_unit[2];
         UNROLL for (int j = 0; j < 2; j++) {
           float d_gated = sums[8 * slice + 2 * i + j], d_u = sums[kPanelSums + 8 * slice + 2 * i + j], w = j ? weight.y : weight.x;
-          Silu u(0.5f * (j ? high_bf16(gates[i]) : low_bf16(gates[i])));
+          Silu u(j ? high_bf16(halves) : low_bf16(halves));
           float unit = norm.unit(j ? high_bf16(xs[i]) : low_bf16(xs[i]), half), d_y = d_gated * u.value();
           add_terms(terms, i, j, d_y, unit);
-          d_unit[j] = d_y * w, d_gate[j] = u.twice_gradient(0.5f * fmaf(d_gated, fmaf(unit, w, j ? bias.y : bias.x), d_u));
+          d_unit[j] = d_y * w, d_gate[j] = u.twice_gradient(fmaf(d_gated, fmaf(unit, w, j ? bias.y : bias.x), d_u));
           mean[half] += d_unit[j], along[half] += d_unit[j] * unit;
         }
-        gates[i] = pack_bf16(d_gate[0], d_gate[1]), d_units[i] = pack_bf16(d_unit[0], d_unit[1]);
+        gates[i] = multiply_pairs(pack_bf16(d_gate[0], d_gate[1]), kHalves), d_units[i] = pack_bf16(d_unit[0], d_unit[1]);
       }
       store_matrices(buffer + place, gates[0], gates[1], gates[2], gates[3]);
-      __stcg(kept(p, params.waiting, first, slice), make_uint4(d_units[0], d_units[1], d_units[2], d_units[3]));
-      atomicAdd(kept(p, params.column_sums, first, slice), sum_columns(terms));  // only so as not to wait for a load
+      __stcg(waiting + slice * T::kConsumers, make_uint4(d_units[0], d_units[1], d_units[2], d_units[3]));
+      columns.add(terms, slice);
     }
+    // It is atomic only so as not to wait for a load.
+    atomicAdd(kept<kPanelCols>(p, params.column_sums, first), make_float4(columns.of[0], columns.of[1], columns.of[2], columns.of[3]));
   }
 
   DEVICE void first_walk() {
@@ -119,32 +130,55 @@ struct GateRows {
     };
     _Pragma("unroll 1") for (int first = 0; first < p.width; first += kPanelCols) {
       float sums[2 * kPanelSums];
-      multiply(sums, [&] {
+      turns.await();
+      multiply(sums, [&](int step) {
+        if (step < Panels - 1) return;
+        turns.pass();  // the other warpgroup may start
         if (first > 0) finish(first - kPanelCols);
       });
       x_stage = rows.take(), gate_stage = rows.take();
-      pass_gate(sums, first, rows.memory.slots[x_stage], rows.memory.slots[gate_stage]);
+      pass_gate(sums, first, chunk_of(x_stage, epilogue), chunk_of(gate_stage, epilogue));
     }
     finish(p.width - kPanelCols);
-    UNROLL for (int half = 0; half < 2; half++) mean[half] = p.centred ? row_mean(p, mean[half]) : 0, along[half] = row_mean(p, along[half]);
   }
 
   // It goes backwards, since what was written last is the likeliest to be in the L2 cache.
-  DEVICE void second_walk() {
+  // The products have room beside them for all the rest, and for the sums of the next rows.
+  DEVICE void second_walk(bool has_next) {
+    float slope[2], offset[2];  // of the line in x that the norm takes off a row's gradient
+    UNROLL for (int half = 0; half < 2; half++) {
+      float of_unit = row_mean(p, along[half]);
+      slope[half] = of_unit * norm.inverse[half], offset[half] = fmaf(of_unit, norm.shift[half], p.centred ? row_mean(p, mean[half]) : 0);
+    }
+    pin(slope), pin(offset);
+    moments = {};
     _Pragma("unroll 1") for (int first = p.width - kPanelCols; first >= 0; first -= kPanelCols) {
-      float sums[kPanelSums];
-      Panel<> x, d_unit;
-      UNROLL for (int slice = 0; slice < 4; slice++) *reinterpret_cast<uint4*>(d_unit.pairs[slice]) = __ldcg(kept(p, params.waiting, first, slice));
-      multiply(sums, [] {});
-      load(rows, x);
-      x.update([&](float2 xs, int slice, int i) {
-        auto d_x = [&](float value, float gradient, float direct) {
-          return fmaf(gradient - fmaf(norm.unit(value, i % 2), along[i % 2], mean[i % 2]), norm.inverse[i % 2], direct);
-        };
-        float2 gradients = d_unit.get(slice, i);
-        return float2{d_x(xs.x, gradients.x, sums[8 * slice + 2 * i]), d_x(xs.y, gradients.y, sums[8 * slice + 2 * i + 1])};
+      float sums[kPanelSums], through_norm[kPanelSums];
+      Panel<> d_unit;
+      uint4* waiting = kept<16>(p, params.waiting, first);
+      UNROLL for (int slice = 0; slice < 4; slice++) *reinterpret_cast<uint4*>(d_unit.pairs[slice]) = __ldcg(waiting + slice * T::kConsumers);
+      int stage;
+      multiply(sums, [&](int step) {
+        if (step == 0 && has_next) add_next_panel(p, rows, epilogue, moments, first == p.width - kPanelCols);
+        if (step != Panels / 2 - 2) return;
+        stage = rows.take();
+        UNROLL for (int slice = 0; slice < 4; slice++) {
+          uint32_t xs[4];
+          load_slice(xs, chunk_of(stage, epilogue), slice, epilogue);
+          UNROLL for (int i = 0; i < 8; i++) {
+            float2 gradients = d_unit.get(slice, i / 2);
+            float x = i % 2 ? high_bf16(xs[i / 2]) : low_bf16(xs[i / 2]);
+            through_norm[8 * slice + i] = (i % 2 ? gradients.y : gradients.x) - fmaf(x, slope[i / 2 % 2], offset[i / 2 % 2]);
+          }
+        }
+        pin(through_norm);
       });
-      x.store(epilogue, p.product.c_map, first);
+      UNROLL for (int i = 0; i < kPanelSums; i++) sums[i] = fmaf(through_norm[i], norm.inverse[i / 2 % 2], sums[i]);
+      uint8_t* buffer = epilogue.fill(epilogue.acquire(), sums);
+      rows.release<true>(stage);
+      send_chunk(epilogue, buffer, p.product.c_map, first);
+      int lane = threadIdx.x % 32;
+      discard_line_if(lane % 8 < 4, waiting - lane % 8 + lane % 4 * T::kConsumers);  // eight lanes share a line of each slice
     }
   }
 };
@@ -153,18 +187,21 @@ template <int Panels>
 struct GateGradient {
   using Memory = GateMemory;
 
+  static DEVICE bool exists(int tile, int rows) { return tile * 2 * kFoldRows < rows; }
+
   template <class Visit>
   static DEVICE void for_row_tiles(int rows, Visit visit) {
-    _Pragma("unroll 1") for (int tile = cluster_index(); tile * 2 * kFoldRows < rows; tile += cluster_count()) visit(tile);
+    _Pragma("unroll 1") for (int tile = cluster_index(); exists(tile, rows); tile += cluster_count()) visit(tile);
   }
 
   static DEVICE void produce(const FoldBackwardParams& params, Memory& memory, int rows, int warp) {
     const FoldParams& p = params.fold;
-    auto load_panel = [&](auto& ring, const TensorMap& map, int tile, int first, bool last_use) {
+    auto load_panel = [&](auto& ring, const TensorMap& map, int tile, int first, bool streamed) {
       ring.fill(kPanelBytes, [&](uint8_t* stage, Barrier& done) {
-        tma_load_box(stage, map, done, first, loaded_row(tile, rows), false, cache_policy(last_use));
+        tma_load_box(stage, map, done, first, loaded_row(tile, rows), false, cache_policy(streamed));
       });
     };
+    stagger((rows + 2 * kFoldRows - 1) / (2 * kFoldRows), product_cycles(3 * p.width, Panels * kPanelCols) * 3 / 2);  // a tile takes twice its products' time
     if (warp == 0) {
       WeightRing ring{memory};
       int half = cluster_rank();  // of each stage, which this block loads for both
@@ -185,37 +222,49 @@ struct GateGradient {
       ring.drain();
     } else if (warp == 1) {
       RowRing ring{memory};
+      if (!exists(cluster_index(), rows)) return;
+      _Pragma("unroll 1") for (int first = 0; first < p.width; first += kPanelCols) load_panel(ring, p.x, cluster_index(), first, false);
       for_row_tiles(rows, [&](int tile) {
-        _Pragma("unroll 1") for (int first = 0; first < p.width; first += kPanelCols) load_panel(ring, p.x, tile, first, false);
         _Pragma("unroll 1") for (int first = 0; first < p.width; first += kPanelCols) {
           load_panel(ring, p.x, tile, first, false), load_panel(ring, p.gate, tile, first, true);
         }
-        _Pragma("unroll 1") for (int first = p.width - kPanelCols; first >= 0; first -= kPanelCols) load_panel(ring, p.x, tile, first, true);
+        _Pragma("unroll 1") for (int first = p.width - kPanelCols; first >= 0; first -= kPanelCols) {
+          // The L2 cache has no room to keep the next rows until their first walk.
+          if (int next = tile + cluster_count(); exists(next, rows)) load_panel(ring, p.x, next, first, true);
+          load_panel(ring, p.x, tile, first, true);
+        }
       });
     }
   }
 
-  static DEVICE void consume(const FoldBackwardParams& params, Memory& memory, int rows, int) {
+  static DEVICE void consume(const FoldBackwardParams& params, Memory& memory, int rows, int warp) {
     const FoldParams& p = params.fold;
-    int warp = threadIdx.x / 32;
     WeightRing weights{memory};
     RowRing row_ring{memory};
-    Turns turns;
-    for (int first = 0; first < p.width; first += 16) __stcg(kept(p, params.column_sums, first, 0), 0.0f);
+    Turns turns(warp);
+    for (int first = 0; first < p.width; first += kPanelCols) __stcg(kept<kPanelCols>(p, params.column_sums, first), float4{});
     load_terms(p, memory);
     Epilogue<T> epilogue = epilogue_of<T, false>(p, memory, rows, warp);
+    RunningSums moments;
+    _Pragma("unroll 1") for (int first = 0; first < p.width && exists(cluster_index(), rows); first += kPanelCols) {
+      add_next_panel(p, row_ring, epilogue, moments, first == 0);
+    }
     for_row_tiles(rows, [&](int tile) {
       epilogue.row = top_row(tile) + warp * kChunkRows;
-      GateRows<Panels> own{params, p, weights, row_ring, epilogue, turns};
-      own.start(), own.first_walk(), own.second_walk();
+      GateRows<Panels> own{params, p, weights, row_ring, epilogue, turns, moments};
+      own.start(), own.first_walk(), own.second_walk(exists(tile + cluster_count(), rows));
     });
     turns.end();
     __threadfence();
     sync_threads(1, T::kConsumers);
-    for (int slice = warp; slice < p.width / 16; slice += kFoldWarps) {
-      float sum = 0;
-      UNROLL for (int other = 0; other < kFoldWarps; other++) sum += __ldcg(kept(p, params.column_sums, 0, slice, 32 * other + threadIdx.x % 32));
-      params.add_column_sum(blockIdx.x, 16 * slice, sum);
+    static_assert(kWidest <= kFoldWarps * kPanelCols);
+    if (int first = warp * kPanelCols; first < p.width) {
+      ColumnSums sums;
+      UNROLL for (int other = 0; other < kFoldWarps; other++) {
+        float4 part = __ldcg(kept<kPanelCols>(p, params.column_sums, first, 32 * other + threadIdx.x % 32));
+        sums.of[0] += part.x, sums.of[1] += part.y, sums.of[2] += part.z, sums.of[3] += part.w;
+      }
+      sums.add_to(params, blockIdx.x, first);
     }
   }
 };

@@ -45,21 +45,21 @@ struct Bf16Gate {
       return writer == epilogue.col;
     };
     Panel<> x, u;
-    RowNorm norm;
+    RunningSums moments;
     int first = 0;
     _Pragma("unroll 1") do {
       int stage = rows.take();
       x.load(memory.slots[stage]);
       step(sums, x, [&] {
         rows.release<true>(stage);
-        if (first == 0) norm.start(p, x);
-        norm.add(x);
+        if (first == 0) moments.start(p, x);
+        moments.add(x);
         if (p.keeps_x && writes_next()) x.store(epilogue, p.normed, kX * p.width + first);
       });
     } while ((first += kPanelCols) < p.width);
-    norm.finish(p);
+    RowNorm norm = moments.norm(p);
 
-    auto make_u = [&] { load(u, [&] { u.update(silu), u.pin(); }); };
+    auto make_u = [&] { load(u, [&] { silu(u); }); };
     make_u();
     first = 0;
     _Pragma("unroll 1") do {

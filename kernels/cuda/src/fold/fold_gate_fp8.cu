@@ -26,7 +26,7 @@ struct Fp8Gate {
   uint32_t letters = 0;  // received so far
   WeightRing weights{memory};
   RowRing rows{memory};
-  Turns turns;  // each of two steps
+  Turns turns{warp};  // each of two steps
 
   DEVICE void end() { turns.end(); }
 
@@ -57,18 +57,18 @@ struct Fp8Gate {
   }
 
   // Adds the twin's sums, which are of distances from another centre.
-  DEVICE void join_norms(RowNorm& norm) {
+  DEVICE RowNorm join(RunningSums own) {
     uint32_t words[4][4] = {};
     UNROLL for (int half = 0; half < 2; half++) {
-      words[half][0] = __float_as_uint(norm.centre[half]), words[half][1] = __float_as_uint(norm.sum[half]), words[half][2] = __float_as_uint(norm.squares[half]);
+      words[half][0] = __float_as_uint(own.centre[half]), words[half][1] = __float_as_uint(own.sum[half]), words[half][2] = __float_as_uint(own.squares[half]);
     }
     send(words, 0);
     read(words, receive());
     UNROLL for (int half = 0; half < 2; half++) {
-      float apart = __uint_as_float(words[half][0]) - norm.centre[half], sum = __uint_as_float(words[half][1]), moved = fmaf(apart, p.width / 8, sum);
-      norm.sum[half] += moved, norm.squares[half] += fmaf(apart, sum + moved, __uint_as_float(words[half][2]));
+      float apart = __uint_as_float(words[half][0]) - own.centre[half], sum = __uint_as_float(words[half][1]), moved = fmaf(apart, p.width / 8, sum);
+      own.sum[half] += moved, own.squares[half] += fmaf(apart, sum + moved, __uint_as_float(words[half][2]));
     }
-    norm.finish(p);
+    return own.norm(p);
   }
 
   DEVICE void multiply(Epilogue<T>& epilogue, Sums& sums) {
@@ -105,21 +105,21 @@ struct Fp8Gate {
       rows.release<true>(stage);
     };
 
-    RowNorm norm;
+    RunningSums moments;
     int first = cluster_rank() * kDepth;
     _Pragma("unroll 1") do {
       load([&](int i, const uint8_t* panel) {
         made[i].load(panel);
-        if (i == 0 && first < 2 * kDepth) norm.start(p, made[0]);
-        norm.add(made[i]);
+        if (i == 0 && first < 2 * kDepth) moments.start(p, made[0]);
+        moments.add(made[i]);
       });
       both_steps(kX, first);
     } while ((first += 2 * kDepth) < p.width);
-    join_norms(norm);
+    RowNorm norm = join(moments);
 
     first = cluster_rank() * kDepth;
     _Pragma("unroll 1") do {
-      load([&](int i, const uint8_t* panel) { made[i].load(panel), made[i].update(silu), made[i].pin(); });
+      load([&](int i, const uint8_t* panel) { made[i].load(panel), silu(made[i]); });
       both_steps(kU, first);
       load([&](int i, const uint8_t* panel) {
         Panel<true> x;

@@ -6,7 +6,8 @@
 template <int Panels>
 struct Bf16Rows {
   using T = Single<kFoldRows, 128>;
-  static constexpr int kPanels = Panels, kSteps = Panels, kSlots = 11, kSpan = 1;
+  static constexpr int kPanels = Panels, kSteps = Panels, kSpan = 1;
+  using Memory = FoldMemory<11, 11, 2, 512>;
   static constexpr bool kCodes = false;
 
   Panel<> panels[Panels];
@@ -17,7 +18,11 @@ struct Bf16Rows {
   template <class Ring, class Issued>
   DEVICE void multiply(Ring& ring, Turns& turns, const Epilogue<T>& epilogue, T::Sums& all, Issued issued) {
     auto& sums = all[0];
-    epilogue.start(all, epilogue.p.bias);
+    if (epilogue.p.bias && epilogue.is_whole()) {
+      epilogue.template for_columns<true>(all, epilogue.p.bias, [](float& sum, float bias, int) { sum = bias; });
+    } else {
+      epilogue.start(all, epilogue.p.bias);
+    }
     turns.await();
     int previous = 0;
     pin(sums);
@@ -39,7 +44,8 @@ struct Bf16Rows {
 template <int Panels>
 struct Fp8Rows {
   using T = Single<kFoldRows, 256>;
-  static constexpr int kPanels = Panels, kSteps = Panels / 2, kSlots = 10, kSpan = 2;
+  static constexpr int kPanels = Panels, kSteps = Panels / 2, kSpan = 2;
+  using Memory = FoldMemory<10, 10, 4, 512, bf16>;
   static constexpr bool kCodes = true;
 
   Codes codes[kSteps];
@@ -49,23 +55,34 @@ struct Fp8Rows {
     if (last % 2 == 1) codes[last / 2].set_scales(Codes::largest(normed + last - 1)), codes[last / 2].encode(normed + last - 1);
   }
 
+  // One half of the columns is rescaled while the other is multiplied.
   template <class Ring, class Issued>
   DEVICE void multiply(Ring& ring, Turns& turns, const Epilogue<T>& epilogue, T::Sums& all, Issued issued) {
-    auto& sums = all[0];
+    auto& halves = reinterpret_cast<float (&)[2][T::kCols / 4]>(all);
     Units units;
+    Units::Factors factors;
+    int previous = 0;
     UNROLL for (int step = 0; step < kSteps; step++) {
-      Units::Factors factors = units.change(codes[step], epilogue.p, epilogue.col, step);
-      if (step > 0) rescale(sums, factors);
       int stage = ring.take();
       if (step == 0) turns.await();
-      codes[step].multiply(sums, ring.operand(stage), step > 0);
+      UNROLL for (int half = 0; half < 2; half++) {
+        if (step > 0) {
+          wgmma_wait<1>();
+          pin(halves[half]);
+          if (half == 1) ring.template release<false>(previous);
+          UNROLL for (int i = 0; i < T::kCols / 4; i++) halves[half][i] *= factors.of[2 * half + i / 2 % 2];
+        }
+        codes[step].multiply(halves[half], ring.operand(stage + half), step > 0);
+      }
+      previous = stage;
       issued(step);
-      wgmma_wait();
-      pin(sums);
-      ring.template release<false>(stage);
+      if (step == 0) units.change(codes[0], epilogue.p, epilogue.col, 0);
+      if (step + 1 < kSteps) factors = units.change(codes[step + 1], epilogue.p, epilogue.col, step + 1), pin(factors.of);
     }
-    rescale(sums, units.latest);
-    epilogue.add_bias(all);
+    wgmma_wait();
+    pin(all[0]);
+    ring.template release<false>(previous);
+    finish(epilogue, all, units);
   }
 };
 
@@ -89,8 +106,9 @@ struct NormProduct {
   using T = typename Rows::T;
   // A stage is a step of B, or as many panels of x or of the gate as fit.
   static constexpr int kSpan = Rows::kSpan;
-  using Memory = FoldMemory<Rows::kSlots, Rows::kSlots, 2, 512>;
-  using Ring = FoldRing<Memory, 0, Rows::kSlots, kSpan>;
+  using Memory = typename Rows::Memory;
+  static_assert(Memory::kBuffers * kPanelCols == T::kCols, "the residual lands in the buffers");
+  using Ring = FoldRing<Memory, 0, Memory::kSlots, kSpan>;
 
   static DEVICE void produce(const FoldParams& p, Memory& memory, int rows, int warp) {
     if (warp > 0) return;
@@ -115,24 +133,20 @@ struct NormProduct {
 
   static DEVICE void normalise(const FoldParams& p, Ring& ring, Rows& a) {
     Panel<Rows::kCodes> x[Rows::kPanels];
-    RowNorm norm;
+    TensorSums<Rows::kCodes> sums;
     int stage;
     UNROLL for (int i = 0; i < Rows::kPanels; i++) {
       if (i % kSpan == 0) stage = ring.take();
       x[i].load(ring.memory.slots[stage + i % kSpan]);
-      if (i == 0) norm.start(p, x[0]);
-      norm.add(x[i]);
+      sums.add(x[i]);
       if ((i + 1) % kSpan == 0) ring.template release<true>(stage);
     }
-    norm.finish(p);
+    RowNorm norm = sums.norm(p);
     // The branches keep the compiler to one panel at a time. It would otherwise widen many at once, and spill.
     UNROLL for (int panel = 0; panel < Rows::kPanels; panel++) {
       if (panel % kSpan == 0) stage = p.has_gate ? ring.take() : -1;
       x[panel].pin();
-      x[panel].update([&](float2 pair, int slice, int i) {
-        int col = panel * kPanelCols + x[panel].col(slice, i);
-        return norm.apply(pair, i, ring.memory.weight + col, ring.memory.bias + col);
-      });
+      norm.apply(x[panel], ring.memory.weight + panel * kPanelCols, ring.memory.bias + panel * kPanelCols);
       x[panel].pin();
       if (stage >= 0) {
         Panel<Rows::kCodes> gate;
@@ -148,24 +162,33 @@ struct NormProduct {
     Ring ring{memory};
     load_terms(p, memory);
     Epilogue<T> epilogue = epilogue_of<T, Rows::kCodes>(p, memory, rows, warp);
-    Turns turns;
+    Turns turns(warp);
+    bool is_plain = !p.product.silu && !p.product.has_residual;
     for (Share share(p.product, rows, T::kCols); share.left > 0; share.next_rows()) {
       epilogue.row = top_row(share.row_tile) + warp * kChunkRows;
       Rows a{};
       normalise(p, ring, a);
       if constexpr (!Rows::kCodes) {
-        if (p.keeps_normed && share.col_tile == 0) UNROLL for (int i = 0; i < Rows::kPanels; i++) a.panels[i].store(epilogue, p.normed, i * kPanelCols);
+        if (p.keeps_normed && share.col_tile == 0) {
+          await_store_reads<0>();
+          UNROLL for (int i = 0; i < Rows::kPanels; i++) a.panels[i].store(epilogue, p.normed, i * kPanelCols);
+        }
       }
       _Pragma("unroll 1") do {
         typename T::Sums sums;
         epilogue.col = share.col_tile * T::kCols;
-        // Each warpgroup starts a tile halfway after the other, so that one multiplies while the other stores.
+        // Each warpgroup starts a tile during the other's last step, so that one multiplies while the other stores.
         a.multiply(ring, turns, epilogue, sums, [&](int step) {
-          if (step != Rows::kSteps / 2) return;
-          turns.pass();
-          if (!Rows::kCodes && epilogue.prefetches()) epilogue.fetch_residual();
+          if (step == Rows::kSteps / 2 && epilogue.prefetches()) epilogue.fetch_residual();
+          if (step == Rows::kSteps - 1) turns.pass();
         });
-        epilogue.store_bf16(sums);
+        if (is_plain && epilogue.is_whole()) {
+          UNROLL for (int first = 0; first < T::kCols; first += 2 * kPanelCols) store_two_panels<Memory::kBuffers>(epilogue, sums[0] + first / 2, first);
+        } else {
+          if (is_plain) await_store_reads<0>();  // the two ways of storing count the buffers differently
+          epilogue.store_bf16(sums);
+          if (is_plain) await_store_reads<0>();
+        }
       } while (share.next_cols());
     }
     turns.end();

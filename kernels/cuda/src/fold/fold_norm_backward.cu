@@ -3,16 +3,13 @@
 // share the loads of A. Each holds half of the rows' columns, and its warps trade the rows' sums with their twins.
 #include "fold_gradients.cuh"
 
-// Over one block's columns of a row. The sums are of the distances d from the centre, and of the normalised values' gradient g.
+// Over one block's columns of a row, of x and of the normalised values' gradient g.
 struct alignas(16) RowSums {
-  float d, d_squared, g, g_times_d;
+  float x, x_squared, g, g_times_x;
 };
 
 // What a warp receives from its twin.
-struct Letter {
-  RowSums sums[kChunkRows];
-  float centres[kChunkRows];
-};
+using Letter = RowSums[kChunkRows];
 
 template <int Cols>
 struct NormGradient {
@@ -34,13 +31,14 @@ struct NormGradient {
   static DEVICE void produce(const FoldBackwardParams& params, Memory& memory, int rows, int warp) {
     if (warp > 0) return;
     const FoldParams& p = params.fold;
+    stagger((rows + kFoldRows - 1) / kFoldRows, product_cycles(T::kCols, p.product.depth));
     Ring ring{memory};
     int col = cluster_rank() * T::kCols;
     for_rows(rows, [&](int row) {
-      OperandLoader<kMajorK, kFoldRows> a(p.product.a, row, kFoldRows, p.product.rows, true, false);
+      OperandLoader<kMajorK, kFoldRows> a(p.product.a, row, kFoldRows, p.product.rows, true, true);
       OperandLoader<kMajorMN, T::kCols> b(p.product.b, col, T::kCols, p.width, false, false);
       _Pragma("unroll 1") for (int depth = 0; depth < p.product.depth; depth += kPanelCols) {
-        ring.fill(a.bytes() + b.bytes(), [&](uint8_t* stage, Barrier& done) { b.load(stage + kPanelBytes, done, depth), a.load(stage, done, depth); });
+        ring.fill(a.bytes() + b.bytes(), [&](uint8_t* stage, Barrier& done) { a.load(stage, done, depth), b.load(stage + kPanelBytes, done, depth); });
       }
       _Pragma("unroll 1") for (int first = col; first < col + T::kCols; first += kPanelCols) {
         int panels = first < p.width ? 1 + p.product.has_residual : 0;
@@ -71,26 +69,16 @@ struct NormGradient {
     ring.template release<false>(previous);
   }
 
-  // Adds the twin's sums, which are of distances from another centre, to those of the thread's two rows.
+  // Sends the twin the sums of the thread's two rows, and waits for its own.
   // Twins take turns to send and receive, so a letter has been read before the second after it is sent.
-  static DEVICE void trade(const FoldParams& p, Letter& letter, Barrier& landed, int parity, const float (&centres)[2], RowSums (&sums)[2]) {
+  static DEVICE void trade(Letter& letter, Barrier& landed, int parity, const RowSums (&sums)[2]) {
     int lane = threadIdx.x % 32, twin = cluster_rank() ^ 1;
-    uint32_t done = address_in_block(&landed, twin);
     if (elect_one()) landed.arrive_expecting(sizeof(Letter));
     UNROLL for (int half = 0; half < 2; half++) {
-      RowSums& own = sums[half];
-      own = {row_sum(own.d), row_sum(own.d_squared), row_sum(own.g), row_sum(own.g_times_d)};
-      float values[] = {own.d, own.d_squared, own.g, own.g_times_d};
-      if (lane % 4 == 0) store_in_block(address_in_block(letter.sums + lane / 4 + 8 * half, twin), values, done);
-      if (lane % 4 == 0) store_word_in_block(address_in_block(letter.centres + lane / 4 + 8 * half, twin), __float_as_uint(centres[half]), done);
+      float values[] = {sums[half].x, sums[half].x_squared, sums[half].g, sums[half].g_times_x};
+      if (lane % 4 == 0) store_in_block(address_in_block(letter + lane / 4 + 8 * half, twin), values, address_in_block(&landed, twin));
     }
     landed.wait(parity);
-    UNROLL for (int half = 0; half < 2; half++) {
-      RowSums &own = sums[half], other = letter.sums[lane / 4 + 8 * half];
-      float apart = letter.centres[lane / 4 + 8 * half] - centres[half], moved = fmaf(apart, twin ? p.width - T::kCols : T::kCols, other.d);
-      own.d += moved, own.d_squared += fmaf(apart, other.d + moved, other.d_squared);
-      own.g += other.g, own.g_times_d += fmaf(apart, other.g, other.g_times_d);
-    }
   }
 
   static DEVICE void consume(const FoldBackwardParams& params, Memory& memory, int rows, int warp) {
@@ -100,38 +88,50 @@ struct NormGradient {
     Epilogue<T> epilogue = epilogue_of<T, false>(p, memory, rows, warp);
     int col = cluster_rank() * T::kCols;
     uint32_t tiles = 0;
-    float column_sums[kPanels][4] = {};
+    ColumnSums column_sums[kPanels];
     auto weights = [&](int panel, int slice, int i) { return *reinterpret_cast<float2*>(memory.weight + col + panel * kPanelCols + Panel<>::col(slice, i)); };
     for_rows(rows, [&](int row) {
       epilogue.row = row + warp * kChunkRows;
       Sums sums = {};
       multiply(p, ring, sums, warp / 4);
-      if (has_dead_rows(epilogue)) UNROLL for (int i = 0; i < T::kCols / 2; i++) sums[i] = is_live(epilogue, i / 2 % 2) ? sums[i] : 0;
+      if (has_dead_rows(epilogue)) {
+        UNROLL for (int i = 0; i < T::kCols / 2; i++) sums[i] = is_live(epilogue, i / 2 % 2) ? sums[i] : 0;
+        pin(sums);  // or every tile would take these selections
+      }
 
-      RowNorm norm;
-      RowSums totals[2] = {};
+      TensorSums<> moments;
+      float g[2] = {}, g_times_x[2] = {};
       int stages[kPanels];
       UNROLL for (int panel = 0; panel < kPanels; panel++) {
         stages[panel] = ring.take();
         if (col + panel * kPanelCols >= p.width) continue;
+        clear_dead_rows(memory.slots[stages[panel]] + warp * kBufferBytes, epilogue);
         Panel<> x;
-        load_live(x, memory.slots[stages[panel]], epilogue);
-        if (panel == 0) norm.start(p, x);
+        x.load(memory.slots[stages[panel]]);
+        moments.add(x);
         UNROLL for (int i = 0; i < 32; i++) {
           float2 xs = x.get(i / 8, i / 2 % 4), weight = weights(panel, i / 8, i / 2 % 4);
-          float d = (i % 2 ? xs.y : xs.x) - norm.centre[i / 2 % 2], g = sums[32 * panel + i] * (i % 2 ? weight.y : weight.x);
-          RowSums& total = totals[i / 2 % 2];
-          total = {total.d + d, fmaf(d, d, total.d_squared), total.g + g, fmaf(g, d, total.g_times_d)};
+          float gradient = sums[32 * panel + i] * (i % 2 ? weight.y : weight.x);
+          g[i / 2 % 2] += gradient, g_times_x[i / 2 % 2] = fmaf(gradient, i % 2 ? xs.y : xs.x, g_times_x[i / 2 % 2]);
         }
       }
-      trade(p, memory.letters[warp][tiles % 2], memory.landed[warp][tiles % 2], tiles / 2 % 2, norm.centre, totals);
+      RowSums own[2];
+      UNROLL for (int half = 0; half < 2; half++) {
+        float x = moments.values(half) + moments.values(half + 2), x_squared = moments.squares(half) + moments.squares(half + 2);
+        own[half] = {x, x_squared, row_sum(g[half]), row_sum(g_times_x[half])};
+      }
+      Letter& letter = memory.letters[warp][tiles % 2];
+      trade(letter, memory.landed[warp][tiles % 2], tiles / 2 % 2, own);
       tiles++;
+      RowNorm norm;
       float mean[2], along[2], share = __fdividef(1, p.width);
       UNROLL for (int half = 0; half < 2; half++) {
-        float shift = norm.set(p, half, totals[half].d * share, totals[half].d_squared * share);
-        if (!is_live(epilogue, half)) norm.inverse[half] = 0;
-        mean[half] = p.centred ? totals[half].g * share : 0;
-        along[half] = fmaf(-shift, totals[half].g, totals[half].g_times_d) * norm.inverse[half] * share;
+        RowSums other = letter[threadIdx.x % 32 / 4 + 8 * half];
+        norm.set_from_sums(p, half, double(own[half].x) + other.x, double(own[half].x_squared) + other.x_squared);
+        if (!is_live(epilogue, half)) norm.set(half, 0, 0);
+        float total = own[half].g + other.g;
+        mean[half] = p.centred ? total * share : 0;
+        along[half] = fmaf(-norm.mean[half], total, own[half].g_times_x + other.g_times_x) * norm.inverse[half] * share;
       }
 
       UNROLL for (int panel = 0; panel < kPanels; panel++) {
@@ -140,7 +140,7 @@ struct NormGradient {
           continue;
         }
         Panel<> x, d_x = {};
-        load_live(x, memory.slots[stages[panel]], epilogue);
+        x.load(memory.slots[stages[panel]]);
         if (p.product.has_residual) d_x.load(memory.slots[stages[panel] + 1]);
         ring.template release<true>(stages[panel]);
         UNROLL for (int slice = 0; slice < 4; slice++) {
@@ -154,13 +154,13 @@ struct NormGradient {
             };
             d_x.pairs[slice][i] = pack_bf16(gradient(0, xs.x, residuals.x, weight.x), gradient(1, xs.y, residuals.y, weight.y));
           }
-          column_sums[panel][slice] += sum_columns(terms);
+          column_sums[panel].add(terms, slice);
         }
         d_x.store(epilogue, p.product.c_map, col + panel * kPanelCols);
       }
     });
-    UNROLL for (int slice = 0; slice < T::kCols / 16; slice++) {
-      if (col + 16 * slice < p.width) params.add_column_sum(cluster_index() * kFoldWarps + warp, col + 16 * slice, column_sums[slice / 4][slice % 4]);
+    UNROLL for (int panel = 0; panel < kPanels; panel++) {
+      if (col + panel * kPanelCols < p.width) column_sums[panel].add_to(params, cluster_index() * kFoldWarps + warp, col + panel * kPanelCols);
     }
   }
 };

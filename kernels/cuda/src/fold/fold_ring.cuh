@@ -22,14 +22,14 @@ struct FoldParams {
 };
 
 // Rings are made of slots, each as large as a panel. The first SharedSlots are those of a ring that both blocks of the pair fill.
-// Each warp has two buffers for its epilogue, or one. foldLayout in fold.go mirrors this.
-template <int Slots, int SharedSlots, int Buffers, int Terms>
+// Each warp has one, two or four buffers for its epilogue. foldLayout in fold.go mirrors this.
+template <int Slots, int SharedSlots, int Buffers, int Terms, class Term = float>
 struct FoldMemory {
-  static constexpr int kSlots = Slots, kSharedSlots = SharedSlots;
+  static constexpr int kSlots = Slots, kSharedSlots = SharedSlots, kBuffers = Buffers;
 
   uint8_t slots[Slots][kPanelBytes];
   uint8_t buffers[kFoldWarps][Buffers * kBufferBytes];
-  float weight[Terms], bias[Terms];
+  Term weight[Terms], bias[Terms];
   Barrier full[Slots], empty[Slots], landed[kFoldWarps][2];
 };
 
@@ -89,21 +89,37 @@ struct FoldRing {
 
 // Lets the two warpgroups take turns, of which the first has the first. Left alone they fall into step, and the tensor cores idle while both do other work.
 struct Turns {
-  int own = 2 + warp_uniform(threadIdx.x / kWarpgroup);  // a barrier's number
+  bool is_first;
 
-  DEVICE Turns() {
-    if (own == 3) pass();
+  DEVICE explicit Turns(int warp) : is_first(warp < kWarpgroup / 32) {
+    if (!is_first) pass();
   }
-  DEVICE void await() const { sync_threads(own, 2 * kWarpgroup); }
-  DEVICE void pass() const { asm volatile("bar.arrive %0, %1;" ::"r"(own ^ 1), "n"(2 * kWarpgroup) : "memory"); }
+  DEVICE void await() const { sync_threads(is_first ? 2 : 3, 2 * kWarpgroup); }
+  DEVICE void pass() const { asm volatile("bar.arrive %0, %1;" ::"r"(is_first ? 3 : 2), "n"(2 * kWarpgroup) : "memory"); }
   DEVICE void end() const {
-    if (own == 2) await();
+    if (is_first) await();
   }
 };
 
 // As store_in_block, for one word.
 DEVICE void store_word_in_block(uint32_t to, uint32_t word, uint32_t done) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(to), "r"(word), "r"(done) : "memory");
+}
+
+// The cycles that a block's products of bf16 take on the tensor cores.
+DEVICE uint32_t product_cycles(uint32_t cols, uint32_t depth) {
+  constexpr uint32_t kEachCycle = 2048;  // of the terms of their sums
+  return cols * depth / (kEachCycle / kFoldRows);
+}
+
+// Pairs that start together all ask memory for their rows at once, and then all leave it idle. Those with a tile fewer than the first
+// have time to spare, so their producers start one after another, over so many cycles. A tile must take longer than that.
+DEVICE void stagger(uint32_t tiles, uint32_t cycles) {
+  uint32_t pairs = cluster_count(), pair = cluster_index(), longer = tiles % pairs;
+  if (tiles < pairs || longer == 0 || pair < longer) return;
+  uint32_t start = clock(), wait = cycles / (pairs - longer + 1) * (pair - longer + 1);
+  while (uint32_t(clock()) - start < wait) __nanosleep(200);
+  __syncwarp();
 }
 
 // The first of this block's rows, where the pair's blocks lie one above the other.

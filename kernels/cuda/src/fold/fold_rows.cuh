@@ -1,24 +1,63 @@
-// A warp's 16 rows in registers, as wgmma takes its A, and their norm.
+// A warp's 16 rows in registers, as wgmma takes its A, and their way to memory.
 #pragma once
 
+#include <type_traits>
+
 #include "fold_ring.cuh"
+
+DEVICE uint32_t fma_pairs(uint32_t a, uint32_t b, uint32_t c) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+DEVICE uint32_t multiply_pairs(uint32_t a, uint32_t b) {
+  asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+constexpr uint32_t kOnes = 0x3F803F80, kHalves = 0x3F003F00;  // as pairs
 
 // Stops the compiler from keeping the values that it has widened so far, and from moving a wgmma's operand across its begin or wait.
 DEVICE void pin_words(uint32_t (&words)[4][4]) {
   UNROLL for (int i = 0; i < 16; i++) asm volatile("" : "+r"(words[i / 4][i % 4])::"memory");
 }
 
-// Stores a panel's worth of the warp's rows, after a fence. Nothing reads them soon, so they leave the L2 cache first.
+// Nothing reads a chunk soon, so it leaves the L2 cache first.
+DEVICE void stream_chunk(const TensorMap& map, const uint8_t* buffer, int col, int row) {
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%2, %3}], [%1], %4;" ::"l"(&map), "r"(shared_address(buffer)),
+               "r"(col), "r"(row), "l"(cache_policy(true))
+               : "memory");
+}
+
+// Stores a panel's worth of the warp's rows, after a fence.
 template <class T>
 DEVICE void send_chunk(const Epilogue<T>& epilogue, const uint8_t* buffer, const TensorMap& map, int first_col) {
   __syncwarp();
-  if (!elect_one()) return;
-  if (epilogue.row < epilogue.live_rows) {
-    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%2, %3}], [%1], %4;" ::"l"(&map),
-                 "r"(shared_address(buffer)), "r"(first_col), "r"(epilogue.row), "l"(cache_policy(true))
-                 : "memory");
+  if (elect_one()) {
+    if (epilogue.row < epilogue.live_rows) stream_chunk(map, buffer, first_col, epilogue.row);
+    commit_stores();
   }
-  commit_stores();
+  __syncwarp();
+}
+
+// Stores two panels that lie wholly inside C, from sums or from pairs. A fence and a commit take long, so they serve both.
+// The warp has Buffers, and these are the first two or the second. Epilogue::acquire must not follow without a wait for all of them.
+template <int Buffers, class T, class Value>
+DEVICE void store_two_panels(const Epilogue<T>& epilogue, const Value* values, int first) {
+  constexpr int kPanelValues = std::is_same_v<Value, float> ? 32 : 16;
+  uint8_t* buffers = epilogue.buffers + first / kPanelCols % Buffers * kBufferBytes;
+  await_store_reads<Buffers / 2 - 1>();
+  __syncwarp();
+  UNROLL for (int i = 0; i < 2; i++) epilogue.fill(buffers + i * kBufferBytes, values + i * kPanelValues);
+  fence_async_proxy();
+  __syncwarp();
+  if (elect_one()) {
+    if (epilogue.row < epilogue.live_rows) {
+      UNROLL for (int i = 0; i < 2; i++) stream_chunk(epilogue.p.c_map, buffers + i * kBufferBytes, epilogue.col + first + i * kPanelCols, epilogue.row);
+    }
+    commit_stores();
+  }
+  __syncwarp();
 }
 
 // 64 columns, in pairs. Of each slice of 16, a thread has two pairs of its upper row (0 and 2) and of the row 8 below (1 and 3).
@@ -60,8 +99,12 @@ struct Panel {
     }
   }
 
+  DEVICE void add(const Panel& other) {
+    UNROLL for (int i = 0; i < 16; i++) pairs[i / 4][i % 4] = fma_pairs(pairs[i / 4][i % 4], kOnes, other.pairs[i / 4][i % 4]);
+  }
+
   DEVICE void multiply_by(const Panel& other) {
-    UNROLL for (int i = 0; i < 16; i++) asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pairs[i / 4][i % 4]) : "r"(other.pairs[i / 4][i % 4]));
+    UNROLL for (int i = 0; i < 16; i++) pairs[i / 4][i % 4] = multiply_pairs(pairs[i / 4][i % 4], other.pairs[i / 4][i % 4]);
   }
 
   DEVICE void pin() { pin_words(pairs); }
@@ -81,63 +124,6 @@ struct Panel {
     send_chunk(epilogue, buffer, map, first_col);
   }
 };
-
-// The sum over a row of something that its four threads hold in parts.
-DEVICE float row_sum(float part) {
-  part += __shfl_xor_sync(kAllLanes, part, 1);
-  return part + __shfl_xor_sync(kAllLanes, part, 2);
-}
-
-DEVICE float row_mean(const FoldParams& p, float part) { return __fdividef(row_sum(part), p.width); }
-
-// The norm of a thread's two rows, from one pass. The sums are of distances from the row's first value, so that a large mean costs no precision.
-struct RowNorm {
-  float centre[2] = {}, sum[2] = {}, squares[2] = {}, inverse[2];
-
-  template <class P>
-  DEVICE void start(const FoldParams& p, const P& first) {
-    UNROLL for (int half = 0; half < 2; half++) centre[half] = __shfl_sync(kAllLanes, p.centred ? first.get(0, half).x : 0, 0, 4);
-  }
-
-  template <class P>
-  DEVICE void add(const P& panel) {
-    UNROLL for (int i = 0; i < 16; i++) {
-      // Widened as in Panel::get, the values would be kept for that, and spill.
-      uint32_t pair = panel.pairs[i / 4][i % 4];
-      float x = __uint_as_float(__byte_perm(pair, 0, 0x1044)) - centre[i % 2], y = __uint_as_float(__byte_perm(pair, 0, 0x3244)) - centre[i % 2];
-      sum[i % 2] += x + y, squares[i % 2] = fmaf(x, x, fmaf(y, y, squares[i % 2]));
-    }
-    pin(sum), pin(squares);
-  }
-
-  // Takes the means of a row's distances and of their squares. Returns how far the centre moves.
-  DEVICE float set(const FoldParams& p, int half, float mean, float mean_square) {
-    float shift = p.centred ? mean : 0;
-    centre[half] += shift, inverse[half] = rsqrtf(fmaxf(fmaf(-shift, shift, mean_square), 0) + p.eps);
-    return shift;
-  }
-
-  DEVICE void finish(const FoldParams& p) {
-    UNROLL for (int half = 0; half < 2; half++) set(p, half, row_mean(p, sum[half]), row_mean(p, squares[half]));
-  }
-
-  DEVICE float unit(float value, int half) const { return (value - centre[half]) * inverse[half]; }
-
-  // The learned terms are those of the pair's columns.
-  DEVICE float2 apply(float2 pair, int i, const float* weight, const float* bias) const {
-    float2 w = *reinterpret_cast<const float2*>(weight), b = *reinterpret_cast<const float2*>(bias);
-    return {fmaf(unit(pair.x, i % 2), w.x, b.x), fmaf(unit(pair.y, i % 2), w.y, b.y)};
-  }
-};
-
-// Gives the consumers all of the norm's terms, with 1 and 0 for those that it lacks.
-template <class Memory>
-DEVICE void load_terms(const FoldParams& p, Memory& memory) {
-  for (int col = threadIdx.x; col < p.width; col += 32 * kFoldWarps) {
-    memory.weight[col] = p.weight ? p.weight[col] : 1, memory.bias[col] = p.bias ? p.bias[col] : 0;
-  }
-  sync_threads(1, 32 * kFoldWarps);
-}
 
 // The epilogue of a warp whose rows lie as in such a panel.
 template <class T, bool ForCodes, class Memory>
