@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
@@ -29,6 +30,7 @@ type attentionParams struct {
 	firstHead, heads, splits                      int32
 	lapJobs, tail, longKeys                       int32
 	alpha, scale                                  float32
+	mostKeys                                      int32
 }
 
 // jobCounter is where workers find their next job. Every launch leaves it at 0.
@@ -98,12 +100,14 @@ func (d *device) HSTUBackward(args kernels.HSTUBackward) error {
 		} else if plan, ok := o.planSinglePass(work, shape); ok && !args.Bias.Present() && !args.DDenseBias.Present() {
 			// It has no jobs that own queries, from which the biases' gradients would come.
 			single := o.prepareSinglePass(work, plan, params, args.Alpha*args.Scale/2)
-			clearSumsKernel.launch(o, o.loopingGrid(single.dQ.vectors()), &single.sums)
 			launchAttention(o, attentionKernels, plan, params, params)
 			o.finishSinglePass(single)
 			if longKeys = plan.longKeys; longKeys == 0 {
 				return
 			}
+		} else if plan, ok := o.planTiledBias(work, shape); ok && args.Bias.Present() && !args.DenseBias.Values.Present() {
+			o.singlePassWithTiledBias(work, plan, params)
+			longKeys = plan.longKeys
 		}
 		plan := o.plan(work, shape, 1, longKeys)
 		if plan.lapJobs == 0 && o.passByPass(shape, &args.HSTU) {
@@ -135,7 +139,7 @@ func (o *operation) scheduleParams(s kernels.Schedule, heads int) attentionParam
 	o.needs = s.Needs
 	return attentionParams{
 		schedule: o.address(s.Words), jobCounter: o.constant(jobCounter), scheduleWords: int32(words), fingerprint: schedule.Fingerprint(s.Capacity),
-		queries: int32(s.Capacity.Queries), pageSize: int32(s.Capacity.PageSize), heads: int32(heads),
+		queries: int32(s.Capacity.Queries), pageSize: int32(s.Capacity.PageSize), heads: int32(heads), mostKeys: math.MaxInt32,
 	}
 }
 

@@ -25,6 +25,11 @@ func (w attentionWork) meanTiles(rows int) int {
 	return max(number.CeilDiv(length, schedule.Tile), 1)
 }
 
+// causalKeysMet is how many keys the mean query of such sequences meets under a causal mask, in whole tiles.
+func (w attentionWork) causalKeysMet() int {
+	return (2*w.meanTiles(w.Keys) - min(w.meanTiles(w.Queries), w.meanTiles(w.Keys)) + 1) * schedule.Tile / 2
+}
+
 // pace is a kernel's microseconds on an H100: for a worker to stream one tile, on an idle card and on a busy one, and
 // for the rest of a job. The figures are fitted to timings of a few hundred shapes, and only their ratios matter.
 type pace struct {
@@ -40,14 +45,14 @@ var (
 		plainForward: {{0.57, 0.58, 1.2, 768}, {0.68, 0.66, 2.4, 448}, {0.65, 0.69, 3.3, 0}},
 		plainPairs:   {{0.45, 0.46, 1.2, 512}, {0.52, 0.52, 2.4, 448}},
 		backward:     {{0.69, 1.08, 0.8, 0}, {0.83, 0.97, 0.8, 0}, {1.44, 1.36, 2.0, 0}},
-		singlePass:   {{1.28, 1.26, 2.7, 352}, {1.59, 1.71, 3.8, 512}, {1.73, 2.04, 5.2, 1024}},
+		singlePass:   {{1.28, 1.26, 2.7, 256}, {1.59, 1.71, 3.8, 352}, {1.73, 2.04, 5.2, 896}},
 	}
 	softmaxPaces = map[direction][]pace{
 		forward:      {{0.48, 0.73, 1.0, 0}, {0.53, 0.82, 1.7, 0}, {0.71, 0.73, 3.6, 0}, {1.37, 1.45, 4.5, 0}},
 		plainForward: {{0.63, 0.61, 1.7, 768}, {0.77, 0.73, 2.3, 768}, {0.71, 0.73, 3.6, 0}},
 		plainPairs:   {{0.49, 0.49, 1.7, 512}, {0.57, 0.57, 2.3, 512}},
 		backward:     {{0.65, 0.97, 2.1, 0}, {0.92, 0.93, 2.4, 0}, {1.70, 1.35, 4.2, 0}},
-		singlePass:   {{1.40, 1.36, 3.0, 384}, {1.82, 1.91, 4.3, 512}, {1.97, 2.20, 7.1, 1024}},
+		singlePass:   {{1.40, 1.36, 3.0, 288}, {1.82, 1.91, 4.3, 384}, {1.97, 2.20, 7.1, 1024}},
 	}
 )
 
@@ -57,7 +62,7 @@ const (
 	launchMicros     = 3.3    // of a pass that joins or rounds
 	idleLaunchMicros = 2      // of a kernel that gives way to another
 	partMicros       = 2e-6   // to write and read one value of a split's part
-	sumMicros        = 3.4e-6 // to clear and round one of dQ's sums
+	sumMicros        = 1.2e-6 // to round and zero one of dQ's sums, beside the jobs
 )
 
 func (w attentionWork) pace(s attentionShape) pace {

@@ -103,7 +103,7 @@ func (d *device) microsOfEither(w attentionWork, short, long attentionShape) est
 	return func(splits int, causal bool) float64 {
 		keysMet := w.meanTiles(w.Keys) * schedule.Tile
 		if causal {
-			keysMet -= (min(w.meanTiles(w.Queries), w.meanTiles(w.Keys)) - 1) * schedule.Tile / 2
+			keysMet = w.causalKeysMet()
 		}
 		if keysMet < w.pace(long).longKeys {
 			return 2*idleLaunchMicros + d.micros(w, short, 1, causal)

@@ -122,6 +122,28 @@ func TestManyMiddlingSequencesAreTakenWhole(t *testing.T) {
 	}
 }
 
+func TestManyHeadsOfLongSequencesShareTilesOfTheBias(t *testing.T) {
+	for name, c := range map[string]struct {
+		work                 attentionWork
+		width                int
+		deterministic, tiled bool
+	}{
+		"many long":            {denseWork(128, 1024, 8), 64, false, true},
+		"in deterministic":     {denseWork(128, 1024, 8), 64, true, false},
+		"few heads":            {denseWork(128, 1024, 2), 64, false, false},
+		"wide heads":           {denseWork(128, 1024, 8), 128, false, false},
+		"short":                {denseWork(1024, 300, 8), 64, false, false},
+		"too long to be tiled": {denseWork(8, 16384, 8), 64, false, false},
+	} {
+		d := &device{multiprocessors: 132, deterministic: c.deterministic}
+		c.work.softmax = false
+		plan, tiled := d.planTiledBias(c.work, attentionShape{kernels.BF16, backward, c.width, 1})
+		if tiled != c.tiled || tiled && (plan.splits != 1 || plan.longKeys == 0) {
+			t.Errorf("%s: the plan is %+v, %t", name, plan, tiled)
+		}
+	}
+}
+
 func TestPairsFillALastWave(t *testing.T) {
 	d := &device{multiprocessors: 132}
 	for work, want := range map[attentionWork]schedule.View{

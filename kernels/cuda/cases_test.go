@@ -26,6 +26,7 @@ func TestCasesOnFewMultiprocessors(t *testing.T) {
 		cuda.SetMultiprocessors(device, 2)
 		cuda.ForceTeams(device, 0, 0)
 		kerneltest.Run(t, device)
+		checkZeros(t, device)
 	})
 }
 
@@ -35,6 +36,7 @@ func TestCasesWithSplitJobs(t *testing.T) {
 		cuda.SetMultiprocessors(device, 3)
 		cuda.ForceTeams(device, 4, 170)
 		kerneltest.RunAttention(t, device)
+		checkZeros(t, device)
 	})
 }
 

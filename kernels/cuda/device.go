@@ -84,6 +84,7 @@ type device struct {
 	pinned    map[*pinned]struct{}
 	landing   landing
 	workspace *buffer
+	blank     *buffer // working memory that operations leave zero
 	constants map[*constant]*buffer
 
 	programs  map[*program]struct{}

@@ -16,6 +16,21 @@ func ForceTeams(d kernels.Device, splits, longKeys int) {
 	d.(*device).forced = forcedAttention{teams: true, splits: splits, longKeys: longKeys}
 }
 
+// TakeZeros is an operation that only asks for so many bytes of zeros.
+func TakeZeros(d kernels.Device, bytes int) error {
+	return d.(*device).run(nil, func(o *operation) { o.zeros(bytes) })
+}
+
+// ReadZeros returns the working memory that operations must leave zero.
+func ReadZeros(d kernels.Device) ([]byte, error) {
+	blank := d.(*device).blank
+	if blank == nil {
+		return nil, nil
+	}
+	content := make([]byte, blank.size)
+	return content, d.Read(content, blank, 0)
+}
+
 // ForceStrips makes attention take the kernels of short sequences wherever it can.
 func ForceStrips(d kernels.Device) { d.(*device).forced = forcedAttention{strips: true} }
 

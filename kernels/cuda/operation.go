@@ -15,6 +15,7 @@ type operation struct {
 	*device
 	err         error
 	scratchUsed int
+	zerosUsed   int
 	outgrown    []*buffer
 	writeBacks  []func()
 	needs       *kernels.Needs // of its schedule, if any
@@ -30,6 +31,9 @@ func (d *device) run(invalid error, launches func(o *operation)) error {
 		launches(o)
 		for _, writeBack := range o.writeBacks {
 			writeBack()
+		}
+		if o.err != nil && o.zerosUsed > 0 { // they may not be zero again
+			o.retireBlank()
 		}
 		for _, b := range o.outgrown {
 			b.release()

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ type program struct {
 	graph  driver.Graph
 	held   []*buffer
 	tables map[*buffer][]byte // still to be written
+	blanks []*buffer          // still to be zeroed
 }
 
 func (d *device) Record(launches func() error) (kernels.Program, error) {
@@ -23,6 +25,9 @@ func (d *device) Record(launches func() error) (kernels.Program, error) {
 		d.recording = p
 		defer func() { d.recording = nil }()
 		p.graph, err = d.context.Capture(d.stream, launches)
+		for _, b := range p.blanks {
+			err = cmp.Or(err, d.context.Zero(b.address, b.size, d.stream))
+		}
 		return err
 	})
 	for b, content := range p.tables {

@@ -6,39 +6,37 @@ import (
 	"github.com/transducer/transducer/kernels/cuda/internal/driver"
 )
 
-// querySums is QuerySums in src/attention/query_sums.cuh.
-type querySums struct {
-	values   driver.Pointer
-	count    int64
-	schedule driver.Pointer
-	longKeys int64
-}
-
 type singlePassParams struct {
-	sums                 querySums
-	dQ, dK, dV           parts
-	width, splits, isF16 int32
+	sums, schedule                       driver.Pointer
+	dQ, dK, dV                           parts
+	fingerprint, longKeys, mostKeys      int32
+	heads, width, members, splits, isF16 int32
 }
 
-var (
-	clearSumsKernel        = newKernel[querySums]("attention_support", "clear_query_sums")
-	finishSinglePassKernel = newKernel[singlePassParams]("attention_support", "finish_single_pass")
-)
+var finishSinglePassKernel = newKernel[singlePassParams]("attention_support", "finish_single_pass")
 
-// prepareSinglePass gives params the sums of dQ, which have yet to be cleared, and the parts of dK and dV. scale is that of dQ and dK.
+// sumBytes holds dQ's sums and their counts.
+func sumBytes(w attentionWork, plan attentionPlan) int {
+	return number.RoundUp(w.heads*w.Queries*(plan.shape.width+1)*kernels.F32.Size(), allocationUnit)
+}
+
+// prepareSinglePass gives params the QuerySums of src/attention/query_sums.cuh, and the parts of dK and dV. scale is that of dQ and dK.
 func (o *operation) prepareSinglePass(w attentionWork, plan attentionPlan, params *attentionParams, scale float32) *singlePassParams {
-	sums := o.scratch(kernels.F32, w.heads*w.Queries, plan.shape.width)
-	params.dQSums = o.address(sums)
+	params.dQSums = o.zeros(sumBytes(w, plan))
+	_, members := o.team(plan.shape)
 	return &singlePassParams{
-		querySums{params.dQSums, int64(sums.Rows * sums.Cols), params.schedule, int64(plan.longKeys)},
+		params.dQSums, params.schedule,
 		o.splitResult(&params.dQ, w.heads, 1, scale),
 		o.splitResult(&params.dK, w.keyHeads, plan.splits, scale),
 		o.splitResult(&params.dV, w.keyHeads, plan.splits, params.scale),
-		int32(plan.shape.width), int32(plan.splits), number.Bit(plan.shape.dtype == kernels.F16),
+		params.fingerprint, int32(plan.longKeys), params.mostKeys,
+		int32(w.heads), int32(plan.shape.width), int32(members), int32(plan.splits), number.Bit(plan.shape.dtype == kernels.F16),
 	}
 }
 
-// finishSinglePass rounds the sums and joins the parts.
+// finishSinglePass rounds the sums that the pass has left, and joins the parts.
 func (o *operation) finishSinglePass(single *singlePassParams) {
-	finishSinglePassKernel.launch(o, o.loopingGrid(max(single.dQ.vectors(), single.dK.vectors())), single)
+	const blocksPerMultiprocessor = 4 // as many as have registers
+	blocks := number.CeilDiv(max(single.dQ.vectors(), single.dK.vectors()), blockThreads)
+	finishSinglePassKernel.launch(o, driver.Grid{Blocks: min(blocks, blocksPerMultiprocessor*o.multiprocessors), Threads: blockThreads}, single)
 }

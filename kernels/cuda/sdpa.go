@@ -60,7 +60,6 @@ type sdpaJoinParams struct {
 type factsParams struct {
 	out, dOut, logSums, facts                          matrix
 	dropout                                            dropout
-	sums                                               querySums
 	queries, heads, headSize, headStride, lanes, isF16 int32
 }
 
@@ -108,28 +107,28 @@ func (d *device) SDPABackward(args kernels.SDPABackward) error {
 		params.dV = o.destination(o.headsOutput(args.DV, values), values)
 		work, longKeys := attentionWork{capacity, args.Heads.Count, args.KeyHeads, true}, 0
 		if shape.inStrips() {
-			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, querySums{})
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut)
 			launchAttention(o, sdpaKernels, o.planStrips(work, shape), params, &params.attentionParams)
 			return
 		}
 		// The bias's gradient comes from the jobs that own queries.
 		wholes, takesWholes := o.planWholes(work, shape, false)
 		if takesWholes = takesWholes && !args.DBias.Present(); takesWholes {
-			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, querySums{})
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut)
 			launchAttention(o, sdpaKernels, wholes, params, &params.attentionParams)
 			if !schedule.LeavesRest(capacity) {
 				return
 			}
 		} else if plan, ok := o.planSinglePass(work, shape); ok && !args.DBias.Present() {
 			single := o.prepareSinglePass(work, plan, &params.attentionParams, params.alpha*params.scale)
-			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, single.sums)
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut)
 			launchAttention(o, sdpaKernels, plan, params, &params.attentionParams)
 			o.finishSinglePass(single)
 			if longKeys = plan.longKeys; longKeys == 0 {
 				return
 			}
 		} else {
-			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut, querySums{})
+			params.queryFacts = o.gatherQueryFacts(&args.SDPA, dOut)
 		}
 		dBias := args.Bias
 		dBias.Values = args.DBias
@@ -182,14 +181,14 @@ func (o *operation) sdpaParams(args *kernels.SDPA, way direction) (*sdpaParams, 
 	return params, shape
 }
 
-// gatherQueryFacts returns the QueryFacts of src/attention/attention_params.cuh. It also clears the sums of a single pass, if there is one.
-func (o *operation) gatherQueryFacts(args *kernels.SDPA, dOut kernels.Tensor, sums querySums) matrix {
+// gatherQueryFacts returns the QueryFacts of src/attention/attention_params.cuh.
+func (o *operation) gatherQueryFacts(args *kernels.SDPA, dOut kernels.Tensor) matrix {
 	const count = 3
 	heads := args.ValueHeads
 	facts := o.matrix(o.scratch(kernels.F32, count*heads.Count, dOut.Rows))
 	lanes := 1 << bits.Len(uint((heads.Size-1)/vectorValues))
 	factsKernel.launch(o, threadGrid(dOut.Rows*heads.Count*lanes), &factsParams{
-		o.matrix(o.headsInput(args.Out, heads)), o.matrix(dOut), o.matrix(args.LogSums), facts, o.dropout(args.Dropout), sums,
+		o.matrix(o.headsInput(args.Out, heads)), o.matrix(dOut), o.matrix(args.LogSums), facts, o.dropout(args.Dropout),
 		int32(dOut.Rows), int32(heads.Count), int32(heads.Size), int32(dOut.Cols / heads.Count), int32(lanes), number.Bit(dOut.Type == kernels.F16),
 	})
 	return facts

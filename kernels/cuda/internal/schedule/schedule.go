@@ -185,4 +185,7 @@ func (p *planner) plan(capacity kernels.Capacity, batch *kernels.Batch) {
 			p.planWhole(&s, int32(index))
 		}
 	}
+	if p.countsMeetings() {
+		p.steps = p.numberMeetings()
+	}
 }

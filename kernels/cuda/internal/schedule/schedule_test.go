@@ -186,8 +186,11 @@ func listsOf(words []int32) map[kernels.Needs][]int32 {
 		lists[Strips] = append(lists[Strips], words[h.stripOffsets[side]:][:4*h.stripCounts[side]]...)
 		for kind, members := range mostMembers {
 			list, needs := h.lists[kind][side], Teams(members, true)
-			entries := number.View[int32](number.View[entry](words[list.entries:])[:min(list.count, 1)])
-			lists[needs] = slices.Concat(lists[needs], entries, words[list.tails:][:2*list.count/3], []int32{list.count})
+			entries := listed[entry](words, list.entries, min(list.count, 1))
+			if kind == singles && len(entries) > 0 { // they need no meetings, and a first entry's first page is 0
+				entries[0].firstPage = 0
+			}
+			lists[needs] = slices.Concat(lists[needs], number.View[int32](entries), words[list.tails:][:2*list.count/3], []int32{list.count})
 			if kind != singles {
 				lists[needs] = append(lists[needs], words[list.teams:][:list.count]...)
 			}

@@ -146,6 +146,9 @@ func (p *planner) planSequence(s *mask.Sequence, index int32) {
 		}
 		e.full = e.full.backwards()
 	}
+	if p.countsMeetings() {
+		p.countMeetings(entries)
+	}
 	p.pages = append(p.pages, s.Pages...)
 	p.sides[0].addUnused(&s.Queries, kindsOfTeams)
 	if p.capacity.Backward {

@@ -112,7 +112,7 @@ struct Feeder : JobReader<S> {
         reinterpret_cast<int4*>(&step)[1] = make_int4(of_tile, head, split | (chosen != 0) << 16, offset);
         _Pragma("unroll 1") for (int member = 0; member < S::kMembers; member++) {  // unrolled, it would spill
           const Entry& e = w.entries[member];
-          reinterpret_cast<int4&>(step.members[member]) = make_int4(e.tile.row, e.tile.pad, e.tile.position, e.sequence);
+          reinterpret_cast<int4&>(step.members[member]) = make_int4(e.tile.row, e.tile.pad, e.tile.position, S::kTiledBias ? e.first_meeting : e.sequence);
         }
       }
     }
@@ -181,7 +181,7 @@ struct Feeder : JobReader<S> {
   DEVICE void send_tiles(const Streamed& streamed, bool first) {
     if constexpr (S::kSoftmax) {
       if (S::kIsBackward && owns_keys(pass)) send_facts(streamed.tiles[0]);
-    } else if constexpr (!S::kIsPlain) {
+    } else if constexpr (S::kTakesTimes) {
       if (has_bias_steps<S>(p)) send_biases(streamed);
     }
     // Of a head's two tiles, the one that is needed longer comes second.
@@ -249,6 +249,7 @@ struct Feeder : JobReader<S> {
       };
       this->take(job) ? walk(claim_next) : claim_next();
     }
+    if constexpr (S::kIsSinglePass) w.spare.out_of_jobs.arrive_if(lane() == 0);
     int stage = w.step_ring.await_empty(sent.steps);
     if (lane() == 0) w.steps[stage]->pass = kFinished;
     w.step_ring.full[stage].arrive_if(lane() == 0);

@@ -39,6 +39,7 @@ struct JobReader {
   // Whether this launch has the batch's work.
   DEVICE bool is_chosen() const {
     bool is_long = header().keys_met >= p.long_keys;
+    if (HOPPER && S::kIsBackward && !S::kSoftmax && S::kWidth <= 64) is_long &= header().keys_met <= p.most_keys;  // where the bias may be tiled
     bool gives_way = S::kIsSinglePass || S::kIsPlain ? !is_long : HOPPER && p.long_keys && is_long;
     return header().fingerprint == p.fingerprint & !gives_way;
   }
@@ -138,8 +139,7 @@ struct JobReader {
       uint32_t whole_pages = uint32_t(e.cached) / p.page_size;
       number -= whole_pages * per_page + (e.cached - whole_pages * p.page_size + kTile - 1) / kTile;
     }
-    int first = number * kTile - (-e.other_count & kTile - 1);
-    return {e.other_row + max(first, 0), max(-first, 0), e.other_position + first};
+    return e.other_tile(number);
   }
 
   DEVICE int first_offset(const Tile& streamed) const {

@@ -5,7 +5,7 @@
 // ("own"), for a group of heads, and the tiles that those meet are streamed past, one a step.
 //
 // The backward pass is several kinds of job, some owning queries and some keys. That repeats
-// two products, but no gradient is summed across workers: there is no f32 copy of dQ to clear,
+// two products, but no gradient is summed across workers: there is no f32 copy of dQ to
 // add to and convert, and the result does not depend on timing. Long sequences repay that copy,
 // so there is also a single pass, whose jobs all own keys.
 #pragma once
@@ -26,6 +26,9 @@ constexpr __host__ __device__ bool sums_score_gradients(int pass) { return pass 
 
 enum Direction { kForwardOnly, kForwardFP8, kPlainForward, kBackward, kSinglePass };
 
+// A single backward pass computes dQ in panels of so many columns.
+constexpr __host__ __device__ int sum_cols(int width) { return width < kTile ? width : kTile; }
+
 struct Tuning {
   int workers, members;
   int own_stages, streamed_stages;  // heads, and one tensor's tiles of a step
@@ -41,7 +44,7 @@ constexpr Tuning tuning(Direction direction, int width, int heads, bool softmax)
 #if HOPPER
   // The narrowest heads' steps mostly wait on themselves, and a job of one has few enough registers for a third worker.
   if (direction == kBackward && width == 32 && heads == 1) return {3, 1, 3, 7, 2};
-  if (direction == kSinglePass && width == 128) return {1, 2, 1, 6, softmax ? 3 : 1, true};
+  if (direction == kSinglePass && width == 128) return {1, 2, 1, 6, softmax ? 2 : 1, true};
   if (direction == kSinglePass && width == 64) return {1, 3, 1, 6, softmax ? 3 : 1, true};
   if (direction == kSinglePass) return {1, 3, 2, 8, softmax ? 4 : 1, true};
   if (direction == kPlainForward && width == 128) return {1, 2, 1, 5, 1, true};
@@ -79,6 +82,9 @@ struct Shape {
   static constexpr bool kFP8 = Way == kForwardFP8, kLean = kTuning.lean;
   static constexpr bool kIsPlain = Way == kPlainForward;            // it has no biases, boolean masks, dropout or cache
   static constexpr bool kTakesTimes = !kIsSinglePass && !kIsPlain;  // HSTU's time and position bias
+  static constexpr bool kTiledBias = std::is_same_v<Params, TiledBiasParams>;  // the same, in tiles that another kernel has built
+  // A single pass's spare warps that follow the steps: one for each panel of dQ, and one for a tiled bias.
+  static constexpr int kFollowers = kIsSinglePass ? Width / sum_cols(Width) + kTiledBias : 0;
   static constexpr int kWidth = Width, kWorkers = kTuning.workers, kMembers = kTuning.members;
   static constexpr int kValueBytes = 2 * Width, kKeyBytes = kFP8 ? Width : 2 * Width;  // of a row
   static constexpr int kOwnStages = kTuning.own_stages, kStreamedStages = kTuning.streamed_stages;
@@ -119,7 +125,10 @@ struct alignas(16) Step {
   int first_offset;  // streamed position less own position, at BiasStep::positions[0]
   struct alignas(16) Member {
     Tile own;  // all padding if the member has no tile
-    int sequence;
+    union {
+      int sequence;
+      int first_meeting;  // with a tiled bias
+    };
   } members[kMostMembers];
 };
 
@@ -177,9 +186,6 @@ struct Panels {
   }
 };
 
-// A single backward pass computes dQ in panels of so many columns.
-constexpr __host__ __device__ int sum_cols(int width) { return width < kTile ? width : kTile; }
-
 // What leaves through the copy engine: a plain forward pass's result, or dQ, for which the members exchange their d_scores.
 template <class S, Direction = S::kWay>
 struct Outbox {};
@@ -195,11 +201,27 @@ struct Outbox<S, kSinglePass> {
   float staged[S::kMembers][kTile][sum_cols(S::kWidth)];
 };
 
+// Between a single pass's spare warps and the others. See sums_helpers.cuh.
+template <class S, bool = S::kIsSinglePass>
+struct SpareBarriers {};
+
+template <class S>
+struct SpareBarriers<S, true> {
+  Ring<S::kMembers> staged_ring;
+  Barrier out_of_jobs;
+  Barrier bias_landed[S::kSharedStages];  // with a tiled bias
+
+  DEVICE void init() {
+    staged_ring.init(kWarpgroup, 1), out_of_jobs.init(1);
+    for (Barrier& landed : bias_landed) landed.init(S::kMembers);
+  }
+};
+
 template <class S>
 struct alignas(1024) Worker : Outbox<S> {
   uint8_t own[S::kOwnStages][S::kMembers][S::kIsBackward ? 2 : 1][kTile * S::kKeyBytes];
   uint8_t streamed[S::kStreamedStages][S::kSpan * kTile * S::kValueBytes];  // by panel, then by tile
-  std::conditional_t<S::kSoftmax || S::kIsPlain, StreamedFacts, BiasStep<S::kMembers, S::kFP8>> biases[S::kBiasStages][S::kSpan];
+  std::conditional_t<S::kSoftmax || S::kIsPlain, StreamedFacts, BiasStep<S::kTakesTimes ? S::kMembers : 1, S::kFP8>> biases[S::kBiasStages][S::kSpan];
   Step steps[S::kStepStages][S::kSpan];
   Ring<S::kOwnStages, !HOPPER || (S::kMembers > 1) || S::kSoftmax> own_ring;
   Ring<S::kStreamedStages, !HOPPER> streamed_ring;
@@ -208,6 +230,7 @@ struct alignas(1024) Worker : Outbox<S> {
   Ring<S::kSharedStages, false> shared_ring;
   JobList lists[2];  // these and the entries are private to the loading warp
   Entry entries[S::kMembers];
+  SpareBarriers<S> spare;  // where it is empty it fits the padding. nvcc 12.9 misplaces workers after a [[no_unique_address]]
   // The schedule's, which a stream of stores would push out of the L1 cache. Unaligned, a wide load of it would take in an entry.
   alignas(16) MaskRule mask;
 
@@ -216,8 +239,11 @@ struct alignas(1024) Worker : Outbox<S> {
     own_ring.init(kTileFillers, kReaders);
     streamed_ring.init(kTileFillers, kReaders);
     bias_ring.init(32, kReaders);
-    step_ring.init(1, kReaders);
-    if (S::kIsSinglePass) shared_ring.init(32 * kReaders, S::kWidth / sum_cols(S::kWidth) * kWarps);
+    step_ring.init(1, kReaders + S::kFollowers);
+    if constexpr (S::kIsSinglePass) {
+      shared_ring.init(32 * kReaders, S::kWidth / sum_cols(S::kWidth) * kWarps + S::kTiledBias);
+      spare.init();
+    }
   }
 };
 

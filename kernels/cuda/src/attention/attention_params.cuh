@@ -53,9 +53,18 @@ struct AttentionParams {
   int lap_jobs;  // of each tile in one lap through the schedule, or 0 for all; see JobReader::take
   int tail;      // how many of the last lap's last teams go by falling work: 0 or a power of two
   // Only the schedule knows how far the queries see. Where two kernels are launched, the single pass or the plain
-  // forward pass has the batch if its keys_met is at least this, and the other if not. For a lone kernel it is 0.
+  // forward pass has the batch if its keys_met is at least long_keys, and the other if not. For a lone kernel that is 0.
   int long_keys;
   float alpha, scale;
+  int most_keys;  // beyond this a tiled bias would not fit its memory, so the two passes have the batch again
+};
+
+constexpr int kBiasTileVectors = kTile * kTile / kVector;
+
+// See bias_tiles.cuh. Each has a tile of bf16 for each meeting.
+struct TiledBiasParams : AttentionParams {
+  alignas(64) uint4* bias_tiles;
+  uint4* gradient_tiles;  // zero between operations
 };
 
 // An array over sequences, heads, queries and keys. A dimension that is shared has a step of 0 and no bound.
@@ -134,7 +143,19 @@ struct Entry {
   Tile tile;
   int sequence;
   int other_row, other_count, other_position;
-  int cached, first_page;
+  int cached;
+  union {
+    int first_page;
+    // A backward pass has no pages. A meeting is a step of a tile of keys, and they are numbered in the order of those.
+    int meetings;       // that a tile of queries has
+    int first_meeting;  // of a tile of keys
+  };
   Run full;  // where nothing is hidden
   Run runs[kRuns];
+
+  // One of the other side's tiles, counting from the first after its pages.
+  DEVICE Tile other_tile(int number) const {
+    int first = number * kTile - (-other_count & kTile - 1);
+    return {other_row + max(first, 0), max(-first, 0), other_position + first};
+  }
 };

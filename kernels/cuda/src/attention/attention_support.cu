@@ -77,32 +77,38 @@ KERNEL(kThreads) join_key_splits(const JoinParams p) {
   p.out.for_each_vector([&](int64_t row, int col) { p.out.join(row, col, p.splits, p.is_f16); });
 }
 
-KERNEL(kThreads) clear_query_sums(const QuerySums p) {
-  await_previous_kernel();
-  p.clear();
-}
-
 struct SinglePassParams {
-  QuerySums sums;
+  float* sums;
+  const int* schedule;
   Parts dq, dk, dv;
-  int width, splits, is_f16;
+  int fingerprint, long_keys, most_keys;  // as in AttentionParams
+  int heads, width, members, splits, is_f16;
 };
 
-// Rounds dQ's sums, and joins the parts of dK and dV if there are any.
-KERNEL(kThreads) finish_single_pass(const SinglePassParams p) {
-  await_previous_kernel();
-  if (!p.sums.are_used()) return;
-  uint32_t cols = sum_cols(p.width), panels = p.width / cols;
-  p.dq.for_each_vector([&](int64_t query, uint32_t dq_col) {
-    uint32_t head = dq_col / p.dq.of.head_stride, col = dq_col - head * p.dq.of.head_stride;
-    int64_t row = int64_t(head * panels + col / kTile) * p.dq.of.row_count + query;
-    Vector v;
-    UNROLL for (int lane = 0; lane < 4; lane++) {
-      float2 pair = *reinterpret_cast<const float2*>(p.sums.values + row * cols + sum_offset(row, col % kTile / 16, lane) + col % 16 / 4);
-      v[2 * lane] = pair.x, v[2 * lane + 1] = pair.y;
+// Each lane looks at a tile of one head, alike in all warps, and the block rounds those that still have sums, or that met no keys.
+template <int Width>
+DEVICE void round_remaining_sums(const SinglePassParams& p) {
+  const QuerySums<Width> sums{p.sums, p.dq.of, p.heads};
+  const Entries tiles(p.schedule, Teams(p.members - 1), 0);
+  const uint32_t turns = tiles.count * p.heads;
+  for (uint32_t first = blockIdx.x; first < turns; first += 32 * gridDim.x) {
+    const uint32_t turn = first + threadIdx.x % 32 * gridDim.x, head = turn % p.heads;
+    const Entry& e = tiles.first[min(turn, turns - 1) / p.heads];
+    const Tile tile = e.tile;
+    uint32_t left = __ballot_sync(kAllLanes, turn < turns && (*sums.count(head, tile.row) != 0) | (e.meetings == 0));
+    __syncthreads();  // before the counts are zeroed
+    for (; left; left &= left - 1) {
+      auto chosen = [&](int value) { return __shfl_sync(kAllLanes, value, __ffs(left) - 1); };
+      sums.template round<kThreads / 32>(chosen(tile.row), chosen(tile.pad), chosen(head), p.dq.scale, p.is_f16, threadIdx.x / 32);
     }
-    store_scaled(p.dq.of.rows.row(query) + dq_col, v, p.dq.scale, p.is_f16);
-  });
+  }
+}
+
+// Rounds what the pass has left of dQ's sums, and joins the parts of dK and dV if there are any.
+KERNEL(kThreads, 4) finish_single_pass(const __grid_constant__ SinglePassParams p) {
+  await_previous_kernel();
+  if (!takes_single_pass(p)) return;
+  p.width == 32 ? round_remaining_sums<32>(p) : p.width == 64 ? round_remaining_sums<64>(p) : round_remaining_sums<128>(p);
   if (p.splits == 1) return;
   p.dk.for_each_vector([&](int64_t row, int col) { p.dk.join(row, col, p.splits, p.is_f16); });
   p.dv.for_each_vector([&](int64_t row, int col) { p.dv.join(row, col, p.splits, p.is_f16); });

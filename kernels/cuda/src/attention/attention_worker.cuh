@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attention_feed.cuh"
-#include "bulk.cuh"
+#include "sums_helpers.cuh"
 
 // A step, and what a member must know of it before it starts.
 struct Ahead {
@@ -66,7 +66,7 @@ DEVICE void for_each_job(Worker<S> (&workers)[S::kWorkers], uint32_t warpgroup, 
       run_as.template operator()<kGradV>();
     }
   }
-  if constexpr (S::kIsSinglePass || S::kIsPlain) await_store_reads<0>();  // of the outbox
+  if constexpr (S::kIsPlain) await_store_reads<0>();  // of the outbox
 }
 
 // A worker's first tiles take several loads, each waiting on the one before. This leaves one trip to memory for all
@@ -101,6 +101,9 @@ DEVICE void attend(const typename S::Params& p, Multiply multiply) {
     if constexpr (HOPPER) give_up_registers<kLoadingRegisters>();
     int worker = warp % kWarps;
     if (worker < S::kWorkers) Feeder<S>{{p, block.workers[worker]}}.run(worker);
+    if constexpr (S::kIsSinglePass) {
+      if (worker > 0) SumsHelper<S>{p, *block.workers}.run(worker - 1);
+    }
   } else {
     if constexpr (HOPPER) prefetch_first_job(p, warp);
     await_previous_kernel();

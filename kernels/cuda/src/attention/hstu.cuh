@@ -9,6 +9,7 @@
 // Padding rows are zeros on both sides, so they add nothing and need no mask.
 #pragma once
 
+#include "bias_tiles.cuh"
 #include "hstu_forward.cuh"
 #include "query_gradient.cuh"
 
@@ -134,6 +135,7 @@ struct Job : Member<S> {
         if (p.bias.position) buckets.park(block.parked_buckets);
       }
     }
+    if constexpr (S::kTiledBias) dq.await_room(*this);
     await_products();
 
     constexpr int kUnrolled = S::kUnrolledHeads;
@@ -144,10 +146,12 @@ struct Job : Member<S> {
       if (HOPPER && !kKeepsFirst) release_streamed(head, 0);
       if (!kHoldsAll && !S::kIsSinglePass && now.last) w.own_ring.release(taken.own + head);
 
-      UNROLL for (int i = 0; i < kTileValues; i++) {
-        scores[i] = kBiasApart ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * half_alpha;
+      if constexpr (S::kTiledBias) {
+        add_bias_tile(scores, *this, half_alpha);
+      } else {
+        UNROLL for (int i = 0; i < kTileValues; i++) scores[i] = kBiasApart ? fmaf(scores[i], half_alpha, bias[i]) : scores[i] * half_alpha;
+        if constexpr (HOPPER && !kBiasApart) bias_and_mask(scores, buckets, half_alpha, kHiddenScore);
       }
-      if constexpr (HOPPER && !kBiasApart) bias_and_mask(scores, buckets, half_alpha, kHiddenScore);
       Weights weights, d_scores;
       UNROLL for (int i = 0; i < kTileValues; i += 2) {
         Silu even(scores[i]), odd(scores[i + 1]);
@@ -190,7 +194,7 @@ struct Job : Member<S> {
     if (!kHoldsAny && first_step) w.own_ring.await_full(taken.own);
     UNROLL for (int second = 0; second < 2; second++) await_streamed(0, second), release_streamed(0, second);
     if (!kHoldsAll && !S::kIsSinglePass && now.last) w.own_ring.release(taken.own);
-    dq.pass_over(p, *this, *now.step);
+    dq.pass_over(*this);
     look_ahead();
   }
 
@@ -213,7 +217,7 @@ struct Job : Member<S> {
         if (now.last) break;
         w.step_ring.release(taken.steps++);
       }
-      dq.finish(p, *this);
+      dq.finish(*this);
       step = now.step;
       taken.own += kHeads;
     }

@@ -1,5 +1,5 @@
 // dQ in a single backward pass. The members of a job exchange each step's d_scores through shared
-// memory. One of them multiplies them all by a panel of the job's keys, and adds that to f32 sums in global
+// memory. One of them multiplies them all by a panel of the job's keys, and stages that for the f32 sums in global
 // memory: heads of 128 have a panel for each member, and with narrower ones the members take turns.
 // This happens a step late, so that none waits for the others.
 #pragma once
@@ -16,8 +16,8 @@ struct QueryGradient {
     begin_products();
     start_others();
   }
-  DEVICE void pass_over(const AttentionParams&, const Member<S>&, const Step&) {}
-  DEVICE void finish(const AttentionParams&, const Member<S>&) {}
+  DEVICE void pass_over(const Member<S>&) {}
+  DEVICE void finish(const Member<S>&) {}
 };
 
 template <class S>
@@ -29,14 +29,21 @@ struct QueryGradient<S, true> {
   using Keys = Panels<S::kKeyBytes>;
   using Product = float[kCols / 2];
 
-  int sum_row, pad = -1;  // of the step whose product this member still owes, if any
+  bool owes = false;  // the product of the step before
 
   static DEVICE uint32_t steps_before(const Member<S>& me) { return me.taken.streamed / 2; }
   static DEVICE int panel(const Member<S>& me) { return kTakesTurns ? 0 : me.member; }
 
+  // For the step's d_scores. A tiled bias comes in that room.
+  static DEVICE void await_room(const Member<S>& me) {
+    const uint32_t item = steps_before(me);
+    if constexpr (S::kTiledBias) return me.w.spare.bias_landed[item % S::kSharedStages].wait(item / S::kSharedStages & 1);
+    me.w.shared_ring.await_empty(item);
+  }
+
   DEVICE void share(const Member<S>& me, const Weights& d_scores) {
     Fragment at;
-    int stage = me.w.shared_ring.await_empty(steps_before(me));
+    int stage = steps_before(me) % S::kSharedStages;
     uint8_t* tile = me.w.d_scores[stage][me.member];
     UNROLL for (int k = 0; k < kTile / 16; k++) {
       store_matrices(tile + P::offset(16 * at.warp + at.lane % 16, 2 * k + at.lane / 16), d_scores[k][0], d_scores[k][1], d_scores[k][2], d_scores[k][3]);
@@ -45,9 +52,9 @@ struct QueryGradient<S, true> {
     me.w.shared_ring.full[stage].arrive();
   }
 
-  // Multiplies the step before, and adds it to the sums while start_others()'s products run.
+  // Multiplies the step before, and stages it while start_others()'s products run.
   template <int Others, bool Ends = false, class Start>
-  DEVICE void settle(const AttentionParams& p, const Member<S>& me, Start start_others) {
+  DEVICE void settle(const Member<S>& me, Start start_others) {
     uint32_t item = steps_before(me) - 1;
     int stage = me.w.shared_ring.await_full(item);
     Product product;
@@ -61,62 +68,54 @@ struct QueryGradient<S, true> {
     }
     commit_products();
     start_others();
-    await_store_reads<0>();
-    __syncwarp();
+    me.w.spare.staged_ring.await_empty(item * kPanels + panel(me));
     await_products<Others>();
     pin(product);
     me.w.shared_ring.release(item);
     if (Ends) me.w.own_ring.release(me.taken.own);
-    add(p, me, product);
+    stage_product(me, product);
   }
 
-  // Each warp adds its own 16 rows.
-  DEVICE void add(const AttentionParams& p, const Member<S>& me, const Product& product) {
+  // The ring's stages are the members' turns.
+  DEVICE void stage_product(const Member<S>& me, const Product& product) {
     Fragment at;
     UNROLL for (int i = 0; i < kCols / 2; i += 8) {
       UNROLL for (int lower = i; lower < i + 4; lower += 2) {
-        float* to = me.w.staged[me.member][at.row(lower)] + sum_offset(sum_row + at.row(0), i / 8, at.lane % 4);
+        float* to = me.w.staged[me.member][at.row(lower)] + sum_offset(at.row(0), i / 8, at.lane % 4);
         *reinterpret_cast<float4*>(to) = make_float4(product[lower], product[lower + 1], product[lower + 4], product[lower + 5]);
       }
     }
     fence_async_proxy();
-    __syncwarp();
-    int top = warp_uniform(16 * at.warp), first = max(top, pad), rows = top + 16 - first;
-    if (rows > 0 && elect_one()) {
-      bulk_add(p.dq_sums + int64_t(sum_row + first) * kCols, me.w.staged[me.member][first], rows * kCols * sizeof(float));
-      commit_stores();
-    }
+    me.w.spare.staged_ring.full[me.member].arrive();
   }
 
-  DEVICE void owe(const AttentionParams& p, const Member<S>& me, const Step& step) {
-    pad = -1;
-    if (kTakesTurns && steps_before(me) % S::kMembers != me.member) return;
-    pad = step.streamed.pad, sum_row = (kPanels * step.head + panel(me)) * p.queries + step.streamed.row - pad;
-  }
+  DEVICE void owe(const Member<S>& me) { owes = !kTakesTurns || steps_before(me) % S::kMembers == me.member; }
 
   // Takes a step's d_scores, and starts the step's other products, which must be one commit.
   template <class Start>
-  DEVICE void beside(const AttentionParams& p, const Member<S>& me, const Step& step, const Weights& d_scores, Start start_others) {
+  DEVICE void beside(const AttentionParams&, const Member<S>& me, const Step&, const Weights& d_scores, Start start_others) {
+    S::kTiledBias ? __syncwarp() : await_room(me);  // a tiled bias was awaited, and all lanes must have read it
     share(me, d_scores);
-    if (pad >= 0) {
-      settle<1>(p, me, start_others);
+    if (owes) {
+      settle<1>(me, start_others);
     } else {
       begin_products();
       start_others();
     }
-    owe(p, me, step);
+    owe(me);
   }
 
   // A member has its part in dQ even in a step that is hidden from it.
-  DEVICE void pass_over(const AttentionParams& p, const Member<S>& me, const Step& step) {
+  DEVICE void pass_over(const Member<S>& me) {
+    await_room(me);
     share(me, {});
-    if (pad >= 0) settle<0>(p, me, [] {});
-    owe(p, me, step);
+    if (owes) settle<0>(me, [] {});
+    owe(me);
   }
 
   // Ends a job that had steps. Its own tiles are needed until then.
-  DEVICE void finish(const AttentionParams& p, const Member<S>& me) {
-    if (kTakesTurns && pad < 0) return me.w.own_ring.release(me.taken.own);
-    settle<0, true>(p, me, [] {});
+  DEVICE void finish(const Member<S>& me) {
+    if (kTakesTurns && !owes) return me.w.own_ring.release(me.taken.own);
+    settle<0, true>(me, [] {});
   }
 };

@@ -165,9 +165,9 @@ struct StepGradient {
     add_times(by_bucket, [&](int lap) { return 32 * lap + at.lane; });
   }
 
-  // `distance` is the query's position less the key's, at the tile's row 0 and column 0.
-  DEVICE void add(const Buckets& buckets, const int* cells, int distance) const {
-    float by_bucket[Buckets::kFew] = {}, by_diagonal[kDiagonalLaps];
+  // Adds to the sums of the times, and leaves those of the positions to the caller.
+  DEVICE void add_all_but(float (&by_diagonal)[kDiagonalLaps], const Buckets& buckets, const int* cells) const {
+    float by_bucket[Buckets::kFew] = {};
     if (buckets.few) {
       sum_few_buckets(by_bucket, buckets, cells);
     } else {
@@ -178,6 +178,12 @@ struct StepGradient {
     sum_folded(by_diagonal);
     auto my_bucket = [&](int) { return at.lane < buckets.few ? buckets.first + buckets.few - 1 - at.lane : kTimeBuckets; };
     if (S::kTriesFewBuckets) add_times({sum_over_lanes(by_bucket) * factor}, my_bucket);  // without a branch, it runs beside those loads
+  }
+
+  // `distance` is the query's position less the key's, at the tile's row 0 and column 0.
+  DEVICE void add(const Buckets& buckets, const int* cells, int distance) const {
+    float by_diagonal[kDiagonalLaps];
+    add_all_but(by_diagonal, buckets, cells);
     add_positions(by_diagonal, distance + 16 * at.warp + 15);
     hand_to_lanes();
   }

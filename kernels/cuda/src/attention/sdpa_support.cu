@@ -1,14 +1,12 @@
 // The small passes around softmax attention.
 #include "exact_sum.cuh"
 #include "place.cuh"
-#include "query_sums.cuh"
 #include "softmax_scores.cuh"
 
 struct FactsParams {
   Matrix<uint16_t> out, d_out;
   Matrix<float> log_sums, facts;
   Dropout dropout;
-  QuerySums sums;  // which a single pass needs cleared
   int queries, heads, head_size, head_stride, lanes, is_f16;
 };
 
@@ -31,7 +29,6 @@ KERNEL(kThreads) gather_query_facts(const FactsParams p) {
   bool leads = col == 0 && count > 0;
   uint4 out = fetch(p.out), d_out = fetch(p.d_out);
   float log_sum = leads ? p.log_sums.row(head)[row] : 0;
-  p.sums.clear();
   float total = p.is_f16 ? dot<__half>(out, d_out) : dot<bf16>(out, d_out);
   for (int bit = 1; bit < p.lanes; bit *= 2) total += __shfl_xor_sync(kAllLanes, total, bit);
   if (!leads) return;

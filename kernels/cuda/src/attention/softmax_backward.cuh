@@ -161,7 +161,7 @@ struct BackwardJob : Member<S> {
     if (kOwnsKeys) w.bias_ring.release(taken.biases++);
     release_streamed(0, 0), release_streamed(0, 1);
     if (kReadsOwn && now.last) w.own_ring.release(taken.own);
-    dq.pass_over(p, *this, *now.step);
+    dq.pass_over(*this);
     look_ahead();
   }
 
@@ -184,7 +184,7 @@ struct BackwardJob : Member<S> {
         if (now.last) break;
         w.step_ring.release(taken.steps++);
       }
-      dq.finish(p, *this);
+      dq.finish(*this);
       taken.own++;
     }
     Result to = this->leave(now.step);

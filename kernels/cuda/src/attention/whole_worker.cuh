@@ -54,8 +54,8 @@ struct QueryGradient<S, true> {
     at_place(p, me, use.place(), [&](Sum& to) { UNROLL for (int i = 0; i < S::kWidth / 8; i++) to[i][thread] = fours[i]; });
   }
 
-  DEVICE void pass_over(const AttentionParams&, const Member<S>&, const Step&) {}
-  DEVICE void finish(const AttentionParams&, const Member<S>&) {}
+  DEVICE void pass_over(const Member<S>&) {}
+  DEVICE void finish(const Member<S>&) {}
 };
 
 template <class S>

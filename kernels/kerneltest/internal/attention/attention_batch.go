@@ -35,6 +35,7 @@ const (
 	scatteredSpans spanStyle = "scattered" // each row draws its own, so every tile is partial
 	tiledSpans     spanStyle = "tiled"     // runs of rows share theirs, so tiles are hidden and full too
 	lateSpans      spanStyle = "late"      // no row sees the first 128 keys, and some see none
+	stripedSpans   spanStyle = "striped"   // tiles of rows take turns to see two stretches of keys
 )
 
 func (m masking) String() string {
@@ -85,6 +86,8 @@ func (m masking) drawSpans(r *rig.Rig, spans []kernels.Span, keys int) {
 			length = 0
 		case m.spanStyle == lateSpans:
 			start, length = 128+row%3, math.MaxInt32-130
+		case m.spanStyle == stripedSpans:
+			start, length = row/tile%2*3*tile, 3*tile
 		case m.spanStyle == tiledSpans && row%run > 0:
 			spans[i] = spans[i-m.spans]
 			continue

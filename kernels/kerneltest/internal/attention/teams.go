@@ -13,6 +13,7 @@ func teamCases() (cases []attentionCase) {
 			causalCase(one, 191, 192, 193, 257, 449).checking(60),
 			causalCase(one, 520, 70).withMask(masking{window: window(30, 10)}).checking(60),
 			causalCase(one, 480, 9).withMask(masking{spans: 2, spanStyle: tiledSpans}).checking(60),
+			causalCase(one, 640, 9).withMask(masking{spans: 1, spanStyle: stripedSpans}).checking(60),
 			causalCase(one, 390, 3, 200).withKeys(70, 450, 330).withMask(masking{}).checking(60),
 			causalCase(rig.TightHeads(7, size), 200, 70).checking(40),
 			half.checking(60),
@@ -55,9 +56,14 @@ func (l attentionList) teams() {
 			l.add("wholes", c.withTimes(sortedTimes))
 		}
 		l.add("wholes,heavy", causalCase(rig.TightHeads(1, 8), Jagged(400, 512)...).withTimes(sortedTimes).checking(200))
+		// As many heads as may add to one bf16 tile of the bias's gradient.
+		l.add("teams", causalCase(rig.TightHeads(16, 8), 200, 70).withTimes(sortedTimes))
 	}
 	for _, c := range teamCases() {
 		l.add("teams", c)
+		if l.backward && !c.f16 && c.heads.Size <= 64 { // which may take tiles of the bias
+			l.add("teams", c.withTimes(sortedTimes))
+		}
 	}
 	for _, c := range longCases() {
 		l.add("teams,heavy", c, rig.Replayed)
