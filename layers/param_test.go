@@ -1,8 +1,8 @@
 package layers
 
 import (
-	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -40,28 +40,17 @@ func TestParamsKeepTheirValuesAndPadWithZeros(t *testing.T) {
 	})
 }
 
-func TestLargeParamsAreDrawnAlikeOnTheHostAndTheDevice(t *testing.T) {
+func TestLargeParamsMoveInPieces(t *testing.T) {
 	testenv.Devices(t, func(t *testing.T, device kernels.Device) {
-		const deviation = 0.02
-		table := NewMatrix("table", Width(mostDrawn/50+1), Width(50), Normal(deviation))
-		heads := NewMatrix("heads", PaddedHeads(700, 3), PaddedHeads(81, 25), Normal(deviation))
+		table := NewMatrix("table", Width(2*pieceLen/50), Width(50), Normal(1))
+		heads := NewMatrix("heads", PaddedHeads(300, 3), PaddedHeads(31, 25), Normal(1))
 		state := testkit.Must(NewTrainable(device, []*Param{table, heads}, TrainOptions{}))(t)
 		defer state.Free()
 		for _, p := range []*Param{table, heads} {
 			want := p.Draw(rand.New(rand.NewPCG(3, 4)))
-			testkit.Check(t, state.Draw(p, rand.New(rand.NewPCG(3, 4))))
-			if !slices.Equal(testkit.Must(state.Values(p))(t), want) {
-				t.Errorf("the master of %s is not what the host draws", p.Name)
+			if testkit.Check(t, state.Set(p, want)); !slices.Equal(testkit.Must(state.Values(p))(t), want) {
+				t.Errorf("the master of %s changed", p.Name)
 			}
-			var sum, squares, neighbours float64
-			for i, value := range want[p.Shape()[1]:] {
-				sum, squares, neighbours = sum+float64(value), squares+float64(value*value), neighbours+float64(value*want[i])
-			}
-			// The pool's mean has a deviation of 1/128 of a value's.
-			if mean, got := sum/float64(len(want)), math.Sqrt(squares/float64(len(want))); math.Abs(mean) > deviation/32 || math.Abs(got/deviation-1) > 0.02 || math.Abs(neighbours/squares) > 0.003 {
-				t.Errorf("%s has a mean of %g and a deviation of %g, and its rows correlate by %g", p.Name, mean, got, neighbours/squares)
-			}
-
 			served, memory := NewMatrix(p.Name, p.rows[0], p.cols[0], nil), NewWeights(device)
 			testkit.Check(t, memory.Load(served, want))
 			isZero := func(value float32) bool { return value == 0 }
@@ -71,6 +60,27 @@ func TestLargeParamsAreDrawnAlikeOnTheHostAndTheDevice(t *testing.T) {
 			memory.Free()
 		}
 	})
+}
+
+func TestAllCoresDrawWhatOneDoes(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	random := rand.New(rand.NewPCG(5, 6))
+	threeNumbers := func(random *rand.Rand) float64 { return random.Float64() + random.Float64() + random.Float64() } // is never in step
+	for i, init := range []Init{TruncatedNormal(0.02), TruncatedNormal(1), Normal(1), Uniform(1), Constant(3), threeNumbers} {
+		runtime.GOMAXPROCS(2 + random.IntN(6))
+		p, state := NewVector("values", 4*stretchNumbers+random.IntN(1<<20), init), *rand.NewPCG(random.Uint64(), random.Uint64())
+		if !slices.Equal(p.DrawOnCores(state), p.Draw(rand.New(new(state)))) {
+			t.Errorf("Init %d gives other values on %d cores", i, runtime.GOMAXPROCS(0))
+		}
+
+		later := afterStretch(state)
+		for range stretchNumbers {
+			state.Uint64()
+		}
+		if later != state {
+			t.Errorf("a stretch is said to end at %v, and ends at %v", later, state)
+		}
+	}
 }
 
 func withPadding(t *testing.T, device kernels.Device, p *Param) []float32 {

@@ -1,6 +1,8 @@
 package layers
 
 import (
+	"math/rand/v2"
+
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers/graph"
@@ -172,6 +174,17 @@ func (s *sparseTable) emptySet() error {
 		return err
 	}
 	return s.device.Zero(kernels.Zero{X: s.set.Count})
+}
+
+// draw fills the table from a pool of initial values, which is far quicker than drawing billions.
+func (s *sparseTable) draw(random *rand.Rand) error {
+	const poolLen = 1 << 14 // stays in the nearest cache
+	pool, memory := NewVector("pool", poolLen, s.param.init), NewWeights(s.device)
+	defer memory.Free()
+	if err := memory.Load(pool, pool.Draw(random)); err != nil {
+		return err
+	}
+	return s.device.DrawRows(kernels.DrawRows{Pool: pool.value, Key: random.Int64(), Table: s.param.master})
 }
 
 // gradient spreads the rows over a whole table on the host.

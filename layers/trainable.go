@@ -159,30 +159,19 @@ func (t *Trainable) isSparse(p *Param) bool { return t.sparse != nil && t.sparse
 
 // Set gives a parameter its values.
 func (t *Trainable) Set(p *Param, values []float32) error {
-	if err := p.upload(t.memory.device, p.master, values); err != nil {
+	if err := p.upload(t.memory.device, p.master, values); err != nil || p.value.Type == kernels.F32 || t.isSparse(p) {
 		return err
-	}
-	return t.copyMaster(p)
-}
-
-// Draw gives a parameter the initial values of [Param.Draw]. A sparse table's are picks however small it is.
-// Those of a large table never pass through the host.
-func (t *Trainable) Draw(p *Param, random *rand.Rand) error {
-	if !t.isSparse(p) && !p.isPicked() {
-		return t.Set(p, p.Draw(random))
-	}
-	if err := p.pickOn(t.memory.device, random); err != nil {
-		return err
-	}
-	return t.copyMaster(p)
-}
-
-// copyMaster updates the working copy, if a parameter has one.
-func (t *Trainable) copyMaster(p *Param) error {
-	if p.value.Type == kernels.F32 || t.isSparse(p) {
-		return nil
 	}
 	return t.memory.device.Copy(kernels.Copy{From: p.master, To: p.value})
+}
+
+// Draw gives a parameter initial values: those of [Param.Draw] or, to a sparse table, values of the
+// same distribution that never pass through the host.
+func (t *Trainable) Draw(p *Param, random *rand.Rand) error {
+	if t.isSparse(p) {
+		return t.sparse.draw(random)
+	}
+	return t.Set(p, p.Draw(random))
 }
 
 // Values returns a parameter's master weights.

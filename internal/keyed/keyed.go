@@ -42,15 +42,6 @@ func Threshold(rate float32) uint32 { return uint32(float64(rate) * (1 << 32)) }
 // Below maps a draw to [0, n).
 func Below(draw uint32, n int) int { return int(uint64(draw) * uint64(n) >> 32) }
 
-// Pick fills a table's row with picks from a pool.
-func Pick(values, pool []float32, key int64, row int) {
-	// The 32 bits of one stream would give equal rows in a table of millions.
-	first, second := Row(key, uint32(2*row)), Row(key, uint32(2*row+1))
-	for col := range values {
-		values[col] = pool[Below(Draw(first, col)^Draw(second, col), len(pool))]
-	}
-}
-
 // Mix is one step of SplitMix64.
 func Mix(x uint64) uint64 {
 	x += 0x9E3779B97F4A7C15

@@ -110,6 +110,10 @@ func (d *device) DrawRows(args kernels.DrawRows) error {
 	b := d.bind("DrawRows", check.DrawRows(args, kernels.F32))
 	pool, table := b.floats(args.Pool), b.matrix(args.Table)
 	return b.launchRows(kernels.Tensor{}, table.rows, table.cols*drawCost, func(_ *worker, i int) {
-		keyed.Pick(table.row(i), pool, args.Key, i)
+		// The 32 bits of one stream would give equal rows in a table of millions.
+		first, second, row := keyed.Row(args.Key, uint32(2*i)), keyed.Row(args.Key, uint32(2*i+1)), table.row(i)
+		for col := range row {
+			row[col] = pool[keyed.Below(keyed.Draw(first, col)^keyed.Draw(second, col), len(pool))]
+		}
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/inside"
+	"github.com/transducer/transducer/model/internal/recipe"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
@@ -38,6 +39,8 @@ func (t *Trainer) load(values parameters) (err error) {
 	for i, p := range t.network.Params {
 		if given, found := values[p.Name]; found {
 			err = t.state.Set(p, given)
+		} else if p == t.network.Items.IDs() && t.contents.Config.TableOptimizer != recipe.Adagrad {
+			err = t.state.Set(p, t.initialTable())
 		} else {
 			err = t.state.Draw(p, t.initialRandom(i))
 		}
@@ -48,8 +51,16 @@ func (t *Trainer) load(values parameters) (err error) {
 	return nil
 }
 
-func (t *Trainer) initialRandom(param int) *rand.Rand {
-	return rand.New(rand.NewPCG(t.contents.Config.Seed, uint64(param)))
+func (t *Trainer) initialState(param int) *rand.PCG {
+	return rand.NewPCG(t.contents.Config.Seed, uint64(param))
+}
+
+func (t *Trainer) initialRandom(param int) *rand.Rand { return rand.New(t.initialState(param)) }
+
+// initialTable would take one core most of a second for a million items.
+func (t *Trainer) initialTable() []float32 {
+	table := t.network.Items.IDs()
+	return table.DrawOnCores(*t.initialState(slices.Index(t.network.Params, table)))
 }
 
 // readParameters returns the tensors of a file that are named as params are, after a prefix.
@@ -122,7 +133,7 @@ func withoutUntrained(table []float32, vocabulary *vocab.Vocabulary, dim int) []
 // item for each of this model's first. The others start afresh, as do its untrained ones and new features.
 func (t *Trainer) grown(values parameters, old *vocab.Vocabulary, sources []int32) parameters {
 	table := t.network.Items.IDs()
-	was, rows, width := values[table.Name], table.Draw(t.initialRandom(slices.Index(t.network.Params, table))), table.Shape()[1]
+	was, rows, width := values[table.Name], t.initialTable(), table.Shape()[1]
 	copy(rows, was[:arch.FirstItemRow*width])
 	inherited := t.training.among(len(sources))
 	spread.Ranges(t.items, time.Duration(len(rows)), func(first, end int) {
