@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
 
 	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/spill"
@@ -126,7 +125,7 @@ type pieceReader struct {
 func (r *pieceReader) read(source io.ReaderAt, p *piece) error {
 	stored := p.values
 	if p.entry.Coding != plain {
-		r.stored = slices.Grow(r.stored[:0], p.stored)[:p.stored]
+		r.stored = number.Resized(r.stored, p.stored)
 		stored = r.stored
 	}
 	if _, err := source.ReadAt(stored, p.offset); errors.Is(err, io.EOF) {

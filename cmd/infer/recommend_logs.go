@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/dataset"
 )
@@ -127,8 +127,8 @@ func (h *histories) requests(users []userHistory, memory *requestMemory) []model
 	for _, user := range users {
 		total += len(user.Items)
 	}
-	memory.requests, memory.events = slices.Grow(memory.requests[:0], len(users)), slices.Grow(memory.events[:0], total)
-	requests, events := memory.requests[:len(users)], memory.events[:total]
+	memory.requests, memory.events = number.Resized(memory.requests, len(users)), number.Resized(memory.events, total)
+	requests, events := memory.requests, memory.events
 	for i, user := range users {
 		count := len(user.Items)
 		requests[i], events = model.Request{User: h.log.Users[user.user], History: events[:count:count]}, events[count:]

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"sync"
 	"unsafe"
 
@@ -159,7 +158,7 @@ func (a Array[T]) Buffer(from, to int, spare *[]T) []T {
 	if a.file == nil {
 		return a.Values[from:to:to]
 	}
-	*spare = slices.Grow((*spare)[:0], to-from)[:to-from]
+	*spare = number.Resized(*spare, to-from)
 	return *spare
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model/dataset/internal/schema"
 )
 
@@ -129,7 +130,7 @@ func (r *partReader) numberColumn(n *batchNumberer, column *schema.Column, recor
 	if column.Codes == nil {
 		return *byCode
 	}
-	numbers, known := slices.Grow(n.ofRecords[:0], records)[:records], *byCode
+	numbers, known := number.Resized(n.ofRecords, records), *byCode
 	for record, code := range column.Codes {
 		if numbers[record] = unusual; code != schema.Null {
 			numbers[record] = known[code]

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/model/dataset/internal/scan"
 )
 
@@ -88,7 +89,7 @@ func (s *historySorter) sort(history History, orders []order) {
 			return cmp.Or(cmp.Compare(times[a], times[b]), cmp.Compare(a, b))
 		})
 	}
-	s.places = slices.Grow(s.places[:0], len(times))[:len(times)]
+	s.places = number.Resized(s.places, len(times))
 	for place, key := range s.keys {
 		s.places[key&(1<<indexBits-1)] = place
 	}

@@ -2,9 +2,9 @@ package train
 
 import (
 	"context"
-	"slices"
 
 	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/kernels"
 	"github.com/transducer/transducer/layers"
 	"github.com/transducer/transducer/layers/graph"
@@ -26,9 +26,9 @@ type nextItem struct {
 
 func (n *nextItem) begin(step int64, examples []example) (shape lossShape, err error) {
 	rows := totalRows(examples)
-	n.targets = slices.Grow(n.targets[:0], rows)[:rows]
+	n.targets = number.Resized(n.targets, rows)
 	if n.contents.Actions != nil {
-		n.actions = slices.Grow(n.actions[:0], rows)[:rows]
+		n.actions = number.Resized(n.actions, rows)
 	}
 	rest := n.targets
 	for i := range examples {

@@ -199,7 +199,7 @@ func (t *Trainer) build(options Options) (err error) {
 	if err := t.setPrecision(options); err != nil {
 		return err
 	}
-	training := layers.TrainOptions{Table: t.network.Items.IDs(), Sparse: config.TableOptimizer == recipe.Adagrad}
+	training := layers.TrainOptions{Table: t.network.Items.IDs(), Sparse: t.hasSparseTable()}
 	if err := t.freeze(&training); err != nil {
 		return err
 	}
@@ -216,3 +216,5 @@ func (t *Trainer) build(options Options) (err error) {
 	}
 	return t.network.Items.Train(t.state, t.idDropout(), featureDropout)
 }
+
+func (t *Trainer) hasSparseTable() bool { return t.contents.Config.TableOptimizer == recipe.Adagrad }

@@ -12,7 +12,6 @@ import (
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/arch"
 	"github.com/transducer/transducer/model/internal/inside"
-	"github.com/transducer/transducer/model/internal/recipe"
 	"github.com/transducer/transducer/model/internal/vocab"
 	"github.com/transducer/transducer/weights"
 )
@@ -39,7 +38,7 @@ func (t *Trainer) load(values parameters) (err error) {
 	for i, p := range t.network.Params {
 		if given, found := values[p.Name]; found {
 			err = t.state.Set(p, given)
-		} else if p == t.network.Items.IDs() && t.contents.Config.TableOptimizer != recipe.Adagrad {
+		} else if p == t.network.Items.IDs() && !t.hasSparseTable() {
 			err = t.state.Set(p, t.initialTable())
 		} else {
 			err = t.state.Draw(p, t.initialRandom(i))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/spill"
 	"github.com/transducer/transducer/model/dataset"
 	"github.com/transducer/transducer/model/internal/features"
@@ -97,7 +98,7 @@ func (s *shelver) read(h timeline) timeline {
 		return h
 	}
 	own := &s.own
-	own.Items = slices.Grow(own.Items[:0], len(h.Items))[:len(h.Items)]
+	own.Items = number.Resized(own.Items, len(h.Items))
 	for event, item := range h.Items {
 		own.Items[event] = s.toModel[item]
 	}

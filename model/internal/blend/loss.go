@@ -3,6 +3,8 @@ package blend
 import (
 	"math"
 	"slices"
+
+	"github.com/transducer/transducer/internal/number"
 )
 
 // The loss is that of two softmaxes: over all items, and over the head of the list alone. By itself the
@@ -22,7 +24,7 @@ type loss struct {
 
 // score returns that of each candidate, and keeps the layers of the user's own.
 func (l *loss) score(w *Weights, e *Example) []float32 {
-	l.scores, l.sums = l.scores[:0], slices.Grow(l.sums[:0], len(e.history))[:len(e.history)]
+	l.scores, l.sums = l.scores[:0], number.Resized(l.sums, len(e.history))
 	for i := range e.candidates {
 		c := &e.candidates[i]
 		l.scores = append(l.scores, w[sequenceAt]*c.cosine+w.trend(&c.trend))

@@ -3,6 +3,8 @@ package blend
 import (
 	"slices"
 	"sync"
+
+	"github.com/transducer/transducer/internal/number"
 )
 
 // Terms computes the history terms of requests. It is safe for concurrent use.
@@ -33,7 +35,7 @@ func (t *Terms) Append(own []int32, terms []float32, h History) ([]int32, []floa
 	w.accumulate(&once, &user, []float32{1 / float32(max(s.visits, 1))}, shareInput)
 
 	count := len(s.tallies)
-	own, terms, s.once = slices.Grow(own, count)[:len(own)+count], slices.Grow(terms, count)[:len(terms)+count], slices.Grow(s.once[:0], count)[:count]
+	own, terms, s.once = slices.Grow(own, count)[:len(own)+count], slices.Grow(terms, count)[:len(terms)+count], number.Resized(s.once, count)
 	newOwn, newTerms := own[len(own)-count:], terms[len(terms)-count:]
 	for i := range s.tallies {
 		item, to := &s.tallies[i], &s.once[i]

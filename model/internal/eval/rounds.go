@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/spread"
 	"github.com/transducer/transducer/model"
 	"github.com/transducer/transducer/model/internal/features"
@@ -110,8 +111,8 @@ func (e *evaluator) ask(r *round, cases []int) []int {
 		}
 	}
 	count, events := len(starts)-1, starts[len(starts)-1]
-	r.cases, r.requests, r.events = cases[:count], slices.Grow(r.requests[:0], count)[:count], slices.Grow(r.events[:0], events)
-	r.numbered, r.items = slices.Grow(r.numbered[:0], count)[:count], slices.Grow(r.items[:0], events)
+	r.cases, r.requests, r.events = cases[:count], number.Resized(r.requests, count), slices.Grow(r.events[:0], events)
+	r.numbered, r.items = number.Resized(r.numbered, count), slices.Grow(r.items[:0], events)
 	spread.Aside(count, time.Duration(events)*perEvent, func(first, end int) {
 		for i := first; i < end; i++ {
 			c, request := &e.Split.Cases[cases[i]], &r.requests[i]

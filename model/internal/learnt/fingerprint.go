@@ -1,10 +1,10 @@
 package learnt
 
 import (
-	"slices"
 	"time"
 
 	"github.com/transducer/transducer/internal/keyed"
+	"github.com/transducer/transducer/internal/number"
 	"github.com/transducer/transducer/internal/spread"
 )
 
@@ -40,7 +40,7 @@ type printer struct {
 // of returns the fingerprints of a user's events, or of whole moments of them, until the next call. Each is a hash of the
 // event's user, item and time, and of how many equal events come before it. Files keep fingerprints, so they must never change.
 func (p *printer) of(log *hashedLog, user int, items []int32, times []int64) []uint32 {
-	hashes, prints := slices.Grow(p.hashes[:0], len(items))[:len(items)], slices.Grow(p.prints[:0], len(items))[:len(items)]
+	hashes, prints := number.Resized(p.hashes, len(items)), number.Resized(p.prints, len(items))
 	p.hashes, p.prints = hashes, prints
 	for event, item := range items { // alone, so that the waits for memory overlap
 		hashes[event] = log.items[item]

@@ -61,7 +61,7 @@ func (h *hostTransport) StartAllReduce(_ context.Context, x kernels.Tensor) erro
 		h.sums = append(h.sums, &startedSum{})
 	}
 	s, earlier := h.sums[h.started], h.sums[:h.started]
-	*s = startedSum{to: x, values: slices.Grow(s.values[:0], x.Rows*x.Cols)[:x.Rows*x.Cols], done: make(chan struct{})}
+	*s = startedSum{to: x, values: number.Resized(s.values, x.Rows*x.Cols), done: make(chan struct{})}
 	if err := h.device.Read(number.View[byte](s.values), x.Buffer, x.Offset); err != nil {
 		return err
 	}
